@@ -1,0 +1,32 @@
+# Each target sets up what it needs in .venv. Choose the interpreter with PYTHON=python3.14.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+BUILD_INPUTS := pyproject.toml setup.py $(wildcard src/lanewise/native/*)
+
+.PHONY: demo test lint bench clean
+
+demo: $(VENV)/installed-core
+	$(BIN)/lanewise demo
+
+test: $(VENV)/installed-test
+	$(BIN)/pytest -q -n auto
+
+lint: $(VENV)/installed-test
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+bench: $(VENV)/installed-bench
+	$(BIN)/python benchmarks/compare.py
+	$(BIN)/python benchmarks/latency.py
+
+clean:
+	rm -rf $(VENV) build dist src/*.egg-info src/lanewise/*.so
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/installed-%: $(BUILD_INPUTS) | $(BIN)/python
+	$(BIN)/pip install -q -e ".$(if $(filter core,$*),,[$*])"
+	touch $@

@@ -1,0 +1,74 @@
+"""Write a GPU-style kernel once, and run it at native speed on any CPU."""
+
+from lanewise.backends.device import Device
+from lanewise.errors import CompileError, LaunchError, LossyCastWarning
+from lanewise.language.types import (
+    boolean,
+    float32,
+    float64,
+    int8,
+    int16,
+    int32,
+    int64,
+    none,
+    uint8,
+    uint16,
+    uint32,
+    uint64,
+)
+from lanewise.runtime.array import Array, asarray, empty, zeros
+from lanewise.runtime.devices import current_device, devices, use_device
+
+__version__ = "0.1.0"
+
+# Numba's other names for the same types.
+void = none
+bool_ = b1 = boolean
+i1, i2, i4, i8 = int8, int16, int32, int64
+u1, u2, u4, u8 = uint8, uint16, uint32, uint64
+f4, f8 = float32, float64
+intc, uintc, intp, uintp, double = int32, uint32, int64, uint64, float64
+
+__all__ = [
+    "Array",
+    "CompileError",
+    "Device",
+    "LaunchError",
+    "LossyCastWarning",
+    "asarray",
+    "b1",
+    "bool_",
+    "boolean",
+    "current_device",
+    "devices",
+    "double",
+    "empty",
+    "f4",
+    "f8",
+    "float32",
+    "float64",
+    "i1",
+    "i2",
+    "i4",
+    "i8",
+    "int8",
+    "int16",
+    "int32",
+    "int64",
+    "intc",
+    "intp",
+    "none",
+    "u1",
+    "u2",
+    "u4",
+    "u8",
+    "uint8",
+    "uint16",
+    "uint32",
+    "uint64",
+    "uintc",
+    "uintp",
+    "use_device",
+    "void",
+    "zeros",
+]

@@ -1,0 +1,3 @@
+from lanewise.cli import main
+
+main(prog_name="lanewise")

@@ -1,0 +1,1 @@
+"""Code generation and the devices, behind the protocol in `device`."""

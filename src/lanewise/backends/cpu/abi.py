@@ -1,0 +1,76 @@
+"""What generated code and the native runtime agree on. `native/launch.h` is the twin."""
+
+from __future__ import annotations
+
+from enum import IntEnum
+from typing import NamedTuple
+
+DESCRIPTOR = "lanewise_kernel"  # The symbol of a module's `lw_kernel`.
+TILE_THREADS = 4096  # The most threads of a row that run as one block.
+POLL_TURNS = 1 << 13  # Turns of loops between two calls of `poll`.
+
+
+class Mode(IntEnum):
+    BLOCKS = 0  # An item of work is a block.
+    ROWS = 1  # Blocks are ignored: an item is a gang, and neighbouring gangs run together.
+    THREADS = 2  # The general path: the runtime resumes one thread at a time.
+    COOPERATIVE = 3  # As THREADS, with all blocks alive at once.
+
+
+class Status(IntEnum):
+    NO_MEMORY = 3
+    DEADLOCK = 4
+
+
+class Descriptor(NamedTuple):
+    """`lw_kernel`, after its entry point."""
+
+    mode: int
+    axis: int
+    width: int
+    scratch_bytes: int
+    frame_bytes: int
+    static_shared: int
+
+
+class Worker(IntEnum):
+    """Offsets in `lw_worker`."""
+
+    ARGS = 0
+    SCRATCH = 8
+    GRID = 16
+    BLOCK = 40
+    DYNAMIC_SHARED = 64
+    POLL = 72
+    STACK_LIMIT = 80
+    TURNS = 88
+    FAULT = 96
+    FAULT_LANE = 104
+    FAULT_THREAD = 112
+    FAULT_VALUES = 136
+
+
+class Thread(IntEnum):
+    """Offsets in `lw_thread`."""
+
+    RESUME = 0
+    WAIT = 8
+    MEMBERS = 16
+    VALUE = 24
+    SOURCE = 32
+    THREAD_IDX = 40
+    BLOCK_IDX = 64
+    FRAME = 88
+
+
+# The values of `lw_thread.wait`. A thread that has returned has 0.
+WAITS = {
+    "yield": 1,
+    "barrier": 2,
+    "barrier_count": 2,
+    "grid_sync": 3,
+    "warp_sync": 4,
+    "ballot": 4,
+    "shuffle": 5,
+    "active_mask": 6,
+}

@@ -1,0 +1,341 @@
+"""Writes LLVM IR as text. It knows nothing of kernels."""
+
+from __future__ import annotations
+
+import itertools
+import struct
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Literal, NamedTuple
+
+Odds = Literal["likely", "unlikely", None]
+_WEIGHTS = {None: "", "likely": ", !prof !0", "unlikely": ", !prof !1"}
+_MANGLED = {"float": "f32", "double": "f64", "ptr": "p0"}
+
+
+class Reg(NamedTuple):
+    """A register or a constant: a scalar if `lanes` is 0, else a vector."""
+
+    element: str
+    lanes: int
+    text: str
+
+    @property
+    def type(self) -> str:
+        return type_name(self.element, self.lanes)
+
+    @property
+    def bits(self) -> int:
+        return {"float": 32, "double": 64, "ptr": 64}.get(self.element) or int(self.element[1:])
+
+    def __str__(self) -> str:
+        return f"{self.type} {self.text}"
+
+
+class Slot(NamedTuple):
+    """A variable on the stack, which LLVM turns into registers."""
+
+    element: str
+    lanes: int
+    address: Reg
+
+
+def type_name(element: str, lanes: int) -> str:
+    return f"<{lanes} x {element}>" if lanes else element
+
+
+def _literal(element: str, value: float) -> str:
+    if element in ("float", "double"):
+        exact = struct.unpack("f", struct.pack("f", value))[0] if element == "float" else value
+        return f"0x{struct.pack('>d', exact).hex()}"
+    if element == "ptr":
+        return "null"
+    if element == "i1":
+        return "true" if value else "false"
+    half = 1 << int(element[1:]) - 1
+    return str((int(value) + half) % (2 * half) - half)
+
+
+def constant(element: str, value: float, lanes: int = 0) -> Reg:
+    return (
+        constants(element, [value] * lanes) if lanes else Reg(element, 0, _literal(element, value))
+    )
+
+
+def constants(element: str, values: Sequence[float]) -> Reg:
+    items = ", ".join(f"{element} {_literal(element, value)}" for value in values)
+    return Reg(element, len(values), f"<{items}>")
+
+
+def i64(value: int) -> Reg:
+    return constant("i64", value)
+
+
+TRUE, FALSE = constant("i1", 1), constant("i1", 0)
+Operand = Reg | int | float  # A number takes the other operand's type.
+
+
+class Module:
+    def __init__(self) -> None:
+        self.definitions: list[str] = []
+        self.declarations: dict[str, str] = {}
+
+    def text(self) -> str:
+        weights = [
+            '!0 = !{!"branch_weights", i32 2000, i32 1}',
+            '!1 = !{!"branch_weights", i32 1, i32 2000}',
+        ]
+        return "\n".join([*self.definitions, *self.declarations.values(), *weights, ""])
+
+
+class Assembler:
+    """The body of one function."""
+
+    def __init__(self, module: Module) -> None:
+        self.module = module
+        self._allocas: list[str] = []
+        self._lines: list[str] = []
+        self._numbers = itertools.count()
+        self.is_open = True  # The current basic block has no terminator yet.
+
+    def finish(self, header: str) -> None:
+        self.end("unreachable")
+        self.module.definitions.append(
+            "\n".join([f"{header} {{", "entry:", *self._allocas, *self._lines, "}"])
+        )
+
+    # Control
+
+    def label(self) -> str:
+        return f"b{next(self._numbers)}"
+
+    def start(self, label: str) -> None:
+        self.jump(label)
+        self._lines.append(f"{label}:")
+        self.is_open = True
+
+    def end(self, terminator: str) -> None:
+        if self.is_open:
+            self.line(terminator)
+            self.is_open = False
+
+    def jump(self, label: str) -> None:
+        self.end(f"br label %{label}")
+
+    def branch(self, condition: Reg, yes: str, no: str, odds: Odds = None) -> None:
+        self.end(f"br {condition}, label %{yes}, label %{no}{_WEIGHTS[odds]}")
+
+    def jump_if(self, condition: Reg, label: str, odds: Odds = None) -> None:
+        self.branch(condition, label, after := self.label(), odds)
+        self.start(after)
+
+    @contextmanager
+    def when(self, condition: Reg, odds: Odds = None) -> Iterator[None]:
+        inside, after = self.label(), self.label()
+        self.branch(condition, inside, after, odds)
+        self.start(inside)
+        yield
+        self.start(after)
+
+    def choose(
+        self,
+        condition: Reg,
+        yes: Callable[[], Reg | None],
+        no: Callable[[], Reg | None],
+        odds: Odds = None,
+    ) -> Reg | None:
+        """Runs one of two pieces of code, and gives its result."""
+        if condition in (TRUE, FALSE):
+            return yes() if condition == TRUE else no()
+        labels, after = (self.label(), self.label()), self.label()
+        self.branch(condition, *labels, odds)
+        slot = None
+        for label, build in zip(labels, (yes, no), strict=True):
+            self.start(label)
+            if result := build():
+                slot = slot or self.slot(result.element, result.lanes)
+                self.set(slot, result)
+            self.jump(after)
+        self.start(after)
+        return slot and self.get(slot)
+
+    @contextmanager
+    def count(self, stop: Reg, step: int = 1) -> Iterator[Reg]:
+        """A loop from 0 that runs at least once."""
+        if stop == i64(1):
+            yield i64(0)
+            return
+        counter, top = self.variable(i64(0)), self.label()
+        self.start(top)
+        yield (index := self.get(counter))
+        self.set(counter, following := self.binary("add", index, step))
+        self.jump_if(self.compare("slt", following, stop), top)
+
+    @contextmanager
+    def each_bit(self, bits: Reg) -> Iterator[Reg]:
+        """A loop over the positions of the set bits, of which there must be one."""
+        left, top = self.variable(bits), self.label()
+        self.start(top)
+        now = self.get(left)
+        yield self.cast("zext", self.intrinsic("cttz", now, TRUE), "i64")
+        self.set(left, rest := self.binary("and", now, self.binary("sub", now, 1)))
+        self.jump_if(self.compare("ne", rest, 0), top)
+
+    # Values
+
+    def line(self, text: str) -> None:
+        if not self.is_open:
+            self.start(self.label())
+        self._lines.append("  " + text)
+
+    def value(self, element: str, lanes: int, text: str) -> Reg:
+        name = f"%v{next(self._numbers)}"
+        self.line(f"{name} = {text}")
+        return Reg(element, lanes, name)
+
+    def _pair(self, left: Operand, right: Operand) -> tuple[Reg, Reg]:
+        like = left if isinstance(left, Reg) else right
+        assert isinstance(like, Reg)
+        first, second = (
+            v if isinstance(v, Reg) else constant(like.element, v, like.lanes)
+            for v in (left, right)
+        )
+        return first, second
+
+    def binary(self, opcode: str, left: Operand, right: Operand) -> Reg:
+        left, right = self._pair(left, right)
+        return self.value(left.element, left.lanes, f"{opcode} {left}, {right.text}")
+
+    def compare(self, predicate: str, left: Operand, right: Operand) -> Reg:
+        left, right = self._pair(left, right)
+        opcode = "fcmp" if left.element in ("float", "double") else "icmp"
+        return self.value("i1", left.lanes, f"{opcode} {predicate} {left}, {right.text}")
+
+    def select(self, condition: Reg, yes: Operand, no: Operand) -> Reg:
+        yes, no = self._pair(yes, no)
+        return self.value(yes.element, yes.lanes, f"select {condition}, {yes}, {no}")
+
+    def all(self, *conditions: Reg) -> Reg:
+        result = TRUE
+        for condition in conditions:
+            if FALSE in (result, condition):
+                return FALSE
+            result = (
+                condition
+                if result == TRUE
+                else result
+                if condition == TRUE
+                else self.binary("and", result, condition)
+            )
+        return result
+
+    def any(self, first: Reg, second: Reg) -> Reg:
+        return (
+            second
+            if first == FALSE
+            else first
+            if second == FALSE
+            else self.binary("or", first, second)
+        )
+
+    def invert(self, value: Reg) -> Reg:
+        return self.binary("xor", value, -1)
+
+    def cast(self, opcode: str, value: Reg, element: str, lanes: int | None = None) -> Reg:
+        lanes = value.lanes if lanes is None else lanes
+        if (element, lanes) == value[:2]:
+            return value
+        return self.value(element, lanes, f"{opcode} {value} to {type_name(element, lanes)}")
+
+    def resize(self, value: Reg, bits: int, signed: bool) -> Reg:
+        return self.cast(
+            "trunc" if bits < value.bits else "sext" if signed else "zext", value, f"i{bits}"
+        )
+
+    def splat(self, value: Reg, lanes: int) -> Reg:
+        if value.text[0] not in "%@":
+            return Reg(value.element, lanes, f"<{', '.join([str(value)] * lanes)}>")
+        return self.shuffle(
+            self.insert(Reg(value.element, lanes, "poison"), value, i64(0)), [0] * lanes
+        )
+
+    def shuffle(self, vector: Reg, order: Sequence[int]) -> Reg:
+        text = f"shufflevector {vector}, {vector.type} poison, {constants('i32', order)}"
+        return self.value(vector.element, len(order), text)
+
+    def insert(self, vector: Reg, item: Reg, lane: Reg) -> Reg:
+        return self.value(vector.element, vector.lanes, f"insertelement {vector}, {item}, {lane}")
+
+    def extract(self, vector: Reg, lane: Reg) -> Reg:
+        return (
+            self.value(vector.element, 0, f"extractelement {vector}, {lane}")
+            if vector.lanes
+            else vector
+        )
+
+    def assemble(self, items: Sequence[Reg]) -> Reg:
+        vector = Reg(items[0].element, len(items), "poison")
+        for lane, item in enumerate(items):
+            vector = self.insert(vector, item, i64(lane))
+        return vector
+
+    def call(self, name: str, element: str, lanes: int, *args: Reg) -> Reg:
+        """Calls a function of the process. For `void`, the result means nothing."""
+        result = type_name(element, lanes)
+        self.module.declarations[name] = (
+            f"declare {result} @{name}({', '.join(arg.type for arg in args)})"
+        )
+        text = f"call {result} @{name}({', '.join(map(str, args))})"
+        if element != "void":
+            return self.value(element, lanes, text)
+        self.line(text)
+        return TRUE
+
+    def intrinsic(self, name: str, first: Reg, *others: Operand) -> Reg:
+        """One of LLVM's intrinsics whose result has the type of its first operand."""
+        rest = (self._pair(first, other)[1] for other in others)
+        return self.call(f"llvm.{name}.{mangled(first)}", first.element, first.lanes, first, *rest)
+
+    # Memory
+
+    def address(self, pointer: Reg, offset: Reg | int) -> Reg:
+        offset = offset if isinstance(offset, Reg) else i64(offset)
+        return self.value(
+            "ptr", pointer.lanes or offset.lanes, f"getelementptr i8, {pointer}, {offset}"
+        )
+
+    def item(self, pointer: Reg, element: str, index: Reg) -> Reg:
+        return self.value("ptr", 0, f"getelementptr {element}, {pointer}, {index}")
+
+    def load(self, element: str, lanes: int, address: Reg) -> Reg:
+        return self.value(element, lanes, f"load {type_name(element, lanes)}, {address}, align 1")
+
+    def store(self, value: Reg, address: Reg) -> None:
+        self.line(f"store {value}, {address}, align 1")
+
+    def _alloca(self, description: str) -> Reg:
+        name = f"%s{next(self._numbers)}"
+        self._allocas.append(f"  {name} = alloca {description}")
+        return Reg("ptr", 0, name)
+
+    def buffer(self, size: int) -> Reg:
+        return self._alloca(f"[{size} x i8], align 64")
+
+    def slot(self, element: str, lanes: int) -> Slot:
+        return Slot(element, lanes, self._alloca(type_name(element, lanes)))
+
+    def variable(self, value: Reg) -> Slot:
+        self.set(slot := self.slot(value.element, value.lanes), value)
+        return slot
+
+    def get(self, slot: Slot) -> Reg:
+        return self.load(*slot)
+
+    def set(self, slot: Slot, value: Reg) -> None:
+        assert value[:2] == slot[:2], (value, slot)
+        self.store(value, slot.address)
+
+
+def mangled(value: Reg) -> str:
+    """The type as it stands in an intrinsic's name."""
+    return (f"v{value.lanes}" if value.lanes else "") + _MANGLED.get(value.element, value.element)

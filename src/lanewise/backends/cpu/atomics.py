@@ -1,0 +1,106 @@
+"""Atomic updates for a gang. A block runs on one core, so shared memory needs no lock."""
+
+from __future__ import annotations
+
+from lanewise import ir
+from lanewise.backends.cpu import arithmetic
+from lanewise.backends.cpu.assembler import Reg, constant
+from lanewise.backends.cpu.memory import Access
+from lanewise.passes.intervals import whole
+
+_INSTRUCTIONS = {"add": "add", "sub": "sub", "and": "and", "or": "or", "xor": "xor", "exch": "xchg"}
+_COMBINABLE = frozenset("add sub and or xor min max nanmin nanmax".split())
+
+
+class Atomic(Access):
+    def run(self, result_is_used: bool) -> Reg | None:
+        lanes, kind = self.lanes, self.op.attr
+        self.type = self.op.results[0].type
+        values = [lanes.scalar_or_vector(value) for value in self.op.args[2:]]
+        if lanes.width == 1:
+            return self._update(self.uniform_address(), *values)
+        if self.is_uniform and kind in _COMBINABLE and not result_is_used:
+            self._update(self.uniform_address(), self._combine(lanes.vector(self.op.args[2])))
+            return None
+        if self.is_uniform and kind == "add" and self.type.is_integer:
+            return self._take_tickets(values[0])
+
+        def step(address: Reg, *operands: Reg) -> Reg | None:
+            old = self._update(address, *operands)
+            return old if result_is_used else None
+
+        return self.each_lane(values, step)
+
+    def _combine(self, values: Reg) -> Reg:
+        """One operand with the effect of all the active lanes' operands."""
+        a, type = self.a, self.type
+        name = "add" if self.op.attr == "sub" else self.op.attr.removeprefix("nan")
+        if type.is_float:
+            neutral = -0.0 if name == "add" else float("nan")
+        else:
+            neutral = {"and": -1, "min": type.max, "max": type.min}.get(name, 0)
+        values = a.select(self.lanes.to_flags(self.lanes.mask), values, neutral)
+        while values.lanes > 1:
+            half = values.lanes // 2
+            halves = [a.shuffle(values, range(start, start + half)) for start in (0, half)]
+            values = arithmetic.compute(a, name, halves, type, type, [whole(type)] * 2)
+        return a.extract(values, constant("i32", 0))
+
+    def _take_tickets(self, amounts: Reg) -> Reg:
+        """Adds once for the whole gang, and gives each lane what it would have seen."""
+        a = self.a
+        total = a.variable(constant(self.element, 0))
+
+        def step(lane: Reg, amount: Reg) -> Reg:
+            before = a.get(total)
+            a.set(total, a.binary("add", before, amount))
+            return before
+
+        shares = self.lanes.each_lane([amounts], step)
+        assert shares
+        return a.binary(
+            "add", shares, a.splat(self._update(self.uniform_address(), a.get(total)), shares.lanes)
+        )
+
+    def _update(self, address: Reg, *operands: Reg) -> Reg:
+        a, kind, element = self.a, self.op.attr, self.element
+        order = f"seq_cst, align {self.size}"
+        if self.pointer.type is ir.SHARED:
+            old = a.load(element, 0, address)
+            a.store(self._new_value(old, *operands), address)
+            return old
+        if kind in _INSTRUCTIONS and (self.type.is_integer or kind == "exch"):
+            return a.value(
+                element, 0, f"atomicrmw {_INSTRUCTIONS[kind]} {address}, {operands[0]} {order}"
+            )
+        word = f"i{self.type.bits}"
+        seen = a.variable(a.value(word, 0, f"load atomic {word}, {address} {order}"))
+        retry = a.label()
+        a.start(retry)
+        before = a.get(seen)
+        old = a.cast("bitcast", before, element)
+        after = a.cast("bitcast", self._new_value(old, *operands), word)
+        with a.when(a.compare("ne", after, before)):
+            pair = a.value(
+                f"{{ {word}, i1 }}", 0, f"cmpxchg {address}, {before}, {after} seq_cst {order}"
+            )
+            a.set(seen, a.value(word, 0, f"extractvalue {pair}, 0"))
+            a.jump_if(a.invert(a.value("i1", 0, f"extractvalue {pair}, 1")), retry, "unlikely")
+        return old
+
+    def _new_value(self, old: Reg, value: Reg, replacement: Reg | None = None) -> Reg:
+        a, kind, type = self.a, self.op.attr, self.type
+        if kind == "exch":
+            return value
+        if replacement:
+            return a.select(a.compare("eq", old, value), replacement, old)
+        if kind == "inc":
+            return a.select(a.compare("uge", old, value), 0, a.binary("add", old, 1))
+        if kind == "dec":
+            restart = a.binary("or", a.compare("eq", old, 0), a.compare("ugt", old, value))
+            return a.select(restart, value, a.binary("sub", old, 1))
+        if type.is_float and kind in ("min", "max"):
+            return a.select(a.compare("olt" if kind == "min" else "ogt", value, old), value, old)
+        return arithmetic.compute(
+            a, kind.removeprefix("nan"), (old, value), type, type, [whole(type)] * 2
+        )

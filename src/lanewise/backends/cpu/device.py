@@ -1,0 +1,116 @@
+"""The CPU as a device. The compiler is imported only when there is something to compile."""
+
+from __future__ import annotations
+
+import ctypes
+import struct
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
+
+from lanewise import _native, environment, ir
+from lanewise.backends import faults
+from lanewise.backends.cpu import abi
+from lanewise.backends.device import Device, dump
+from lanewise.errors import LaunchError
+
+if TYPE_CHECKING:
+    from lanewise.backends.cpu.target import Target
+    from lanewise.passes.specialise import Assumptions
+
+
+class Overrides(NamedTuple):
+    """Takes choices away from the planner, so that the ways to run a kernel can be compared."""
+
+    target: Target | None = None
+    width: int | None = None
+    general: bool = False
+
+
+class CpuDevice(Device):
+    _default_bounds = "raise"
+
+    def __init__(self, overrides: Overrides | None = None) -> None:
+        self._overrides = overrides or Overrides()
+
+    def __str__(self) -> str:
+        return "cpu"
+
+    @property
+    def _target(self) -> Target:
+        from lanewise.backends.cpu.target import host
+
+        return self._overrides.target or host()
+
+    @property
+    def name(self) -> str:
+        return f"{self._target.cpu} with {self._target.description}, {environment.num_threads()} threads"
+
+    def synchronize(self) -> None:
+        """A launch on the CPU has ended by the time it returns."""
+
+    def _llvm_ir(self, kernel: ir.Kernel, assumptions: Assumptions) -> str:
+        from lanewise.backends.cpu import entry, planner
+
+        name = kernel.function.name
+        function, plan = planner.lower(kernel, assumptions, self._target, self._overrides)
+        dump("optimised", name, lambda: f"{plan[1:]}\n{ir.to_text(function)}")
+        ir.verify(function)
+        return entry.emit_module(function, plan, kernel.declared_bytes(ir.SHARED))
+
+    def _compile(self, kernel: ir.Kernel, assumptions: Assumptions, cache: bool) -> CpuExecutable:
+        from lanewise.backends.cache import get_or_build
+        from lanewise.backends.cpu import toolchain
+
+        def build() -> bytes:
+            text = self._llvm_ir(kernel, assumptions)
+            dump("llvm", kernel.function.name, lambda: text)
+            dump("asm", kernel.function.name, lambda: toolchain.to_assembly(text, self._target))
+            return toolchain.to_object(text, self._target)
+
+        if cache and not environment.dump_stages():
+            settings = (
+                toolchain.VERSION,
+                self._target,
+                self._overrides,
+                assumptions,
+                kernel.roles,
+                kernel.fastmath,
+            )
+            code = get_or_build(f"{settings}\n{ir.to_text(kernel.function)}", build)
+        else:
+            code = build()
+        _native.start_pool(environment.num_threads())
+        return CpuExecutable(kernel, toolchain.LoadedCode(code, abi.DESCRIPTOR))
+
+
+class CpuExecutable(_native.Executable):
+    def __init__(self, kernel: ir.Kernel, code: Any) -> None:
+        super().__init__(code.address)
+        self._code, self._faults = code, kernel.faults
+        self._words = struct.Struct(
+            "".join(
+                "d" if p.type.is_float else "Q" if p.type is ir.U64 else "q"
+                for p in kernel.function.params
+            )
+        )
+        self.descriptor = abi.Descriptor(
+            *(ctypes.c_int64 * len(abi.Descriptor._fields)).from_address(code.address + 8)
+        )
+
+    @property
+    def static_shared(self) -> int:
+        return self.descriptor.static_shared
+
+    def launch(self, launcher: _native.Launcher, words: Sequence[Any]) -> None:
+        self._run(launcher, self._words.pack(*words))
+
+    def _fail(self, launcher: _native.Launcher, status: int, record: bytes) -> NoReturn:
+        if status == abi.Status.NO_MEMORY:
+            raise MemoryError("there is not enough memory for the threads' shared and local arrays")
+        if status == abi.Status.DEADLOCK:
+            raise LaunchError(
+                "deadlock: each thread of a block waits for another. Check that every lane in a warp "
+                "operation's mask makes the same call, and that all threads reach each barrier"
+            )
+        number, _, *words = memoryview(record).cast("q")
+        raise faults.exception(self._faults[number], words[3:], words[:3], launcher.blockdim)

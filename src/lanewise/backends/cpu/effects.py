@@ -1,0 +1,243 @@
+"""Emits what is not arithmetic or control: memory, checks, calls and warp operations."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from lanewise import ir
+from lanewise.backends.cpu import abi
+from lanewise.backends.cpu.abi import Worker
+from lanewise.backends.cpu.arithmetic import element_of
+from lanewise.backends.cpu.assembler import (
+    FALSE,
+    TRUE,
+    Assembler,
+    Module,
+    Reg,
+    Slot,
+    i64,
+    type_name,
+)
+from lanewise.backends.cpu.atomics import Atomic
+from lanewise.backends.cpu.gang import Gang
+from lanewise.backends.cpu.lanes import Coherent, Lanes, Mask
+from lanewise.backends.cpu.memory import Access
+from lanewise.backends.cpu.plan import Plan
+from lanewise.ir.ops import LIBRARY_MATH
+from lanewise.passes.dead_code import live_values
+from lanewise.passes.narrowing import narrow_values
+
+WORKER = Reg("ptr", 0, "%worker")
+# Without the last two, LLVM splits 512-bit vectors on some processors that have them.
+ATTRIBUTES = 'nounwind "prefer-vector-width"="512" "min-legal-vector-width"="512"'
+
+
+class Program:
+    """The module of one kernel, with a copy of each function for each mix of uniform arguments."""
+
+    def __init__(self, plan: Plan) -> None:
+        self.plan = plan
+        self.module = Module()
+        self.functions: dict[tuple[ir.Function, tuple[bool, ...]], str] = {}
+        self.constants: dict[ir.Allocation, Reg] = {}
+
+    def constant(self, memory: ir.Allocation) -> Reg:
+        if memory not in self.constants:
+            name = f"@constant.{len(self.constants)}"
+            escaped = "\\" + memory.data.hex("\\") if memory.data else ""
+            self.module.definitions.append(
+                f'{name} = private constant [{len(memory.data)} x i8] c"{escaped}", align 64'
+            )
+            self.constants[memory] = Reg("ptr", 0, name)
+        return self.constants[memory]
+
+
+class FunctionEmitter(Gang):
+    """Emits a device function. It returns a flag for failure, then its results."""
+
+    def __init__(
+        self, program: Program, function: ir.Function, varying: Sequence[ir.Value] = ()
+    ) -> None:
+        plan = program.plan
+        narrow = narrow_values(function.body, function.results, plan.assumptions.small_sizes)
+        lanes = Lanes(Assembler(program.module), plan.target, plan.width, narrow)
+        super().__init__(lanes, plan.across_gang(function, varying))
+        self.program, self.plan, self.function = program, plan, function
+        self.live = live_values(function)
+        self.failed = self.a.label()
+        self.turns = Slot("i64", 0, self.field(Worker.TURNS))
+
+    def field(self, offset: int) -> Reg:
+        return self.a.address(WORKER, offset)
+
+    def emit_callee(self, name: str, result_type: str, result_lanes: int) -> None:
+        a, lanes = self.a, self.lanes
+        params = [WORKER, Reg("i32", 0, "%mask")]
+        for n, param in enumerate(self.function.params):
+            params.append(
+                Reg(
+                    element_of(param.type),
+                    lanes.width if self.uniformity.varies(param) else 0,
+                    f"%p{n}",
+                )
+            )
+            self.define(param, params[-1])
+        if lanes.width > 1:
+            lanes.mask = Mask(params[1])
+        self.body(self.function.body)
+        record = Reg(result_type, 0, "zeroinitializer")
+        for n, value in enumerate(self.function.results):
+            item = lanes.vector(value) if result_lanes else lanes.first(value)
+            record = a.value(result_type, 0, f"insertvalue {record}, {item}, {n + 1}")
+        a.end(f"ret {record}")
+        a.start(self.failed)
+        a.end(
+            f"ret {a.value(result_type, 0, f'insertvalue {result_type} zeroinitializer, i1 true, 0')}"
+        )
+        a.finish(
+            f"define internal fastcc {result_type} @{name}({', '.join(map(str, params))}) {ATTRIBUTES}"
+        )
+
+    def threads(self, threads: ir.Threads) -> None:
+        raise AssertionError("only a kernel has regions")
+
+    def poll(self) -> None:
+        a = self.a
+        a.set(self.turns, left := a.binary("sub", a.get(self.turns), 1))
+        with a.when(a.compare("sle", left, 0), "unlikely"):
+            a.set(self.turns, i64(abi.POLL_TURNS))
+            stop = a.value(
+                "i32",
+                0,
+                f"call i32 {a.load('ptr', 0, self.field(Worker.POLL)).text}({WORKER}) cold",
+            )
+            a.jump_if(a.compare("ne", stop, 0), self.failed)
+
+    def effect(self, op: ir.Op) -> None:
+        result = self._library(op) if op.name in LIBRARY_MATH else getattr(self, "_" + op.name)(op)
+        if result and op.results:
+            self.define(op.results[0], result)
+
+    def _allocate(self, op: ir.Op) -> Reg:
+        return self.a.buffer(op.attr.size)  # Only a recursive function has any.
+
+    def _load(self, op: ir.Op) -> Reg:
+        return Access(self.lanes, op, self.plan.assumptions.small_sizes).load()
+
+    def _store(self, op: ir.Op) -> None:
+        Access(self.lanes, op, self.plan.assumptions.small_sizes).store()
+
+    def _atomic(self, op: ir.Op) -> Reg | None:
+        return Atomic(self.lanes, op, self.plan.assumptions.small_sizes).run(
+            op.results[0] in self.live
+        )
+
+    def _fence(self, op: ir.Op) -> None:
+        self.a.line(
+            'fence syncscope("singlethread") seq_cst' if op.attr == "block" else "fence seq_cst"
+        )
+
+    def _stack_has_room(self, op: ir.Op) -> Reg:
+        self.poll()
+        here = self.a.call("llvm.stacksave.p0", "ptr", 0)
+        return self.a.compare("ugt", here, self.a.load("ptr", 0, self.field(Worker.STACK_LIMIT)))
+
+    def _check(self, op: ir.Op) -> None:
+        a, lanes = self.a, self.lanes
+        condition = op.args[0]
+        if lanes.is_uniform(condition):
+            with a.when(a.invert(lanes.first(condition)), "unlikely"), lanes.scope():
+                self._report(op, lanes.mask.bits)
+            return
+
+        def examine_lanes() -> None:
+            failing = a.binary("xor", lanes.where(condition).bits, lanes.mask.bits)
+            with a.when(a.compare("ne", failing, 0), "unlikely"), lanes.scope():
+                self._report(op, failing)
+
+        held = lanes.get(condition)
+        lanes.choose(
+            held.all_true if isinstance(held, Coherent) else FALSE,
+            lambda: None,
+            examine_lanes,
+            "likely",
+        )
+
+    def _report(self, op: ir.Op, failing: Reg) -> None:
+        a, lanes = self.a, self.lanes
+        lane = a.resize(a.intrinsic("cttz", failing, TRUE), 64, False)
+        a.store(i64(op.attr.number), self.field(Worker.FAULT))
+        a.store(lane, self.field(Worker.FAULT_LANE))
+        for n, value in enumerate(op.args[1:]):
+            a.store(
+                self.to_word(lanes.in_lane(value, lane), value.type),
+                self.field(Worker.FAULT_VALUES + 8 * n),
+            )
+        a.jump(self.failed)
+
+    def to_word(self, scalar: Reg, type: ir.Type) -> Reg:
+        """An integer is extended by its sign, and a float travels as a double."""
+        if type.is_float:
+            return self.a.cast("bitcast", self.a.cast("fpext", scalar, "double"), "i64")
+        return self.a.resize(scalar, 64, type.signed)
+
+    def _in_each_lane(self, op: ir.Op, name: str, *leading: Reg) -> Reg | None:
+        a, lanes = self.a, self.lanes
+        element = element_of(op.results[0].type) if op.results else "void"
+
+        def step(lane: Reg, *args: Reg) -> Reg | None:
+            result = a.call(name, element, 0, *leading, *args)
+            return result if op.results else None
+
+        args = [lanes.scalar_or_vector(arg) for arg in op.args]
+        once = lanes.width == 1 or (op.name != "extern" and all(map(lanes.is_uniform, op.args)))
+        return step(i64(0), *args) if once else lanes.each_lane(args, step)
+
+    def _library(self, op: ir.Op) -> Reg | None:
+        return self._in_each_lane(op, op.name + "f" * (op.results[0].type is ir.F32))
+
+    def _extern(self, op: ir.Op) -> Reg | None:
+        return self._in_each_lane(op, op.attr, WORKER)
+
+    def _call(self, op: ir.Op) -> None:
+        a, lanes, program = self.a, self.lanes, self.program
+        args = [lanes.scalar_or_vector(arg) for arg in op.args]
+        result_lanes = lanes.width if any(map(self.uniformity.varies, op.results)) else 0
+        elements = [element_of(value.type) for value in op.results]
+        record = f"{{ {', '.join(['i1', *(type_name(element, result_lanes) for element in elements)])} }}"
+        key = op.attr, tuple(bool(arg.lanes) for arg in args)
+        if key not in program.functions:
+            program.functions[key] = f"function.{len(program.functions)}"
+            varying = [param for param, arg in zip(op.attr.params, args, strict=True) if arg.lanes]
+            FunctionEmitter(program, op.attr, varying).emit_callee(
+                program.functions[key], record, result_lanes
+            )
+        listed = ", ".join(map(str, (WORKER, lanes.mask.bits, *args)))
+        returned = a.value(record, 0, f"call fastcc {record} @{program.functions[key]}({listed})")
+        a.jump_if(a.value("i1", 0, f"extractvalue {returned}, 0"), self.failed, "unlikely")
+        for n, (value, element) in enumerate(zip(op.results, elements, strict=True)):
+            self.define(value, a.value(element, result_lanes, f"extractvalue {returned}, {n + 1}"))
+
+    # A gang is a whole warp whenever these are emitted, and all its threads are here together.
+
+    def _warp_sync(self, op: ir.Op) -> None:
+        pass
+
+    def _active_mask(self, op: ir.Op) -> Reg:
+        return self.lanes.mask.bits
+
+    def _ballot(self, op: ir.Op) -> Reg:
+        a, lanes = self.a, self.lanes
+        members, votes = lanes.scalar_or_vector(op.args[0]), lanes.where(op.args[1]).bits
+        return a.binary("and", members, a.splat(votes, members.lanes) if members.lanes else votes)
+
+    def _shuffle(self, op: ir.Op) -> Reg:
+        a, lanes = self.a, self.lanes
+        _, value, source = op.args
+        offered = a.select(lanes.to_flags(lanes.mask), lanes.vector(value), 0)
+        if lanes.is_uniform(source):
+            return a.extract(offered, lanes.first(source))
+        sources = a.binary("and", lanes.vector(source, "i32"), lanes.width - 1)
+        return a.assemble(
+            [a.extract(offered, a.extract(sources, i64(n))) for n in range(lanes.width)]
+        )

@@ -1,0 +1,334 @@
+"""Emits a kernel's entry point: the loops over blocks and gangs, or a resumable thread."""
+
+from __future__ import annotations
+
+from collections import Counter
+from contextlib import ExitStack
+
+from lanewise import ir, limits
+from lanewise.backends.cpu import abi
+from lanewise.backends.cpu.abi import Mode, Thread, Worker
+from lanewise.backends.cpu.arithmetic import element_of
+from lanewise.backends.cpu.assembler import Reg, i64
+from lanewise.backends.cpu.effects import ATTRIBUTES, FunctionEmitter, Program
+from lanewise.backends.cpu.lanes import Mask
+from lanewise.backends.cpu.plan import Plan
+from lanewise.ir.ops import SYNC
+from lanewise.ir.walk import operations, walk
+
+_MAX_STACK_BYTES = 32 * 1024
+
+
+def emit_module(kernel: ir.Function, plan: Plan, shared_bytes: int) -> str:
+    """LLVM IR for a kernel that `plan.lower` has prepared."""
+    program = Program(plan)
+    emitter = (_GangEntry if plan.mode in (Mode.BLOCKS, Mode.ROWS) else _ThreadEntry)(
+        program, kernel
+    )
+    emitter.emit()
+    fields = abi.Descriptor(
+        plan.mode, plan.axis, plan.width, emitter.scratch_bytes, emitter.frame_bytes, shared_bytes
+    )
+    program.module.definitions.append(
+        f"@{abi.DESCRIPTOR} = constant {{ ptr{', i64' * len(fields)} }} "
+        f"{{ ptr @entry{''.join(f', i64 {int(field)}' for field in fields)} }}"
+    )
+    return program.module.text()
+
+
+def _round_up(number: int, multiple: int) -> int:
+    return -(-number // multiple) * multiple
+
+
+class _Entry(FunctionEmitter):
+    def __init__(self, program: Program, kernel: ir.Function) -> None:
+        super().__init__(program, kernel)
+        a = self.a
+        self.scratch_bytes = self.frame_bytes = 0
+        self.offsets: dict[ir.Allocation, int] = {}
+        self.scratch = a.load("ptr", 0, self.field(Worker.SCRATCH))
+        self.grid = [a.load("i64", 0, self.field(Worker.GRID + 8 * axis)) for axis in range(3)]
+        fixed = self.plan.assumptions.block
+        self.block = [
+            i64(fixed[n]) if fixed else a.load("i64", 0, self.field(Worker.BLOCK + 8 * n))
+            for n in range(3)
+        ]
+        self.block_idx = self.thread_idx = [i64(0)] * 3
+        words = a.load("ptr", 0, self.field(Worker.ARGS))
+        for n, param in enumerate(kernel.params):
+            if param in self.live:
+                self.define(param, self.from_word(a.address(words, 8 * n), param.type))
+
+    def from_word(self, address: Reg, type: ir.Type) -> Reg:
+        a = self.a
+        if type.is_float:
+            return a.cast("fptrunc", a.load("double", 0, address), element_of(type))
+        return (
+            a.load("ptr", 0, address)
+            if type.is_pointer
+            else a.resize(a.load("i64", 0, address), type.bits, False)
+        )
+
+    def declared(self, space: ir.Type) -> list[ir.Allocation]:
+        found = (op.attr for op in operations(self.function.body) if op.name == "allocate")
+        return list(dict.fromkeys(memory for memory in found if memory.space is space))
+
+    def place_shared_memory(self) -> None:
+        """Dynamic shared memory follows everything else."""
+        for memory in self.declared(ir.SHARED):
+            if memory.size is not None:
+                self.offsets[memory] = self.scratch_bytes
+                self.scratch_bytes += _round_up(memory.size, 64)
+
+    def _allocate(self, op: ir.Op) -> Reg:
+        memory = op.attr
+        if memory.space is ir.CONSTANT:
+            return self.program.constant(memory)
+        if memory.space is ir.SHARED:
+            return self.a.address(self.scratch, self.offsets.get(memory, self.scratch_bytes))
+        return self.local(memory)
+
+    def local(self, memory: ir.Allocation) -> Reg:
+        raise NotImplementedError
+
+    def global_idx(self, axis: int) -> Reg:
+        a = self.a
+        return a.binary(
+            "add", a.binary("mul", self.block_idx[axis], self.block[axis]), self.thread_idx[axis]
+        )
+
+    def note_failed_thread(self) -> None:
+        for axis in range(3):
+            self.a.store(self.global_idx(axis), self.field(Worker.FAULT_THREAD + 8 * axis))
+        self.a.end("ret i32 1")
+
+    def _dynamic_shared_size(self, op: ir.Op) -> Reg:
+        return self.a.load("i64", 0, self.field(Worker.DYNAMIC_SHARED))
+
+    def _grid_dim(self, op: ir.Op) -> Reg:
+        return self.grid[op.attr]
+
+    def _block_dim(self, op: ir.Op) -> Reg:
+        return self.block[op.attr]
+
+    def _block_idx(self, op: ir.Op) -> Reg:
+        return self.block_idx[op.attr]
+
+    def _thread_idx(self, op: ir.Op) -> Reg:
+        return self.thread_idx[op.attr]
+
+    def _global_idx(self, op: ir.Op) -> Reg:
+        return self.global_idx(op.attr)
+
+
+class _GangEntry(_Entry):
+    """`int entry(lw_worker *, int64_t first_item, int64_t end_item)`; not 0 after a failure.
+
+    For rows, `block_idx` and `block` stay out of use, and `position` is the tile's first thread.
+    """
+
+    def emit(self) -> None:
+        a, plan = self.a, self.plan
+        self.is_rows = plan.mode is Mode.ROWS
+        self.order = [plan.axis, *(axis for axis in range(3) if axis != plan.axis)]
+        self.place_shared_memory()
+        self.place_local_memory()
+        self.turns = a.variable(i64(abi.POLL_TURNS))
+        self.totals = [a.binary("mul", *pair) for pair in zip(self.grid, self.block, strict=True)]
+        order = self.order if self.is_rows else [0, 1, 2]
+        counts = list(self.totals if self.is_rows else self.grid)
+        if self.is_rows:
+            counts[plan.axis] = a.binary(
+                "udiv", a.binary("add", counts[plan.axis], plan.width - 1), plan.width
+            )
+        item, end = Reg("i64", 0, "%first"), Reg("i64", 0, "%end")
+        left = a.variable(a.binary("sub", end, item))
+        counters = {}
+        for axis in order:
+            counters[axis] = a.variable(a.binary("urem", item, counts[axis]))
+            item = a.binary("udiv", item, counts[axis])
+
+        a.start(top := a.label())
+        self.block_idx = [a.get(counters[axis]) for axis in range(3)]
+        done = i64(1)
+        if self.is_rows:
+            in_row = a.binary("sub", counts[plan.axis], self.block_idx[plan.axis])
+            done = a.intrinsic(
+                "umin", a.intrinsic("umin", a.get(left), in_row), abi.TILE_THREADS // plan.width
+            )
+            self.tile_threads = a.binary("mul", done, plan.width)
+        self.body(self.function.body)
+        self.poll()
+        carry = done
+        for axis in order:
+            moved = a.binary("add", self.block_idx[axis], carry)
+            wrapped = a.compare("eq", moved, counts[axis])
+            a.set(counters[axis], a.select(wrapped, 0, moved))
+            carry = a.resize(wrapped, 64, False)
+        a.set(left, rest := a.binary("sub", a.get(left), done))
+        a.jump_if(a.compare("ne", rest, 0), top)
+        a.end("ret i32 0")
+        a.start(self.failed)
+        a.end("ret i32 1")
+        a.finish(
+            f"define internal i32 @entry(ptr noalias %worker, i64 %first, i64 %end) {ATTRIBUTES}"
+        )
+
+    def place_local_memory(self) -> None:
+        """An array that one pass over the threads alone uses needs just one gang's copy."""
+        body, width = self.function.body, self.plan.width
+        regions = [s for s in walk(body) if isinstance(s, ir.Threads)]
+        repeated = {s for loop in walk(body) if isinstance(loop, ir.Loop) for s in walk(loop.body)}
+        passes: Counter[ir.Allocation] = Counter()
+        for region in regions:
+            used = {op.attr for op in operations(region.body) if op.name == "allocate"}
+            passes.update(dict.fromkeys(used, 2 if region in repeated else 1))
+        escapes = any(op.name == "store" and op.args[2].type.is_pointer for op in operations(body))
+        self.on_stack: dict[ir.Allocation, Reg] = {}
+        self.per_gang: set[ir.Allocation] = set()
+        stack_bytes = 0
+        for memory in self.declared(ir.LOCAL):
+            size = _round_up((memory.size or 0) * width, 64)
+            if passes[memory] > 1 or escapes:
+                self.per_gang.add(memory)
+            elif stack_bytes + size <= _MAX_STACK_BYTES:
+                stack_bytes += size
+                self.on_stack[memory] = self.a.buffer(size)
+                continue
+            self.offsets[memory] = self.scratch_bytes
+            gangs = self.most_gangs() if memory in self.per_gang else 1
+            self.scratch_bytes += _round_up(gangs * self.gang_bytes(memory), 64)
+
+    def gang_bytes(self, memory: ir.Allocation) -> int:
+        return (memory.size or 0) * self.plan.width
+
+    def most_gangs(self) -> int:
+        plan, block = self.plan, self.plan.assumptions.block
+        if self.is_rows:
+            return abi.TILE_THREADS // plan.width
+        if block is None:
+            return limits.MAX_THREADS_PER_BLOCK
+        return -(-block[plan.axis] // plan.width) * block[self.order[1]] * block[self.order[2]]
+
+    def local(self, memory: ir.Allocation) -> Reg:
+        if memory in self.on_stack:
+            return self.on_stack[memory]
+        start = self.a.address(self.scratch, self.offsets[memory])
+        if memory not in self.per_gang:
+            return start
+        return self.a.address(start, self.a.binary("mul", self.gang, self.gang_bytes(memory)))
+
+    def global_idx(self, axis: int) -> Reg:
+        if not self.is_rows:
+            return super().global_idx(axis)
+        if axis != self.plan.axis:
+            return self.block_idx[axis]
+        a = self.a
+        return a.binary(
+            "add", a.binary("mul", self.block_idx[axis], self.plan.width), self.thread_idx[axis]
+        )
+
+    def threads(self, threads: ir.Threads) -> None:
+        a, lanes, axis, width = self.a, self.lanes, self.plan.axis, self.plan.width
+        extent = self.tile_threads if self.is_rows else self.block[axis]
+        gangs_in_row = a.binary("udiv", a.binary("add", extent, width - 1), width)
+        outer_failed, self.failed = self.failed, a.label()
+        self.thread_idx = [i64(0)] * 3
+        with ExitStack() as loops:
+            loops.enter_context(lanes.scope())
+            if threads.limit:
+                extent = a.intrinsic("smin", extent, lanes.first(threads.limit))
+                loops.enter_context(a.when(a.compare("sgt", extent, 0)))
+            row = i64(0)
+            for other in () if self.is_rows else self.order[:0:-1]:
+                self.thread_idx[other] = loops.enter_context(a.count(self.block[other]))
+                row = a.binary(
+                    "add", a.binary("mul", row, self.block[other]), self.thread_idx[other]
+                )
+            fixed = self.plan.assumptions.block
+            is_one_gang = fixed and fixed[axis] <= width and not self.is_rows
+            start = self.thread_idx[axis] = loops.enter_context(
+                a.count(i64(1) if is_one_gang else extent, width)
+            )
+            self.gang = a.binary(
+                "add", a.binary("mul", row, gangs_in_row), a.binary("udiv", start, width)
+            )
+            lanes.mask = self.existing_lanes()
+            self.body(threads.body)
+            done = a.label()
+            a.jump(done)
+            a.start(self.failed)
+            self.note_failed_thread()
+            a.start(done)
+        lanes.mask, self.failed, self.thread_idx = lanes.everyone, outer_failed, [i64(0)] * 3
+
+    def existing_lanes(self) -> Mask:
+        a, axis, width = self.a, self.plan.axis, self.plan.width
+        fixed = self.plan.assumptions.block
+        if width == 1 or (fixed and fixed[axis] % width == 0):
+            return self.lanes.everyone
+        if self.is_rows:
+            left = a.binary("sub", self.totals[axis], self.global_idx(axis))
+        else:
+            left = a.binary("sub", self.block[axis], self.thread_idx[axis])
+        ones = a.binary("sub", a.binary("shl", 1, a.intrinsic("umin", left, width)), 1)
+        return Mask(a.resize(ones, 32, False))
+
+
+class _ThreadEntry(_Entry):
+    """`int entry(lw_worker *, lw_thread *)`. It runs the thread until it waits or returns."""
+
+    def emit(self) -> None:
+        a = self.a
+        self.place_shared_memory()
+        for memory in self.declared(ir.LOCAL):
+            self.offsets[memory] = self.frame_bytes
+            self.frame_bytes += _round_up(memory.size or 0, 8)
+        self.frame = a.load("ptr", 0, self.own(Thread.FRAME))
+        self.thread_idx = [
+            a.load("i64", 0, self.own(Thread.THREAD_IDX + 8 * axis)) for axis in range(3)
+        ]
+        self.block_idx = [
+            a.load("i64", 0, self.own(Thread.BLOCK_IDX + 8 * axis)) for axis in range(3)
+        ]
+        waits = [op for op in operations(self.function.body) if op.name in SYNC]
+        self.resumes = {op: (n + 1, a.label()) for n, op in enumerate(waits)}
+        cases = " ".join(f"i64 {n}, label %{label}" for n, label in self.resumes.values())
+        a.end(
+            f"switch {a.load('i64', 0, self.own(Thread.RESUME))}, label %{(start := a.label())} [{cases}]"
+        )
+        a.start(start)
+        self.body(self.function.body)
+        a.store(i64(0), self.own(Thread.WAIT))
+        a.end("ret i32 0")
+        a.start(self.failed)
+        self.note_failed_thread()
+        a.finish(f"define internal i32 @entry(ptr %worker, ptr %thread) {ATTRIBUTES}")
+
+    def own(self, offset: int) -> Reg:
+        return self.a.address(Reg("ptr", 0, "%thread"), offset)
+
+    def local(self, memory: ir.Allocation) -> Reg:
+        return self.a.address(self.frame, self.offsets[memory])
+
+    def effect(self, op: ir.Op) -> None:
+        if op.name not in SYNC:
+            super().effect(op)
+            return
+        a, (number, label) = self.a, self.resumes[op]
+        fields = (
+            [Thread.VALUE]
+            if op.name == "barrier_count"
+            else [Thread.MEMBERS, Thread.VALUE, Thread.SOURCE]
+        )
+        a.store(i64(0), self.own(Thread.VALUE))
+        for field, arg in zip(fields, op.args, strict=False):
+            bits = a.cast("bitcast", self.lanes.first(arg), f"i{arg.type.bits}")
+            a.store(a.resize(bits, 64, False), self.own(field))
+        a.store(i64(abi.WAITS[op.name]), self.own(Thread.WAIT))
+        a.store(i64(number), self.own(Thread.RESUME))
+        a.end("ret i32 0")
+        a.start(label)
+        for result in op.results:
+            bits = a.resize(a.load("i64", 0, self.own(Thread.VALUE)), result.type.bits, False)
+            self.define(result, a.cast("bitcast", bits, element_of(result.type)))

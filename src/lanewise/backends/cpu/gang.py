@@ -1,0 +1,218 @@
+"""Emits a function's statements for a gang of threads. A width of 1 gives plain scalar code.
+
+Code only runs while some lane is active. A break that parks lanes takes them out of the mask
+and blends their values into its block's results; once no lane is left, control moves to the end
+of the innermost block where lanes may be waiting.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from lanewise import ir
+from lanewise.backends.cpu import linear
+from lanewise.backends.cpu.arithmetic import element_of
+from lanewise.backends.cpu.assembler import Reg, Slot, constant
+from lanewise.backends.cpu.lanes import Coherent, Lanes, Linear, Mask
+from lanewise.ir.ops import LIBRARY_MATH, PURE
+from lanewise.passes.intervals import range_of
+from lanewise.passes.loops import find_counter, is_innermost
+from lanewise.passes.uniformity import Uniformity
+
+_MAX_BLENDS_WITHOUT_TEST = 4
+_MAX_TURNS_WITHOUT_POLL = 1024
+
+
+@dataclass
+class _OpenBlock:
+    end: str
+    results: list[Slot]
+    arrived: tuple[Slot, Slot] | None  # The mask after it, unless that is the mask before it.
+    loop_depth: int
+    is_divergent: bool
+    is_untouched: bool = True
+
+
+class Gang(ABC):
+    def __init__(self, lanes: Lanes, uniformity: Uniformity) -> None:
+        self.lanes, self.a, self.uniformity = lanes, lanes.a, uniformity
+        self._open: dict[ir.Block, _OpenBlock] = {}
+        self._loop_depth = 0
+
+    @abstractmethod
+    def effect(self, op: ir.Op) -> None:
+        """Emits an operation that is not plain arithmetic."""
+
+    @abstractmethod
+    def threads(self, threads: ir.Threads) -> None: ...
+
+    @abstractmethod
+    def poll(self) -> None:
+        """Counts a turn of a loop, and now and then asks whether the launch is to stop."""
+
+    def body(self, statements: Sequence[ir.Statement]) -> None:
+        for s in statements:
+            if isinstance(s, ir.Op):
+                if s.args and s.name in PURE and s.name not in LIBRARY_MATH:
+                    self._arithmetic(s)
+                else:
+                    self.effect(s)
+            elif isinstance(s, ir.Break):
+                self._leave(s)
+            elif isinstance(s, ir.Block):
+                self._block(s)
+            elif isinstance(s, ir.Loop):
+                self._loop(s)
+            else:
+                self.threads(s)
+
+    def _arithmetic(self, op: ir.Op) -> None:
+        lanes, (result,) = self.lanes, op.results
+        stride = self.uniformity.stride(result)
+        if stride is None:
+            lanes.held[result] = linear.guess(lanes, op) or lanes.compute(op)
+        elif stride and op.name == "and" and range_of(op.args[1]) == (lanes.width - 1,) * 2:
+            lanes.held[result] = Linear(constant("i64", 0), stride)  # The lane's own number.
+        else:
+            first = lanes.compute_first(op)
+            lanes.held[result] = Linear(first, stride) if stride else first
+
+    def define(self, value: ir.Value, reg: Reg) -> None:
+        """Holds `reg` in the form that the analysis expects of `value`."""
+        lanes, stride = self.lanes, self.uniformity.stride(value)
+        if stride is not None:
+            lanes.held[value] = Linear(reg, stride) if stride else reg
+        else:
+            lanes.hold(value, reg if reg.lanes else self.a.splat(reg, lanes.width))
+
+    def _slot(self, value: ir.Value) -> Slot:
+        if self.uniformity.stride(value) is None:
+            return self.a.slot(self.lanes.stored_element(value), self.lanes.width)
+        return self.a.slot(element_of(value.type), 0)
+
+    def _fit(self, value: ir.Value, slot: Slot) -> Reg:
+        return self.lanes.vector(value, slot.element) if slot.lanes else self.lanes.first(value)
+
+    def _mask_slots(self, mask: Mask) -> tuple[Slot, Slot]:
+        """Both forms are kept up; LLVM drops the one that nothing reads."""
+        return self.a.variable(mask.bits), self.a.variable(self.lanes.to_vector(mask))
+
+    def _set_mask(self, slots: tuple[Slot, Slot], mask: Mask) -> None:
+        self.a.set(slots[0], mask.bits)
+        self.a.set(slots[1], self.lanes.to_vector(mask))
+
+    def _block(self, block: ir.Block) -> None:
+        a, lanes = self.a, self.lanes
+        before, divergent = lanes.mask, block in self.uniformity.divergent
+        results = [self._slot(value) for value in block.results]
+        for slot in results if divergent else ():
+            a.set(slot, constant(slot.element, 0, slot.lanes))
+        arrived = None
+        if block in self.uniformity.leaky:
+            arrived = self._mask_slots(
+                Mask(constant("i32", 0), constant(lanes.bool_element, 0, lanes.width))
+            )
+        opened = self._open[block] = _OpenBlock(
+            a.label(), results, arrived, self._loop_depth, divergent
+        )
+        with lanes.scope():
+            self.body(block.body)
+        del self._open[block]
+        a.start(opened.end)
+        lanes.mask = Mask(*map(a.get, arrived)) if arrived else before
+        if arrived and divergent:
+            a.jump_if(lanes.is_empty(lanes.mask), self._waiting())
+        for value, slot in zip(block.results, results, strict=True):
+            self.define(value, a.get(slot))
+
+    def _waiting(self) -> str:
+        return next(block.end for block in reversed(self._open.values()) if block.is_divergent)
+
+    def _arrive(self, jump: ir.Break, leaving: Mask) -> None:
+        a, lanes, target = self.a, self.lanes, self._open[jump.target]
+        blends = target.is_divergent and not (
+            target.is_untouched and target.loop_depth == self._loop_depth
+        )
+        target.is_untouched = False
+        for slot, arg in zip(target.results, jump.args, strict=True):
+            value = self._fit(arg, slot)
+            a.set(
+                slot,
+                a.select(lanes.to_flags(leaving), value, a.get(slot))
+                if blends and slot.lanes
+                else value,
+            )
+        if target.arrived:
+            for slot, more in zip(
+                target.arrived, (leaving.bits, lanes.to_vector(leaving)), strict=True
+            ):
+                a.set(slot, a.binary("or", a.get(slot), more))
+
+    def _leave(self, jump: ir.Break) -> None:
+        a, lanes = self.a, self.lanes
+        condition, mask = lanes.get(jump.condition), lanes.mask
+        onward = self._waiting() if jump in self.uniformity.parking else self._open[jump.target].end
+        if lanes.is_uniform(jump.condition):
+            assert isinstance(condition, Reg)
+            with a.when(condition), lanes.scope():
+                self._arrive(jump, mask)
+                a.jump(onward)
+            if jump.condition is ir.TRUE:
+                a.end("unreachable")
+        elif isinstance(condition, Coherent):
+            staying = a.variable(mask.bits)
+            with a.when(a.invert(condition.all_false)), lanes.scope():
+                bits = lanes.choose(
+                    condition.all_true,
+                    lambda: mask.bits,
+                    lambda: lanes.where(jump.condition).bits,
+                    "likely",
+                )
+                self._arrive(jump, Mask(bits))
+                a.set(staying, rest := a.binary("xor", mask.bits, bits))
+                a.jump_if(lanes.is_empty(Mask(rest)), onward)
+            lanes.mask = Mask(a.get(staying))
+        else:
+            leaving = lanes.where(jump.condition)
+            if len(jump.args) <= _MAX_BLENDS_WITHOUT_TEST:
+                self._arrive(jump, leaving)
+            else:
+                with a.when(a.invert(lanes.is_empty(leaving))), lanes.scope():
+                    self._arrive(jump, leaving)
+            vector = a.binary("xor", lanes.to_vector(mask), lanes.to_vector(leaving))
+            lanes.mask = Mask(lanes.to_bits(vector), vector)
+            a.jump_if(lanes.is_empty(lanes.mask), onward)
+
+    def _loop(self, loop: ir.Loop) -> None:
+        a, lanes = self.a, self.lanes
+        slots = [self._slot(param) for param in loop.params]
+        for slot, first in zip(slots, loop.args, strict=True):
+            a.set(slot, self._fit(first, slot))
+        mask = self._mask_slots(lanes.mask) if loop in self.uniformity.leaky else None
+        a.start(top := a.label())
+        if mask:
+            lanes.mask = Mask(*map(a.get, mask))
+        for param, slot in zip(loop.params, slots, strict=True):
+            self.define(param, a.get(slot))
+        self._loop_depth += 1
+        self.body(loop.body)
+        self._loop_depth -= 1
+        if a.is_open:
+            for slot, following in zip(slots, loop.nexts, strict=True):
+                a.set(slot, self._fit(following, slot))
+            if mask:
+                self._set_mask(mask, lanes.mask)
+            if not _is_brief(loop):
+                self.poll()
+            a.jump(top)
+
+
+def _is_brief(loop: ir.Loop) -> bool:
+    """Whether a loop is sure to end too soon to be worth interrupting."""
+    counter = find_counter(loop)
+    if counter is None or not counter.is_plain or not is_innermost(loop):
+        return False
+    distance = range_of(counter.stop)[1] - range_of(counter.start)[0]
+    return distance <= _MAX_TURNS_WITHOUT_POLL * range_of(counter.step)[0] > 0

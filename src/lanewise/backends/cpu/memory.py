@@ -1,0 +1,201 @@
+"""Loads and stores for a gang.
+
+Local memory is interleaved: the lanes' copies of an element lie side by side, so that one index
+for all lanes is a contiguous access.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from lanewise import ir
+from lanewise.backends.cpu.arithmetic import element_of
+from lanewise.backends.cpu.assembler import FALSE, TRUE, Reg, constant, constants, i64, mangled
+from lanewise.backends.cpu.lanes import Lanes, Linear, Mask
+from lanewise.backends.cpu.spills import SPILL
+from lanewise.passes.narrowing import has_short_offset
+
+
+class Access:
+    """The addresses of one load, store or atomic."""
+
+    def __init__(self, lanes: Lanes, op: ir.Op, small_sizes: bool) -> None:
+        self.lanes, self.a, self.op = lanes, lanes.a, op
+        self.pointer, self.offset = op.args[:2]
+        type = (op.results[0] if op.results else op.args[2]).type
+        self.element, self.size = element_of(type), type.size
+        self.is_interleaved = self.pointer.type is ir.LOCAL and lanes.width > 1
+        # Scratch memory is padded and belongs to one core, so lanes that are off may touch it.
+        self.is_scratch = self.pointer.type in (ir.SHARED, ir.LOCAL)
+        self.offset_element = "i32" if has_short_offset(self.pointer, small_sizes) else "i64"
+        self.is_uniform = (
+            lanes.is_uniform(self.pointer)
+            and lanes.is_uniform(self.offset)
+            and not self.is_interleaved
+        )
+
+    def uniform_address(self) -> Reg:
+        return self.a.address(self.lanes.first(self.pointer), self.lanes.first(self.offset))
+
+    def linear(self) -> Linear | None:
+        """The offsets, if they usually have a stride."""
+        lanes, held = self.lanes, self.lanes.get(self.offset)
+        if not lanes.is_uniform(self.pointer):
+            return None
+        if not self.is_interleaved:
+            return held if isinstance(held, Linear) else None
+        if lanes.is_uniform(self.offset):
+            return Linear(self.a.binary("mul", lanes.first(self.offset), lanes.width), self.size)
+        return None
+
+    def offsets(self) -> Reg:
+        a, width = self.a, self.lanes.width
+        offsets = self.lanes.vector(self.offset, self.offset_element)
+        if not self.is_interleaved:
+            return offsets
+        own = constants(self.offset_element, range(0, width * self.size, self.size))
+        return a.binary("add", a.binary("mul", offsets, width), own)
+
+    def each_lane(self, values: list[Reg], step: Callable[..., Reg | None]) -> Reg | None:
+        """Runs `step(address, *values)` for each active lane."""
+        operands = [self.lanes.scalar_or_vector(self.pointer), self.offsets(), *values]
+        return self.lanes.each_lane(
+            operands,
+            lambda lane, pointer, offset, *rest: step(self.a.address(pointer, offset), *rest),
+        )
+
+    def load(self) -> Reg:
+        a, lanes, width = self.a, self.lanes, self.lanes.width
+        if self.is_uniform:
+            return a.load(self.element, 0, self.uniform_address())
+
+        def slowly() -> Reg | None:
+            return self.each_lane([], lambda address: a.load(self.element, 0, address))
+
+        linear = self.linear()
+        if linear is None:
+            return self._gather() if lanes.is_uniform(self.pointer) else slowly() or TRUE
+        start = a.address(lanes.first(self.pointer), linear.first)
+        if linear.stride == 0:
+            return lanes.choose(
+                linear.valid,
+                lambda: a.splat(a.load(self.element, 0, start), width),
+                slowly,
+                "likely",
+            )
+
+        def contiguous() -> Reg:
+            return a.load(self.element, width, start)
+
+        def strided() -> Reg:
+            if linear.stride == -self.size:
+                backwards = a.load(self.element, width, a.address(start, -self.size * (width - 1)))
+                return a.shuffle(backwards, range(width)[::-1])
+            return a.assemble(
+                [a.load(self.element, 0, address) for address in self._steps(start, linear.stride)]
+            )
+
+        def masked() -> Reg:
+            flags, zeros = lanes.to_flags(Mask(lanes.mask.bits)), constant(self.element, 0, width)
+            name = f"llvm.masked.load.{mangled(zeros)}.p0"
+            return a.call(name, self.element, width, start, constant("i32", 1), flags, zeros)
+
+        return self._by_stride(
+            linear, contiguous, strided, contiguous if self.is_scratch else masked, slowly
+        )
+
+    def store(self) -> None:
+        a, lanes, value = self.a, self.lanes, self.op.args[2]
+        if self.is_uniform:  # The last active lane wins.
+            stored = lanes.scalar_or_vector(value)
+            if stored.lanes:
+                stored = a.extract(
+                    stored, a.binary("sub", 31, a.intrinsic("ctlz", lanes.mask.bits, TRUE))
+                )
+            a.store(stored, self.uniform_address())
+            return
+        vector = lanes.vector(value)
+
+        def slowly() -> None:
+            self.each_lane([vector], lambda address, item: a.store(item, address))
+
+        linear = self.linear()
+        if linear is None:
+            slowly()
+            return
+        start = a.address(lanes.first(self.pointer), linear.first)
+
+        def contiguous() -> None:
+            a.store(vector, start)
+
+        def strided() -> None:
+            for lane, address in enumerate(self._steps(start, linear.stride)):
+                a.store(a.extract(vector, i64(lane)), address)
+
+        def masked() -> None:
+            flags = lanes.to_flags(lanes.mask)
+            if self.is_scratch and not lanes.target.has_mask_registers:
+                a.store(a.select(flags, vector, a.load(self.element, lanes.width, start)), start)
+            else:
+                a.call(
+                    f"llvm.masked.store.{mangled(vector)}.p0",
+                    "void",
+                    0,
+                    vector,
+                    start,
+                    constant("i32", 1),
+                    flags,
+                )
+
+        self._by_stride(
+            linear, contiguous, strided, contiguous if self.op.attr == SPILL else masked, slowly
+        )
+
+    def _by_stride(
+        self,
+        linear: Linear,
+        contiguous: Callable[[], Reg | None],
+        strided: Callable[[], Reg | None],
+        masked: Callable[[], Reg | None],
+        slowly: Callable[[], Reg | None],
+    ) -> Reg:
+        a, lanes = self.a, self.lanes
+        if isinstance(linear.stride, int):
+            is_contiguous = TRUE if linear.stride == self.size else FALSE
+        else:
+            is_contiguous = a.compare("eq", linear.stride, self.size)
+        can_mask = self.is_scratch or lanes.target.has_masked_access(self.size)
+        full = TRUE if masked is contiguous and is_contiguous == TRUE else lanes.is_full(lanes.mask)
+
+        def partly() -> Reg:
+            possible = can_mask and full != TRUE
+            return lanes.choose(
+                a.all(linear.valid, is_contiguous) if possible else FALSE, masked, slowly
+            )
+
+        odds = None if lanes.mask.vector else "likely"
+        return lanes.choose(
+            a.all(linear.valid, full),
+            lambda: lanes.choose(is_contiguous, contiguous, strided),
+            partly,
+            odds,
+        )  # type: ignore[arg-type]
+
+    def _steps(self, start: Reg, stride: int | Reg) -> list[Reg]:
+        addresses = [start]
+        for _ in range(self.lanes.width - 1):
+            addresses.append(self.a.address(addresses[-1], stride))
+        return addresses
+
+    def _gather(self) -> Reg:
+        a, lanes, offsets = self.a, self.lanes, self.offsets()
+        flags = lanes.to_flags(lanes.mask)
+        if not lanes.target.has_mask_registers and lanes.mask.bits != lanes.everyone.bits:
+            # An active lane is in bounds, so the array has a first element for the others to read.
+            offsets, flags = a.select(flags, offsets, 0), constant("i1", 1, lanes.width)
+        addresses, zeros = (
+            a.address(lanes.first(self.pointer), offsets),
+            constant(self.element, 0, lanes.width),
+        )
+        name = f"llvm.masked.gather.{mangled(zeros)}.{mangled(addresses)}"
+        return a.call(name, self.element, lanes.width, addresses, constant("i32", 1), flags, zeros)

@@ -1,0 +1,24 @@
+"""Slots in scratch memory, for values that outlive a region or a thread's turn."""
+
+from __future__ import annotations
+
+from lanewise import ir
+
+SPILL = "(spill)"  # Names a store that may ignore the mask: the other lanes' slots are dead.
+_ZERO = ir.const(ir.I64, 0)
+
+
+def new_slot(space: ir.Type, value: ir.Value) -> ir.Allocation:
+    return ir.Allocation(space, max(value.type.size, 4), name=SPILL)
+
+
+def spill(b: ir.Builder, slot: ir.Allocation, value: ir.Value, masked: bool = False) -> None:
+    (pointer,) = b.emit("allocate", (), (slot.space,), slot)
+    stored = b.cast(value, ir.I32) if value.type is ir.BOOL else value
+    b.emit("store", (pointer, _ZERO, stored), (), "" if masked else SPILL)
+
+
+def fill(b: ir.Builder, slot: ir.Allocation, type: ir.Type) -> ir.Value:
+    (pointer,) = b.emit("allocate", (), (slot.space,), slot)
+    (stored,) = b.emit("load", (pointer, _ZERO), (ir.I32 if type is ir.BOOL else type,), SPILL)
+    return b.cast(stored, type)

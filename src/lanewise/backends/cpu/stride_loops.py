@@ -1,0 +1,82 @@
+"""Turns grid-stride and block-stride loops inside out, so that memory is walked in order.
+
+Any order of threads is legal, so a barrier may be added to such a loop. Every thread then takes
+its first turn before any takes its second.
+"""
+
+from __future__ import annotations
+
+from lanewise import ir
+from lanewise.ir.ops import PURE, SYNC
+from lanewise.ir.walk import contains, defined_in, exits, operations
+from lanewise.passes.intervals import fits, range_of
+from lanewise.passes.loops import Counter, find_counter
+from lanewise.passes.uniformity import Uniformity, kernel_exit
+
+_MIN_STEP = 64  # Below this a gang's accesses are close together already.
+_MAX_CARRIED = 16
+
+
+def invert_stride_loops(kernel: ir.Function, block: Uniformity, gang: Uniformity) -> ir.Function:
+    """`gang` is uniformity among the lanes, `block` among all threads that run together."""
+    return _Inverter(kernel_exit(kernel), block, gang).run(kernel)
+
+
+class _Inverter(ir.Rewriter):
+    def __init__(self, exit: ir.Block | None, block: Uniformity, gang: Uniformity) -> None:
+        super().__init__()
+        self.exit, self.across_block, self.across_gang = exit, block, gang
+
+    def loop(self, loop: ir.Loop) -> None:
+        counter = find_counter(loop)
+        if counter and self.is_stride_loop(loop, counter):
+            self.invert(loop, counter)
+        else:
+            super().loop(loop)
+
+    def is_stride_loop(self, loop: ir.Loop, counter: Counter) -> bool:
+        block, gang = self.across_block, self.across_gang
+        before_exit = loop.body[: loop.body.index(counter.exit)]
+        others = set(loop.params) - {counter.param}
+        accesses = (op for op in operations(loop.body) if op.name in ("load", "store", "atomic"))
+        least, most = range_of(counter.step)
+        return (
+            counter.is_plain
+            and least >= _MIN_STEP
+            and most < 2**42
+            and fits((0, range_of(counter.stop)[1] * 2), ir.I64)
+            and range_of(counter.start)[0] > -(2**42)
+            and loop not in block.partial
+            and not block.varies(counter.step)
+            and bool(gang.stride(counter.param))
+            and len(others) <= _MAX_CARRIED
+            and all(isinstance(s, ir.Op) and s.name in PURE for s in before_exit)
+            and all(jump is counter.exit or jump.target is self.exit for jump in exits(loop))
+            and (defined_in([loop]) - others).isdisjoint(counter.exit.args)
+            and not contains(loop.body, SYNC)
+            and any(op.args[0].type is ir.GLOBAL and gang.varies(op.args[1]) for op in accesses)
+        )
+
+    def invert(self, loop: ir.Loop, counter: Counter) -> None:
+        b = self.b
+        others = [param for param in loop.params if param is not counter.param]
+        nexts = dict(zip(loop.params, loop.nexts, strict=True))
+        copy = ir.Loop(self.mapped(loop.args), b.loc)
+        self.bind(loop.params, copy.params)
+        with b.inside(copy):
+            i, stop = self.value(counter.param), self.value(counter.stop)
+            turn = ir.Block([ir.Value(param.type) for param in others])
+            with b.inside(turn):
+                b.leave(turn, self.mapped(others), b.op("le", stop, i))
+                ir.Rewriter.body(self, [s for s in loop.body if s is not counter.exit])
+                if not b.ended:
+                    b.leave(turn, [self.value(nexts[param]) for param in others])
+            self.bind(others, turn.results)
+            self.values[counter.param] = following = b.op("add", i, self.value(counter.step))
+            (busy,) = b.emit("barrier_count", (b.op("lt", following, stop),), (ir.I32,), "any")
+            b.leave(
+                self.blocks[counter.exit.target],
+                self.mapped(counter.exit.args),
+                b.op("eq", busy, 0),
+            )
+            copy.nexts = tuple(self.mapped(loop.params))

@@ -1,0 +1,49 @@
+"""The processor that code is generated for."""
+
+from __future__ import annotations
+
+from functools import cache
+from typing import NamedTuple
+
+import llvmlite.binding as llvm
+
+
+class Target(NamedTuple):
+    triple: str
+    cpu: str
+    features: str = ""  # As LLVM lists them: "+avx2,-avx512f".
+
+    def has(self, feature: str) -> bool:
+        return f"+{feature}" in self.features.split(",")
+
+    def without(self, *prefixes: str) -> Target:
+        """The same processor, less the features whose names start so."""
+        features = (
+            f"-{f[1:]}" if f[1:].startswith(prefixes) else f for f in self.features.split(",")
+        )
+        return self._replace(features=",".join(features))
+
+    @property
+    def has_mask_registers(self) -> bool:
+        return self.has("avx512bw")
+
+    @property
+    def register_lanes(self) -> int:
+        """The float32 values in one vector register."""
+        return 16 if self.has_mask_registers else 8 if self.has("avx2") else 4
+
+    def has_masked_access(self, item_size: int) -> bool:
+        return self.has_mask_registers or (self.has("avx2") and item_size >= 4)
+
+    @property
+    def description(self) -> str:
+        if self.triple.startswith(("aarch64", "arm64")):
+            return "NEON"
+        return {16: "AVX-512", 8: "AVX2", 4: "SSE"}[self.register_lanes]
+
+
+@cache
+def host() -> Target:
+    return Target(
+        llvm.get_process_triple(), llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
+    )

@@ -1,0 +1,98 @@
+"""LLVM, through llvmlite: from IR text to object code, and from object code to an address."""
+
+from __future__ import annotations
+
+import ctypes
+import itertools
+import os
+import threading
+from functools import cache
+from typing import Any
+
+import llvmlite.binding as llvm
+
+from lanewise.backends.cpu.target import Target, host
+from lanewise.ir.ops import LIBRARY_MATH
+
+VERSION = llvm.llvm_version_info
+
+# LLVM may emit calls that nothing defines, which would crash when run. These are libc's and libm's.
+_MATH = LIBRARY_MATH | {"fma", "floor", "ceil", "trunc", "roundeven", "sqrt"}
+ALLOWED_SYMBOLS = {"memcpy", "memmove", "memset", *_MATH, *(name + "f" for name in _MATH)}
+RUNTIME_SYMBOLS: dict[str, int] = {}  # Addresses of the functions that `extern` operations name.
+
+# Our own passes have done the optimising. LLVM's instruction combiner is left out on purpose:
+# it turns masks back into vectors of i1, which are slow without mask registers.
+_PASSES = "sroa sccp new_gvn simplify_cfg jump_threading aggressive_dce loop_rotate sinking simplify_cfg".split()
+
+_lock = threading.RLock()
+os.register_at_fork(
+    before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
+)
+
+
+def _new_machine(target: Target) -> Any:
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
+    return llvm.Target.from_triple(target.triple).create_target_machine(
+        cpu=target.cpu, features=target.features, opt=2, reloc="pic", codemodel="small"
+    )
+
+
+_machine = cache(_new_machine)
+
+
+def _optimised(text: str, target: Target) -> Any:
+    machine = _machine(target)
+    module = llvm.parse_assembly(text, llvm.create_context())
+    module.triple, module.data_layout = target.triple, str(machine.target_data)
+    module.verify()
+    passes = llvm.create_new_module_pass_manager()
+    for name in _PASSES:
+        getattr(passes, f"add_{name}_pass")()
+    passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
+    return module
+
+
+def to_object(text: str, target: Target) -> bytes:
+    with _lock:
+        return bytes(_machine(target).emit_object(_optimised(text, target)))
+
+
+def to_assembly(text: str, target: Target) -> str:
+    with _lock:
+        return str(_machine(target).emit_assembly(_optimised(text, target)))
+
+
+@cache
+def _linker() -> Any:
+    return llvm.create_lljit_compiler(_new_machine(host()), use_jit_link=True, suppress_errors=True)
+
+
+@cache
+def _c_library() -> dict[str, int]:
+    process = ctypes.CDLL(None)
+    found = {name: getattr(process, name, None) for name in ALLOWED_SYMBOLS}
+    return {
+        name: ctypes.cast(function, ctypes.c_void_p).value or 0
+        for name, function in found.items()
+        if function
+    }
+
+
+class LoadedCode:
+    """Object code in executable memory, which is freed with this object.
+
+    Linking fails unless all that the code calls is in `ALLOWED_SYMBOLS` or `RUNTIME_SYMBOLS`.
+    """
+
+    _names = itertools.count()
+
+    def __init__(self, code: bytes, symbol: str) -> None:
+        library = llvm.JITLibraryBuilder().add_object_img(code).export_symbol(symbol)
+        for name, address in (_c_library() | RUNTIME_SYMBOLS).items():
+            if name.encode() in code:
+                library.import_symbol(name, address)
+        with _lock:
+            self._tracker = library.link(_linker(), f"kernel{next(self._names)}")
+        self.address: int = self._tracker[symbol]

@@ -1,0 +1,34 @@
+"""Turns a failed check into the exception that the user sees."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Sequence
+
+from lanewise import ir
+from lanewise.errors import excerpt
+
+
+def decode(type: ir.Type, word: int) -> float:
+    """Integers arrive extended to a signed 64-bit word, and floats as the bits of a double."""
+    if type.is_float:
+        return float(struct.unpack("d", struct.pack("q", word))[0])
+    return bool(word & 1) if type is ir.BOOL else type.wrap(word)
+
+
+def exception(
+    fault: ir.Fault, words: Sequence[int], thread: Sequence[int], block_dim: Sequence[int]
+) -> BaseException:
+    """`thread` is the failing thread's position in the whole grid."""
+    values = [decode(type, word) for type, word in zip(fault.types, words, strict=False)]
+    block_idx, thread_idx = zip(*map(divmod, thread, block_dim), strict=True)
+    place = f"in thread {thread_idx} of block {block_idx}" + (
+        f"\n{excerpt(fault.loc)}" if fault.loc else ""
+    )
+    if fault.args is None:
+        return fault.error(f"{fault.message.format(*values)}, {place}\n{fault.remedy}".rstrip())
+    error = fault.error(
+        *(values[arg.position] if isinstance(arg, ir.Reported) else arg for arg in fault.args)
+    )
+    error.add_note(f"raised {place}")
+    return error

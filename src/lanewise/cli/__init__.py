@@ -1,0 +1,13 @@
+"""The `lanewise` command. Each subcommand has a module of its own."""
+
+import click
+
+from lanewise import __version__
+from lanewise.cli.cache import cache
+from lanewise.cli.demo import demo
+
+
+@click.group(commands=[cache, demo])
+@click.version_option(__version__)
+def main() -> None:
+    """GPU-style kernels at native speed on any CPU."""

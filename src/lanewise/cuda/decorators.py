@@ -1,0 +1,57 @@
+"""`cuda.jit`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from lanewise import environment
+from lanewise.language.signatures import as_signatures
+from lanewise.runtime.kernel import DeviceFunction, Kernel
+
+# Numba's options that tune its own compiler and cannot change a result.
+_WITHOUT_EFFECT = frozenset(
+    "inline forceinline opt lineinfo max_registers launch_bounds lto nopython".split()
+)
+
+
+def jit(
+    func_or_sig: Any = None,
+    device: bool = False,
+    *,
+    bounds: str | None = None,
+    debug: bool | None = None,
+    fastmath: Any = None,
+    fma: bool | None = None,
+    cache: bool = True,
+    **numba_options: Any,
+) -> Any:
+    """Makes a kernel of a function, or with `device=True` a function that kernels can call.
+
+    `func_or_sig` is the function, a signature or a list of signatures. `bounds` is "raise",
+    "skip" or "unchecked". `debug` makes division by zero raise. `fastmath` allows less exact
+    maths. `fma=False` keeps multiplies and adds apart. `cache=False` skips the disk cache.
+    A device function takes the options that it does not set from its caller.
+    """
+    if numba_options.pop("link", None):
+        raise NotImplementedError("`link` is not supported: lanewise cannot link PTX or CUDA C")
+    if numba_options.pop("boundscheck", None):
+        bounds = bounds or "raise"
+    if unknown := numba_options.keys() - _WITHOUT_EFFECT:
+        raise TypeError(f"cuda.jit has no option {', '.join(sorted(unknown))}")
+    flags = {"debug": debug, "fastmath": fastmath, "fma": fma}
+    options: dict[str, Any] = {name: bool(flag) for name, flag in flags.items() if flag is not None}
+    if bounds is not None:
+        options["bounds"] = environment.one_of(bounds, environment.BOUNDS_MODES, "bounds")
+    is_function = isinstance(func_or_sig, staticmethod) or hasattr(
+        getattr(func_or_sig, "py_func", func_or_sig), "__code__"
+    )
+    signatures = [] if is_function or func_or_sig is None else as_signatures(func_or_sig)
+
+    def decorate(function: Any) -> Any:
+        return (
+            DeviceFunction(function, signatures, options)
+            if device
+            else Kernel(function, signatures, options, cache)
+        )
+
+    return decorate(func_or_sig) if is_function else decorate

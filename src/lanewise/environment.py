@@ -1,0 +1,63 @@
+"""The environment variables. No other module reads them."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+BOUNDS_MODES = ("raise", "skip", "unchecked")
+DUMP_STAGES = ("ir", "optimised", "llvm", "asm")
+
+
+def _read(name: str) -> str:
+    return os.environ.get(f"LANEWISE_{name}", "").strip()
+
+
+def one_of(given: object, choices: Sequence[str], what: str) -> str:
+    """The choice that `given` spells, whatever its case and spaces."""
+    choice = str(given).strip().lower()
+    if choice not in choices:
+        raise ValueError(f"{what} must be one of {', '.join(choices)}, not {given!r}")
+    return choice
+
+
+def device() -> str:
+    return _read("DEVICE")
+
+
+def bounds() -> str | None:
+    return one_of(given, BOUNDS_MODES, "LANEWISE_BOUNDS") if (given := _read("BOUNDS")) else None
+
+
+def num_threads() -> int:
+    """By default, the cores that this process may use."""
+    given = _read("NUM_THREADS")
+    if not given:
+        return (
+            len(os.sched_getaffinity(0))
+            if hasattr(os, "sched_getaffinity")
+            else os.cpu_count() or 1
+        )
+    if not given.isdecimal() or not 1 <= int(given) <= 256:
+        raise ValueError(
+            f"LANEWISE_NUM_THREADS must be a whole number from 1 to 256, not {given!r}"
+        )
+    return int(given)
+
+
+def cache_dir() -> Path:
+    if given := _read("CACHE_DIR"):
+        return Path(given).expanduser()
+    import platformdirs
+
+    return platformdirs.user_cache_path("lanewise")
+
+
+def dump_stages() -> set[str]:
+    words = _read("DUMP").lower().replace(",", " ").replace("optimized", "optimised").split()
+    if words in (["1"], ["all"]):
+        return set(DUMP_STAGES)
+    return {
+        one_of(word, DUMP_STAGES, "each stage in LANEWISE_DUMP") for word in words if word != "0"
+    }

@@ -1,0 +1,65 @@
+"""The errors that lanewise raises, besides Python's own."""
+
+from __future__ import annotations
+
+import linecache
+
+from lanewise.ir import Location
+
+__all__ = ["CompileError", "LaunchError", "LossyCastWarning"]
+
+
+class CompileError(Exception):
+    """A kernel uses something unsupported, or its types do not fit.
+
+    The message gives the file, the line and its source, and the chain of calls that led there.
+    """
+
+    __module__ = "lanewise"
+
+    def __init__(self, reason: str, *chain: Location | None) -> None:
+        super().__init__(reason)
+        self._reason = reason
+        self._chain = [loc for loc in chain if loc]  # The innermost place comes first.
+
+    def __str__(self) -> str:
+        if not self._chain:
+            return self._reason
+        first, *callers = self._chain
+        lines = [self._reason, excerpt(first)]
+        for caller in callers:
+            lines += ["called from", excerpt(caller)]
+        return "\n".join(lines)
+
+
+class LaunchError(ValueError):
+    """A launch has a shape, a size or a mix of devices that cannot run."""
+
+    __module__ = "lanewise"
+
+
+class LossyCastWarning(UserWarning):
+    """A signature makes an argument lose its fraction."""
+
+    __module__ = "lanewise"
+
+
+def add_caller(error: CompileError, loc: Location | None) -> None:
+    """Extends the error's call chain outwards."""
+    if loc and loc not in error._chain[-1:]:
+        error._chain.append(loc)
+
+
+def excerpt(loc: Location) -> str:
+    """File and line as in a traceback, with source and caret if the source can be found."""
+    lines = [f'  File "{loc.file}", line {loc.line}, in {loc.function}']
+    source = linecache.getline(loc.file, loc.line).rstrip()
+    if source:
+        indent = len(source) - len(source.lstrip())
+        lines.append("    " + source[indent:])
+        if loc.column is not None:
+            raw = source.encode()  # Columns count bytes of UTF-8.
+            start = max(len(raw[: loc.column].decode(errors="replace")), indent)
+            end = len(raw[: loc.end_column].decode(errors="replace"))
+            lines.append("    " + " " * (start - indent) + "^" * max(end - start, 1))
+    return "\n".join(lines)

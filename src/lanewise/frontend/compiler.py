@@ -1,0 +1,325 @@
+"""Compiles a kernel and the functions that it calls, each once for its argument types."""
+
+from __future__ import annotations
+
+import inspect
+import warnings
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any, NamedTuple
+
+from lanewise import ir, limits
+from lanewise.errors import CompileError, LossyCastWarning, add_caller
+from lanewise.frontend.control import ControlFlow
+from lanewise.frontend.flow import flow_graph
+from lanewise.ir.walk import contains, functions, operations
+from lanewise.language import signatures
+from lanewise.language.functions import JitFunction, Options
+from lanewise.language.signatures import Fit, Signature
+from lanewise.language.types import Type, none, unify
+from lanewise.language.values import Value, make_tuple, split, zero
+
+_MAX_RECURSIVE_ATTEMPTS = 8
+
+
+class _Instance:
+    """One function, compiled or being compiled for one set of argument types."""
+
+    def __init__(self, name: str, types: Sequence[Type], result: Type | None) -> None:
+        self.function = ir.Function(
+            name, [ir.Value(leaf) for type in types for leaf in type.leaves]
+        )
+        self.result = result
+        self.finished = False
+        self.is_recursive = False
+
+
+class _Key(NamedTuple):
+    source: JitFunction
+    types: tuple[Type, ...]
+    result: Type | None
+    options: Options
+    call_site: ir.Location | None  # Library code that can fail reports its caller's line.
+
+
+@cache
+def _library_function(function: Callable[..., Any]) -> JitFunction:
+    return JitFunction(function, options={"fma": False})
+
+
+class Program:
+    """The functions of one compilation."""
+
+    def __init__(self) -> None:
+        self.instances: dict[_Key, _Instance] = {}
+        self.bindings: dict[JitFunction, dict[object, Any]] = {}
+        self.compiled: list[tuple[JitFunction, Signature]] = []
+        self.depth = 0
+
+    def commit(self) -> None:
+        """After success only, so that a user can mend a global and try again."""
+        for source, bindings in self.bindings.items():
+            source._bindings = bindings | source._bindings
+        for source, signature in self.compiled:
+            source._record(signature)
+
+    def instance(self, key: _Key, names: Sequence[str], is_library: bool) -> _Instance:
+        anywhere = key._replace(call_site=None)
+        found = self.instances.get(anywhere) or self.instances.get(key)
+        if found:
+            found.is_recursive |= not found.finished
+            return found
+        if self.depth >= limits.MAX_CALL_DEPTH:
+            raise CompileError(
+                f"device functions are nested more than {limits.MAX_CALL_DEPTH} deep"
+            )
+        instance = _Instance(key.source.__name__, key.types, key.result)
+        self.instances[key] = instance
+        self.depth += 1
+        try:
+            self._compile(key, instance, names, is_library)
+        except CompileError:
+            self._forget_from(key)
+            raise
+        finally:
+            self.depth -= 1
+        instance.finished = True
+        if is_library and not any(
+            contains(f.body, {"check"}) for f in functions(instance.function)
+        ):
+            self.instances[anywhere] = instance
+        return instance
+
+    def _forget_from(self, key: _Key) -> None:
+        while self.instances.popitem()[0] != key:
+            pass
+
+    def _compile(
+        self, key: _Key, instance: _Instance, names: Sequence[str], is_library: bool
+    ) -> None:
+        function, code = instance.function, key.source.py_func.__code__
+        entry = flow_graph(code, not key.options.raises)
+        arguments = split(key.types, function.params)
+        for _ in range(_MAX_RECURSIVE_ATTEMPTS):
+            function.body = []
+            compiler = FunctionCompiler(
+                self, key.source, key.options, function.body, key.call_site, is_library
+            )
+            variables = dict(zip(names, arguments, strict=True))
+            result = compiler.translate(entry, variables, key.result)
+            found = (
+                result.type if result else instance.result or (None if compiler.errors else none)
+            )
+            wider = found and unify(instance.result or found, found)
+            if instance.is_recursive and wider and wider != instance.result:
+                # The recursive calls assumed another type, and so did what they called.
+                instance.result = wider
+                self._forget_from(key)
+                self.instances[key] = instance
+                continue
+            if compiler.errors:
+                raise compiler.errors[0]
+            if wider is None:
+                break
+            instance.result = wider
+            function.results = (compiler.convert(result, wider) if result else zero(wider)).parts
+            function.may_fuse = key.options.fma
+            return
+        raise CompileError(
+            f"the type of `{code.co_name}`'s result changes with each recursive call",
+            entry.instructions[0].loc,
+        )
+
+
+class FunctionCompiler(ControlFlow):
+    def __init__(
+        self,
+        program: Program,
+        source: JitFunction,
+        options: Options,
+        body: list[ir.Statement],
+        call_site: ir.Location | None = None,
+        is_library: bool = True,
+    ) -> None:
+        self.program = program
+        self.source = source
+        self.options = options
+        self.b = ir.Builder(body)
+        self.call_site = call_site
+        self.is_library = is_library
+
+    @property
+    def user_location(self) -> ir.Location | None:
+        return self.call_site if self.is_library else self.place
+
+    def pinned(self, key: object, read: Callable[[], Any]) -> Any:
+        bindings = self.program.bindings.get(self.source)
+        if bindings is None:
+            bindings = self.program.bindings[self.source] = dict(self.source._bindings)
+        if key not in bindings:
+            bindings[key] = read()
+        return bindings[key]
+
+    def call(
+        self, function: JitFunction | Callable[..., Any], *args: Value, **kwargs: Value
+    ) -> Value:
+        source = function if isinstance(function, JitFunction) else _library_function(function)
+        bound = self._bind(source, args, kwargs)
+        values = list(bound.values())
+        declared = None
+        if source._declared:
+            declared = self._choose(source, values)
+            values = [
+                self.convert(v, signatures.passed_as(v.type, t))
+                for v, t in zip(values, declared.args, strict=True)
+            ]
+        result = self.call_exactly(
+            source, list(bound), values, declared and declared.return_type, source is not function
+        )
+        if source is function:
+            types = declared.args if declared else tuple(value.type for value in values)
+            self.program.compiled.append((source, Signature(result.type, types)))
+        return result
+
+    def call_exactly(
+        self,
+        source: JitFunction,
+        names: Sequence[str],
+        values: Sequence[Value],
+        result: Type | None,
+        is_library: bool,
+    ) -> Value:
+        options = self.options._replace(**source._options)
+        types = tuple(value.type for value in values)
+        key = _Key(source, types, result, options, self.user_location if is_library else None)
+        instance = self.program.instance(key, names, is_library)
+        if instance.result is None:
+            raise CompileError(f"`{source.__name__}` always calls itself, so it has no result type")
+        if not instance.finished:
+            (room,) = self.b.emit("stack_has_room", (), (ir.BOOL,))
+            self.check(
+                room, ir.Fault(RecursionError, "the recursion is too deep", self.user_location)
+            )
+        parts = [part for value in values for part in value.parts]
+        return Value(
+            instance.result, self.b.emit("call", parts, instance.result.leaves, instance.function)
+        )
+
+    def _bind(
+        self, source: JitFunction, args: Sequence[Value], kwargs: dict[str, Value]
+    ) -> dict[str, Value]:
+        code = source.py_func.__code__
+        if (
+            not kwargs
+            and len(args) == code.co_argcount
+            and not code.co_kwonlyargcount
+            and not code.co_flags & _STARRED
+        ):
+            return dict(zip(code.co_varnames, args, strict=False))
+        if code.co_flags & inspect.CO_VARKEYWORDS:
+            raise CompileError(
+                f"`{source.__name__}` has a `**` parameter, which kernels do not support"
+            )
+        try:
+            bound = inspect.signature(source.py_func, follow_wrapped=False).bind(*args, **kwargs)
+        except TypeError as error:
+            raise CompileError(f"cannot call `{source.__name__}`: {error}") from None
+        values = {}
+        for name, parameter in bound.signature.parameters.items():
+            if parameter.kind is parameter.VAR_POSITIONAL:
+                values[name] = make_tuple(bound.arguments.get(name, ()))
+            else:
+                values[name] = bound.arguments.get(name) or self.constant(parameter.default)
+        return values
+
+    def _choose(self, source: JitFunction, values: Sequence[Value]) -> Signature:
+        try:
+            chosen = signatures.choose(
+                source.__name__, source._declared, [value.type for value in values]
+            )
+        except TypeError as error:
+            raise CompileError(str(error)) from None
+        loc = self.user_location
+        for value, wanted in zip(values, chosen.args, strict=True):
+            if loc and signatures.fit(value.type, wanted) is Fit.DROPS_FRACTION:
+                message = f"`{source.__name__}` takes {wanted}, so {value} loses its fraction"
+                warnings.warn_explicit(message, LossyCastWarning, loc.file, loc.line)
+        return chosen
+
+
+_STARRED = inspect.CO_VARARGS | inspect.CO_VARKEYWORDS
+
+
+def _wrap(
+    source: JitFunction,
+    options: Options,
+    build: Callable[[FunctionCompiler], tuple[Sequence[ir.Value], Value]],
+) -> tuple[ir.Function, Value]:
+    """A function whose body `build` emits. Errors leave without the compiler's traceback."""
+    body: list[ir.Statement] = []
+    program = Program()
+    code = source.py_func.__code__
+    start = ir.Location(code.co_filename, code.co_firstlineno, function=code.co_name)
+    try:
+        params, result = build(FunctionCompiler(program, source, options, body, start))
+    except RecursionError:
+        raise CompileError("the kernel is nested too deeply to compile", start) from None
+    except CompileError as error:
+        if not error._chain:
+            add_caller(error, start)
+        raise error.with_traceback(None) from None
+    program.commit()
+    function = ir.Function(source.__name__, params)
+    function.body, function.results = body, result.parts
+    return function, result
+
+
+def compile_function(
+    function: JitFunction | Callable[..., Any], types: Sequence[Type], options: Options
+) -> tuple[ir.Function, Type]:
+    """The IR of a device function and its result type. A plain function counts as library code."""
+    source = function if isinstance(function, JitFunction) else _library_function(function)
+
+    def build(compiler: FunctionCompiler) -> tuple[Sequence[ir.Value], Value]:
+        params = [ir.Value(leaf) for type in types for leaf in type.leaves]
+        return params, compiler.call(function, *split(types, params))
+
+    compiled, result = _wrap(source, options, build)
+    return compiled, result.type
+
+
+def compile_kernel(source: JitFunction, types: Sequence[Type], options: Options) -> ir.Kernel:
+    """The IR of a kernel for arguments of exactly these types. `options` are its defaults."""
+    options = options._replace(**source._options)
+    roles: dict[ir.Value, ir.Role] = {}
+
+    def declare(type: ir.Type, role: ir.Role) -> ir.Value:
+        roles[param := ir.Value(type)] = role
+        return param
+
+    def build(compiler: FunctionCompiler) -> tuple[Sequence[ir.Value], Value]:
+        bound = compiler._bind(source, [Value(type, type.receive(declare)) for type in types], {})
+        return list(roles), compiler.call_exactly(
+            source, list(bound), list(bound.values()), none, False
+        )
+
+    function, _ = _wrap(source, options, build)
+    ops = [op for f in functions(function) for op in operations(f.body)]
+    faults = tuple(op.attr for op in ops if op.name == "check")
+    for position, fault in enumerate(faults):
+        fault.number = position
+    _check_memory(ops)
+    return ir.Kernel(function, tuple(roles.values()), faults, options.fastmath)
+
+
+def _check_memory(ops: Sequence[ir.Op]) -> None:
+    for space, limit in ((ir.SHARED, limits.MAX_SHARED_BYTES), (ir.LOCAL, limits.MAX_LOCAL_BYTES)):
+        total = 0
+        for op in ops:
+            if op.name == "allocate" and op.attr.space is space:
+                total += op.attr.size or 0
+                if total > limit:
+                    raise CompileError(
+                        f"with this array the kernel takes {total} bytes of {space} memory; the limit is {limit}",
+                        op.loc,
+                    )

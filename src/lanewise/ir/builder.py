@@ -1,0 +1,102 @@
+"""Appends statements to a body, folding constants on the way."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from lanewise.ir import identities
+from lanewise.ir.fold import fold
+from lanewise.ir.nodes import (
+    FALSE,
+    TRUE,
+    Block,
+    Break,
+    Const,
+    Location,
+    Loop,
+    Op,
+    Statement,
+    Threads,
+    Value,
+    const,
+)
+from lanewise.ir.ops import COMMUTATIVE, COMPARISONS
+from lanewise.ir.types import BOOL, I64, Type
+from lanewise.ir.walk import ends
+
+Operand = Value | int | float  # A Python number takes the type of the operation.
+
+
+class Builder:
+    def __init__(self, body: list[Statement]) -> None:
+        self.body = body
+        self.loc: Location | None = None
+
+    @property
+    def ended(self) -> bool:
+        """Whether control cannot reach the insertion point."""
+        return ends(self.body)
+
+    def emit(
+        self, name: str, args: Sequence[Value] = (), types: Sequence[Type] = (), attr: Any = None
+    ) -> tuple[Value, ...]:
+        """Appends any operation as it stands."""
+        op = Op(name, args, types, attr, self.loc)
+        self.body.append(op)
+        return op.results
+
+    def op(self, name: str, *operands: Operand, type: Type | None = None) -> Value:
+        """The value of a pure operation. `type` is needed only by casts."""
+        typed = operands[1:] if name == "select" else operands
+        own = next((v.type for v in typed if isinstance(v, Value)), type or I64)
+        args = [v if isinstance(v, Value) else const(own, v) for v in operands]
+        result = type or (BOOL if name in COMPARISONS else own)
+        if isinstance(args[0], Const):
+            constants = [arg for arg in args if isinstance(arg, Const)]
+            if len(constants) == len(args) and (folded := fold(name, constants, result)):
+                return folded
+            if name in COMMUTATIVE:
+                args.reverse()
+        return identities.reduce(self, name, args, result) or self.emit(name, args, (result,))[0]
+
+    def cast(self, value: Value, type: Type) -> Value:
+        if value.type is type:
+            return value
+        return self.op("ne", value, 0) if type is BOOL else self.op("cast", value, type=type)
+
+    def coordinate(self, name: str, axis: int) -> Value:
+        return self.emit(name, (), (I64,), axis)[0]
+
+    def thread_rank(self) -> Value:
+        """The thread's position in its block, in CUDA's linear order."""
+        rank = self.coordinate("thread_idx", 2)
+        for axis in (1, 0):
+            rows = self.op("mul", rank, self.coordinate("block_dim", axis))
+            rank = self.op("add", rows, self.coordinate("thread_idx", axis))
+        return rank
+
+    def leave(self, target: Block, args: Sequence[Value] = (), when: Value = TRUE) -> None:
+        if when is not FALSE:
+            self.body.append(Break(target, when, args, self.loc))
+
+    @contextmanager
+    def inside(self, statement: Block | Loop | Threads) -> Iterator[None]:
+        """Appends `statement`, and builds into its body meanwhile."""
+        outer = self.body
+        outer.append(statement)
+        self.body = statement.body
+        try:
+            yield
+        finally:
+            self.body = outer
+
+    @contextmanager
+    def only_if(self, condition: Value) -> Iterator[None]:
+        block = Block()
+        with self.inside(block):
+            self.leave(block, when=self.op("not", condition))
+            yield
+            if not self.ended:
+                self.leave(block)

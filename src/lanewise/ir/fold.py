@@ -1,0 +1,95 @@
+"""Evaluates operations on constants, exactly as a device would."""
+
+from __future__ import annotations
+
+import math
+import operator
+import struct
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from lanewise.ir.nodes import Const, const
+from lanewise.ir.types import BOOL, F32, F64, Type
+
+_ANY_TYPE: dict[str, Callable[..., Any]] = {
+    "add": operator.add,
+    "sub": operator.sub,
+    "mul": operator.mul,
+    "neg": operator.neg,
+    "abs": abs,
+    "eq": operator.eq,
+    "ne": operator.ne,
+    "lt": operator.lt,
+    "le": operator.le,
+}
+_INTEGER: dict[str, Callable[..., Any]] = {
+    "and": operator.and_,
+    "or": operator.or_,
+    "xor": operator.xor,
+    "min": min,
+    "max": max,
+    "floordiv": lambda a, b: a // b if b else 0,
+    "mod": lambda a, b: a % b if b else 0,
+    "wrap": lambda index, extent: index + extent if index < 0 else index,
+    "in_bounds": lambda index, extent: 0 <= index < extent,
+}
+_ROUNDINGS: dict[str, Callable[[float], int]] = {
+    "floor": math.floor,
+    "ceil": math.ceil,
+    "trunc": math.trunc,
+    "rint": round,
+}
+
+
+def fold(name: str, args: Sequence[Const], result: Type) -> Const | None:
+    """The operation's value, or None if it is left to the device."""
+    source = args[0].type
+    values = [arg.value for arg in args]
+    if source.is_pointer or result.is_pointer:
+        return None
+    if name == "cast":
+        return _cast(values[0], source, result)
+    if name == "bitcast":
+        return _bitcast(values[0], source, result)
+    # One operation in doubles, rounded again to float32, is correctly rounded.
+    if name in _ANY_TYPE:
+        return const(result, _ANY_TYPE[name](*values))
+    if source.is_float:
+        value = _float(name, values)
+        return None if value is None else const(result, value)
+    if name == "not":
+        return const(result, not values[0] if result is BOOL else ~values[0])
+    if name in ("shl", "shr"):
+        count = values[1] if 0 <= values[1] < source.bits else source.bits
+        return const(result, values[0] << count if name == "shl" else values[0] >> count)
+    return const(result, _INTEGER[name](*values)) if name in _INTEGER else None
+
+
+def _float(name: str, values: list[float]) -> float | None:
+    first = values[0]
+    if name == "div" and values[1]:
+        return first / values[1]
+    if name == "sqrt" and first >= 0:
+        return math.sqrt(first)
+    if name in _ROUNDINGS and math.isfinite(first):
+        return math.copysign(_ROUNDINGS[name](first), first)
+    return None
+
+
+def _cast(value: Any, source: Type, result: Type) -> Const | None:
+    if source.is_float and result.is_integer:
+        return const(result, 0 if math.isnan(value) else max(result.min, min(result.max, value)))
+    if source.is_integer and result is F32 and abs(value) > 2**53:
+        return None  # By way of a double it would be rounded twice.
+    return const(result, float(value) if result.is_float else value)
+
+
+def _bitcast(value: Any, source: Type, result: Type) -> Const | None:
+    if source.is_float:
+        raw = struct.pack("<d" if source is F64 else "<f", value)
+        return const(result, int.from_bytes(raw, "little"))
+    if not result.is_float:
+        return const(result, value)
+    raw = (value % (1 << source.bits)).to_bytes(source.size, "little")
+    (number,) = struct.unpack("<d" if result is F64 else "<f", raw)
+    return None if math.isnan(number) else const(result, number)  # Python may alter a NaN's bits.

@@ -1,0 +1,105 @@
+"""The base of every pass: copies a function through a builder. Passes never edit in place."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+
+from lanewise.ir.builder import Builder
+from lanewise.ir.nodes import Block, Break, Function, Loop, Op, Statement, Threads, Value, const
+from lanewise.ir.ops import PURE
+from lanewise.ir.walk import functions, operations
+
+
+class Rewriter:
+    """Subclasses override the method of the statement that they change.
+
+    A value or block with no entry in `values` or `blocks` stands for itself.
+    """
+
+    keeps_ranges = False  # Safe only if no operation is moved or merged with another.
+
+    def __init__(self, builder: Builder | None = None) -> None:
+        self.b = builder or Builder([])
+        self.values: dict[Value, Value] = {}
+        self.blocks: dict[Block, Block] = {}
+
+    def run(self, function: Function) -> Function:
+        copy = Function(function.name, function.params)
+        self.body(function.body)
+        copy.body = self.b.body
+        never_returns = [const(value.type, 0) for value in function.results]
+        copy.results = tuple(never_returns if self.b.ended else self.mapped(function.results))
+        return copy
+
+    def mapped(self, values: Iterable[Value]) -> list[Value]:
+        known = self.values
+        return [known.get(value, value) for value in values]
+
+    def value(self, value: Value) -> Value:
+        return self.values.get(value, value)
+
+    def bind(self, old: Sequence[Value], new: Sequence[Value]) -> None:
+        for before, after in zip(old, new, strict=True):
+            self.values[before] = after
+            if self.keeps_ranges and after.range is None:
+                after.range = before.range
+
+    def body(self, statements: Sequence[Statement]) -> None:
+        for statement in statements:
+            if isinstance(statement, Op):
+                self.b.loc = statement.loc or self.b.loc
+                self.op(statement)
+            else:
+                self.control(statement)
+            if self.b.ended:
+                return
+
+    def control(self, statement: Block | Break | Loop | Threads) -> None:
+        if isinstance(statement, Block):
+            self.block(statement)
+        elif isinstance(statement, Threads):
+            threads = Threads(statement.limit and self.value(statement.limit))
+            with self.b.inside(threads):
+                self.body(statement.body)
+        else:
+            self.b.loc = statement.loc or self.b.loc
+            if isinstance(statement, Break):
+                self.leave(statement)
+            else:
+                self.loop(statement)
+
+    def op(self, op: Op) -> None:
+        args = self.mapped(op.args)
+        if args and op.name in PURE and not self.keeps_ranges:
+            self.values[op.results[0]] = self.b.op(op.name, *args, type=op.results[0].type)
+        else:
+            types = [result.type for result in op.results]
+            self.bind(op.results, self.b.emit(op.name, args, types, op.attr))
+
+    def block(self, block: Block) -> None:
+        copy = self.blocks[block] = Block([Value(v.type, v.name) for v in block.results])
+        with self.b.inside(copy):
+            self.body(block.body)
+        self.bind(block.results, copy.results)
+
+    def leave(self, jump: Break) -> None:
+        target = self.blocks.get(jump.target, jump.target)
+        self.b.leave(target, self.mapped(jump.args), self.value(jump.condition))
+
+    def loop(self, loop: Loop) -> None:
+        copy = Loop(self.mapped(loop.args), self.b.loc)
+        with self.b.inside(copy):
+            self.bind(loop.params, copy.params)
+            self.body(loop.body)
+            if not self.b.ended:
+                copy.nexts = tuple(self.mapped(loop.nexts))
+
+
+def rewrite_all(root: Function, rewrite: Callable[[Function], Function]) -> Function:
+    """Applies a pass to `root` and to each function that it calls. The pass must copy calls."""
+    copies = {function: rewrite(function) for function in functions(root)}
+    for copy in copies.values():
+        for op in operations(copy.body):
+            if op.name == "call":
+                op.attr = copies.get(op.attr, op.attr)
+    return copies[root]

@@ -1,0 +1,91 @@
+"""Ways to go through statements."""
+
+from __future__ import annotations
+
+from collections.abc import Container, Iterator, Sequence
+
+from lanewise.ir.nodes import TRUE, Block, Break, Function, Loop, Op, Statement, Threads, Value
+
+
+def walk(body: Sequence[Statement]) -> Iterator[Statement]:
+    """Every statement, nested ones too, in program order."""
+    pending = list(reversed(body))
+    while pending:
+        statement = pending.pop()
+        yield statement
+        if isinstance(statement, (Block, Loop, Threads)):
+            pending.extend(reversed(statement.body))
+
+
+def operations(body: Sequence[Statement]) -> Iterator[Op]:
+    return (statement for statement in walk(body) if isinstance(statement, Op))
+
+
+def contains(body: Sequence[Statement], names: Container[str]) -> bool:
+    return any(op.name in names for op in operations(body))
+
+
+def size(body: Sequence[Statement]) -> int:
+    return sum(1 for _ in walk(body))
+
+
+def operands(statement: Statement) -> tuple[Value, ...]:
+    """What the statement itself reads, its body aside."""
+    if isinstance(statement, Op):
+        return statement.args
+    if isinstance(statement, Break):
+        return (statement.condition, *statement.args)
+    if isinstance(statement, Loop):
+        return statement.args + statement.nexts
+    if isinstance(statement, Threads) and statement.limit:
+        return (statement.limit,)
+    return ()
+
+
+def defined_in(body: Sequence[Statement]) -> set[Value]:
+    return {v for s in walk(body) for v in (s.params if isinstance(s, Loop) else s.results)}
+
+
+def used_in(body: Sequence[Statement]) -> set[Value]:
+    return {value for statement in walk(body) for value in operands(statement)}
+
+
+def breaks_by_target(body: Sequence[Statement]) -> dict[Block, list[Break]]:
+    found: dict[Block, list[Break]] = {}
+    for statement in walk(body):
+        if isinstance(statement, Break):
+            found.setdefault(statement.target, []).append(statement)
+    return found
+
+
+def exits(statement: Statement) -> list[Break]:
+    """The breaks in `statement` whose target is outside it."""
+    inner = list(walk([statement]))
+    blocks = {s for s in inner if isinstance(s, Block)}
+    return [s for s in inner if isinstance(s, Break) and s.target not in blocks]
+
+
+def ends(body: Sequence[Statement]) -> bool:
+    """Whether control never falls off the end of `body`."""
+    last = body[-1] if body else None
+    return isinstance(last, Loop) or (isinstance(last, Break) and last.condition is TRUE)
+
+
+def callees(function: Function) -> list[Function]:
+    """The function that each call names, in program order."""
+    return [op.attr for op in operations(function.body) if op.name == "call"]
+
+
+def functions(root: Function) -> list[Function]:
+    """`root` and all that it reaches, callees first as far as recursion allows."""
+    order: list[Function] = []
+    seen = {root}
+    path = [(root, iter(callees(root)))]
+    while path:
+        callee = next((f for f in path[-1][1] if f not in seen), None)
+        if callee is None:
+            order.append(path.pop()[0])
+        else:
+            seen.add(callee)
+            path.append((callee, iter(callees(callee))))
+    return order

@@ -1,0 +1,207 @@
+"""What a rule may ask of the compiler."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from lanewise import ir
+from lanewise.errors import CompileError
+from lanewise.language import registry
+from lanewise.language.functions import JitFunction, Options
+from lanewise.language.registry import Rule
+from lanewise.language.types import OptionalType, StaticType, Type, unify_all
+from lanewise.language.values import NONE, Value
+
+
+@dataclass(frozen=True, repr=False)
+class MethodType(Type):
+    """A method that is bound to a value, whose parts it has."""
+
+    owner: Type
+    name: str
+    rule: Rule
+
+    @property
+    def leaves(self) -> tuple[ir.Type, ...]:
+        return self.owner.leaves
+
+    def __repr__(self) -> str:
+        return f"the method `{self.name}` of {self.owner}"
+
+
+def method(owner: type[Type], name: str) -> Callable[[Rule], Rule]:
+    """Defines `value.name(...)`."""
+
+    def register(rule: Rule) -> Rule:
+        def bind(ctx: Context, value: Value) -> Value:
+            return Value(MethodType(value.type, name, rule), value.parts, value.name)
+
+        registry.attribute(owner, name)(bind)
+        return rule
+
+    return register
+
+
+class Context(ABC):
+    """Rules raise `CompileError` with a reason alone; the front end adds the place."""
+
+    b: ir.Builder
+    options: Options
+
+    @property
+    @abstractmethod
+    def user_location(self) -> ir.Location | None:
+        """The line of the user's that is being compiled, even from within our library."""
+
+    @abstractmethod
+    def call(
+        self, function: JitFunction | Callable[..., Any], *args: Value, **kwargs: Value
+    ) -> Value:
+        """Calls a device function. A plain Python function counts as part of our library."""
+
+    @abstractmethod
+    def pinned(self, key: object, read: Callable[[], Any]) -> Any:
+        """What `read` gave the first time that the current function was compiled."""
+
+    @abstractmethod
+    def invoke(self, callee: Value, *args: Value, **kwargs: Value) -> Value:
+        """Calls whatever `callee` is."""
+
+    def constant(self, thing: object) -> Value:
+        return registry.as_constant(thing, self)
+
+    def apply(self, target: object, *args: Value, **kwargs: Value) -> Value:
+        """Calls a Python object by its rules."""
+        result = self.try_apply(target, *args, **kwargs)
+        if result is None:
+            name = getattr(target, "__name__", "")
+            given = ", ".join(map(repr, args))
+            raise CompileError(
+                f"{_SPOKEN.get(name, f'`{name}`')} is not defined for {given or 'no arguments'}"
+            )
+        return result
+
+    def try_apply(self, target: object, *args: Value, **kwargs: Value) -> Value | None:
+        rules = registry.CALLS.get(target, ()) if isinstance(target, Hashable) else ()
+        for pattern, rule in rules:
+            if len(args) >= len(pattern) and all(map(isinstance, (a.type for a in args), pattern)):
+                result = self.run_rule(rule, *args, **kwargs)
+                if result is not None:
+                    return result
+        if any(isinstance(arg.type, OptionalType) for arg in args):
+            return self.try_apply(target, *map(self.present, args), **kwargs)
+        return None
+
+    def run_rule(self, rule: Rule, *args: Any, **kwargs: Value) -> Value | None:
+        """None if the rule does not take these arguments."""
+        try:
+            result: Value | None = rule(self, *args, **kwargs)
+        except TypeError as error:
+            if error.__traceback__ and error.__traceback__.tb_next:
+                raise
+            return None  # The call itself failed: the number or names of arguments are wrong.
+        return None if result is NotImplemented else result or NONE
+
+    def attribute(self, value: Value, name: str) -> Value:
+        value = self.present(value)
+        for owner in type(value.type).__mro__:
+            if rule := registry.ATTRIBUTES.get((owner, name)):
+                result = self.run_rule(rule, value)
+            elif rule := registry.ATTRIBUTES.get((owner, None)):
+                result = self.run_rule(rule, value, name)
+            else:
+                continue
+            if result is not None:
+                return result
+        raise CompileError(f"{value} has no attribute `{name}` in kernels")
+
+    def convert(self, value: Value, wanted: Type) -> Value:
+        if value.type == wanted:
+            return value
+        for source, target, rule in registry.CONVERSIONS:
+            if isinstance(value.type, source) and isinstance(wanted, target):
+                result = self.run_rule(rule, value, wanted)
+                if result is not None:
+                    return result
+        raise CompileError(f"cannot convert {value} to {wanted}")
+
+    def unified(self, values: Sequence[Value], what: str) -> list[Value]:
+        """The values, converted to one type."""
+        common = unify_all([value.type for value in values])
+        if common is None:
+            raise CompileError(f"{what} must have a common type: {', '.join(map(repr, values))}")
+        return [self.convert(value, common) for value in values]
+
+    def select(self, condition: ir.Value, yes: Value, no: Value) -> Value:
+        yes, no = self.unified([yes, no], "the two choices")
+        pairs = zip(yes.parts, no.parts, strict=True)
+        return Value(yes.type, [self.b.op("select", condition, *pair) for pair in pairs])
+
+    def truth(self, value: Value) -> ir.Value:
+        return self.apply(bool, value).scalar
+
+    def present(self, value: Value) -> Value:
+        """An optional value, checked not to be None."""
+        if not isinstance(value.type, OptionalType):
+            return value
+        subject = f"`{value.name}`" if value.name else "a value"
+        self.require(
+            value.parts[0], TypeError, f"{subject} is None where {value.type.inner} is needed"
+        )
+        return Value(value.type.inner, value.parts[1:], value.name)
+
+    def require(
+        self, holds: ir.Value, error: type[Exception], message: str, *values: ir.Value
+    ) -> None:
+        """Raises as the kernel's own `raise` would; `message` is a template over `values`."""
+        self.raise_unless(holds, ir.Fault(error, message, self.user_location), values)
+
+    def raise_unless(
+        self, holds: ir.Value, fault: ir.Fault, values: Sequence[ir.Value] = ()
+    ) -> None:
+        if self.options.raises:
+            self.check(holds, fault, values)
+        elif holds is not ir.TRUE:
+            with self.b.only_if(self.b.op("not", holds)):
+                self.b.emit("exit")
+
+    def check(self, holds: ir.Value, fault: ir.Fault, values: Sequence[ir.Value] = ()) -> None:
+        """Ends the launch unless the condition holds, whatever the options."""
+        if len(values) > ir.MAX_FAULT_VALUES:
+            raise CompileError(f"an exception can carry at most {ir.MAX_FAULT_VALUES} numbers")
+        if holds is not ir.TRUE:
+            fault.types = tuple(value.type for value in values)
+            self.b.emit("check", (holds, *values), (), fault)
+
+    def guarded(
+        self, condition: ir.Value, build: Callable[[], Sequence[ir.Value]]
+    ) -> Sequence[ir.Value]:
+        """What `build` computes where the condition holds, and zeros elsewhere."""
+        if condition is ir.TRUE:
+            return build()
+        block = ir.Block()
+        with self.b.inside(block):
+            skip = ir.Break(block, self.b.op("not", condition), (), self.b.loc)
+            self.b.body.append(skip)
+            parts = build()
+            self.b.leave(block, parts)
+        skip.args = tuple(ir.const(part.type, 0) for part in parts)
+        block.results = tuple(ir.Value(part.type) for part in parts)
+        return block.results
+
+
+def is_static(value: Value, kind: type | tuple[type, ...]) -> bool:
+    return isinstance(value.type, StaticType) and isinstance(value.type.object, kind)
+
+
+_SPOKEN = {
+    "add": "`+`", "sub": "`-`", "mul": "`*`", "truediv": "`/`", "floordiv": "`//`", "mod": "`%`",
+    "pow": "`**`", "matmul": "`@`", "lshift": "`<<`", "rshift": "`>>`", "and_": "`&`", "or_": "`|`",
+    "xor": "`^`", "lt": "`<`", "le": "`<=`", "eq": "`==`", "ne": "`!=`", "gt": "`>`", "ge": "`>=`",
+    "neg": "`-`", "pos": "`+`", "invert": "`~`", "is_": "`is`", "contains": "`in`",
+    "getitem": "indexing", "setitem": "assignment to an item", "iter": "iteration",
+    "bool": "a truth test", "setattr": "assignment to an attribute",
+}  # fmt: skip

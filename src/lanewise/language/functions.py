@@ -1,0 +1,66 @@
+"""A Python function that a decorator has marked for compilation, and its options."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from types import FunctionType
+from typing import Any, Literal, NamedTuple
+
+from lanewise.language.signatures import Signature
+from lanewise.language.types import Type
+
+Bounds = Literal["raise", "skip", "unchecked"]
+
+
+class Options(NamedTuple):
+    bounds: Bounds = "raise"
+    debug: bool = False
+    fastmath: bool = False
+    fma: bool = True
+
+    @property
+    def raises(self) -> bool:
+        """Whether `raise` and `assert` reach the host."""
+        return self.debug or self.bounds == "raise"
+
+
+class Overload(NamedTuple):
+    """One compilation of a function."""
+
+    signature: Signature
+
+
+class JitFunction:
+    """`options` holds only the fields of `Options` that were given; callers supply the rest."""
+
+    __name__: str
+
+    def __init__(
+        self,
+        function: Any,
+        signatures: Sequence[Signature] = (),
+        options: dict[str, Any] | None = None,
+    ) -> None:
+        function = function.__func__ if isinstance(function, staticmethod) else function
+        function = getattr(function, "py_func", function)
+        if not isinstance(function, FunctionType):
+            raise TypeError(f"only a Python function can be compiled, and {function!r} is not one")
+        functools.update_wrapper(self, function)  # type: ignore[arg-type]
+        self.py_func = function
+        self.overloads: dict[tuple[Type, ...], Overload] = {}
+        self._declared = tuple(signatures)
+        self._options = options or {}
+        # Globals, captured variables and their attributes, as the first compilation saw them.
+        self._bindings: dict[object, Any] = {}
+
+    @property
+    def signatures(self) -> list[tuple[Type, ...]]:
+        """The argument types of each compilation."""
+        return list(self.overloads)
+
+    def _record(self, signature: Signature) -> None:
+        self.overloads.setdefault(signature.args, Overload(signature))
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.py_func.__qualname__}>"

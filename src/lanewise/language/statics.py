@@ -1,0 +1,158 @@
+"""Objects that exist only at compile time, and None."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from lanewise import ir
+from lanewise.errors import CompileError
+from lanewise.language import types as t
+from lanewise.language.context import Context, is_static
+from lanewise.language.registry import as_constant, attribute, conversion, overload
+from lanewise.language.signatures import as_dtype, is_numba_type
+from lanewise.language.types import NoneType, OptionalType, StaticType, Type
+from lanewise.language.values import NONE, Value, number, static, zero
+
+STATIC = (StaticType,)
+
+
+def boolean(answer: bool) -> Value:
+    return number(ir.const(ir.BOOL, answer))
+
+
+def names_a_dtype(thing: object) -> bool:
+    is_numpy_class = isinstance(thing, type) and issubclass(thing, np.generic)
+    return is_numpy_class or isinstance(thing, (t.ElementType, np.dtype)) or is_numba_type(thing)
+
+
+def known_element_type(dtype: Value) -> t.ElementType:
+    thing = dtype.known("a dtype")
+    try:
+        return thing if isinstance(thing, t.ElementType) else t.element_type(as_dtype(thing))
+    except TypeError as error:
+        raise CompileError(str(error)) from None
+
+
+@as_constant.register(type(None))
+def _none(thing: None, ctx: Context) -> Value:
+    return NONE
+
+
+@attribute(StaticType, None)
+def _static_attribute(ctx: Context, owner: Value, name: str) -> Any:
+    thing = owner.known("")
+    if name == "type" and isinstance(thing, t.ElementType):  # As in `array.dtype.type(0)`.
+        return owner
+    if not hasattr(thing, name):
+        return NotImplemented
+    # The owner is pinned too, so that its id stays its own.
+    _, found = ctx.pinned((id(thing), name), lambda: (thing, getattr(thing, name)))
+    return ctx.constant(found)
+
+
+def _at_compile_time(function: Callable[..., Any], ctx: Context, *args: Value) -> Value:
+    known = [arg.known(f"an argument of `{function.__name__}` here") for arg in args]
+    try:
+        return ctx.constant(function(*(as_dtype(k) if names_a_dtype(k) else k for k in known)))
+    except (ValueError, TypeError, LookupError) as error:
+        raise CompileError(f"{type(error).__name__}: {error}") from None
+
+
+for _function in (np.dtype, np.finfo, np.iinfo, len, float, int):
+    overload(_function, on=STATIC)(partial(_at_compile_time, _function))
+
+
+@overload(operator.getitem, on=STATIC)
+def _static_item(ctx: Context, table: Value, key: Value) -> Value:
+    thing = table.known("")
+    if isinstance(thing, dict):
+        table = static(ctx.pinned(id(thing), lambda: (thing, dict(thing)))[1])
+    return _at_compile_time(operator.getitem, ctx, table, key)
+
+
+@overload(bool, on=((StaticType, NoneType),))
+def _static_truth(ctx: Context, value: Value) -> Value:
+    return boolean(bool(value.known("")))
+
+
+def _static_comparison(compare: Callable[..., Any], ctx: Context, left: Value, right: Value) -> Any:
+    if NONE.type in (left.type, right.type):
+        return number(ctx.b.op("xor", _is(ctx, left, right).scalar, compare is operator.ne))
+    if isinstance(left.type, StaticType) and isinstance(right.type, StaticType):
+        return _at_compile_time(compare, ctx, left, right)
+    return NotImplemented
+
+
+for _function in (operator.eq, operator.ne):
+    overload(_function)(partial(_static_comparison, _function))
+
+
+@overload(operator.is_)
+def _is(ctx: Context, left: Value, right: Value) -> Any:
+    if left.type == t.none:
+        left, right = right, left
+    if right.type == t.none:
+        if isinstance(left.type, OptionalType):
+            return number(ctx.b.op("not", left.parts[0]))
+        return boolean(left.type == t.none)
+    if left.type is right.type is t.boolean:
+        return ctx.apply(operator.eq, left, right)
+    if isinstance(left.type, StaticType) or isinstance(right.type, StaticType):
+        return boolean(left.type == right.type)
+    if t.boolean in (left.type, right.type) and isinstance(left.type, t.NumberType):
+        return boolean(False)
+    return NotImplemented
+
+
+@overload(operator.not_)
+def _not(ctx: Context, value: Value) -> Value:
+    return number(ctx.b.op("not", ctx.truth(value)))
+
+
+@overload(type, on=(t.ElementType,))
+def _type_of(ctx: Context, value: Value) -> Value:
+    return static(value.type)
+
+
+@overload(isinstance, on=(t.ElementType,))
+def _isinstance(ctx: Context, value: Value, classes: Value) -> Value:
+    assert isinstance(value.type, t.ElementType)
+    dtype = value.type.dtype
+    kinds = {bool: "b", int: "iu", float: "f", complex: "c"}
+    answer = False
+    for cls in [classes] if is_static(classes, object) else classes.items:
+        thing = cls.known("the class")
+        if isinstance(thing, type):
+            answer |= (
+                dtype.kind in kinds[thing] if thing in kinds else issubclass(dtype.type, thing)
+            )
+        else:
+            answer |= known_element_type(cls) == value.type
+    return boolean(answer)
+
+
+@overload(bool, on=(OptionalType,))
+def _optional_truth(ctx: Context, value: Value) -> Value:
+    assert isinstance(value.type, OptionalType)
+    inner = ctx.truth(Value(value.type.inner, value.parts[1:]))
+    return number(ctx.b.op("and", value.parts[0], inner))
+
+
+@conversion(OptionalType, Type)
+def _from_optional(ctx: Context, value: Value, wanted: Type) -> Value:
+    return ctx.convert(ctx.present(value), wanted)
+
+
+@conversion(Type, OptionalType)
+def _to_optional(ctx: Context, value: Value, wanted: OptionalType) -> Value:
+    if value.type == t.none:
+        return zero(wanted)
+    present: ir.Value = ir.TRUE
+    if isinstance(value.type, OptionalType):
+        present, value = value.parts[0], Value(value.type.inner, value.parts[1:])
+    return Value(wanted, (present, *ctx.convert(value, wanted.inner).parts))

@@ -1,0 +1,92 @@
+"""A thread's place in the launch, barriers and fences."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+
+from lanewise import ir
+from lanewise.errors import CompileError
+from lanewise.language.context import Context
+from lanewise.language.registry import Intrinsic, Variable
+from lanewise.language.values import Value, make_tuple, number
+
+
+class Dim3:
+    """Three int32 coordinates: `x`, `y` and `z`."""
+
+    def __init__(self, coordinate: str) -> None:
+        def read(axis: int, ctx: Context) -> Value:
+            return number(ctx.b.cast(ctx.b.coordinate(coordinate, axis), ir.I32))
+
+        self.x, self.y, self.z = (Variable(partial(read, axis)) for axis in range(3))
+
+
+thread_idx, block_idx = Dim3("thread_idx"), Dim3("block_idx")
+block_dim, grid_dim = Dim3("block_dim"), Dim3("grid_dim")
+
+
+def _per_axis(ndim: Value, read: Callable[[int], ir.Value]) -> Value:
+    count = ndim.known("the number of dimensions")
+    if type(count) is not int or not 1 <= count <= 3:
+        raise CompileError(f"the number of dimensions must be 1, 2 or 3, not {count!r}")
+    values = [number(read(axis)) for axis in range(count)]
+    return values[0] if count == 1 else make_tuple(values)
+
+
+@Intrinsic
+def grid(ctx: Context, ndim: Value) -> Value:
+    """The thread's position in the whole grid: an int64, or a tuple of `ndim` of them."""
+    return _per_axis(ndim, partial(ctx.b.coordinate, "global_idx"))
+
+
+@Intrinsic
+def gridsize(ctx: Context, ndim: Value) -> Value:
+    """The grid's size in threads: an int64, or a tuple of `ndim` of them."""
+    b = ctx.b
+    return _per_axis(
+        ndim,
+        lambda axis: b.op("mul", b.coordinate("grid_dim", axis), b.coordinate("block_dim", axis)),
+    )
+
+
+@Intrinsic
+def syncthreads(ctx: Context) -> None:
+    """Waits for every thread of the block that has not returned."""
+    ctx.b.emit("barrier")
+
+
+def _count(ctx: Context, predicate: ir.Value) -> ir.Value:
+    return ctx.b.emit("barrier_count", (predicate,), (ir.I32,))[0]
+
+
+@Intrinsic
+def syncthreads_count(ctx: Context, predicate: Value) -> Value:
+    """A barrier that gives the number of threads whose predicate is true."""
+    return number(_count(ctx, ctx.truth(predicate)))
+
+
+@Intrinsic
+def syncthreads_and(ctx: Context, predicate: Value) -> Value:
+    """A barrier that gives 1 if every thread's predicate is true, else 0."""
+    against = _count(ctx, ctx.b.op("not", ctx.truth(predicate)))
+    return number(ctx.b.cast(ctx.b.op("eq", against, 0), ir.I32))
+
+
+@Intrinsic
+def syncthreads_or(ctx: Context, predicate: Value) -> Value:
+    """A barrier that gives 1 if any thread's predicate is true, else 0."""
+    return number(ctx.b.op("min", _count(ctx, ctx.truth(predicate)), 1))
+
+
+def _fence(scope: str, name: str) -> Intrinsic:
+    def rule(ctx: Context) -> None:
+        ctx.b.emit("fence", attr=scope)
+
+    rule.__doc__ = f"Orders the thread's memory accesses, as the rest of the {scope} sees them."
+    return Intrinsic(rule, name)
+
+
+threadfence = _fence("device", "threadfence")
+threadfence_block = _fence("block", "threadfence_block")
+threadfence_system = _fence("system", "threadfence_system")

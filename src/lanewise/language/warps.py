@@ -1,0 +1,123 @@
+"""Votes and shuffles among the 32 threads of a warp."""
+
+from __future__ import annotations
+
+from lanewise import ir
+from lanewise.errors import CompileError
+from lanewise.language.context import Context
+from lanewise.language.registry import Intrinsic, Variable
+from lanewise.language.types import ElementType
+from lanewise.language.values import Value, number
+from lanewise.limits import WARP_SIZE
+
+_LAST_LANE = WARP_SIZE - 1
+
+
+def _lane(ctx: Context) -> ir.Value:
+    return ctx.b.op("and", ctx.b.thread_rank(), _LAST_LANE)
+
+
+def _integer(ctx: Context, value: Value, type: ir.Type) -> ir.Value:
+    if value.scalar.type.is_float:
+        raise CompileError(f"a mask or a lane must be an integer, but {value} is not one")
+    return ctx.b.cast(value.scalar, type)
+
+
+laneid = Variable(lambda ctx: number(ctx.b.cast(_lane(ctx), ir.I32)))
+warpsize = Variable(lambda ctx: number(ir.const(ir.I32, WARP_SIZE)))
+
+
+@Intrinsic
+def syncwarp(ctx: Context, mask: Value | None = None) -> None:
+    """Waits for the lanes in `mask`, by default all of them."""
+    ctx.b.emit("warp_sync", (_integer(ctx, mask, ir.U32) if mask else ir.const(ir.U32, -1),))
+
+
+@Intrinsic
+def activemask(ctx: Context) -> Value:
+    """The lanes that are running this call together."""
+    return number(ctx.b.emit("active_mask", (), (ir.U32,))[0])
+
+
+@Intrinsic
+def lanemask_lt(ctx: Context) -> Value:
+    """The lanes below this one."""
+    return number(ctx.b.op("sub", ctx.b.op("shl", 1, ctx.b.cast(_lane(ctx), ir.U32)), 1))
+
+
+def ballot(ctx: Context, mask: Value, predicate: ir.Value) -> ir.Value:
+    return ctx.b.emit("ballot", (_integer(ctx, mask, ir.U32), predicate), (ir.U32,))[0]
+
+
+@Intrinsic
+def ballot_sync(ctx: Context, mask: Value, predicate: Value) -> Value:
+    """An int32 with a bit for each lane in `mask` whose predicate is true."""
+    return number(ctx.b.cast(ballot(ctx, mask, ctx.truth(predicate)), ir.I32))
+
+
+@Intrinsic
+def any_sync(ctx: Context, mask: Value, predicate: Value) -> Value:
+    """Whether the predicate is true in any lane of `mask`."""
+    return number(ctx.b.op("ne", ballot(ctx, mask, ctx.truth(predicate)), 0))
+
+
+@Intrinsic
+def all_sync(ctx: Context, mask: Value, predicate: Value) -> Value:
+    """Whether the predicate is true in every lane of `mask`."""
+    return number(ctx.b.op("eq", ballot(ctx, mask, ctx.b.op("not", ctx.truth(predicate))), 0))
+
+
+@Intrinsic
+def eq_sync(ctx: Context, mask: Value, predicate: Value) -> Value:
+    """Whether the predicate is the same in every lane of `mask`."""
+    some, every = (ctx.apply(vote, mask, predicate).scalar for vote in (any_sync, all_sync))
+    return number(ctx.b.op("eq", some, every))
+
+
+def shuffle(ctx: Context, mask: Value, value: Value, source: ir.Value) -> Value:
+    if not isinstance(value.type, ElementType) or any(part.type.is_pointer for part in value.parts):
+        raise CompileError(f"only numbers can be shuffled, and {value} is not one")
+    b, members = ctx.b, _integer(ctx, mask, ir.U32)
+    parts = []
+    for part in value.parts:
+        word = part if part.type.bits >= 32 else b.cast(part, ir.I32)
+        parts.append(b.cast(b.emit("shuffle", (members, word, source), (word.type,))[0], part.type))
+    return Value(value.type, parts)
+
+
+def _lane_operand(ctx: Context, value: Value) -> ir.Value:
+    return ctx.b.op("and", _integer(ctx, value, ir.I64), _LAST_LANE)  # PTX reads five bits.
+
+
+def _shuffle_within_warp(
+    ctx: Context, mask: Value, value: Value, direction: str, delta: Value
+) -> Value:
+    b, lane = ctx.b, _lane(ctx)
+    source = b.op(direction, lane, _lane_operand(ctx, delta))
+    return shuffle(
+        ctx, mask, value, b.op("select", b.op("in_bounds", source, WARP_SIZE), source, lane)
+    )
+
+
+@Intrinsic
+def shfl_sync(ctx: Context, mask: Value, value: Value, src_lane: Value) -> Value:
+    """The value that lane `src_lane` gives."""
+    return shuffle(ctx, mask, value, _lane_operand(ctx, src_lane))
+
+
+@Intrinsic
+def shfl_up_sync(ctx: Context, mask: Value, value: Value, delta: Value) -> Value:
+    """The value of the lane `delta` below; the lane's own if there is none."""
+    return _shuffle_within_warp(ctx, mask, value, "sub", delta)
+
+
+@Intrinsic
+def shfl_down_sync(ctx: Context, mask: Value, value: Value, delta: Value) -> Value:
+    """The value of the lane `delta` above; the lane's own if there is none."""
+    return _shuffle_within_warp(ctx, mask, value, "add", delta)
+
+
+@Intrinsic
+def shfl_xor_sync(ctx: Context, mask: Value, value: Value, lane_mask: Value) -> Value:
+    """The value of lane `laneid ^ lane_mask`."""
+    return shuffle(ctx, mask, value, ctx.b.op("xor", _lane(ctx), _lane_operand(ctx, lane_mask)))

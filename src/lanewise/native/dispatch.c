@@ -1,0 +1,223 @@
+/* `kernel[grid, block](...)` without Python, for launches like one that Python has seen.
+ *
+ * The Dispatcher's subclass defines `_configure(key)` and `_launch(launcher, args, kwargs)`, which
+ * handle everything else, errors included. */
+#include "module.h"
+
+#include <structmember.h>
+
+enum { MAX_ROUTES = 32 };
+
+/* What a signature asks of an integer argument. */
+typedef struct {
+    int arg, to_double;
+    long long min, max;
+} Conversion;
+
+typedef struct {
+    PyObject *key, *scope, *executable; /* `scope` is held because the key has its address. */
+    PyObject *conversions;              /* Bytes that hold Conversions. */
+} Route;
+
+typedef struct {
+    PyObject_HEAD
+    Route routes[MAX_ROUTES];
+    int next_route;
+} Dispatcher;
+
+static int convert(Packed *packed, PyObject *conversions) {
+    const Conversion *each = (const Conversion *)PyBytes_AS_STRING(conversions);
+    for (size_t n = (size_t)PyBytes_GET_SIZE(conversions) / sizeof *each; n--; each++) {
+        int64_t *word = &packed->words[packed->first_word[each->arg]];
+        if (*word < each->min || *word > each->max) return 0;
+        double number = (double)*word;
+        if (each->to_double) memcpy(word, &number, sizeof number);
+    }
+    return 1;
+}
+
+static Route *find_route(Dispatcher *dispatcher, const Packed *packed) {
+    for (Route *route = dispatcher->routes; route < dispatcher->routes + MAX_ROUTES && route->key; route++)
+        if ((size_t)PyBytes_GET_SIZE(route->key) == packed->key_size &&
+            memcmp(PyBytes_AS_STRING(route->key), &packed->key, packed->key_size) == 0)
+            return route;
+    return NULL;
+}
+
+static PyObject *launch_in_python(Launcher *self, PyObject *const *args, Py_ssize_t count, PyObject *names) {
+    PyObject *tuple = PyTuple_New(count);
+    if (!tuple) return NULL;
+    for (Py_ssize_t n = 0; n < count; n++) PyTuple_SET_ITEM(tuple, n, Py_NewRef(args[n]));
+    PyObject *keywords = PyDict_New();
+    for (Py_ssize_t n = 0; keywords && names && n < PyTuple_GET_SIZE(names); n++)
+        if (PyDict_SetItem(keywords, PyTuple_GET_ITEM(names, n), args[count + n]) < 0) Py_CLEAR(keywords);
+    return PyObject_CallMethod(self->dispatcher, "_launch", "ONN", self, tuple, keywords);
+}
+
+static PyObject *launcher_call(PyObject *callable, PyObject *const *args, size_t flagged, PyObject *names) {
+    Launcher *self = (Launcher *)callable;
+    Py_ssize_t count = PyVectorcall_NARGS(flagged);
+    Packed packed;
+    if (!names && self->stream == Py_None && pack_arguments(&packed, self, args, count)) {
+        Route *route = find_route((Dispatcher *)self->dispatcher, &packed);
+        if (route && convert(&packed, route->conversions)) {
+            Executable *executable = (Executable *)route->executable;
+            if (executable->kernel->static_shared + self->shared <= settings.max_shared) {
+                Py_INCREF(executable);
+                PyObject *result = run_executable(executable, self, packed.words);
+                Py_DECREF(executable);
+                return result;
+            }
+        }
+    }
+    return launch_in_python(self, args, count, names);
+}
+
+static int read_count(PyObject *number, int64_t *out, long long min, long long max) {
+    int overflow;
+    if (!PyLong_CheckExact(number)) return 0;
+    *out = PyLong_AsLongLongAndOverflow(number, &overflow);
+    return !overflow && min <= *out && *out <= max;
+}
+
+static int read_shape(PyObject *shape, int64_t *out, long long min, const long long *max) {
+    out[1] = out[2] = 1;
+    if (!PyTuple_CheckExact(shape)) return read_count(shape, out, min, max[0]);
+    Py_ssize_t count = PyTuple_GET_SIZE(shape);
+    int valid = 1 <= count && count <= 3;
+    for (Py_ssize_t n = 0; valid && n < count; n++) valid = read_count(PyTuple_GET_ITEM(shape, n), out + n, min, max[n]);
+    return valid;
+}
+
+/* Takes only plain integers within the limits, and a stream only if `_configure` has seen it. */
+static int read_configuration(Launcher *launcher, PyObject *key, int is_checked) {
+    if (!PyTuple_CheckExact(key)) return 0;
+    Py_ssize_t count = PyTuple_GET_SIZE(key);
+    int64_t *grid = launcher->grid, *block = launcher->block, zero;
+    launcher->shared = 0;
+    if (count < 2 || count > 4 || !read_shape(PyTuple_GET_ITEM(key, 0), grid, 0, settings.max_grid) ||
+        !read_shape(PyTuple_GET_ITEM(key, 1), block, 1, settings.max_block) ||
+        block[0] * block[1] * block[2] > settings.max_threads ||
+        (count == 4 && !read_count(PyTuple_GET_ITEM(key, 3), &launcher->shared, 0, settings.max_shared)))
+        return 0;
+    if (is_checked) {
+        Py_SETREF(launcher->stream, Py_NewRef(PyTuple_GET_ITEM(key, 2)));
+        return 1;
+    }
+    return grid[0] * grid[1] * grid[2] < INT64_C(1) << 50 && (count == 2 || read_count(PyTuple_GET_ITEM(key, 2), &zero, 0, 0));
+}
+
+static PyObject *dispatcher_subscript(PyObject *self, PyObject *key) {
+    Launcher *launcher = PyObject_GC_New(Launcher, &LauncherType);
+    if (!launcher) return NULL;
+    launcher->call = launcher_call;
+    launcher->dispatcher = Py_NewRef(self);
+    launcher->stream = Py_NewRef(Py_None);
+    PyObject_GC_Track(launcher);
+    if (read_configuration(launcher, key, 0)) return (PyObject *)launcher;
+    PyObject *checked = PyObject_CallMethod(self, "_configure", "(O)", key);
+    if (checked && !read_configuration(launcher, checked, 1))
+        PyErr_SetString(PyExc_SystemError, "_configure gave a shape that is out of range");
+    Py_XDECREF(checked);
+    if (PyErr_Occurred()) Py_CLEAR(launcher);
+    return (PyObject *)launcher;
+}
+
+static void clear_route(Route *route) {
+    Route old = *route;
+    *route = (Route){0};
+    Py_XDECREF(old.key);
+    Py_XDECREF(old.scope);
+    Py_XDECREF(old.executable);
+    Py_XDECREF(old.conversions);
+}
+
+static PyObject *dispatcher_remember(Dispatcher *self, PyObject *arguments) {
+    PyObject *launcher, *args, *executable, *conversions;
+    int small_sizes, small_integers;
+    if (!PyArg_ParseTuple(arguments, "O!O!O!ppS", &LauncherType, &launcher, &PyTuple_Type, &args, &ExecutableType,
+                          &executable, &small_sizes, &small_integers, &conversions))
+        return NULL;
+    Packed packed;
+    if (!pack_arguments(&packed, (Launcher *)launcher, &PyTuple_GET_ITEM(args, 0), PyTuple_GET_SIZE(args)) ||
+        small_sizes > packed.key.small_sizes || small_integers > packed.key.small_integers || find_route(self, &packed))
+        Py_RETURN_NONE;
+    PyObject *key = PyBytes_FromStringAndSize((char *)&packed.key, (Py_ssize_t)packed.key_size);
+    if (!key) return NULL;
+    Route *route = &self->routes[self->next_route], old = *route;
+    self->next_route = (self->next_route + 1) % MAX_ROUTES;
+    *route = (Route){key, Py_NewRef(packed.key.scope), Py_NewRef(executable), Py_NewRef(conversions)};
+    clear_route(&old);
+    Py_RETURN_NONE;
+}
+
+static int dispatcher_traverse(Dispatcher *self, visitproc visit, void *arg) {
+    for (int n = 0; n < MAX_ROUTES; n++) {
+        Py_VISIT(self->routes[n].scope);
+        Py_VISIT(self->routes[n].executable);
+    }
+    return 0;
+}
+
+static int dispatcher_clear(Dispatcher *self) {
+    for (int n = 0; n < MAX_ROUTES; n++) clear_route(&self->routes[n]);
+    return self->next_route = 0;
+}
+
+static void dispatcher_dealloc(Dispatcher *self) {
+    PyObject_GC_UnTrack(self);
+    dispatcher_clear(self);
+    Py_TYPE(self)->tp_free(self);
+}
+
+PyTypeObject DispatcherType = {
+    PyVarObject_HEAD_INIT(NULL, 0)
+    .tp_name = "lanewise._native.Dispatcher",
+    .tp_basicsize = sizeof(Dispatcher),
+    .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE | Py_TPFLAGS_HAVE_GC,
+    .tp_new = PyType_GenericNew,
+    .tp_dealloc = (destructor)dispatcher_dealloc,
+    .tp_traverse = (traverseproc)dispatcher_traverse,
+    .tp_clear = (inquiry)dispatcher_clear,
+    .tp_as_mapping = &(PyMappingMethods){.mp_subscript = dispatcher_subscript},
+    .tp_methods = (PyMethodDef[]){{"_remember", (PyCFunction)dispatcher_remember, METH_VARARGS, NULL}, {0}},
+};
+
+static PyObject *launcher_shape(PyObject *self, void *offset) {
+    const long long *shape = (const long long *)((char *)self + (size_t)offset);
+    return Py_BuildValue("LLL", shape[0], shape[1], shape[2]);
+}
+
+static int launcher_traverse(Launcher *self, visitproc visit, void *arg) {
+    Py_VISIT(self->dispatcher);
+    Py_VISIT(self->stream);
+    return 0;
+}
+
+static void launcher_dealloc(Launcher *self) {
+    PyObject_GC_UnTrack(self);
+    Py_DECREF(self->dispatcher);
+    Py_DECREF(self->stream);
+    PyObject_GC_Del(self);
+}
+
+PyTypeObject LauncherType = {
+    PyVarObject_HEAD_INIT(NULL, 0)
+    .tp_name = "lanewise._native.Launcher",
+    .tp_doc = "A kernel with a launch shape. Call it with the kernel's arguments.",
+    .tp_basicsize = sizeof(Launcher),
+    .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC | Py_TPFLAGS_HAVE_VECTORCALL,
+    .tp_vectorcall_offset = offsetof(Launcher, call),
+    .tp_call = PyVectorcall_Call,
+    .tp_dealloc = (destructor)launcher_dealloc,
+    .tp_traverse = (traverseproc)launcher_traverse,
+    .tp_members = (PyMemberDef[]){
+        {"dispatcher", T_OBJECT, offsetof(Launcher, dispatcher), READONLY, NULL},
+        {"stream", T_OBJECT, offsetof(Launcher, stream), READONLY, NULL},
+        {"sharedmem", T_LONGLONG, offsetof(Launcher, shared), READONLY, NULL},
+        {0}},
+    .tp_getset = (PyGetSetDef[]){
+        {"griddim", launcher_shape, NULL, NULL, (void *)offsetof(Launcher, grid)},
+        {"blockdim", launcher_shape, NULL, NULL, (void *)offsetof(Launcher, block)},
+        {0}},
+};

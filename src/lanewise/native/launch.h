@@ -1,0 +1,88 @@
+/* Runs a compiled kernel on a pool of threads. This part of the runtime does not know Python.
+ * The offsets in lw_worker and lw_thread are repeated in backends/cpu/abi.py. */
+#ifndef LANEWISE_LAUNCH_H
+#define LANEWISE_LAUNCH_H
+
+#include <stdint.h>
+
+#define LW_MAX_FAULT_VALUES 72
+#define LW_SCRATCH_PADDING 512
+#define LW_WARP_SIZE 32
+
+enum lw_mode { LW_BLOCKS, LW_ROWS, LW_THREADS, LW_COOPERATIVE };
+enum lw_wait {
+    LW_RETURNED, LW_RUNNABLE, LW_AT_BARRIER, LW_AT_GRID_SYNC, LW_AT_BALLOT, LW_AT_SHUFFLE,
+    LW_AT_ACTIVE_MASK
+};
+enum lw_status { LW_OK, LW_FAULT, LW_INTERRUPTED, LW_NO_MEMORY, LW_DEADLOCK };
+
+typedef struct {
+    int64_t number; /* Of the check that failed, or -1. */
+    int64_t lane;
+    int64_t thread[3]; /* In the whole grid. */
+    int64_t values[LW_MAX_FAULT_VALUES];
+} lw_fault;
+
+/* What generated code sees of the launch. There is one for each thread of the pool. */
+typedef struct lw_worker {
+    const int64_t *args;
+    char *scratch;
+    int64_t grid[3], block[3];
+    int64_t dynamic_shared;
+    int (*poll)(struct lw_worker *); /* Not 0 if the launch is to stop. */
+    char *stack_limit;
+    int64_t turns;
+    lw_fault fault;
+    struct lw_job *job;
+    int is_caller;
+} lw_worker;
+
+/* One kernel thread on the general path. */
+typedef struct {
+    int64_t resume, wait;
+    uint64_t members, value, source; /* The operands of a wait; its result replaces `value`. */
+    int64_t thread_idx[3], block_idx[3];
+    char *frame;
+} lw_thread;
+
+/* Generated code exports one of these. Both kinds of entry return 0 unless they stop early. */
+typedef struct {
+    union {
+        int (*items)(lw_worker *, int64_t first, int64_t end);
+        int (*thread)(lw_worker *, lw_thread *);
+    } entry;
+    int64_t mode, axis, width;
+    int64_t scratch_bytes, frame_bytes, static_shared;
+} lw_kernel;
+
+typedef struct {
+    const lw_kernel *kernel;
+    const int64_t *args; /* A word each: integers extended to 64 bits, floats as doubles. */
+    int64_t grid[3], block[3];
+    int64_t dynamic_shared;
+    /* Optional. Called on the caller's thread now and then; not 0 stops the launch. */
+    int (*interrupted)(void *context);
+    void *context;
+    /* Optional. Nanoseconds that an item of work took last time, or 0; the launch updates it. */
+    _Atomic float *pace;
+    lw_fault fault; /* Filled in on LW_FAULT. */
+} lw_launch;
+
+typedef struct lw_pool lw_pool;
+
+/* `threads` counts the caller. The others start at the first launch that needs them.
+ * Returns NULL without memory. */
+lw_pool *lw_pool_create(int threads);
+/* Stops the threads. No launch may be running. */
+void lw_pool_destroy(lw_pool *pool);
+/* Blocks until the kernel has ended. Any thread may call it; while the pool is busy, a launch
+ * runs on its caller alone. The shape must be within the limits. */
+enum lw_status lw_run(lw_pool *pool, lw_launch *launch);
+
+/* The general path, in scheduler.c. A block's state is `lw_block_bytes` of memory. */
+int64_t lw_block_bytes(const lw_launch *launch);
+void lw_start_block(const lw_launch *launch, char *state, int64_t index);
+/* Runs until each thread has returned or waits for the grid; `waits` is set in the latter case. */
+enum lw_status lw_resume_block(lw_worker *worker, const lw_launch *launch, char *state, int *waits);
+
+#endif

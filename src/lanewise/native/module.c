@@ -1,0 +1,110 @@
+/* The extension `lanewise._native`: its set-up, and the step from Python to the pool. */
+#define LANEWISE_IMPORTS_NUMPY
+#include "module.h"
+
+#include <structmember.h>
+
+Settings settings;
+static lw_pool *pool; /* Never destroyed: a daemon thread may be launching at exit. */
+
+/* Runs Python's signal handlers, so that Ctrl-C ends a launch. */
+static int check_signals(void *thread_state) {
+    PyEval_RestoreThread(thread_state);
+    int failed = PyErr_CheckSignals();
+    PyEval_SaveThread();
+    return failed;
+}
+
+PyObject *run_executable(Executable *executable, Launcher *launcher, const int64_t *words) {
+    lw_launch launch;
+    launch.kernel = executable->kernel;
+    launch.args = words;
+    memcpy(launch.grid, launcher->grid, sizeof launch.grid);
+    memcpy(launch.block, launcher->block, sizeof launch.block);
+    launch.dynamic_shared = launcher->shared;
+    launch.pace = &executable->pace;
+    launch.interrupted = check_signals;
+    launch.context = PyEval_SaveThread();
+    enum lw_status status = lw_run(pool, &launch);
+    PyEval_RestoreThread(launch.context);
+    if (status == LW_OK) Py_RETURN_NONE;
+    if (status == LW_INTERRUPTED) return NULL;
+    return PyObject_CallMethod((PyObject *)executable, "_fail", "Oiy#", launcher, (int)status, (char *)&launch.fault,
+                               (Py_ssize_t)(status == LW_FAULT ? sizeof launch.fault : 0));
+}
+
+static PyObject *executable_run(Executable *self, PyObject *args) {
+    Launcher *launcher;
+    PyObject *words;
+    if (!PyArg_ParseTuple(args, "O!S", &LauncherType, &launcher, &words)) return NULL;
+    return run_executable(self, launcher, (const int64_t *)PyBytes_AS_STRING(words));
+}
+
+static int executable_init(Executable *self, PyObject *args, PyObject *Py_UNUSED(keywords)) {
+    unsigned long long address;
+    if (!PyArg_ParseTuple(args, "K", &address)) return -1;
+    self->kernel = (const lw_kernel *)address;
+    return 0;
+}
+
+PyTypeObject ExecutableType = {
+    PyVarObject_HEAD_INIT(NULL, 0)
+    .tp_name = "lanewise._native.Executable",
+    .tp_basicsize = sizeof(Executable),
+    .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE,
+    .tp_new = PyType_GenericNew,
+    .tp_init = (initproc)executable_init,
+    .tp_methods = (PyMethodDef[]){{"_run", (PyCFunction)executable_run, METH_VARARGS, NULL}, {0}},
+};
+
+static void array_dealloc(ArrayBase *self) {
+    Py_XDECREF(self->host);
+    Py_TYPE(self)->tp_free(self);
+}
+
+PyTypeObject ArrayBaseType = {
+    PyVarObject_HEAD_INIT(NULL, 0)
+    .tp_name = "lanewise._native.ArrayBase",
+    .tp_basicsize = sizeof(ArrayBase),
+    .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE,
+    .tp_new = PyType_GenericNew,
+    .tp_dealloc = (destructor)array_dealloc,
+    .tp_members = (PyMemberDef[]){{"_host", T_OBJECT, offsetof(ArrayBase, host), 0, NULL}, {0}},
+};
+
+static PyObject *configure(PyObject *Py_UNUSED(module), PyObject *args) {
+    Settings given;
+    long long *grid = given.max_grid, *block = given.max_block;
+    if (!PyArg_ParseTuple(args, "O!(LLL)(LLL)LLL", &PyContextVar_Type, &given.scope, grid, grid + 1, grid + 2, block,
+                          block + 1, block + 2, &given.max_threads, &given.max_shared, &given.small))
+        return NULL;
+    Py_INCREF(given.scope);
+    settings = given;
+    Py_RETURN_NONE;
+}
+
+static PyObject *start_pool(PyObject *Py_UNUSED(module), PyObject *args) {
+    int threads;
+    if (!PyArg_ParseTuple(args, "i", &threads)) return NULL;
+    if (!pool && !(pool = lw_pool_create(threads))) return PyErr_NoMemory();
+    Py_RETURN_NONE;
+}
+
+static struct PyModuleDef definition = {
+    PyModuleDef_HEAD_INIT,
+    .m_name = "lanewise._native",
+    .m_size = -1,
+    .m_methods = (PyMethodDef[]){
+        {"configure", configure, METH_VARARGS, NULL},
+        {"start_pool", start_pool, METH_VARARGS, NULL},
+        {0}},
+};
+
+PyMODINIT_FUNC PyInit__native(void) {
+    import_array();
+    PyObject *module = PyModule_Create(&definition);
+    PyTypeObject *types[] = {&ArrayBaseType, &DispatcherType, &ExecutableType, &LauncherType};
+    for (size_t n = 0; module && n < sizeof types / sizeof *types; n++)
+        if (PyModule_AddType(module, types[n]) < 0) Py_CLEAR(module);
+    return module;
+}

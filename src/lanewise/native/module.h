@@ -1,0 +1,68 @@
+/* What the files of the Python extension share. */
+#ifndef LANEWISE_MODULE_H
+#define LANEWISE_MODULE_H
+
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+
+#define NPY_NO_DEPRECATED_API NPY_1_7_API_VERSION
+#define PY_ARRAY_UNIQUE_SYMBOL lanewise_numpy_api
+#ifndef LANEWISE_IMPORTS_NUMPY
+#define NO_IMPORT_ARRAY
+#endif
+#include <numpy/arrayobject.h>
+
+#include "launch.h"
+
+/* The base of lw.Array. `host` is the NumPy view of an array on the CPU, else NULL or None. */
+typedef struct {
+    PyObject_HEAD
+    PyObject *host;
+} ArrayBase;
+
+/* `kernel[grid, block, stream, shared]`. */
+typedef struct {
+    PyObject_HEAD
+    vectorcallfunc call;
+    PyObject *dispatcher, *stream;
+    int64_t grid[3], block[3], shared;
+} Launcher;
+
+/* A kernel in executable memory. Its Python subclass keeps that alive and defines `_fail`. */
+typedef struct {
+    PyObject_HEAD
+    const lw_kernel *kernel;
+    _Atomic float pace;
+} Executable;
+
+/* Given once by `configure`. */
+typedef struct {
+    PyObject *scope; /* A ContextVar. Its value is part of what picks a kernel's variant. */
+    long long max_grid[3], max_block[3], max_threads, max_shared, small;
+} Settings;
+
+extern Settings settings;
+extern PyTypeObject ArrayBaseType, DispatcherType, ExecutableType, LauncherType;
+
+/* Launches without the GIL. Returns None, or NULL with an exception set. */
+PyObject *run_executable(Executable *executable, Launcher *launcher, const int64_t *words);
+
+enum { MAX_FAST_ARGS = 128, MAX_FAST_WORDS = 1024 };
+
+/* A launch's arguments as words, and a key that tells the variants of a kernel apart. */
+typedef struct {
+    int64_t words[MAX_FAST_WORDS];
+    int16_t first_word[MAX_FAST_ARGS];
+    size_t key_size;
+    struct {
+        PyObject *scope;
+        int16_t block[3];
+        uint8_t small_sizes, small_integers;
+        uint32_t args[MAX_FAST_ARGS];
+    } key;
+} Packed;
+
+/* Returns 0, with no exception set, if an argument needs the general path in Python. */
+int pack_arguments(Packed *packed, const Launcher *launcher, PyObject *const *args, Py_ssize_t count);
+
+#endif

@@ -1,0 +1,327 @@
+/* Shares a launch's items of work among threads.
+ *
+ * Each thread owns one contiguous share, so that repeated launches find their data in its cache,
+ * and takes from the others' shares when its own is done. The caller starts alone, and calls for
+ * help only once the launch is known to be worth it. */
+#define _GNU_SOURCE
+#include <pthread.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "launch.h"
+
+enum {
+    MAX_SHARES = 256,
+    CHUNKS_PER_SHARE = 16,
+    WORTH_HELP_NS = 12000,
+    SPIN_NS = 100000,        /* How long a thread looks for more work before it sleeps. */
+    INTERRUPT_NS = 20000000, /* Between two calls of `interrupted`. */
+    RECURSION_BYTES = 1 << 20,
+    STACK_BYTES = 8 << 20,
+    SMALL_SCRATCH_BYTES = 4096,
+};
+
+typedef struct {
+    _Alignas(64) _Atomic int64_t next;
+    int64_t end;
+} share;
+
+typedef struct lw_job {
+    lw_pool *pool;
+    lw_launch *launch;
+    int64_t items, chunk;
+    char *block_states; /* Of a cooperative launch. */
+    int is_first_round;
+    _Atomic int status, waits_for_grid;
+    int share_count, has_pool, has_asked;
+    int64_t started, last_interrupt_check;
+    share shares[MAX_SHARES];
+} lw_job;
+
+struct lw_pool {
+    int threads;
+    /* The process in which the threads run. One thread of a forked child claims it anew. */
+    _Atomic pid_t owner, claimant;
+    atomic_flag is_taken;
+    pthread_mutex_t lock;
+    pthread_cond_t has_job, is_idle;
+    lw_job *job;
+    _Atomic uint64_t generation;
+    _Atomic int helping;
+    int started, named, stopping;
+    pthread_t helpers[MAX_SHARES];
+};
+
+static int64_t now_ns(void) {
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return time.tv_sec * INT64_C(1000000000) + time.tv_nsec;
+}
+
+static void relax(void) {
+#if defined(__x86_64__)
+    __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    __asm__ volatile("yield");
+#endif
+}
+
+/* Only the first reason to stop counts. */
+static int stop(lw_job *job, enum lw_status status) {
+    int expected = LW_OK;
+    return atomic_compare_exchange_strong(&job->status, &expected, (int)status);
+}
+
+static void ask_for_help(lw_job *job);
+
+/* For the caller's thread only. Not 0 if the launch is to stop. */
+static int check_interrupt(lw_job *job, int64_t now) {
+    if (!job->status && job->launch->interrupted && now - job->last_interrupt_check > INTERRUPT_NS) {
+        job->last_interrupt_check = now;
+        /* Whatever else went wrong meanwhile, the caller must hear of its own interruption. */
+        if (job->launch->interrupted(job->launch->context)) job->status = LW_INTERRUPTED;
+    }
+    return job->status != LW_OK;
+}
+
+static int poll_job(lw_worker *worker) {
+    lw_job *job = worker->job;
+    if (!worker->is_caller) return job->status != LW_OK;
+    int64_t now = now_ns();
+    if (now - job->started > WORTH_HELP_NS) ask_for_help(job);
+    return check_interrupt(job, now);
+}
+
+static enum lw_status run_items(lw_worker *worker, char *memory, int64_t first, int64_t end) {
+    lw_job *job = worker->job;
+    const lw_launch *launch = job->launch;
+    if (launch->kernel->mode <= LW_ROWS) {
+        worker->scratch = memory;
+        return launch->kernel->entry.items(worker, first, end) ? LW_FAULT : LW_OK;
+    }
+    for (int64_t block = first; block < end; block++) {
+        char *state = job->block_states ? job->block_states + block * lw_block_bytes(launch) : memory;
+        int waits = 0;
+        if (job->is_first_round) lw_start_block(launch, state, block);
+        enum lw_status status = lw_resume_block(worker, launch, state, &waits);
+        if (status) return status;
+        if (waits) job->waits_for_grid = 1;
+        if (block % 64 == 63 && poll_job(worker)) break;
+    }
+    return LW_OK;
+}
+
+/* Returns the number of items that this thread ran. */
+static int64_t work(lw_job *job, int index) {
+    lw_launch *launch = job->launch;
+    const lw_kernel *kernel = launch->kernel;
+    lw_worker worker;
+    worker.args = launch->args;
+    memcpy(worker.grid, launch->grid, sizeof worker.grid);
+    memcpy(worker.block, launch->block, sizeof worker.block);
+    worker.dynamic_shared = launch->dynamic_shared;
+    worker.poll = poll_job;
+    worker.stack_limit = (char *)((uintptr_t)&worker - RECURSION_BYTES);
+    worker.turns = 0;
+    worker.fault.number = -1;
+    worker.job = job;
+    worker.is_caller = index == 0;
+
+    int64_t bytes = kernel->mode == LW_THREADS ? lw_block_bytes(launch)
+                                               : kernel->scratch_bytes + launch->dynamic_shared;
+    bytes = (bytes + 2 * LW_SCRATCH_PADDING + 63) & ~(int64_t)63;
+    _Alignas(64) char small[SMALL_SCRATCH_BYTES];
+    char *memory = bytes <= SMALL_SCRATCH_BYTES ? small : aligned_alloc(64, (size_t)bytes);
+    if (!memory) stop(job, LW_NO_MEMORY);
+
+    int64_t done = 0;
+    for (int n = 0; n < job->share_count && !job->status; n++) {
+        share *from = &job->shares[(index + n) % job->share_count];
+        int64_t first;
+        while (!job->status && (first = atomic_fetch_add(&from->next, job->chunk)) < from->end) {
+            int64_t end = from->end - first < job->chunk ? from->end : first + job->chunk;
+            enum lw_status status = run_items(&worker, memory + LW_SCRATCH_PADDING, first, end);
+            if (status && stop(job, status) && status == LW_FAULT) {
+                launch->fault = worker.fault;
+                launch->fault.thread[kernel->axis] += worker.fault.lane;
+            }
+            done += end - first;
+            if (done < job->items) poll_job(&worker);
+        }
+    }
+    if (memory != small) free(memory);
+    return done;
+}
+
+static void *help(void *argument) {
+    lw_pool *pool = argument;
+    pthread_mutex_lock(&pool->lock);
+    int index = ++pool->named;
+    uint64_t seen = 0;
+    while (!pool->stopping) {
+        if (pool->generation == seen) {
+            pthread_cond_wait(&pool->has_job, &pool->lock);
+            continue;
+        }
+        seen = pool->generation;
+        lw_job *job = pool->job;
+        pool->helping += job != NULL;
+        pthread_mutex_unlock(&pool->lock);
+        if (job) {
+            work(job, index);
+            pthread_mutex_lock(&pool->lock);
+            if (--pool->helping == 0) pthread_cond_signal(&pool->is_idle);
+            pthread_mutex_unlock(&pool->lock);
+        }
+        for (int64_t until = now_ns() + SPIN_NS; pool->generation == seen && now_ns() < until;) relax();
+        pthread_mutex_lock(&pool->lock);
+    }
+    pthread_mutex_unlock(&pool->lock);
+    return NULL;
+}
+
+static void reset(lw_pool *pool) {
+    pthread_mutex_init(&pool->lock, NULL);
+    pthread_cond_init(&pool->has_job, NULL);
+    pthread_cond_init(&pool->is_idle, NULL);
+    pool->job = NULL;
+    pool->generation = 0;
+    pool->helping = pool->started = pool->named = pool->stopping = 0;
+    atomic_flag_clear(&pool->is_taken);
+}
+
+/* If the system refuses a thread, the others take its share. */
+static void start_helpers(lw_pool *pool) {
+    pthread_attr_t attributes;
+    sigset_t all, before;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, STACK_BYTES);
+    sigfillset(&all);
+    sigdelset(&all, SIGSEGV);
+    sigdelset(&all, SIGBUS);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    while (pool->started < pool->threads - 1 &&
+           pthread_create(&pool->helpers[pool->started], &attributes, help, pool) == 0)
+        pool->started++;
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    pthread_attr_destroy(&attributes);
+}
+
+static void ask_for_help(lw_job *job) {
+    lw_pool *pool = job->pool;
+    if (job->has_asked || job->share_count == 1) return;
+    job->has_asked = 1;
+    pid_t process = getpid();
+    if (pool->owner != process) {
+        if (atomic_exchange(&pool->claimant, process) == process) return;
+        reset(pool);
+        pool->owner = process;
+    }
+    if (atomic_flag_test_and_set(&pool->is_taken)) return;
+    job->has_pool = 1;
+    if (!pool->started) start_helpers(pool);
+    pthread_mutex_lock(&pool->lock);
+    pool->job = job;
+    pool->generation++;
+    pthread_mutex_unlock(&pool->lock);
+    pthread_cond_broadcast(&pool->has_job);
+}
+
+static void wait_for_helpers(lw_job *job) {
+    lw_pool *pool = job->pool;
+    for (int64_t until = now_ns() + SPIN_NS; pool->helping && now_ns() < until;) relax();
+    pthread_mutex_lock(&pool->lock);
+    pool->job = NULL;
+    while (pool->helping) {
+        struct timespec until;
+        clock_gettime(CLOCK_REALTIME, &until);
+        until.tv_nsec += INTERRUPT_NS;
+        until.tv_sec += until.tv_nsec / 1000000000;
+        until.tv_nsec %= 1000000000;
+        pthread_cond_timedwait(&pool->is_idle, &pool->lock, &until);
+        pthread_mutex_unlock(&pool->lock);
+        check_interrupt(job, now_ns());
+        pthread_mutex_lock(&pool->lock);
+    }
+    pthread_mutex_unlock(&pool->lock);
+    atomic_flag_clear(&pool->is_taken);
+}
+
+static int64_t count_items(const lw_launch *launch) {
+    const lw_kernel *kernel = launch->kernel;
+    int64_t items = 1;
+    for (int axis = 0; axis < 3; axis++) {
+        int64_t count = launch->grid[axis];
+        if (kernel->mode == LW_ROWS) count *= launch->block[axis];
+        if (kernel->mode == LW_ROWS && axis == kernel->axis) count = (count + kernel->width - 1) / kernel->width;
+        items *= count;
+    }
+    return items;
+}
+
+/* Runs every item once. For a cooperative launch, that is up to the next grid barrier. */
+static void run_round(lw_job *job) {
+    _Atomic float *pace = job->launch->pace;
+    float known = pace ? atomic_load_explicit(pace, memory_order_relaxed) : 0;
+    int is_brief = known > 0 && known * (float)job->items < WORTH_HELP_NS;
+    int shares = job->items < job->pool->threads ? (int)job->items : job->pool->threads;
+    int64_t each = job->items / shares, extra = job->items % shares, start = 0;
+    for (int n = 0; n < shares; n++) {
+        atomic_init(&job->shares[n].next, start);
+        job->shares[n].end = start += each + (n < extra);
+    }
+    job->share_count = shares;
+    job->chunk = is_brief ? each + 1 : each / CHUNKS_PER_SHARE + 1;
+    job->has_pool = job->has_asked = 0;
+    job->started = now_ns();
+    if (job->is_first_round) job->last_interrupt_check = job->started;
+    if (known > 0 && !is_brief) ask_for_help(job);
+    int64_t done = work(job, 0), elapsed = now_ns() - job->started;
+    if (pace && done) atomic_store_explicit(pace, (float)(elapsed + 1) / (float)done, memory_order_relaxed);
+    if (job->has_pool) wait_for_helpers(job);
+}
+
+enum lw_status lw_run(lw_pool *pool, lw_launch *launch) {
+    lw_job job;
+    job.pool = pool;
+    job.launch = launch;
+    job.items = count_items(launch);
+    job.block_states = NULL;
+    job.is_first_round = 1;
+    atomic_init(&job.status, LW_OK);
+    if (job.items == 0) return LW_OK;
+    if (launch->kernel->mode == LW_COOPERATIVE) {
+        size_t bytes;
+        if (__builtin_mul_overflow(job.items, lw_block_bytes(launch), &bytes) ||
+            !(job.block_states = aligned_alloc(64, bytes)))
+            return LW_NO_MEMORY;
+    }
+    do {
+        atomic_init(&job.waits_for_grid, 0);
+        run_round(&job);
+        job.is_first_round = 0;
+    } while (job.waits_for_grid && !check_interrupt(&job, now_ns()));
+    free(job.block_states);
+    return (enum lw_status)job.status;
+}
+
+lw_pool *lw_pool_create(int threads) {
+    lw_pool *pool = calloc(1, sizeof *pool);
+    if (pool) pool->threads = threads < 1 ? 1 : threads > MAX_SHARES ? MAX_SHARES : threads;
+    return pool;
+}
+
+void lw_pool_destroy(lw_pool *pool) {
+    if (pool->owner == getpid()) {
+        pthread_mutex_lock(&pool->lock);
+        pool->stopping = 1;
+        pthread_mutex_unlock(&pool->lock);
+        pthread_cond_broadcast(&pool->has_job);
+        for (int n = 0; n < pool->started; n++) pthread_join(pool->helpers[n], NULL);
+    }
+    free(pool);
+}

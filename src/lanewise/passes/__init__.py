@@ -1,0 +1,1 @@
+"""IR to IR, and analyses. `pipeline` lists what every back end runs."""

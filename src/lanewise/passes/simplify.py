@@ -1,0 +1,213 @@
+"""Merges equal operations, flattens needless blocks, and turns cheap branches into selects."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from lanewise import ir
+from lanewise.ir.ops import COSTLY, OPS, PURE, Effect
+from lanewise.ir.walk import defined_in, ends, walk
+
+_MAX_SPECULATED = 24  # Operations that a thread may run for nothing, to spare it a branch.
+_SPACES = (ir.GLOBAL, ir.SHARED, ir.LOCAL, ir.GENERIC)
+
+
+def simplify(function: ir.Function) -> ir.Function:
+    return _Simplifier().run(function)
+
+
+def _is_cheap(statement: ir.Statement) -> bool:
+    return isinstance(statement, ir.Op) and statement.name in PURE and statement.name not in COSTLY
+
+
+class _MergingBuilder(ir.Builder):
+    """Reuses what is already computed and in scope. A load is good until its space is written."""
+
+    def __init__(self) -> None:
+        super().__init__([])
+        self.known: dict[object, ir.Op] = {}
+        self.epochs = dict.fromkeys((*_SPACES, ir.CONSTANT), 0)
+
+    def forget_since(self, count: int, still_visible: set[ir.Statement]) -> None:
+        recent = [self.known.popitem() for _ in range(len(self.known) - count)]
+        self.known.update(entry for entry in reversed(recent) if entry[1] in still_visible)
+
+    def clobber(self, space: ir.Type = ir.GENERIC) -> None:
+        for written in _SPACES if space is ir.GENERIC else (space, ir.GENERIC):
+            self.epochs[written] += 1
+
+    def _cell(self, pointer: ir.Value, offset: ir.Value, type: ir.Type) -> object:
+        return pointer, offset, type, self.epochs[pointer.type]
+
+    def emit(
+        self,
+        name: str,
+        args: Sequence[ir.Value] = (),
+        types: Sequence[ir.Type] = (),
+        attr: Any = None,
+    ) -> tuple[ir.Value, ...]:
+        key: object = None
+        if name in PURE:
+            key = (name, *args, types[0], attr)
+        elif name == "load":
+            key = self._cell(args[0], args[1], types[0])
+        elif name == "check":
+            if args[0] is ir.TRUE:
+                return ()
+            key = None if args[0] is ir.FALSE else args[0]
+        if earlier := self.known.get(key):
+            return earlier.args[2:] if earlier.name == "store" else earlier.results
+        op = ir.Op(name, args, types, attr, self.loc)
+        self.body.append(op)
+        if name == "store":
+            self.clobber(args[0].type)
+            key = self._cell(args[0], args[1], args[2].type)
+        elif OPS[name].effect >= Effect.WRITE:
+            self.clobber()
+        if key:
+            self.known[key] = op
+        return op.results
+
+
+class _Simplifier(ir.Rewriter):
+    b: _MergingBuilder
+
+    def __init__(self) -> None:
+        super().__init__(_MergingBuilder())
+        self.jumps: dict[ir.Block, list[ir.Break]] = {}
+        self.forwarded: dict[ir.Block, ir.Break] = {}  # Blocks that only lead to another break.
+
+    def body(self, statements: Sequence[ir.Statement]) -> None:
+        if len(statements) > 1:
+            *before, block, jump = statements
+            if (
+                isinstance(block, ir.Block)
+                and isinstance(jump, ir.Break)
+                and jump.condition is ir.TRUE
+            ):
+                self.forwarded[block] = jump
+                super().body(before)
+                if not self.b.ended:
+                    self.body(block.body)
+                return
+        super().body(statements)
+
+    def leave(self, jump: ir.Break) -> None:
+        condition, target, args = self.value(jump.condition), jump.target, self.mapped(jump.args)
+        while onward := self.forwarded.get(target):
+            self.bind(target.results, args)
+            target, args = onward.target, self.mapped(onward.args)
+        self._break(self.blocks.get(target, target), args, condition)
+
+    def _break(self, target: ir.Block, args: Sequence[ir.Value], condition: ir.Value) -> None:
+        """Absorbs the last break if it has the same target and little lies between them."""
+        b = self.b
+        if condition is ir.FALSE:
+            return
+        jumps = self.jumps.setdefault(target, [])
+        while (at := self._last_break()) is not None and jumps and b.body[at] is jumps[-1]:
+            earlier = jumps[-1]
+            pairs = list(zip(earlier.args, args, strict=True))
+            differing = [first for first, second in pairs if first is not second]
+            if differing and (
+                condition is not ir.TRUE or any(v.type.is_pointer for v in differing)
+            ):
+                break
+            del b.body[at], jumps[-1]
+            args = [b.op("select", earlier.condition, first, second) for first, second in pairs]
+            condition = b.op("or", earlier.condition, condition)
+        jumps.append(ir.Break(target, condition, args, b.loc))
+        b.body.append(jumps[-1])
+
+    def _last_break(self) -> int | None:
+        body = self.b.body
+        for at in range(len(body) - 1, max(len(body) - _MAX_SPECULATED, 0) - 1, -1):
+            if not _is_cheap(body[at]):
+                return at if isinstance(body[at], ir.Break) else None
+        return None
+
+    def block(self, block: ir.Block) -> None:
+        b = self.b
+        copy = self.blocks[block] = ir.Block([ir.Value(value.type) for value in block.results])
+        outer, scope = b.body, len(b.known)
+        b.body = copy.body
+        self.body(block.body)
+        b.body = outer
+        jumps = self.jumps.pop(copy, [])
+        if not jumps:
+            outer += copy.body
+            return
+        # What comes before the first break runs for every thread, so it need not be inside.
+        first = next(n for n, s in enumerate(copy.body) if _holds(s, jumps[0]))
+        outer += copy.body[:first]
+        del copy.body[:first]
+        if len(jumps) == 1 and copy.body[0] is jumps[0] and self._dissolve(jumps[0], copy.body[1:]):
+            self.bind(block.results, jumps[0].args)
+            return
+        b.forget_since(scope, set(outer[len(outer) - first :]))
+        self.bind(block.results, self._drop_common_results(copy, jumps, defined_in(copy.body)))
+        outer.append(copy)
+
+    def _dissolve(self, jump: ir.Break, rest: list[ir.Statement]) -> bool:
+        """Does without a block whose only break is its first statement, if the rest is slight."""
+        b = self.b
+        if not rest:
+            return True
+        *work, last = rest
+        if not isinstance(last, ir.Break) or len(work) > _MAX_SPECULATED:
+            return False
+        failure = work[-1] if work else None
+        fails = (
+            isinstance(failure, ir.Op) and failure.name == "check" and failure.args[0] is ir.FALSE
+        )
+        if not all(map(_is_cheap, work[: len(work) - fails])):
+            return False
+        self.jumps[last.target].remove(last)
+        b.body += work[: len(work) - fails]
+        if fails:
+            assert isinstance(failure, ir.Op)
+            b.emit("check", (jump.condition, *failure.args[1:]), (), failure.attr)
+        else:
+            self._break(last.target, last.args, b.op("not", jump.condition))
+        return True
+
+    def _drop_common_results(
+        self, block: ir.Block, jumps: list[ir.Break], inner: set[ir.Value]
+    ) -> list[ir.Value]:
+        columns = list(zip(*(jump.args for jump in jumps), strict=True))
+        values: dict[tuple[ir.Value, ...], ir.Value] = {}
+        needed = []
+        for position, column in enumerate(columns):
+            if len(set(column)) == 1 and column[0] not in inner:
+                values[column] = column[0]
+            elif column not in values:
+                values[column] = block.results[position]
+                needed.append(position)
+        for jump in jumps:
+            jump.args = tuple(jump.args[position] for position in needed)
+        block.results = tuple(block.results[position] for position in needed)
+        return [values[column] for column in columns]
+
+    def loop(self, loop: ir.Loop) -> None:
+        b = self.b
+        self.bind(loop.params, self.mapped(loop.args))
+        if ends(loop.body):
+            self.body(loop.body)
+            return
+        carried = [
+            (p, a, n)
+            for p, a, n in zip(loop.params, loop.args, loop.nexts, strict=True)
+            if n not in (p, a)
+        ]
+        copy = ir.Loop([self.value(arg) for _, arg, _ in carried], b.loc)
+        self.bind([param for param, _, _ in carried], copy.params)
+        b.clobber()
+        with b.inside(copy):
+            self.body(loop.body)
+            if not b.ended:
+                copy.nexts = tuple(self.value(following) for _, _, following in carried)
+
+
+def _holds(statement: ir.Statement, jump: ir.Break) -> bool:
+    return not isinstance(statement, ir.Op) and any(s is jump for s in walk([statement]))

@@ -1,0 +1,1 @@
+"""Arrays, devices and the launch of kernels."""

@@ -1,0 +1,135 @@
+"""A launch's arguments as types and words. `native/arguments.c` is the fast path's twin."""
+
+from __future__ import annotations
+
+import sys
+import warnings
+from collections.abc import Sequence
+from functools import singledispatch
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lanewise import ir, limits
+from lanewise.backends.device import Device
+from lanewise.errors import LossyCastWarning
+from lanewise.language import types as t
+from lanewise.language.signatures import Fit, fit, passed_as
+from lanewise.runtime.array import Array
+
+
+class Argument(NamedTuple):
+    type: t.Type
+    words: Sequence[Any] = ()  # A Python number for each parameter that the type declares.
+    source: Any = None  # The object itself, which must outlive the launch.
+    items: Sequence[Argument] = ()  # Of a tuple.
+    device: Device | None = None  # Of a device array.
+
+    def leaves(self) -> list[Argument]:
+        return [leaf for item in self.items for leaf in item.leaves()] if self.items else [self]
+
+
+@singledispatch
+def describe(arg: object) -> Argument:
+    """Register other classes of arguments here."""
+    raise TypeError(f"a kernel cannot take a {type(arg).__name__}")
+
+
+@describe.register(type(None))
+def _none(arg: None) -> Argument:
+    return Argument(t.none)
+
+
+@describe.register(int)
+def _integer(arg: int) -> Argument:
+    for type in (t.boolean,) if isinstance(arg, bool) else (t.int64, t.uint64):
+        if type.scalar.min <= arg <= type.scalar.max:
+            return Argument(type, [int(arg)], arg)
+    raise OverflowError(f"{arg} does not fit in 64 bits")
+
+
+@describe.register(float)
+def _float(arg: float) -> Argument:
+    return Argument(t.float64, [float(arg)], arg)
+
+
+@describe.register(np.generic)
+def _numpy_scalar(arg: np.generic) -> Argument:
+    return Argument(t.element_type(arg.dtype), [arg.item()], arg)
+
+
+@describe.register(tuple)
+def _tuple(arg: tuple[Any, ...]) -> Argument:
+    return _join([describe(item) for item in arg], getattr(arg, "_fields", ()))
+
+
+def _join(items: Sequence[Argument], fields: tuple[str, ...]) -> Argument:
+    type = t.TupleType(tuple(item.type for item in items), fields)
+    return Argument(type, [word for item in items for word in item.words], items=items)
+
+
+@describe.register(list)
+def _list(arg: list[Any]) -> Argument:
+    raise TypeError("a kernel cannot take a list; pass a NumPy array, or a tuple if it is short")
+
+
+@describe.register(np.ndarray)
+def _host_array(arg: np.ndarray[Any, Any]) -> Argument:
+    if "numpy.ma" in sys.modules and isinstance(arg, np.ma.MaskedArray):
+        raise TypeError("a kernel would ignore this array's mask; pass its `.data` or `.filled()`")
+    flags = arg.flags
+    layout: t.Layout = "C" if flags.c_contiguous else "F" if flags.f_contiguous else "A"
+    type = t.ArrayType(t.element_type(arg.dtype), arg.ndim, layout, not flags.writeable)
+    return Argument(type, [arg.__array_interface__["data"][0], *arg.shape, *arg.strides], arg)
+
+
+@describe.register(Array)
+def _device_array(arg: Array) -> Argument:
+    return _host_array(arg._host)._replace(source=arg, device=arg.device)
+
+
+def converted(argument: Argument, wanted: t.Type, name: str) -> Argument:
+    """The argument as a signature wants it, given that it fits."""
+    type = passed_as(argument.type, wanted)
+    if type == argument.type:
+        return argument
+    if isinstance(type, t.TupleType):
+        return _join(
+            [converted(*pair, name) for pair in zip(argument.items, type.items, strict=True)],
+            type.fields,
+        )
+    assert isinstance(type, t.ElementType)
+    value = argument.source
+    if fit(argument.type, type) is Fit.DROPS_FRACTION and not float(value).is_integer():
+        warnings.warn(
+            f"{name} takes {type}, so {value} loses its fraction",
+            LossyCastWarning,
+            stacklevel=_user_depth(),
+        )
+    if isinstance(type, t.NumberType) and type.scalar.is_integer:
+        if not type.scalar.min - 1 < argument.words[0] < type.scalar.max + 1:
+            raise OverflowError(f"{value} does not fit in {type}")
+        value = int(value)
+    return describe(type.dtype.type(value))
+
+
+def _user_depth() -> int:
+    """The `stacklevel`, for this function's caller, of the nearest frame that is not ours."""
+    depth = 1
+    while sys._getframe(depth).f_globals.get("__name__", "").startswith("lanewise."):
+        depth += 1
+    return depth
+
+
+def has_small_size(argument: Argument) -> bool:
+    if not isinstance(argument.type, t.ArrayType):
+        return True
+    ndim = argument.type.ndim
+    axes = zip(argument.words[1 : 1 + ndim], argument.words[1 + ndim :], strict=True)
+    return bool(sum((extent or 1) * (abs(stride) or 1) for extent, stride in axes) <= limits.SMALL)
+
+
+def is_small_integer(argument: Argument) -> bool:
+    """True also of an argument that is no integer."""
+    numbers = () if isinstance(argument.type, t.ArrayType) else argument.words
+    return all(not isinstance(word, int) or ir.I32.min <= word <= ir.I32.max for word in numbers)

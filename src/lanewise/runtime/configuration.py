@@ -1,0 +1,71 @@
+"""Checks the `[grid, block, stream, shared]` of a launch."""
+
+from __future__ import annotations
+
+import math
+import operator
+from typing import Any
+
+import numpy as np
+
+from lanewise import limits
+from lanewise.errors import LaunchError
+
+Dim3 = tuple[int, ...]
+
+
+def checked(key: Any) -> tuple[Dim3, Dim3, Any, int]:
+    """The configuration with three integers in each shape, and None for the default stream."""
+    if not isinstance(key, tuple) or not 2 <= len(key) <= 4:
+        raise LaunchError(
+            "a launch is written kernel[grid, block], or kernel[grid, block, stream, shared_bytes]"
+        )
+    grid = _shape("grid", key[0], 0, limits.MAX_GRID)
+    block = _shape("block", key[1], 1, limits.MAX_BLOCK)
+    if math.prod(block) > limits.MAX_THREADS_PER_BLOCK:
+        raise LaunchError(
+            f"a block of {block} has {math.prod(block)} threads; the limit is {limits.MAX_THREADS_PER_BLOCK}"
+        )
+    if math.prod(grid + block) > limits.MAX_THREADS:
+        raise LaunchError(
+            f"the launch has {math.prod(grid + block)} threads; the limit is {limits.MAX_THREADS}"
+        )
+    shared = _integer("the bytes of dynamic shared memory", key[3]) if len(key) == 4 else 0
+    if not 0 <= shared <= limits.MAX_SHARED_BYTES:
+        raise LaunchError(
+            f"dynamic shared memory must be from 0 to {limits.MAX_SHARED_BYTES} bytes, not {shared}"
+        )
+    return grid, block, _stream(key[2] if len(key) > 2 else None), shared
+
+
+def _stream(stream: Any) -> Any:
+    if stream is None or (isinstance(stream, (int, np.integer)) and stream == 0):
+        return None
+    raise LaunchError(
+        f"the third item of a launch is a stream or 0, not {stream!r}; shared memory comes fourth"
+    )
+
+
+def _integer(what: str, given: Any) -> int:
+    try:
+        return operator.index(given)
+    except TypeError:
+        hint = "; use // or math.ceil" if isinstance(given, (float, np.floating)) else ""
+        raise LaunchError(f"{what} must be an integer, not {given!r}{hint}") from None
+
+
+def _shape(name: str, given: Any, least: int, most: Dim3) -> Dim3:
+    is_sequence = isinstance(given, (tuple, list)) or (
+        isinstance(given, np.ndarray) and given.ndim == 1
+    )
+    extents = [
+        _integer(f"each size of the {name}", size) for size in (given if is_sequence else [given])
+    ]
+    if not 1 <= len(extents) <= 3:
+        raise LaunchError(f"a {name} has 1, 2 or 3 dimensions, not {len(extents)}")
+    for axis, extent, limit in zip("xyz", extents, most, strict=False):
+        if not least <= extent <= limit:
+            raise LaunchError(
+                f"the {name}'s size in {axis} must be from {least} to {limit}, not {extent}"
+            )
+    return (*extents, 1, 1)[:3]

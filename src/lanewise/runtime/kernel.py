@@ -1,0 +1,234 @@
+"""Kernels and device functions: from a call to the right compiled variant."""
+
+from __future__ import annotations
+
+import inspect
+import os
+import struct
+import threading
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, NoReturn
+
+from lanewise import _native, environment, ir, limits
+from lanewise.backends.device import Device, Executable, dump
+from lanewise.errors import LaunchError
+from lanewise.language import types as t
+from lanewise.language.functions import JitFunction, Options
+from lanewise.language.signatures import Signature, choose
+from lanewise.runtime import arguments, configuration
+from lanewise.runtime.arguments import Argument
+from lanewise.runtime.devices import SCOPE, current_device
+
+if TYPE_CHECKING:
+    from lanewise.passes.specialise import Assumptions
+
+_MAX_BLOCK_SHAPES = 12  # Compiled separately for one set of types; one variant serves all others.
+_CONVERSION = struct.Struct("iiqq")  # `Conversion` in native/dispatch.c.
+
+_native.configure(
+    SCOPE,
+    limits.MAX_GRID,
+    limits.MAX_BLOCK,
+    limits.MAX_THREADS_PER_BLOCK,
+    limits.MAX_SHARED_BYTES,
+    limits.SMALL,
+)
+_compiling = threading.RLock()
+os.register_at_fork(
+    before=_compiling.acquire, after_in_parent=_compiling.release, after_in_child=_compiling.release
+)
+
+
+def _default_options(device: Device) -> Options:
+    return Options(bounds=environment.bounds() or device._default_bounds)  # type: ignore[arg-type]
+
+
+class DeviceFunction(JitFunction):
+    """A function that kernels call. Made by `cuda.jit(device=True)`."""
+
+    def __init__(
+        self,
+        function: Any,
+        signatures: Sequence[Signature] = (),
+        options: dict[str, Any] | None = None,
+    ) -> None:
+        super().__init__(function, signatures, options)
+        for signature in signatures:
+            from lanewise.frontend import compile_function
+
+            with _compiling:
+                compile_function(self, signature.args, Options())
+
+    def __call__(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise TypeError(
+            f"`{self.__name__}` is a device function: call it from a kernel, or call its `py_func`"
+        )
+
+    def __getitem__(self, configuration: Any) -> NoReturn:
+        raise TypeError(f"`{self.__name__}` is a device function, so it cannot be launched")
+
+
+class Kernel(_native.Dispatcher, JitFunction):
+    """Made by `cuda.jit`. Launch it as `kernel[grid, block](*args)`."""
+
+    def __init__(
+        self,
+        function: Any,
+        signatures: Sequence[Signature] = (),
+        options: dict[str, Any] | None = None,
+        cache: bool = True,
+    ) -> None:
+        JitFunction.__init__(self, function, signatures, options)
+        self._cache = cache
+        self._translations: dict[tuple[tuple[t.Type, ...], Options], ir.Kernel] = {}
+        self._variants: dict[tuple[ir.Function, Device], dict[Assumptions, Executable]] = {}
+        for signature in signatures:
+            if signature.return_type not in (None, t.none):
+                raise TypeError(
+                    f"a kernel returns nothing, but the signature is {signature}; add device=True?"
+                )
+            self._translate(signature.args, Options())
+            self._record(Signature(t.none, signature.args))
+
+    def __call__(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise LaunchError(f"a kernel needs a launch shape: {self.__name__}[grid, block](...)")
+
+    __iter__ = None
+    _configure = staticmethod(configuration.checked)
+
+    def _launch(
+        self, launcher: _native.Launcher, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> None:
+        given = self._describe(args, kwargs)
+        passed = self._convert(given)
+        device = _device_of(passed)
+        assumptions = self._assume(passed, launcher)
+        executable = self._variant(passed, device, assumptions)
+        if (shared := executable.static_shared + launcher.sharedmem) > limits.MAX_SHARED_BYTES:
+            raise LaunchError(
+                f"the launch needs {shared} bytes of shared memory; the limit is {limits.MAX_SHARED_BYTES}"
+            )
+        conversions = _native_conversions(given, passed) if len(args) == len(given) else None
+        if isinstance(executable, _native.Executable) and conversions is not None:
+            self._remember(
+                launcher,
+                args,
+                executable,
+                assumptions.small_sizes,
+                assumptions.small_integers,
+                conversions,
+            )
+        executable.launch(launcher, [word for argument in passed for word in argument.words])
+
+    def _describe(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Argument]:
+        code = self.py_func.__code__
+        if kwargs or len(args) != code.co_argcount:
+            try:
+                bound = inspect.signature(self.py_func, follow_wrapped=False).bind(*args, **kwargs)
+            except TypeError as error:
+                raise TypeError(f"cannot launch `{self.__name__}`: {error}") from None
+            bound.apply_defaults()
+            if not bound.kwargs.keys().isdisjoint(kwargs):
+                raise TypeError(f"cannot launch `{self.__name__}` with keyword-only arguments")
+            args = bound.args
+        described = []
+        for position, arg in enumerate(args):
+            try:
+                described.append(arguments.describe(arg))
+            except (TypeError, OverflowError) as error:
+                raise type(error)(f"{self._label(position)}: {error}") from None
+        return described
+
+    def _label(self, position: int) -> str:
+        code = self.py_func.__code__
+        return (
+            f"argument `{code.co_varnames[min(position, code.co_argcount)]}` of `{self.__name__}`"
+        )
+
+    def _convert(self, given: list[Argument]) -> list[Argument]:
+        if not self._declared:
+            return given
+        signature = choose(self.__name__, self._declared, [argument.type for argument in given])
+        passed = []
+        for position, (argument, wanted) in enumerate(zip(given, signature.args, strict=True)):
+            try:
+                passed.append(arguments.converted(argument, wanted, self._label(position)))
+            except OverflowError as error:
+                raise OverflowError(f"{self._label(position)}: {error}") from None
+        return passed
+
+    def _assume(self, passed: list[Argument], launcher: _native.Launcher) -> Assumptions:
+        from lanewise.passes.specialise import Assumptions
+
+        leaves = [leaf for argument in passed for leaf in argument.leaves()]
+        threads = (
+            blocks * each for blocks, each in zip(launcher.griddim, launcher.blockdim, strict=True)
+        )
+        small_sizes = max(threads) <= limits.SMALL and all(map(arguments.has_small_size, leaves))
+        return Assumptions(
+            launcher.blockdim, small_sizes, all(map(arguments.is_small_integer, leaves))
+        )
+
+    def _translate(self, types: tuple[t.Type, ...], defaults: Options) -> ir.Kernel:
+        key = types, defaults._replace(**self._options)
+        if key not in self._translations:
+            from lanewise.frontend import compile_kernel
+
+            with _compiling:
+                kernel = self._translations.setdefault(key, compile_kernel(self, *key))
+            dump("ir", self.__name__, lambda: ir.to_text(kernel.function))
+            if not self._declared:
+                self._record(Signature(t.none, types))
+        return self._translations[key]
+
+    def _variant(
+        self, passed: list[Argument], device: Device, assumptions: Assumptions
+    ) -> Executable:
+        kernel = self._translate(
+            tuple(argument.type for argument in passed), _default_options(device)
+        )
+        variants = self._variants.setdefault((kernel.function, device), {})
+        if assumptions not in variants:
+            with _compiling:
+                if (
+                    len({known.block for known in variants} - {assumptions.block})
+                    >= _MAX_BLOCK_SHAPES
+                ):
+                    assumptions = assumptions._replace(block=None)
+                if assumptions not in variants:
+                    variants[assumptions] = device._compile(kernel, assumptions, self._cache)
+        return variants[assumptions]
+
+
+def _device_of(passed: list[Argument]) -> Device:
+    found = {
+        str(leaf.device): leaf.device
+        for argument in passed
+        for leaf in argument.leaves()
+        if leaf.device
+    }
+    if len(found) > 1:
+        raise LaunchError(
+            f"the arrays of one launch are on different devices: {' and '.join(found)}"
+        )
+    return next(iter(found.values()), None) or current_device()
+
+
+def _native_conversions(given: list[Argument], passed: list[Argument]) -> bytes | None:
+    """How the fast path is to convert these arguments, or None if it cannot."""
+    steps = b""
+    for position, (before, after) in enumerate(zip(given, passed, strict=True)):
+        if before.type == after.type:
+            continue
+        if not isinstance(before.type, t.NumberType) or not isinstance(after.type, t.NumberType):
+            return None
+        source, target = before.type.scalar, after.type.scalar
+        if (source.is_float and target is ir.F64) or (source is ir.F64 and target is ir.F32):
+            continue  # Floats travel as doubles.
+        if source.is_float or target is ir.BOOL:
+            return None
+        low, high = (
+            (-(2**53), 2**53) if target.is_float else (target.min, min(target.max, ir.I64.max))
+        )
+        steps += _CONVERSION.pack(position, target.is_float, max(low, source.min), high)
+    return steps
