@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import os
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Protocol
 
 from lanewise import environment, ir
+from lanewise.backends.queues import Queue
 
 if TYPE_CHECKING:
     from lanewise._native import Launcher
@@ -42,6 +44,22 @@ class Device(ABC):
 
     @abstractmethod
     def _compile(self, kernel: ir.Kernel, assumptions: Assumptions, cache: bool) -> Executable: ...
+
+    def _queue(self, handle: int | None) -> Queue:
+        """A new queue, or the one with this handle: 0 is the default, which launches use.
+
+        A launch on another queue finds it in `launcher.stream._queue`.
+        """
+        return Queue()
+
+    def _memory_info(self) -> tuple[int, int]:
+        """Free and total bytes."""
+        page = os.sysconf("SC_PAGE_SIZE")
+        return page * os.sysconf("SC_AVPHYS_PAGES"), page * os.sysconf("SC_PHYS_PAGES")
+
+    def _attribute(self, name: str) -> int | None:
+        """A CU_DEVICE_ATTRIBUTE_ by the rest of its name; None for what `cuda.gpus` assumes."""
+        return None
 
     def __repr__(self) -> str:
         return f"<Device {self}: {self.name}>"

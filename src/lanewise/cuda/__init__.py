@@ -3,7 +3,35 @@
 from types import SimpleNamespace as _Namespace
 
 from lanewise.cuda.arrays import device_array, device_array_like, to_device
+from lanewise.cuda.contexts import (
+    close,
+    cuda_error,
+    current_context,
+    defer_cleanup,
+    detect,
+    get_current_device,
+    gpus,
+    is_available,
+    is_float16_supported,
+    is_supported_version,
+    list_devices,
+    profile_start,
+    profile_stop,
+    profiling,
+    require_context,
+    select_device,
+    synchronize,
+)
 from lanewise.cuda.decorators import jit
+from lanewise.cuda.streams import (
+    default_stream,
+    event,
+    event_elapsed_time,
+    external_stream,
+    legacy_default_stream,
+    per_thread_default_stream,
+    stream,
+)
 from lanewise.language import allocation as _allocation
 from lanewise.language.atomics import Atomics as atomic
 from lanewise.language.bits import brev, clz, ffs, popc, selp
@@ -38,21 +66,10 @@ from lanewise.language.warps import (
     syncwarp,
     warpsize,
 )
-from lanewise.runtime.devices import current_device as _current_device
 
 shared = _Namespace(array=_allocation.shared_array)
 local = _Namespace(array=_allocation.local_array)
 const = _Namespace(array_like=_allocation.constant_array)
-
-
-def synchronize() -> None:
-    """Waits for all work on the current device."""
-    _current_device().synchronize()
-
-
-def is_available() -> bool:
-    """Always true: without a GPU, kernels run on the CPU."""
-    return True
 
 
 __all__ = [
@@ -65,28 +82,50 @@ __all__ = [
     "blockIdx",
     "brev",
     "cbrt",
+    "close",
     "clz",
     "const",
+    "cuda_error",
+    "current_context",
+    "default_stream",
+    "defer_cleanup",
+    "detect",
     "device_array",
     "device_array_like",
     "eq_sync",
+    "event",
+    "event_elapsed_time",
+    "external_stream",
     "ffs",
     "fma",
+    "get_current_device",
+    "gpus",
     "grid",
     "gridDim",
     "gridsize",
     "is_available",
+    "is_float16_supported",
+    "is_supported_version",
     "jit",
     "laneid",
     "lanemask_lt",
+    "legacy_default_stream",
+    "list_devices",
     "local",
+    "per_thread_default_stream",
     "popc",
+    "profile_start",
+    "profile_stop",
+    "profiling",
+    "require_context",
+    "select_device",
     "selp",
     "shared",
     "shfl_down_sync",
     "shfl_sync",
     "shfl_up_sync",
     "shfl_xor_sync",
+    "stream",
     "synchronize",
     "syncthreads",
     "syncthreads_and",

@@ -10,6 +10,7 @@ import numpy as np
 
 from lanewise import limits
 from lanewise.errors import LaunchError
+from lanewise.runtime.streams import Stream, is_default
 
 Dim3 = tuple[int, ...]
 
@@ -39,8 +40,10 @@ def checked(key: Any) -> tuple[Dim3, Dim3, Any, int]:
 
 
 def _stream(stream: Any) -> Any:
-    if stream is None or (isinstance(stream, (int, np.integer)) and stream == 0):
+    if is_default(stream):
         return None
+    if isinstance(stream, Stream):
+        return stream if stream._runs_in_background else None  # None keeps the fast path.
     raise LaunchError(
         f"the third item of a launch is a stream or 0, not {stream!r}; shared memory comes fourth"
     )

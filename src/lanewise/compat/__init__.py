@@ -1,0 +1,5 @@
+"""Runs programs written for `numba.cuda` or `numba_dpex`, without edits."""
+
+from lanewise.compat.importer import install
+
+__all__ = ["install"]
