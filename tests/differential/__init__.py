@@ -1,0 +1,1 @@
+"""Random kernels, run in every way that lanewise has and compared with CPython."""

@@ -1,0 +1,65 @@
+"""Compares the ways to run generated programs with the oracle.
+
+For a long run: `PYTHONPATH=tests python -m differential.compare FIRST_SEED COUNT [WAYS_EACH]`.
+"""
+
+import sys
+import traceback
+
+import numpy as np
+
+import lanewise as lw
+from differential.generator import generate
+from lanewise.backends.cpu.device import CpuDevice, Overrides
+from lanewise.backends.cpu.target import host
+
+
+class _AnyBlockShape(CpuDevice):
+    """The variant that serves a kernel once it has met too many shapes and large sizes."""
+
+    def _compile(self, kernel, assumptions, cache):
+        return super()._compile(kernel, type(assumptions)(), cache)
+
+
+WAYS = {
+    "planned": CpuDevice(),
+    **{f"width {width}": CpuDevice(Overrides(width=width)) for width in (1, 2, 4, 8, 16, 32)},
+    "general": CpuDevice(Overrides(general=True)),
+    "no assumptions": _AnyBlockShape(Overrides(width=8)),
+    "narrow registers": CpuDevice(Overrides(host().without("avx", "fma", "f16c", "vaes", "vpclmul"), 8)),
+}
+if host().has_mask_registers:
+    WAYS["without AVX-512"] = CpuDevice(Overrides(host().without("avx512", "avx10", "amx", "evex"), 16))
+
+
+def assert_same(found, expected, what):
+    for got, want in zip(found, expected, strict=True):
+        np.testing.assert_array_equal(got, want, err_msg=what)
+        np.testing.assert_array_equal(np.signbit(got[got == 0]), np.signbit(want[want == 0]), err_msg=what)
+
+
+def check(seed, ways):
+    program = generate(seed)
+    expected, kernel = program.expected(), program.kernel()
+    for way in ways:
+        with lw.use_device(WAYS[way]):
+            assert_same(program.run(kernel), expected, f"seed {seed}, {way}:\n{program.source}")
+
+
+def ways_for(seed, count):
+    """The ways in turn, so that a run of seeds covers all of them evenly."""
+    names = list(WAYS)
+    return [names[(seed * count + seed // len(names) + n) % len(names)] for n in range(count)]
+
+
+if __name__ == "__main__":
+    first, count, each = [*map(int, sys.argv[1:]), len(WAYS)][:3]
+    failed = []
+    for seed in range(first, first + count):
+        try:
+            check(seed, ways_for(seed, each))
+        except Exception as error:
+            failed.append(seed)
+            print(f"FAILED {seed} {ways_for(seed, each)}: {traceback.format_exception_only(error)[0][:150]!r}", flush=True)
+    print(f"{count} programs from seed {first}, {each} ways each: {len(failed)} failed {failed}")
+    sys.exit(bool(failed))

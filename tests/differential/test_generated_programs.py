@@ -1,0 +1,26 @@
+import pytest
+
+import lanewise as lw
+from differential.compare import WAYS, assert_same, check, ways_for
+from differential.generator import generate
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_every_way_agrees_with_the_oracle(seed):
+    check(seed, WAYS)
+
+
+@pytest.mark.parametrize("seed", range(25, 200))
+def test_more_programs_in_some_ways(seed):
+    check(seed, ways_for(seed, 2))
+
+
+@pytest.mark.parametrize("seed", range(200, 215))
+def test_fused_results_do_not_depend_on_the_width(seed):
+    program = generate(seed)
+    kernel = program.kernel(fma=True)
+    results = []
+    for way in ("width 1", "width 16", "general"):
+        with lw.use_device(WAYS[way]):
+            results.append(program.run(kernel))
+        assert_same(results[-1], results[0], f"{way}:\n{program.source}")
