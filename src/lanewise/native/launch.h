@@ -3,6 +3,7 @@
 #ifndef LANEWISE_LAUNCH_H
 #define LANEWISE_LAUNCH_H
 
+#include <stddef.h>
 #include <stdint.h>
 
 #define LW_MAX_FAULT_VALUES 72
@@ -55,6 +56,17 @@ typedef struct {
     int64_t scratch_bytes, frame_bytes, static_shared;
 } lw_kernel;
 
+/* Any thread of a launch may call these. */
+typedef struct {
+    void *(*allocate)(void *state, size_t bytes, size_t alignment);
+    void (*deallocate)(void *state, void *memory, size_t bytes);
+    void *state;
+} lw_allocator;
+
+/* Memory aligned to 64 bytes, or NULL. `bytes` is a multiple of 64. Without `from`, libc's. */
+void *lw_allocate(const lw_allocator *from, size_t bytes);
+void lw_deallocate(const lw_allocator *from, void *memory, size_t bytes);
+
 typedef struct {
     const lw_kernel *kernel;
     const int64_t *args; /* A word each: integers extended to 64 bits, floats as doubles. */
@@ -65,6 +77,7 @@ typedef struct {
     void *context;
     /* Optional. Nanoseconds that an item of work took last time, or 0; the launch updates it. */
     _Atomic float *pace;
+    const lw_allocator *allocator; /* Optional. For shared and local memory. */
     lw_fault fault; /* Filled in on LW_FAULT. */
 } lw_launch;
 

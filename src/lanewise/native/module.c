@@ -23,6 +23,7 @@ PyObject *run_executable(Executable *executable, Launcher *launcher, const int64
     memcpy(launch.block, launcher->block, sizeof launch.block);
     launch.dynamic_shared = launcher->shared;
     launch.pace = &executable->pace;
+    launch.allocator = NULL;
     launch.interrupted = check_signals;
     launch.context = PyEval_SaveThread();
     enum lw_status status = lw_run(pool, &launch);

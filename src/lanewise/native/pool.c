@@ -56,6 +56,15 @@ struct lw_pool {
     pthread_t helpers[MAX_SHARES];
 };
 
+void *lw_allocate(const lw_allocator *from, size_t bytes) {
+    return from ? from->allocate(from->state, bytes, 64) : aligned_alloc(64, bytes);
+}
+
+void lw_deallocate(const lw_allocator *from, void *memory, size_t bytes) {
+    if (!from) free(memory);
+    else if (memory) from->deallocate(from->state, memory, bytes);
+}
+
 static int64_t now_ns(void) {
     struct timespec time;
     clock_gettime(CLOCK_MONOTONIC, &time);
@@ -135,7 +144,7 @@ static int64_t work(lw_job *job, int index) {
                                                : kernel->scratch_bytes + launch->dynamic_shared;
     bytes = (bytes + 2 * LW_SCRATCH_PADDING + 63) & ~(int64_t)63;
     _Alignas(64) char small[SMALL_SCRATCH_BYTES];
-    char *memory = bytes <= SMALL_SCRATCH_BYTES ? small : aligned_alloc(64, (size_t)bytes);
+    char *memory = bytes <= SMALL_SCRATCH_BYTES ? small : lw_allocate(launch->allocator, (size_t)bytes);
     if (!memory) stop(job, LW_NO_MEMORY);
 
     int64_t done = 0;
@@ -153,7 +162,7 @@ static int64_t work(lw_job *job, int index) {
             if (done < job->items) poll_job(&worker);
         }
     }
-    if (memory != small) free(memory);
+    if (memory != small) lw_deallocate(launch->allocator, memory, (size_t)bytes);
     return done;
 }
 
@@ -294,10 +303,10 @@ enum lw_status lw_run(lw_pool *pool, lw_launch *launch) {
     job.is_first_round = 1;
     atomic_init(&job.status, LW_OK);
     if (job.items == 0) return LW_OK;
+    size_t bytes = 0;
     if (launch->kernel->mode == LW_COOPERATIVE) {
-        size_t bytes;
         if (__builtin_mul_overflow(job.items, lw_block_bytes(launch), &bytes) ||
-            !(job.block_states = aligned_alloc(64, bytes)))
+            !(job.block_states = lw_allocate(launch->allocator, bytes)))
             return LW_NO_MEMORY;
     }
     do {
@@ -305,7 +314,7 @@ enum lw_status lw_run(lw_pool *pool, lw_launch *launch) {
         run_round(&job);
         job.is_first_round = 0;
     } while (job.waits_for_grid && !check_interrupt(&job, now_ns()));
-    free(job.block_states);
+    if (job.block_states) lw_deallocate(launch->allocator, job.block_states, bytes);
     return (enum lw_status)job.status;
 }
 
