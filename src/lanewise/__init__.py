@@ -2,6 +2,8 @@
 
 from lanewise.backends.device import Device
 from lanewise.errors import CompileError, LaunchError, LossyCastWarning
+from lanewise.language.complexes import complex64, complex128
+from lanewise.language.halves import float16
 from lanewise.language.types import (
     boolean,
     float32,
@@ -26,7 +28,7 @@ void = none
 bool_ = b1 = boolean
 i1, i2, i4, i8 = int8, int16, int32, int64
 u1, u2, u4, u8 = uint8, uint16, uint32, uint64
-f4, f8 = float32, float64
+f2, f4, f8, c8, c16 = float16, float32, float64, complex64, complex128
 intc, uintc, intp, uintp, double = int32, uint32, int64, uint64, float64
 
 __all__ = [
@@ -39,12 +41,18 @@ __all__ = [
     "b1",
     "bool_",
     "boolean",
+    "c8",
+    "c16",
+    "complex64",
+    "complex128",
     "current_device",
     "devices",
     "double",
     "empty",
+    "f2",
     "f4",
     "f8",
+    "float16",
     "float32",
     "float64",
     "i1",

@@ -75,6 +75,9 @@ _TABLE = {
         "fence": "",  # `attr` is the scope: "block", "device" or "system".
         "call": "*",  # `attr` is a Function.
         "extern": "*",  # Calls the runtime's C function `attr`, once for each thread.
+        # Each thread writes its operands, in one piece, between the texts of the tuple `attr`,
+        # which has one more item. Integers are decimal, floats as by C's %f, bools True or False.
+        "print": "*",
         "exit": "",  # Ends the thread. Inlining turns it into a break.
     },
     Effect.SYNC: {

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import math
 import operator
 from dataclasses import replace
-from functools import partial, reduce
+from functools import partial, reduce, singledispatch
 from typing import Any
 
 from lanewise import ir
@@ -12,7 +13,7 @@ from lanewise.errors import CompileError
 from lanewise.language.context import Context, is_static
 from lanewise.language.registry import attribute, conversion, overload
 from lanewise.language.tuples import SliceType, as_index, slice_bounds
-from lanewise.language.types import ArrayType, Layout, TupleType, none
+from lanewise.language.types import ArrayType, ElementType, Layout, TupleType, none
 from lanewise.language.values import Value, integer, make_tuple, number, static
 
 ARRAY = (ArrayType,)
@@ -50,6 +51,20 @@ class View:
     @property
     def label(self) -> str:
         return f"`{self.name}`" if self.name else "the array"
+
+
+def member(
+    ctx: Context, array: Value, element: ElementType, offset: int, shape: tuple[int, ...] = ()
+) -> Value:
+    """A view of what lies `offset` bytes into each element. A `shape` adds contiguous axes."""
+    view = View(array)
+    layout: Layout = "A" if view.shape else "C"
+    view.type = replace(view.type, dtype=element)
+    view.offset = ctx.b.op("add", view.offset, offset)
+    for axis, extent in enumerate(shape):
+        view.shape.append(integer(extent).scalar)
+        view.strides.append(integer(element.dtype.itemsize * math.prod(shape[axis + 1 :])).scalar)
+    return view.value(layout)
 
 
 def _size(ctx: Context, array: Value) -> Value:
@@ -206,19 +221,28 @@ class Place:
         return self.view.value(self._layout())
 
     def load(self) -> Value:
-        view, element = self.view, self.view.type.dtype
-        load = partial(element.load, self.ctx.b, view.pointer, view.offset, view.name)
-        return Value(element, self.ctx.guarded(self.valid, load))
+        return read(self.view.type.dtype, self.ctx, self.view, self.valid)
 
     def store(self, value: Value) -> None:
-        view, element = self.view, self.view.type.dtype
-        parts = self.ctx.convert(value, element).parts
+        write(self.view.type.dtype, self.ctx, self.view, self.valid, value)
 
-        def write() -> tuple[()]:
-            element.store(self.ctx.b, view.pointer, view.offset, view.name, parts)
-            return ()
 
-        self.ctx.guarded(self.valid, write)
+@singledispatch
+def read(element: ElementType, ctx: Context, view: View, valid: ir.Value) -> Value:
+    """The element at the start of `view`."""
+    load = partial(element.load, ctx.b, view.pointer, view.offset, view.name)
+    return Value(element, ctx.guarded(valid, load))
+
+
+@singledispatch
+def write(element: ElementType, ctx: Context, view: View, valid: ir.Value, value: Value) -> None:
+    parts = ctx.convert(value, element).parts
+
+    def store() -> tuple[()]:
+        element.store(ctx.b, view.pointer, view.offset, view.name, parts)
+        return ()
+
+    ctx.guarded(valid, store)
 
 
 @overload(operator.getitem, on=ARRAY)

@@ -93,6 +93,9 @@ class Context(ABC):
                     return result
         if any(isinstance(arg.type, OptionalType) for arg in args):
             return self.try_apply(target, *map(self.present, args), **kwargs)
+        if any(arg.type.promoted for arg in args):
+            wider = (self.convert(arg, arg.type.promoted or arg.type) for arg in args)
+            return self.try_apply(target, *wider, **kwargs)
         return None
 
     def run_rule(self, rule: Rule, *args: Any, **kwargs: Value) -> Value | None:

@@ -34,12 +34,13 @@ def _float_constant(value: float, ctx: Context) -> Value:
     return number(ir.const(ir.F64, float(value)))
 
 
-@as_constant.register(np.bool_)
-@as_constant.register(np.integer)
-@as_constant.register(np.float32)
+@as_constant.register(np.generic)
 def _numpy_constant(value: np.generic, ctx: Context) -> Value:
-    item: Any = value.item()
-    return number(ir.const(element_type(value.dtype).leaves[0], item))
+    try:
+        type = element_type(value.dtype)
+    except TypeError as error:
+        raise CompileError(str(error)) from None
+    return Value(type, map(ir.const, type.leaves, type.numbers(value)))
 
 
 @conversion(NumberType, NumberType)

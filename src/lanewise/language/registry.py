@@ -7,7 +7,8 @@ A rule takes a `Context` and `Value`s. It returns a `Value`, None for Python's N
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import singledispatch
+from functools import partial, singledispatch
+from importlib import import_module
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from lanewise.language.types import Type
@@ -33,6 +34,16 @@ def overload(*targets: object, on: Pattern = ()) -> Callable[[Rule], Rule]:
         return rule
 
     return register
+
+
+def deferred(module: str, function: str, *leading: object) -> Rule:
+    """A rule that is imported from a module of this package when it is first tried."""
+
+    def rule(ctx: Context, *args: Value, **kwargs: Value) -> Any:
+        found = getattr(import_module(f"{__package__}.{module}"), function)
+        return ctx.run_rule(partial(found, *leading), *args, **kwargs) or NotImplemented
+
+    return rule
 
 
 def attribute(owner: type[Type], name: str | None) -> Callable[[Rule], Rule]:

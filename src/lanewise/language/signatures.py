@@ -179,8 +179,11 @@ def fit(given: Type, wanted: Type) -> Fit:
         return fit(given.inner, wanted)
     if isinstance(given, ElementType) and isinstance(wanted, ElementType):
         source, target = given.dtype, wanted.dtype
+        if source.names or target.names:
+            return Fit.EXACT if source == target else Fit.NONE
         if np.can_cast(source, target, "safe"):
             return Fit.WIDER if source.kind == target.kind else Fit.LOSSLESS
+        source, target = (np.dtype("f2") if e.promoted else e.dtype for e in (given, wanted))
         if source.kind == "f" and target.kind in "biu":
             return Fit.DROPS_FRACTION
         if source.kind == target.kind and source.kind in "iufc":
@@ -215,4 +218,5 @@ def passed_as(given: Type, wanted: Type) -> Type:
         return TupleType(
             tuple(map(passed_as, given.items, wanted.items)), wanted.fields or given.fields
         )
-    return given if isinstance(given, ArrayType) else wanted
+    is_in_memory = any(leaf.is_pointer for leaf in given.leaves)  # An array or a record.
+    return given if is_in_memory else wanted

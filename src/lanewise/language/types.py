@@ -27,6 +27,11 @@ class Type:
         """A type that can hold both, if this type knows of one. `other` is a different type."""
         return None
 
+    @property
+    def promoted(self) -> Type | None:
+        """What a value is converted to, for a call that has no rule for this type."""
+        return None
+
     def receive(self, declare: Declare) -> list[ir.Value]:
         """Declares the kernel parameters for an argument, and makes its parts from them."""
         return [declare(leaf, "scalar") for leaf in self.leaves]
@@ -52,6 +57,11 @@ class ElementType(Type):
     """A type that arrays can hold. By default its parts lie in memory one after the other."""
 
     dtype: np.dtype[Any]
+
+    def numbers(self, scalar: Any) -> list[Any]:
+        """The parts of a Python or NumPy scalar of this type, as Python numbers."""
+        leaves = [("", _LEAF_DTYPES[leaf]) for leaf in self.leaves]
+        return list(np.array(scalar, self.dtype).view(leaves).item())
 
     def load(self, b: ir.Builder, pointer: ir.Value, offset: ir.Value, name: str) -> list[ir.Value]:
         parts = []
@@ -88,6 +98,27 @@ class ElementType(Type):
         if len(args) == 1 and isinstance(args[0], (int, float, complex, np.generic)):
             return self.dtype.type(args[0])
         return super().__call__(*args)
+
+
+class DtypeType(ElementType):
+    """An element type that is nothing but its dtype."""
+
+    def __init__(self, dtype_like: Any) -> None:
+        self.dtype = np.dtype(dtype_like)
+        self.name = self.dtype.name
+        self.bitwidth = 8 * self.dtype.itemsize
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and self.dtype == other.dtype
+
+    def __hash__(self) -> int:
+        return hash(self.dtype)
+
+    def __repr__(self) -> str:
+        return str(self.dtype)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return element_type, (self.dtype,)
 
 
 class NumberType(ElementType):
@@ -135,6 +166,7 @@ NUMBERS = {
         float64,
     )
 }
+_LEAF_DTYPES = {scalar: number.dtype for scalar, number in NUMBERS.items()}
 ELEMENTS: dict[np.dtype[Any], ElementType] = {number.dtype: number for number in NUMBERS.values()}
 # For families of element types with no end, by NumPy's letter for the kind.
 ELEMENT_FAMILIES: dict[str, Callable[[np.dtype[Any]], ElementType]] = {}

@@ -25,7 +25,7 @@ def is_thread_specific(op: ir.Op) -> bool:
     if op.name == "call":
         inner = (o for f in functions(op.attr) for o in operations(f.body) if o.name != "call")
         return any(map(is_thread_specific, inner))
-    return op.name in ("atomic", "extern", "shuffle")
+    return op.name in ("atomic", "extern", "print", "shuffle")
 
 
 class Uniformity:

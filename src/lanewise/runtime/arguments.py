@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 import sys
 import warnings
 from collections.abc import Sequence
@@ -13,7 +14,9 @@ import numpy as np
 from lanewise import ir, limits
 from lanewise.backends.device import Device
 from lanewise.errors import LossyCastWarning
+from lanewise.language import enums
 from lanewise.language import types as t
+from lanewise.language.records import RecordType
 from lanewise.language.signatures import Fit, fit, passed_as
 from lanewise.runtime.array import Array
 
@@ -55,7 +58,33 @@ def _float(arg: float) -> Argument:
 
 @describe.register(np.generic)
 def _numpy_scalar(arg: np.generic) -> Argument:
-    return Argument(t.element_type(arg.dtype), [arg.item()], arg)
+    type = t.element_type(arg.dtype)
+    return Argument(type, type.numbers(arg), arg)
+
+
+@describe.register(complex)
+def _complex(arg: complex) -> Argument:
+    return _numpy_scalar(np.complex128(arg))
+
+
+@describe.register(np.void)
+def _record(arg: np.void) -> Argument:
+    return as_record(describe(np.asarray(arg)))  # A view, so the kernel's writes reach `arg`.
+
+
+def as_record(array: Argument) -> Argument:
+    """The one record in an array of shape ()."""
+    assert isinstance(array.type, t.ArrayType)
+    type = RecordType(array.type.dtype.dtype, array.type.readonly)
+    return Argument(type, array.words, array.source, items=[array])
+
+
+@describe.register(enum.Enum)
+@describe.register(enum.IntEnum)
+@describe.register(enum.IntFlag)
+def _member(arg: enum.Enum) -> Argument:
+    type, word = enums.encode(arg)
+    return Argument(type, [word], arg)
 
 
 @describe.register(tuple)
@@ -107,10 +136,10 @@ def converted(argument: Argument, wanted: t.Type, name: str) -> Argument:
             stacklevel=_user_depth(),
         )
     if isinstance(type, t.NumberType) and type.scalar.is_integer:
-        if not type.scalar.min - 1 < argument.words[0] < type.scalar.max + 1:
+        if not type.scalar.min - 1 < np.asarray(value).item() < type.scalar.max + 1:
             raise OverflowError(f"{value} does not fit in {type}")
         value = int(value)
-    return describe(type.dtype.type(value))
+    return describe(np.asarray(value).astype(type.dtype)[()])
 
 
 def _user_depth() -> int:

@@ -30,6 +30,7 @@ from lanewise.passes.narrowing import narrow_values
 WORKER = Reg("ptr", 0, "%worker")
 # Without the last two, LLVM splits 512-bit vectors on some processors that have them.
 ATTRIBUTES = 'nounwind "prefer-vector-width"="512" "min-legal-vector-width"="512"'
+_DPRINTF = "declare i32 @dprintf(i32, ptr, ...)"
 
 
 class Program:
@@ -198,6 +199,37 @@ class FunctionEmitter(Gang):
 
     def _extern(self, op: ir.Op) -> Reg | None:
         return self._in_each_lane(op, op.attr, WORKER)
+
+    def _print(self, op: ir.Op) -> None:
+        a, types = self.a, [arg.type for arg in op.args]
+        codes = [
+            "%s" if t is ir.BOOL else "%f" if t.is_float else "%lld" if t.signed else "%llu"
+            for t in types
+        ]
+        pieces = zip(op.attr, [*codes, ""], strict=True)
+        template = self._text("".join(text.replace("%", "%%") + code for text, code in pieces))
+        if _DPRINTF not in a.module.definitions:
+            a.module.definitions.append(_DPRINTF)
+
+        def passed(item: Reg, type: ir.Type) -> Reg:
+            if type is ir.BOOL:
+                return a.select(a.compare("ne", item, 0), self._text("True"), self._text("False"))
+            return a.cast("fpext", item, "double") if type.is_float else self.to_word(item, type)
+
+        def step(lane: Reg, *items: Reg) -> None:
+            listed = ", ".join(map(str, (template, *map(passed, items, types))))
+            a.value("i32", 0, f"call i32 (i32, ptr, ...) @dprintf(i32 1, {listed})")
+
+        args = [self.lanes.scalar_or_vector(arg) for arg in op.args]
+        args = [a.resize(arg, 8, False) if arg.element == "i1" else arg for arg in args]
+        if self.lanes.width == 1:
+            step(i64(0), *args)
+        else:
+            self.lanes.each_lane(args, step)
+
+    def _text(self, text: str) -> Reg:
+        data = text.encode(errors="replace") + b"\0"
+        return self.program.constant(ir.Allocation(ir.CONSTANT, len(data), data))
 
     def _call(self, op: ir.Op) -> None:
         a, lanes, program = self.a, self.lanes, self.program
