@@ -18,7 +18,8 @@ from lanewise.language.types import (
     uint32,
     uint64,
 )
-from lanewise.runtime.array import Array, asarray, empty, zeros
+from lanewise.runtime.array import Array, empty, zeros
+from lanewise.runtime.creation import asarray
 from lanewise.runtime.devices import current_device, devices, use_device
 
 __version__ = "0.1.0"

@@ -1,6 +1,8 @@
 from contextvars import ContextVar
 from typing import Any
 
+import numpy as np
+
 class ArrayBase:
     _host: Any
 
@@ -34,6 +36,8 @@ class Dispatcher:
         /,
     ) -> None: ...
 
+def address_of(array: np.ndarray[Any, Any], /) -> int: ...
+def bytes_at(address: int, size: int, writable: bool, owner: object, /) -> np.ndarray[Any, Any]: ...
 def configure(
     scope: ContextVar[Any],
     max_grid: tuple[int, ...],

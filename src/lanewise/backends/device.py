@@ -6,15 +6,21 @@ import os
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, Literal, Protocol
+
+import numpy as np
 
 from lanewise import environment, ir
 from lanewise.backends.queues import Queue
 
 if TYPE_CHECKING:
     from lanewise._native import Launcher
+    from lanewise.backends.resource import MemoryResource
     from lanewise.language.functions import Bounds
     from lanewise.passes.specialise import Assumptions
+
+Bytes = np.ndarray[Any, np.dtype[np.uint8]]  # Contiguous, with one axis.
+DLPACK_CPU, DLPACK_CUDA, DLPACK_OPENCL = 1, 2, 4
 
 
 class Executable(Protocol):
@@ -60,6 +66,58 @@ class Device(ABC):
     def _attribute(self, name: str) -> int | None:
         """A CU_DEVICE_ATTRIBUTE_ by the rest of its name; None for what `cuda.gpus` assumes."""
         return None
+
+    # Memory. A place in it is a `handle`, which is what a MemoryResource returned (an address, or
+    # a `cl_mem` as an integer), and an `offset` in bytes. Only the device does arithmetic on a
+    # handle. A `stream` is the user's object, or None for the default one. No size is ever 0.
+    # The CPU needs only the first two: NumPy does its copies.
+
+    @property
+    @abstractmethod
+    def _dlpack_device(self) -> tuple[int, int]:
+        """DLPack's device type and index."""
+
+    @abstractmethod
+    def _new_resource(self) -> MemoryResource:
+        """What serves allocations until the user chooses. Its `device` is this one."""
+
+    def _host_resource(self, kind: Literal["pinned", "managed"]) -> MemoryResource | None:
+        """Serves host memory of this kind. None if ordinary host memory is to stand in."""
+        return None
+
+    def _pointer(self, handle: int, offset: int) -> Any:
+        """The word that `Executable.launch` gets for an array. An empty array's handle is 0."""
+        return handle + offset
+
+    def _write(self, handle: int, offset: int, source: Bytes, stream: Any) -> None:
+        """Copies from the host, in stream order. `source` may change once this returns."""
+        raise NotImplementedError
+
+    def _read(self, target: Bytes, handle: int, offset: int, stream: Any) -> None:
+        """Copies to the host, in stream order, and waits for that."""
+        raise NotImplementedError
+
+    def _copy(
+        self, handle: int, offset: int, source: int, source_offset: int, nbytes: int, stream: Any
+    ) -> None:
+        """Copies between two ranges on this device that do not overlap. It need not wait."""
+        raise NotImplementedError
+
+    def _fill(self, handle: int, offset: int, nbytes: int, pattern: bytes, stream: Any) -> None:
+        """Repeats 1, 2 or 4 bytes over a range that is aligned to as many. It need not wait."""
+        raise NotImplementedError
+
+    def _stream_handle(self, stream: Any) -> int | None:
+        """A stream as DLPack numbers it (CUDA's legacy default is 1). None if it has no number."""
+        return None
+
+    def _order_streams(self, first: int, then: int) -> None:
+        """Holds later work on `then` back until the work now on `first` is done."""
+        self.synchronize()
+
+    @property
+    def _is_host(self) -> bool:
+        return self._dlpack_device[0] == DLPACK_CPU
 
     def __repr__(self) -> str:
         return f"<Device {self}: {self.name}>"

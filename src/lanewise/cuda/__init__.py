@@ -2,7 +2,18 @@
 
 from types import SimpleNamespace as _Namespace
 
-from lanewise.cuda.arrays import device_array, device_array_like, to_device
+from lanewise.cuda.arrays import (
+    device_array,
+    device_array_like,
+    managed_array,
+    mapped,
+    mapped_array,
+    mapped_array_like,
+    pinned,
+    pinned_array,
+    pinned_array_like,
+    to_device,
+)
 from lanewise.cuda.contexts import (
     close,
     cuda_error,
@@ -112,7 +123,14 @@ __all__ = [
     "legacy_default_stream",
     "list_devices",
     "local",
+    "managed_array",
+    "mapped",
+    "mapped_array",
+    "mapped_array_like",
     "per_thread_default_stream",
+    "pinned",
+    "pinned_array",
+    "pinned_array_like",
     "popc",
     "profile_start",
     "profile_stop",

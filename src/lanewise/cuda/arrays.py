@@ -1,40 +1,151 @@
-"""Numba's ways to make device arrays."""
+"""Numba's ways to make device arrays, and host arrays that a device can reach."""
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, Literal
 
 import numpy as np
 
-from lanewise.runtime.array import Array, Order, Shape, empty, empty_like
+from lanewise.runtime.array import Array, Record, Shape, allocate, as_stream
+from lanewise.runtime.creation import empty_like, viewed
+from lanewise.runtime.devices import CPU, current_device
+from lanewise.runtime.layout import NDArray, order_of
 
 
 def to_device(obj: Any, stream: Any = 0, copy: bool = True, to: Array | None = None) -> Array:
     """A copy of `obj` on the current device, in `to` if that is given.
 
-    An array that is on a device already is returned as it is. With `copy=False` only the memory
+    An array that is on a device already is shared, not copied. With `copy=False` only the memory
     is allocated.
     """
-    if to is None and isinstance(obj, Array):
-        return obj
-    host = np.asarray(obj)
-    array = empty_like(host) if to is None else to
+    source = viewed(obj, as_stream(stream))
+    if to is None and (source is obj or source._host is None):
+        return source
+    array = empty_like(source, stream=stream) if to is None else to
     if copy:
-        array.copy_to_device(host)
-    return array
+        array.copy_to_device(source, stream)
+    is_record = to is None and isinstance(obj, np.void) and obj.dtype.names
+    return array[()] if is_record else array  # type: ignore[no-any-return]
 
 
 def device_array(
-    shape: Shape, dtype: Any = np.float64, strides: Any = None, order: Order = "C", stream: Any = 0
+    shape: Shape, dtype: Any = np.float64, strides: Any = None, order: str = "C", stream: Any = 0
 ) -> Array:
     """A new array on the current device, whose contents are whatever its memory held."""
-    array = empty(shape, dtype, order)
-    if strides is None:
-        return array
-    host = array._host
-    return Array(np.ndarray(host.shape, host.dtype, host.ravel("K"), strides=strides), array.device)
+    return allocate(shape, dtype, current_device(), order, strides, stream)
 
 
 def device_array_like(ary: Any, stream: Any = 0) -> Array:
     """A new array on the current device, with the shape, dtype and order of `ary`."""
-    return empty_like(ary)
+    return empty_like(ary, stream=stream)
+
+
+class MappedNDArray(np.ndarray[Any, Any]):
+    """A NumPy array that also has a device array's methods for copying."""
+
+    def copy_to_host(self, ary: Any = None, stream: Any = 0) -> Any:
+        return viewed(self).copy_to_host(ary)
+
+    def copy_to_device(self, ary: Any, stream: Any = 0) -> None:
+        viewed(self).copy_to_device(ary)
+
+    def is_c_contiguous(self) -> bool:
+        return self.flags.c_contiguous
+
+    def is_f_contiguous(self) -> bool:
+        return self.flags.f_contiguous
+
+
+def _host_array(
+    kind: Literal["pinned", "managed"], shape: Shape, dtype: Any, strides: Any, order: str
+) -> NDArray:
+    resource = current_device()._host_resource(kind)
+    return allocate(shape, dtype, CPU, order, strides, resource=resource)._layout
+
+
+def pinned_array(
+    shape: Shape, dtype: Any = np.float64, strides: Any = None, order: str = "C"
+) -> NDArray:
+    """A new NumPy array, in page-locked memory if the current device has a use for that."""
+    return _host_array("pinned", shape, dtype, strides, order)
+
+
+def mapped_array(
+    shape: Shape,
+    dtype: Any = np.float64,
+    strides: Any = None,
+    order: str = "C",
+    stream: Any = 0,
+    portable: bool = False,
+    wc: bool = False,
+) -> MappedNDArray:
+    """A new array that both NumPy and kernels can use."""
+    return pinned_array(shape, dtype, strides, order).view(MappedNDArray)
+
+
+def managed_array(
+    shape: Shape,
+    dtype: Any = np.float64,
+    strides: Any = None,
+    order: str = "C",
+    stream: Any = 0,
+    attach_global: bool = True,
+) -> MappedNDArray:
+    """A new array that both NumPy and kernels can use, in managed memory if the device has it."""
+    return _host_array("managed", shape, dtype, strides, order).view(MappedNDArray)
+
+
+def pinned_array_like(ary: Any) -> NDArray:
+    layout = viewed(ary)._layout
+    return pinned_array(layout.shape, layout.dtype, order=order_of(layout))
+
+
+def mapped_array_like(
+    ary: Any, stream: Any = 0, portable: bool = False, wc: bool = False
+) -> MappedNDArray:
+    return pinned_array_like(ary).view(MappedNDArray)
+
+
+@contextmanager
+def pinned(*arrays: NDArray) -> Iterator[None]:
+    """Numba's hint that these arrays will be copied. Copies are right without it."""
+    yield
+
+
+@contextmanager
+def mapped(*arrays: NDArray, stream: Any = 0) -> Iterator[Any]:
+    """Views of host arrays for kernels to use: one view, or a list if there are several."""
+    views = [array.view(MappedNDArray) for array in arrays]
+    yield views[0] if len(views) == 1 else views
+
+
+class _StandsFor(type):
+    """Makes one of Numba's classes a constructor of ours, and a test for its instances."""
+
+    ours: type[Array]
+
+    def __instancecheck__(cls, thing: object) -> bool:
+        return isinstance(thing, cls.ours)
+
+    def __subclasscheck__(cls, other: type) -> bool:
+        return other is cls or issubclass(other, cls.ours)
+
+
+class DeviceNDArray(metaclass=_StandsFor):
+    """Numba's name for `lw.Array`."""
+
+    ours = Array
+
+    def __new__(cls, shape: Shape, strides: Any, dtype: Any, stream: Any = 0) -> Any:
+        return device_array(shape, dtype, strides, stream=stream)
+
+
+class DeviceRecord(metaclass=_StandsFor):
+    """One item with fields, on a device."""
+
+    ours = Record
+
+    def __new__(cls, dtype: Any, stream: Any = 0) -> Any:
+        return device_array((), dtype, stream=stream)[()]

@@ -4,7 +4,7 @@
 #include <numpy/arrayscalars.h>
 #include <stddef.h>
 
-enum { SCALAR = 1 << 24, READ_ONLY = 1 << 25, C_ORDER = 1 << 26, F_ORDER = 1 << 27 };
+enum { SCALAR = 1 << 24, READ_ONLY = 1 << 25, C_ORDER = 1 << 26, F_ORDER = 1 << 27, ON_DEVICE = 1 << 28 };
 
 /* Each of these returns the argument's part of the key, or 0. */
 
@@ -84,6 +84,7 @@ int pack_arguments(Packed *packed, const Launcher *launcher, PyObject *const *ar
         packed->key.args[n] = PyArray_CheckExact(arg) ? pack_array(packed, &cursor, (PyArrayObject *)arg)
                                                       : pack_scalar(packed, cursor++, arg);
         if (!packed->key.args[n]) return 0;
+        if (arg != args[n]) packed->key.args[n] |= ON_DEVICE; /* It decides where the launch runs. */
     }
     packed->key_size = (size_t)((char *)&packed->key.args[count] - (char *)&packed->key);
     return 1;

@@ -91,11 +91,31 @@ static PyObject *start_pool(PyObject *Py_UNUSED(module), PyObject *args) {
     Py_RETURN_NONE;
 }
 
+/* Bytes at an address as a NumPy array, which keeps `owner` alive. */
+static PyObject *bytes_at(PyObject *Py_UNUSED(module), PyObject *args) {
+    unsigned long long address;
+    npy_intp size;
+    int writable;
+    PyObject *owner;
+    if (!PyArg_ParseTuple(args, "KnpO", &address, &size, &writable, &owner)) return NULL;
+    PyObject *array = PyArray_New(&PyArray_Type, 1, &size, NPY_UINT8, NULL, (void *)address, 0,
+                                  writable ? NPY_ARRAY_WRITEABLE : 0, NULL);
+    if (array && PyArray_SetBaseObject((PyArrayObject *)array, Py_NewRef(owner)) < 0) Py_CLEAR(array);
+    return array;
+}
+
+static PyObject *address_of(PyObject *Py_UNUSED(module), PyObject *array) {
+    if (!PyArray_Check(array)) return PyErr_Format(PyExc_TypeError, "expected a NumPy array");
+    return PyLong_FromVoidPtr(PyArray_DATA((PyArrayObject *)array));
+}
+
 static struct PyModuleDef definition = {
     PyModuleDef_HEAD_INIT,
     .m_name = "lanewise._native",
     .m_size = -1,
     .m_methods = (PyMethodDef[]){
+        {"address_of", address_of, METH_O, NULL},
+        {"bytes_at", bytes_at, METH_VARARGS, NULL},
         {"configure", configure, METH_VARARGS, NULL},
         {"start_pool", start_pool, METH_VARARGS, NULL},
         {0}},

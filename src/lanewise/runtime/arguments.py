@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lanewise import ir, limits
+from lanewise import _native, ir, limits
 from lanewise.backends.device import Device
 from lanewise.errors import LossyCastWarning
 from lanewise.language import enums
@@ -19,6 +19,7 @@ from lanewise.language import types as t
 from lanewise.language.records import RecordType
 from lanewise.language.signatures import Fit, fit, passed_as
 from lanewise.runtime.array import Array
+from lanewise.runtime.creation import refuse_masked
 
 
 class Argument(NamedTuple):
@@ -27,6 +28,8 @@ class Argument(NamedTuple):
     source: Any = None  # The object itself, which must outlive the launch.
     items: Sequence[Argument] = ()  # Of a tuple.
     device: Device | None = None  # Of a device array.
+    # Host memory that the first word points at. A launch elsewhere copies it in and back.
+    host: np.ndarray[Any, Any] | None = None
 
     def leaves(self) -> list[Argument]:
         return [leaf for item in self.items for leaf in item.leaves()] if self.items else [self]
@@ -104,17 +107,17 @@ def _list(arg: list[Any]) -> Argument:
 
 @describe.register(np.ndarray)
 def _host_array(arg: np.ndarray[Any, Any]) -> Argument:
-    if "numpy.ma" in sys.modules and isinstance(arg, np.ma.MaskedArray):
-        raise TypeError("a kernel would ignore this array's mask; pass its `.data` or `.filled()`")
+    refuse_masked(arg)
     flags = arg.flags
     layout: t.Layout = "C" if flags.c_contiguous else "F" if flags.f_contiguous else "A"
     type = t.ArrayType(t.element_type(arg.dtype), arg.ndim, layout, not flags.writeable)
-    return Argument(type, [arg.__array_interface__["data"][0], *arg.shape, *arg.strides], arg)
+    return Argument(type, [_native.address_of(arg), *arg.shape, *arg.strides], arg, host=arg)
 
 
 @describe.register(Array)
 def _device_array(arg: Array) -> Argument:
-    return _host_array(arg._host)._replace(source=arg, device=arg.device)
+    type, (_, *sizes), *_ = _host_array(arg._layout)
+    return Argument(type, [arg.device._pointer(*arg._place), *sizes], arg, device=arg.device)
 
 
 def converted(argument: Argument, wanted: t.Type, name: str) -> Argument:

@@ -2,149 +2,447 @@
 
 from __future__ import annotations
 
+import math
 import operator
-from collections.abc import Sequence
-from typing import Any, Literal, SupportsIndex
+from collections.abc import Iterator, Sequence
+from typing import Any, SupportsIndex
 
 import numpy as np
 
 from lanewise import _native
 from lanewise.backends.device import Device
+from lanewise.backends.resource import MemoryResource
 from lanewise.language.signatures import as_dtype
-from lanewise.runtime.devices import as_device
+from lanewise.runtime import layout as layouts
+from lanewise.runtime.allocation import Allocation
+from lanewise.runtime.devices import CPU, as_device
+from lanewise.runtime.layout import SHADOW_ORIGIN, NDArray, Shadow
 
-NDArray = np.ndarray[Any, Any]
 Shape = SupportsIndex | Sequence[SupportsIndex]
-Order = Literal["C", "F"]
-_ALIGNMENT = 64  # A cache line, so that no vector straddles two.
+_PICKLE_FORMAT = 1
+_FLAGS = ("C_CONTIGUOUS", "F_CONTIGUOUS", "WRITEABLE")
 
 
 class Array(_native.ArrayBase):
-    """Made by `empty`, `zeros`, `asarray` or `cuda.to_device`. Slices are views, as in NumPy."""
+    """Made by `empty`, `zeros`, `asarray`, `from_dlpack` or `cuda.to_device`.
+
+    Slices are views, as in NumPy. A method's `stream` is the array's own unless one is given.
+    """
 
     __module__ = "lanewise"
-    __slots__ = ("__weakref__", "device")
-    _host: NDArray
+    __slots__ = ("__weakref__", "_device", "_handle", "_layout", "_stream")
 
-    def __init__(self, host: NDArray, device: Device) -> None:
-        self._host = host
-        self.device = device
+    def __init__(
+        self, layout: NDArray, device: Device, handle: int = 0, stream: Any = None
+    ) -> None:
+        """`layout` keeps the memory alive. It is the data on the host, and a Shadow elsewhere."""
+        if not isinstance(layout, np.ndarray) or device._is_host == isinstance(layout, Shadow):
+            raise TypeError("make an lw.Array with lw.asarray, lw.empty or lw.zeros")
+        self._layout, self._device, self._handle, self._stream = layout, device, handle, stream
+        self._host = layout if device._is_host else None
+
+    @property
+    def device(self) -> Device:
+        return self._device
+
+    @property
+    def stream(self) -> Any:
+        """The stream that the array was made on or bound to; 0 is the default one."""
+        return 0 if self._stream is None else self._stream
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return tuple(self._host.shape)
+        return tuple(self._layout.shape)
 
     @property
     def strides(self) -> tuple[int, ...]:
         """In bytes."""
-        return self._host.strides
+        return self._layout.strides
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        dtype: np.dtype[Any] = self._host.dtype
+        dtype: np.dtype[Any] = self._layout.dtype
         return dtype
 
     @property
     def ndim(self) -> int:
-        return self._host.ndim
+        return self._layout.ndim
 
     @property
     def size(self) -> int:
-        return self._host.size
+        return self._layout.size
+
+    @property
+    def itemsize(self) -> int:
+        return self._layout.itemsize
 
     @property
     def nbytes(self) -> int:
-        return self._host.nbytes
+        return self._layout.nbytes
+
+    @property
+    def alloc_size(self) -> int:
+        """Bytes from the lowest item to the end of the highest, gaps included."""
+        low, high = layouts.span_of(self._layout)
+        return high - low
+
+    @property
+    def flags(self) -> dict[str, bool]:
+        """C_CONTIGUOUS, F_CONTIGUOUS and WRITEABLE, as NumPy defines them."""
+        flags: Any = self._layout.flags
+        return {name: flags[name] for name in _FLAGS}
+
+    def is_c_contiguous(self) -> bool:
+        return self._layout.flags.c_contiguous
+
+    def is_f_contiguous(self) -> bool:
+        return self._layout.flags.f_contiguous
+
+    @property
+    def _place(self) -> tuple[int, int]:
+        """The handle and the offset of the item at index 0."""
+        address = _native.address_of(self._layout)
+        return (address, 0) if self._host is not None else (self._handle, address - SHADOW_ORIGIN)
+
+    def _on(self, stream: Any) -> Any:
+        return self._stream if as_stream(stream) is None else stream
+
+    # Views
+
+    def _viewed(self, layout: NDArray) -> Array:
+        return Array(layout, self._device, self._handle, self._stream)
+
+    def bind(self, stream: Any = 0) -> Array:
+        """A view whose own stream is `stream`."""
+        return type(self)(self._layout, self._device, self._handle, as_stream(stream))
+
+    def transpose(self, *axes: Any) -> Array:
+        return self._viewed(self._layout.transpose(*axes))
+
+    @property
+    def T(self) -> Array:
+        return self.transpose()
+
+    def squeeze(self, axis: int | tuple[int, ...] | None = None, stream: Any = 0) -> Array:
+        return self._viewed(self._layout.squeeze(axis))
+
+    def view(self, dtype: Any = None) -> Array:
+        """The same bytes as another dtype."""
+        return self._viewed(self._layout.view(self.dtype if dtype is None else storable(dtype)))
+
+    def reshape(self, *shape: Any, order: str = "C") -> Array:
+        """A view if the strides allow one, else a copy, as in NumPy."""
+        order = self._order(order)
+        layout: Any = self._layout
+        try:
+            return self._viewed(layout.reshape(*shape, order=order, copy=False))
+        except ValueError:
+            np.broadcast_to(0, self.shape).reshape(*shape)  # Raises if the size is wrong.
+        return self.copy(order).reshape(*shape, order=order)
+
+    def ravel(self, order: str = "C", stream: Any = 0) -> Array:
+        """The items along one contiguous axis: a view if they lie so already, else a copy."""
+        order = self._order(order)
+        is_ready = self.flags[f"{order}_CONTIGUOUS"]
+        return (self if is_ready else self.copy(order, stream)).reshape(-1, order=order)
+
+    def split(self, section: int, stream: Any = 0) -> Iterator[Array]:
+        """Views of `section` rows each. The last may be shorter."""
+        if section < 1:
+            raise ValueError(f"a section must have at least one item, not {section}")
+        whole = self.bind(self._on(stream))
+        return (whole[start : start + section] for start in range(0, len(self), section))
+
+    def _order(self, order: str) -> layouts.Order:
+        match str(order).strip().upper():
+            case "A":
+                return "F" if self._layout.flags.fnc else "C"
+            case "K":
+                return layouts.order_of(self._layout)
+        return _as_order(order)
+
+    # Items
 
     def __len__(self) -> int:
-        return len(self._host)
+        return len(self._layout)
 
-    def __getitem__(self, key: Any) -> Any:
-        found = self._host[_basic(key)]
-        return Array(found, self.device) if isinstance(found, np.ndarray) else found
+    def __iter__(self) -> Iterator[Any]:
+        return map(self.__getitem__, range(len(self)))
 
-    def __setitem__(self, key: Any, value: Any) -> None:
-        self._host[_basic(key)] = value
+    def getitem(self, key: Any, stream: Any = 0) -> Any:
+        """`array[key]`: a view, or a NumPy scalar if the key picks one item."""
+        view, is_item = layouts.select(self._layout, key)
+        if not is_item:
+            return Array(view, self._device, self._handle, self._on(stream))
+        if view.dtype.names:
+            return Record(view, self._device, self._handle, self._on(stream))
+        return (view if self._host is not None else self._viewed(view)._fetch(stream))[()]
+
+    def setitem(self, key: Any, value: Any, stream: Any = 0) -> None:
+        """`array[key] = value`, with NumPy's broadcasting and casts."""
+        view, is_item = layouts.select(self._layout, key)
+        if self._host is not None:
+            view[() if is_item else ...] = _for_numpy(value, stream)
+        else:
+            from lanewise.runtime.transfer import assign
+
+            assign(self._viewed(view), value, self._on(stream))
+
+    __getitem__ = getitem
+    __setitem__ = setitem
+
+    def fill(self, value: Any, stream: Any = 0) -> None:
+        """Sets every item to one value."""
+        item = np.zeros((), self.dtype)
+        item[()] = _for_numpy(value, stream)
+        Array.setitem(self, ..., item, stream)
+
+    def item(self) -> Any:
+        """The only item, as a Python object."""
+        return self._fetch().item()
+
+    def tolist(self) -> Any:
+        return self._fetch().tolist()
+
+    def __bool__(self) -> bool:
+        return bool(self._fetch())
+
+    def __int__(self) -> int:
+        return int(self._fetch())
+
+    def __float__(self) -> float:
+        return float(self._fetch())
+
+    def __complex__(self) -> complex:
+        return complex(self._fetch())
+
+    # Copies
+
+    def _fetch(self, stream: Any = 0) -> NDArray:
+        """The items in host memory: the array's own if it is there."""
+        if self._host is not None:
+            return self._layout
+        from lanewise.runtime.transfer import download
+
+        return download(self, self._on(stream))
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray:
-        return np.array(self._host.view(), dtype, copy=copy)
+        if self._host is not None:
+            return np.array(self._layout.view(), dtype, copy=copy)
+        if copy is False:
+            raise ValueError(f"an array on {self._device} cannot reach NumPy without a copy")
+        return np.asarray(self._fetch(), dtype)
 
-    def copy_to_host(self, ary: NDArray | None = None, stream: Any = 0) -> NDArray:
+    def copy(self, order: str = "K", stream: Any = 0) -> Array:
+        """A compact copy on the same device."""
+        return self._copied(self._device, self._order(order), self._on(stream))
+
+    def to_device(self, device: Device | str, /, *, stream: Any = 0) -> Array:
+        """The array on another device, or itself if it is there already."""
+        device = as_device(device)
+        if str(device) == str(self._device):
+            return self
+        return self._copied(device, self._order("K"), as_stream(stream))
+
+    def _copied(self, device: Device, order: layouts.Order, stream: Any) -> Array:
+        result = allocate(self.shape, self.dtype, device, order, stream=stream)
+        result[...] = self
+        return result
+
+    def copy_to_host(self, ary: Any = None, stream: Any = 0) -> Any:
         """A NumPy copy: `ary` if it is given, else a new array."""
         if ary is None:
-            return self._host.copy("K")
-        _copy(ary, self._host)
+            return self._layout.copy("K") if self._host is not None else self._fetch(stream)
+        if not isinstance(ary, (np.ndarray, np.void)):
+            raise TypeError(f"copy_to_host fills a NumPy array, not a {type(ary).__name__}")
+        host = np.asarray(ary) if isinstance(ary, np.ndarray) else ary[...]
+        _check_copy(host, self._layout)
+        if self._host is not None:
+            np.copyto(host.squeeze(), self._layout.squeeze())
+        else:
+            from lanewise.runtime.transfer import download
+
+            download(self.squeeze(), self._on(stream), host.squeeze())
+        if isinstance(ary, np.void):
+            for name in self.dtype.names or ():
+                ary[name] = host[name]
         return ary
 
     def copy_to_device(self, ary: Any, stream: Any = 0) -> None:
-        """Overwrites this array with one of the same shape and dtype."""
-        _copy(self._host, np.asarray(ary))
+        """Overwrites this array with one of the same shape and dtype, from any device."""
+        from lanewise.runtime.creation import viewed
+
+        source = viewed(ary, self._on(stream))
+        _check_copy(self._layout, source._layout)
+        self.squeeze().setitem(..., source.squeeze(), stream)
+
+    def __copy__(self) -> Array:
+        return self.copy()
+
+    def __deepcopy__(self, memo: Any) -> Array:
+        return self.copy()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpickle, (_PICKLE_FORMAT, self._fetch(), str(self._device))
 
     def __repr__(self) -> str:
-        return f"lw.Array({np.array2string(self._host, separator=', ', prefix='lw.Array(')}, dtype={self.dtype}, device={self.device})"
+        items = np.array2string(self._fetch(), separator=", ", prefix="lw.Array(")
+        is_evident = 0 < self.size <= np.get_printoptions()["threshold"]
+        shape = "" if is_evident else f", shape={self.shape}"
+        return f"lw.Array({items}{shape}, dtype={self.dtype}, device={self._device})"
 
 
-def _basic(key: Any) -> Any:
-    """Refuses the indices for which NumPy would make a copy."""
+class Record(Array):
+    """One item of an array with fields. It is a view, so setting a field changes the array."""
 
-    def plain(item: Any) -> Any:
-        if item is None or item is ... or isinstance(item, (slice, str)):
-            return item
-        if isinstance(item, (bool, np.bool_)) or np.ndim(item):
-            raise IndexError("an lw.Array takes only integers, slices, `...` and None as indices")
-        return operator.index(item)
+    __slots__ = ()
 
-    return tuple(map(plain, key)) if isinstance(key, tuple) else plain(key)
+    def getitem(self, key: Any, stream: Any = 0) -> Any:
+        field = super().getitem(self._name(key), stream)
+        return field if not isinstance(field, Array) or field.ndim else Array.getitem(field, ())
+
+    def setitem(self, key: Any, value: Any, stream: Any = 0) -> None:
+        super().setitem(self._name(key), value, stream)
+
+    __getitem__ = getitem
+    __setitem__ = setitem
+
+    def __len__(self) -> int:
+        return len(self.dtype)
+
+    def _name(self, key: Any) -> Any:
+        return (self.dtype.names or ())[key] if isinstance(key, (int, np.integer)) else key
 
 
-def _copy(target: NDArray, source: NDArray) -> None:
+def _unpickle(version: int, *state: Any) -> Array:
+    """Stored pickles name this function, so it stays here."""
+    if version != _PICKLE_FORMAT:
+        raise ValueError(
+            f"this array was pickled in format {version}, and this lanewise reads {_PICKLE_FORMAT}"
+        )
+    host, device = state
+    return Array(host, CPU)._copied(as_device(device), layouts.order_of(host), None)
+
+
+def _for_numpy(value: Any, stream: Any) -> Any:
+    """A value as NumPy can assign it. Python's own are left for NumPy to check."""
+    if isinstance(value, np.ndarray) or not (isinstance(value, Array) or is_foreign(value)):
+        return value
+    from lanewise.runtime.creation import viewed
+
+    return viewed(value)._fetch(stream)
+
+
+def is_foreign(thing: object) -> bool:
+    """Whether this is an array of another library than NumPy."""
+    return not isinstance(thing, (np.ndarray, Array, type)) and (
+        hasattr(thing, "__dlpack__") or hasattr(thing, "__cuda_array_interface__")
+    )
+
+
+def _check_copy(target: NDArray, source: NDArray) -> None:
     if target.dtype.newbyteorder("=") != source.dtype.newbyteorder("="):
         raise TypeError(
             f"cannot copy {source.dtype} to {target.dtype}: the dtypes must be the same"
         )
     if target.squeeze().shape != source.squeeze().shape:
         raise ValueError(f"cannot copy shape {source.shape} to shape {target.shape}")
-    np.copyto(target.squeeze(), source.squeeze())
+
+
+def as_stream(stream: Any) -> Any:
+    """None for either way to name the default stream."""
+    return None if isinstance(stream, (int, np.integer)) and stream == 0 else stream
+
+
+def _as_order(order: str) -> layouts.Order:
+    match str(order).strip().upper():
+        case "C":
+            return "C"
+        case "F":
+            return "F"
+    raise ValueError(f"the order must be 'C' or 'F', not {order!r}")
+
+
+def storable(dtype_like: Any, may_swap: bool = False) -> np.dtype[Any]:
+    """The dtype, if an array on a device can have it."""
+    if isinstance(dtype_like, str) and dtype_like.strip().lower() == "bfloat16":
+        import ml_dtypes  # noqa: F401  (It teaches NumPy the name.)
+    dtype = as_dtype(dtype_like)
+    if dtype.hasobject:
+        raise TypeError("an array on a device cannot hold Python objects")
+    if not dtype.isnative and not may_swap:
+        raise TypeError(
+            "an array with swapped byte order cannot be shared; copy it with cuda.to_device"
+        )
+    return dtype if dtype.isnative else dtype.newbyteorder("=")
+
+
+def allocate(
+    shape: Shape,
+    dtype: Any,
+    device: Device,
+    order: str = "C",
+    strides: Shape | None = None,
+    stream: Any = None,
+    resource: MemoryResource | None = None,
+) -> Array:
+    """A new array, from the device's current resource unless one is given."""
+    # NumPy turns the axes of a dtype into the array's.
+    item = np.empty((), storable(dtype, may_swap=True))
+    extents = _integers("shape", shape) + item.shape
+    if min(extents, default=0) < 0:
+        raise ValueError(f"the shape {extents} has a negative extent")
+    steps = layouts.compact_strides(extents, item.itemsize, _as_order(order))
+    if strides is not None:
+        steps = _integers("strides", strides) + item.strides
+        if len(steps) != len(extents):
+            raise ValueError(f"the strides {steps} do not go with the shape {extents}")
+    elif not math.prod(extents):
+        steps = (0,) * len(extents)
+    low, high = layouts.span(extents, steps, item.itemsize)
+    stream = as_stream(stream)
+    owner = Allocation(high - low, device, stream, resource) if high > low else None
+    handle = owner.handle if owner else 0
+    return wrap(handle, -low, extents, steps, item.dtype, device, owner, stream=stream)
+
+
+def wrap(
+    handle: int,
+    offset: int,
+    shape: Sequence[int],
+    strides: Sequence[int],
+    dtype: np.dtype[Any],
+    device: Device,
+    owner: object,
+    writable: bool = True,
+    stream: Any = None,
+) -> Array:
+    """An array over memory that `owner` keeps alive."""
+    if device._is_host:
+        layout = layouts.at(handle + offset, shape, strides, dtype, owner, writable)
+    else:
+        layout = layouts.at(SHADOW_ORIGIN + offset, shape, strides, dtype, owner, writable, Shadow)
+    return Array(layout, device, handle, stream)
+
+
+def _integers(name: str, given: Any) -> tuple[int, ...]:
+    try:
+        return tuple(map(operator.index, given if np.iterable(given) else [given]))
+    except TypeError:
+        raise TypeError(f"the {name} must be made of integers, not {given!r}") from None
 
 
 def empty(
-    shape: Shape, dtype: Any = np.float64, order: Order = "C", device: Device | str | None = None
+    shape: Shape, dtype: Any = np.float64, order: str = "C", device: Device | str | None = None
 ) -> Array:
     """A new array, whose contents are whatever its memory held."""
-    dtype = as_dtype(dtype)
-    if dtype.hasobject:
-        raise TypeError("an array on a device cannot hold Python objects")
-    dtype = dtype.newbyteorder("=")
-    nbytes = np.broadcast_to(np.empty((), dtype), shape).nbytes  # NumPy checks the shape.
-    raw = np.empty(nbytes + _ALIGNMENT, np.uint8)
-    return Array(
-        np.ndarray(shape, dtype, raw, -raw.ctypes.data % _ALIGNMENT, order=order), as_device(device)
-    )
+    return allocate(shape, dtype, as_device(device), order)
 
 
 def zeros(
-    shape: Shape, dtype: Any = np.float64, order: Order = "C", device: Device | str | None = None
+    shape: Shape, dtype: Any = np.float64, order: str = "C", device: Device | str | None = None
 ) -> Array:
     """A new array of zeros."""
     array = empty(shape, dtype, order, device)
     array[...] = np.zeros((), array.dtype)
     return array
-
-
-def empty_like(model: Any, device: Device | str | None = None) -> Array:
-    host = np.asarray(model)
-    return empty(host.shape, host.dtype, "F" if host.flags.fnc else "C", device)
-
-
-def asarray(obj: Any, dtype: Any = None, device: Device | str | None = None) -> Array:
-    """`obj` as an array on a device. It shares the memory unless the dtype or device changes."""
-    host = np.asarray(obj, None if dtype is None else as_dtype(dtype))
-    if not host.dtype.isnative:
-        raise TypeError(
-            "an array with swapped byte order cannot be shared; copy it with cuda.to_device"
-        )
-    if host.dtype.hasobject:
-        raise TypeError("an array on a device cannot hold Python objects")
-    return Array(
-        host.view(), obj.device if device is None and isinstance(obj, Array) else as_device(device)
-    )

@@ -7,10 +7,8 @@ from contextvars import ContextVar
 from typing import Any, NamedTuple
 
 from lanewise import environment
-from lanewise.backends.cpu.device import CpuDevice
+from lanewise.backends.cpu.device import CPU as CPU
 from lanewise.backends.device import Device
-
-CPU = CpuDevice()
 
 
 class Scope(NamedTuple):

@@ -15,7 +15,7 @@ from lanewise.errors import LaunchError
 from lanewise.language import types as t
 from lanewise.language.functions import JitFunction, Options
 from lanewise.language.signatures import Signature, choose
-from lanewise.runtime import arguments, configuration
+from lanewise.runtime import arguments, configuration, staging
 from lanewise.runtime.arguments import Argument
 from lanewise.runtime.devices import SCOPE, current_device
 
@@ -118,7 +118,7 @@ class Kernel(_native.Dispatcher, JitFunction):
                 assumptions.small_integers,
                 conversions,
             )
-        executable.launch(launcher, [word for argument in passed for word in argument.words])
+        staging.launch(executable, launcher, passed, device)
 
     def _describe(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Argument]:
         code = self.py_func.__code__

@@ -10,11 +10,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 from lanewise import _native, environment, ir
 from lanewise.backends import faults
 from lanewise.backends.cpu import abi
-from lanewise.backends.device import Device, dump
+from lanewise.backends.device import DLPACK_CPU, Device, dump
 from lanewise.errors import LaunchError
 
 if TYPE_CHECKING:
     from lanewise.backends.cpu.target import Target
+    from lanewise.backends.resource import MemoryResource
     from lanewise.passes.specialise import Assumptions
 
 
@@ -28,6 +29,7 @@ class Overrides(NamedTuple):
 
 class CpuDevice(Device):
     _default_bounds = "raise"
+    _dlpack_device = (DLPACK_CPU, 0)
 
     def __init__(self, overrides: Overrides | None = None) -> None:
         self._overrides = overrides or Overrides()
@@ -47,6 +49,11 @@ class CpuDevice(Device):
 
     def synchronize(self) -> None:
         """A launch on the CPU has ended by the time it returns."""
+
+    def _new_resource(self) -> MemoryResource:
+        from lanewise.backends.resource import HostResource
+
+        return HostResource()
 
     def _llvm_ir(self, kernel: ir.Kernel, assumptions: Assumptions) -> str:
         from lanewise.backends.cpu import entry, planner
@@ -81,6 +88,9 @@ class CpuDevice(Device):
             code = build()
         _native.start_pool(environment.num_threads())
         return CpuExecutable(kernel, toolchain.LoadedCode(code, abi.DESCRIPTOR))
+
+
+CPU = CpuDevice()
 
 
 class CpuExecutable(_native.Executable):
