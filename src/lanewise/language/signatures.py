@@ -57,7 +57,8 @@ def as_dtype(thing: Any) -> np.dtype[Any]:
         thing = as_type(thing)
     if isinstance(thing, str):
         thing = thing.strip()
-        thing = thing.lower() if thing[:3].isalpha() and "[" not in thing else thing
+        is_word = len(thing) > 2 and thing[:3].isalpha()  # Case tells the code "B" from "b".
+        thing = thing.lower() if is_word and "[" not in thing else thing
     dtype: np.dtype[Any] = np.dtype(thing.dtype if isinstance(thing, ElementType) else thing)
     return dtype
 

@@ -283,7 +283,7 @@ class Array(_native.ArrayBase):
         return self.copy()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _unpickle, (_PICKLE_FORMAT, self._fetch(), str(self._device))
+        return _unpickle, (_PICKLE_FORMAT, self._fetch(), self._order("K"), str(self._device))
 
     def __repr__(self) -> str:
         items = np.array2string(self._fetch(), separator=", ", prefix="lw.Array(")
@@ -320,8 +320,8 @@ def _unpickle(version: int, *state: Any) -> Array:
         raise ValueError(
             f"this array was pickled in format {version}, and this lanewise reads {_PICKLE_FORMAT}"
         )
-    host, device = state
-    return Array(host, CPU)._copied(as_device(device), layouts.order_of(host), None)
+    host, order, device = state
+    return Array(host, CPU)._copied(as_device(device), order, None)
 
 
 def _for_numpy(value: Any, stream: Any) -> Any:
