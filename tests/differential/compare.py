@@ -5,11 +5,13 @@ For a long run: `PYTHONPATH=tests python -m differential.compare FIRST_SEED COUN
 
 import sys
 import traceback
+from unittest import mock
 
 import numpy as np
 
 import lanewise as lw
 from differential.generator import generate
+from lanewise.backends.cpu import abi
 from lanewise.backends.cpu.device import CpuDevice, Overrides
 from lanewise.backends.cpu.target import host
 
@@ -21,21 +23,36 @@ class _AnyBlockShape(CpuDevice):
         return super()._compile(kernel, type(assumptions)(), cache)
 
 
+class _PollsOften(CpuDevice):
+    """Calls the pool on every turn of a loop, which must disturb no register."""
+
+    def _compile(self, kernel, assumptions, cache):
+        with mock.patch.object(abi, "POLL_TURNS", 1):
+            return super()._compile(kernel, assumptions, cache)
+
+
 WAYS = {
     "planned": CpuDevice(),
     **{f"width {width}": CpuDevice(Overrides(width=width)) for width in (1, 2, 4, 8, 16, 32)},
+    "polls often": _PollsOften(),
     "general": CpuDevice(Overrides(general=True)),
     "no assumptions": _AnyBlockShape(Overrides(width=8)),
-    "narrow registers": CpuDevice(Overrides(host().without("avx", "fma", "f16c", "vaes", "vpclmul"), 8)),
+    "narrow registers": CpuDevice(
+        Overrides(host().without("avx", "fma", "f16c", "vaes", "vpclmul"), 8)
+    ),
 }
 if host().has_mask_registers:
-    WAYS["without AVX-512"] = CpuDevice(Overrides(host().without("avx512", "avx10", "amx", "evex"), 16))
+    WAYS["without AVX-512"] = CpuDevice(
+        Overrides(host().without("avx512", "avx10", "amx", "evex"), 16)
+    )
 
 
 def assert_same(found, expected, what):
     for got, want in zip(found, expected, strict=True):
         np.testing.assert_array_equal(got, want, err_msg=what)
-        np.testing.assert_array_equal(np.signbit(got[got == 0]), np.signbit(want[want == 0]), err_msg=what)
+        np.testing.assert_array_equal(
+            np.signbit(got[got == 0]), np.signbit(want[want == 0]), err_msg=what
+        )
 
 
 def check(seed, ways):
@@ -60,6 +77,9 @@ if __name__ == "__main__":
             check(seed, ways_for(seed, each))
         except Exception as error:
             failed.append(seed)
-            print(f"FAILED {seed} {ways_for(seed, each)}: {traceback.format_exception_only(error)[0][:150]!r}", flush=True)
+            print(
+                f"FAILED {seed} {ways_for(seed, each)}: {traceback.format_exception_only(error)[0][:150]!r}",
+                flush=True,
+            )
     print(f"{count} programs from seed {first}, {each} ways each: {len(failed)} failed {failed}")
     sys.exit(bool(failed))

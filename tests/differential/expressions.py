@@ -8,7 +8,23 @@ INTEGERS = ["i8", "i8", "i8", "i4", "i4", "i2", "i1", "u1", "u2", "u4", "u8"]
 FLOATS = ["f4", "f4", "f8"]
 SIZE = 97  # Of the one-dimensional inputs.
 ROWS, COLUMNS = 11, 70
-_EDGES = [31, 32, 33, 63, 64, 255, 256, -128, 65535, 2**31 - 1, 2**31, -(2**31), 2**32 - 1, 2**40 + 1, 2**63 - 1]
+_EDGES = [
+    31,
+    32,
+    33,
+    63,
+    64,
+    255,
+    256,
+    -128,
+    65535,
+    2**31 - 1,
+    2**31,
+    -(2**31),
+    2**32 - 1,
+    2**40 + 1,
+    2**63 - 1,
+]
 
 
 class Text(NamedTuple):
@@ -75,14 +91,24 @@ class Expressions:
         if form == 3:
             return binary(rng.choice("+-"), self.index(depth - 1), inner)
         if form == 4:
-            return binary(rng.choice(["min", "max"]), inner, rng.choice([self.literal(0, 60), self.index(0)]))
+            return binary(
+                rng.choice(["min", "max"]), inner, rng.choice([self.literal(0, 60), self.index(0)])
+            )
         if form == 5:
-            return binary(rng.choice(["//", "%"]), inner, same("i8", rng.choice(["n", "3", "8", "32", "64", "70"])))
+            return binary(
+                rng.choice(["//", "%"]),
+                inner,
+                same("i8", rng.choice(["n", "3", "8", "32", "64", "70"])),
+            )
         if form == 6:
             return cast("i8", cast(rng.choice(["i4", "u4", "i2"]), inner)) if depth > 1 else inner
         if form == 7:
-            return joined("i8", "({} if {} else {})", inner, self.test_of_indices(), self.index(depth - 1))
-        return binary(rng.choice(["&", ">>", "^"]), inner, same("i8", rng.choice(["1", "5", "31", "63"])))
+            return joined(
+                "i8", "({} if {} else {})", inner, self.test_of_indices(), self.index(depth - 1)
+            )
+        return binary(
+            rng.choice(["&", ">>", "^"]), inner, same("i8", rng.choice(["1", "5", "31", "63"]))
+        )
 
     def inside(self, extent):
         rng = self.rng
@@ -115,7 +141,11 @@ class Expressions:
         inner = self.integer(depth - 1)
         if form == 7:
             symbol = rng.choice(["-", "~", "abs"])
-            own = Text(inner.type, f"({symbol}({inner.kernel}))", f"cast('{inner.type}', {symbol}({inner.oracle}))")
+            own = Text(
+                inner.type,
+                f"({symbol}({inner.kernel}))",
+                f"cast('{inner.type}', {symbol}({inner.oracle}))",
+            )
             return own if symbol == "abs" else own._replace(type=arithmetic_type(inner.type))
         other = self.integer(depth - 1)
         symbol = rng.choice("+ + - * * // % & | ^ << >> min max".split())
@@ -127,21 +157,30 @@ class Expressions:
         if form < 2 and (variable := self.variable("f")):
             return variable
         if form < 3:
-            return cast(rng.choice(FLOATS), same("f8", rng.choice(["0.5", "-1.25", "3.1", "1e10", "0.0"])))
+            return cast(
+                rng.choice(FLOATS), same("f8", rng.choice(["0.5", "-1.25", "3.1", "1e10", "0.0"]))
+            )
         if form == 3:
             return self.load("reals", "f4", SIZE)
         if form == 4:
             return self.load("table", "f8", ROWS, COLUMNS)
         if form == 5:
             return cast(rng.choice(FLOATS), self.number(depth - 1))
-        return binary(rng.choice("+ - * / min max".split()), self.real(depth - 1), self.number(depth - 1))
+        return binary(
+            rng.choice("+ - * / min max".split()), self.real(depth - 1), self.number(depth - 1)
+        )
 
     def number(self, depth):
         return self.integer(depth) if self.rng.random() < 0.65 else self.real(depth)
 
     def test_of_indices(self):
         right = self.rng.choice([self.literal(0, 70), self.index(0), same("i8", "32")])
-        return joined("b1", f"({{}} {self.rng.choice('< < <= > >= == !='.split())} {{}})", self.index(1), right)
+        return joined(
+            "b1",
+            f"({{}} {self.rng.choice('< < <= > >= == !='.split())} {{}})",
+            self.index(1),
+            right,
+        )
 
     def condition(self, depth=1):
         rng = self.rng
@@ -149,11 +188,15 @@ class Expressions:
         if form < 2:
             return self.test_of_indices()
         if form == 2:
-            return self.variable("b") or cast("b1", binary("&", self.integer(1), self.literal(1, 3)))
+            return self.variable("b") or cast(
+                "b1", binary("&", self.integer(1), self.literal(1, 3))
+            )
         if form < 5:
             left, right = self.number(1), self.number(1)
             if (type := arithmetic_type(left.type, right.type))[0] == "f":
-                left, right = (side._replace(oracle=cast(type, side).oracle) for side in (left, right))
+                left, right = (
+                    side._replace(oracle=cast(type, side).oracle) for side in (left, right)
+                )
             return joined("b1", f"({{}} {rng.choice('< <= > >= == !='.split())} {{}})", left, right)
         if form == 5:
             return joined("b1", "({} < {} <= {})", self.literal(), self.index(1), self.index(1))

@@ -7,11 +7,35 @@ from typing import NamedTuple
 import numpy as np
 
 from differential import oracle
-from differential.expressions import COLUMNS, FLOATS, INTEGERS, ROWS, SIZE, Expressions, Text, binary, cast, joined, same
+from differential.expressions import (
+    COLUMNS,
+    FLOATS,
+    INTEGERS,
+    ROWS,
+    SIZE,
+    Expressions,
+    Text,
+    binary,
+    cast,
+    joined,
+    same,
+)
 from lanewise import cuda
 
 _PARAMS = "ints, octets, reals, table, n, out, out_real, line, counts"
-_BLOCKS = [(1, 1), (5, 1), (16, 1), (32, 1), (33, 1), (64, 1), (70, 1), (8, 4), (4, 9), (2, 16), (32, 2)]
+_BLOCKS = [
+    (1, 1),
+    (5, 1),
+    (16, 1),
+    (32, 1),
+    (33, 1),
+    (64, 1),
+    (70, 1),
+    (8, 4),
+    (4, 9),
+    (2, 16),
+    (32, 2),
+]
 _SLOTS = 4  # Outputs of each thread.
 _LINE = 300
 
@@ -38,7 +62,9 @@ class Program(NamedTuple):
             rng.integers(-50, 200, SIZE).astype("i4"),
             rng.integers(0, 256, SIZE).astype("u1"),
             [reals[:SIZE], reals[:SIZE], reals[::2], reals[:SIZE][::-1]][self.seed % 4],
-            [table[:, :COLUMNS].copy(), np.asfortranarray(table[:, :COLUMNS]), table[:, COLUMNS:]][self.seed % 3],
+            [table[:, :COLUMNS].copy(), np.asfortranarray(table[:, :COLUMNS]), table[:, COLUMNS:]][
+                self.seed % 3
+            ],
             int(rng.integers(1, 90)),
             np.zeros(shape, "i8"),
             np.zeros(shape, "f8"),
@@ -49,7 +75,9 @@ class Program(NamedTuple):
     def kernel(self, **options):
         scope = {"cuda": cuda, "np": np}
         exec(compile(self.source, f"<program {self.seed}>", "exec"), scope)
-        return cuda.jit(scope["kernel"], **{"bounds": self.bounds, "fma": False, "cache": False} | options)
+        return cuda.jit(
+            scope["kernel"], **{"bounds": self.bounds, "fma": False, "cache": False} | options
+        )
 
     def expected(self):
         args = self.arguments()
@@ -117,7 +145,9 @@ class _Writer:
         if rng.random() < 0.3:
             self.write("x = cuda.blockIdx.x * cuda.blockDim.x + cuda.threadIdx.x", "pass")
         self.write(f"g = y * {gx * bx} + x" if rng.random() < 0.7 else f"g = x * {gy * by} + y")
-        self.write("t = cuda.threadIdx.y * cuda.blockDim.x + cuda.threadIdx.x", f"t = ty * {bx} + tx")
+        self.write(
+            "t = cuda.threadIdx.y * cuda.blockDim.x + cuda.threadIdx.x", f"t = ty * {bx} + tx"
+        )
         self.write("b = np.int64(cuda.blockIdx.x)", "b = bx; yield")
         self.uniforms = ["n", "b"]
         if self.has_barriers:
@@ -127,7 +157,10 @@ class _Writer:
         if self.has_local:
             self.write("own = cuda.local.array(3, np.int32)", "own = np.zeros(3, 'i4')")
             self.write("own[:] = 7")
-        self.declare(["x", "x", "y", "g", "n", *(["t", "b"] if rng.random() < 0.5 else [])], rng.randint(2, 3))
+        self.declare(
+            ["x", "x", "y", "g", "n", *(["t", "b"] if rng.random() < 0.5 else [])],
+            rng.randint(2, 3),
+        )
         self.statements(rng.randint(2, 4))
         for slot, (name, type) in enumerate(self.e.variables.items()):
             self.output(slot, same(type, name))
@@ -186,17 +219,29 @@ class _Writer:
     def atomic(self):
         cell = self.rng.choice([same("i8", "3"), binary("&", self.e.index(1), same("i8", "7"))])
         amount = cast("i8", self.e.integer(1))
-        self.write(f"cuda.atomic.add(counts, {cell.kernel}, {amount.kernel})", f"counts[{cell.oracle}] += {amount.oracle}")
+        self.write(
+            f"cuda.atomic.add(counts, {cell.kernel}, {amount.kernel})",
+            f"counts[{cell.oracle}] += {amount.oracle}",
+        )
 
     def use_local(self):
-        cell = self.rng.choice([self.e.literal(-3, 2), binary("%", self.e.index(1), same("i8", "3"))])
+        cell = self.rng.choice(
+            [self.e.literal(-3, 2), binary("%", self.e.index(1), same("i8", "3"))]
+        )
         if self.rng.random() < 0.5:
             self.fill("own[{}] = {}", cell, self.e.of_type("i4"))
         else:
             self.target(Text("i4", f"own[{cell.kernel}]", f"read(own, {cell.oracle})"))
 
     def call(self):
-        self.target(joined(self.function, "helper(ints, octets, reals, table, n, {}, {})", self.e.index(1), self.e.index(0)))
+        self.target(
+            joined(
+                self.function,
+                "helper(ints, octets, reals, table, n, {}, {})",
+                self.e.index(1),
+                self.e.index(0),
+            )
+        )
 
     def uniform_condition(self):
         return same("b1", f"({self.rng.choice(self.uniforms)} + {self.rng.randint(0, 2)}) % 3 == 0")
@@ -250,7 +295,10 @@ class _Writer:
         if is_while:
             self.fill(f"{k} = {{}}", start)
             self.fill(f"end{k} = {k} + {{}}", count)
-            self.fill(f"while {k} < end{k}" + (":" if together or rng.random() < 0.5 else " and {}:"), e.condition(0))
+            self.fill(
+                f"while {k} < end{k}" + (":" if together or rng.random() < 0.5 else " and {}:"),
+                e.condition(0),
+            )
         else:
             self.fill(f"for {k} in range({{0}}, {{0}} + {{1}} * {{2}}, {{2}}):", start, count, step)
         with self.loop_body(k, together):
@@ -282,11 +330,19 @@ class _Writer:
             self.write("cuda.syncthreads()", "yield")
         elif form < 8:
             vote = e.condition(0)
-            self.target(Text("i4", f"cuda.syncthreads_count({vote.kernel})", f"(yield {vote.oracle})"))
+            self.target(
+                Text("i4", f"cuda.syncthreads_count({vote.kernel})", f"(yield {vote.oracle})")
+            )
         elif form == 8:
             self.uses_warps = True
             value, lane = e.of_type("i4"), binary("&", e.index(1), same("i8", "31"))
-            self.target(Text("i4", f"cuda.shfl_sync(-1, {value.kernel}, {lane.kernel})", f"(yield ({value.oracle}, {lane.oracle}))"))
+            self.target(
+                Text(
+                    "i4",
+                    f"cuda.shfl_sync(-1, {value.kernel}, {lane.kernel})",
+                    f"(yield ({value.oracle}, {lane.oracle}))",
+                )
+            )
         else:
             self.has_divergent_barriers = True
             for head in ("if {}:", "else:"):

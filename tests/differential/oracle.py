@@ -16,7 +16,9 @@ def cast(type, value):
     if type == "b1":
         return bool(value)
     if type == "f4":
-        return float(np.float32(value) if isinstance(value, float) else _integer_array(value).astype("f4"))
+        return float(
+            np.float32(value) if isinstance(value, float) else _integer_array(value).astype("f4")
+        )
     if type == "f8":
         return float(value)
     low, high = limits(type)
@@ -74,7 +76,8 @@ def _run_block(threads):
                 pass
         if any(isinstance(request, tuple) for request in waiting.values()):
             answers = {
-                rank: waiting.get(rank // 32 * 32 + lane, (0,))[0] for rank, (_, lane) in waiting.items()
+                rank: waiting.get(rank // 32 * 32 + lane, (0,))[0]
+                for rank, (_, lane) in waiting.items()
             }
         else:
             answers = dict.fromkeys(waiting, sum(map(bool, waiting.values())))

@@ -174,7 +174,11 @@ class FunctionCompiler(ControlFlow):
                 for v, t in zip(values, declared.args, strict=True)
             ]
         result = self.call_exactly(
-            source, list(bound), values, declared and declared.return_type, source is not function
+            source,
+            list(bound),
+            values,
+            declared.return_type if declared else None,
+            source is not function,
         )
         if source is function:
             types = declared.args if declared else tuple(value.type for value in values)
@@ -320,6 +324,7 @@ def _check_memory(ops: Sequence[ir.Op]) -> None:
                 total += op.attr.size or 0
                 if total > limit:
                     raise CompileError(
-                        f"with this array the kernel takes {total} bytes of {space} memory; the limit is {limit}",
+                        f"with this array the kernel takes {total} bytes of {space} memory; "
+                        f"the limit is {limit}",
                         op.loc,
                     )

@@ -45,7 +45,7 @@ def _slots(state: State, live: Iterable[str]) -> dict[Slot, Value]:
     return {
         **dict(enumerate(state.stack)),
         **{n: variables[n] for n in sorted(live) if n in variables},
-    }  # type: ignore[dict-item]
+    }
 
 
 def _state(values: dict[Slot, Value]) -> State:

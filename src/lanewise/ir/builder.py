@@ -37,7 +37,7 @@ class Builder:
     @property
     def ended(self) -> bool:
         """Whether control cannot reach the insertion point."""
-        return ends(self.body)
+        return bool(self.body) and type(self.body[-1]) is not Op and ends(self.body)
 
     def emit(
         self, name: str, args: Sequence[Value] = (), types: Sequence[Type] = (), attr: Any = None
@@ -49,10 +49,15 @@ class Builder:
 
     def op(self, name: str, *operands: Operand, type: Type | None = None) -> Value:
         """The value of a pure operation. `type` is needed only by casts."""
-        typed = operands[1:] if name == "select" else operands
-        own = next((v.type for v in typed if isinstance(v, Value)), type or I64)
+        own = type or I64
+        for operand in operands[name == "select" :]:
+            if isinstance(operand, Value):
+                own = operand.type
+                break
         args = [v if isinstance(v, Value) else const(own, v) for v in operands]
-        result = type or (BOOL if name in COMPARISONS else own)
+        return self.pure(name, args, type or (BOOL if name in COMPARISONS else own))
+
+    def pure(self, name: str, args: list[Value], result: Type) -> Value:
         if isinstance(args[0], Const):
             constants = [arg for arg in args if isinstance(arg, Const)]
             if len(constants) == len(args) and (folded := fold(name, constants, result)):

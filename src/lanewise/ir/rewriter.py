@@ -71,7 +71,7 @@ class Rewriter:
     def op(self, op: Op) -> None:
         args = self.mapped(op.args)
         if args and op.name in PURE and not self.keeps_ranges:
-            self.values[op.results[0]] = self.b.op(op.name, *args, type=op.results[0].type)
+            self.values[op.results[0]] = self.b.pure(op.name, args, op.results[0].type)
         else:
             types = [result.type for result in op.results]
             self.bind(op.results, self.b.emit(op.name, args, types, op.attr))

@@ -7,18 +7,22 @@ from collections.abc import Container, Iterator, Sequence
 from lanewise.ir.nodes import TRUE, Block, Break, Function, Loop, Op, Statement, Threads, Value
 
 
-def walk(body: Sequence[Statement]) -> Iterator[Statement]:
+def walk(body: Sequence[Statement]) -> list[Statement]:
     """Every statement, nested ones too, in program order."""
-    pending = list(reversed(body))
-    while pending:
-        statement = pending.pop()
-        yield statement
-        if isinstance(statement, (Block, Loop, Threads)):
-            pending.extend(reversed(statement.body))
+    found: list[Statement] = []
+
+    def add(statements: Sequence[Statement]) -> None:
+        for statement in statements:
+            found.append(statement)
+            if type(statement) is not Op and not isinstance(statement, (Op, Break)):
+                add(statement.body)
+
+    add(body)
+    return found
 
 
 def operations(body: Sequence[Statement]) -> Iterator[Op]:
-    return (statement for statement in walk(body) if isinstance(statement, Op))
+    return (statement for statement in walk(body) if type(statement) is Op)
 
 
 def contains(body: Sequence[Statement], names: Container[str]) -> bool:
@@ -26,7 +30,7 @@ def contains(body: Sequence[Statement], names: Container[str]) -> bool:
 
 
 def size(body: Sequence[Statement]) -> int:
-    return sum(1 for _ in walk(body))
+    return len(walk(body))
 
 
 def operands(statement: Statement) -> tuple[Value, ...]:
@@ -60,7 +64,7 @@ def breaks_by_target(body: Sequence[Statement]) -> dict[Block, list[Break]]:
 
 def exits(statement: Statement) -> list[Break]:
     """The breaks in `statement` whose target is outside it."""
-    inner = list(walk([statement]))
+    inner = walk([statement])
     blocks = {s for s in inner if isinstance(s, Block)}
     return [s for s in inner if isinstance(s, Break) and s.target not in blocks]
 

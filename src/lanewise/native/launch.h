@@ -54,6 +54,7 @@ typedef struct {
     } entry;
     int64_t mode, axis, width;
     int64_t scratch_bytes, frame_bytes, static_shared;
+    int64_t least_chunk; /* Items that should run together, where a share has that many. */
 } lw_kernel;
 
 /* Any thread of a launch may call these. */

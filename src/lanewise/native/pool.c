@@ -135,7 +135,7 @@ static int64_t work(lw_job *job, int index) {
     worker.dynamic_shared = launch->dynamic_shared;
     worker.poll = poll_job;
     worker.stack_limit = (char *)((uintptr_t)&worker - RECURSION_BYTES);
-    worker.turns = 0;
+    worker.turns = 1;
     worker.fault.number = -1;
     worker.job = job;
     worker.is_caller = index == 0;
@@ -284,7 +284,8 @@ static void run_round(lw_job *job) {
         job->shares[n].end = start += each + (n < extra);
     }
     job->share_count = shares;
-    job->chunk = is_brief ? each + 1 : each / CHUNKS_PER_SHARE + 1;
+    int64_t chunk = is_brief ? each + 1 : each / CHUNKS_PER_SHARE + 1, least = job->launch->kernel->least_chunk;
+    job->chunk = chunk < least ? least : chunk;
     job->has_pool = job->has_asked = 0;
     job->started = now_ns();
     if (job->is_first_round) job->last_interrupt_check = job->started;

@@ -33,37 +33,29 @@ def live_values(function: ir.Function) -> set[ir.Value]:
 
 
 def remove_dead_code(function: ir.Function) -> ir.Function:
-    return _Sweeper(live_values(function)).run(function)
+    """Unlike other passes it edits in place, so give it a function that a pass has just made."""
+    live = live_values(function)
 
+    def kept(values: Sequence[ir.Value], owners: Sequence[ir.Value]) -> tuple[ir.Value, ...]:
+        return tuple([value for value, owner in zip(values, owners, strict=True) if owner in live])
 
-class _Sweeper(ir.Rewriter):
-    keeps_ranges = True
+    def sweep(body: list[ir.Statement]) -> None:
+        body[:] = [
+            s
+            for s in body
+            if not isinstance(s, ir.Op) or OPS[s.name].effect > Effect.READ or s.results[0] in live
+        ]
+        for s in body:
+            if isinstance(s, ir.Break):
+                s.args = kept(s.args, s.target.results)
+            elif not isinstance(s, ir.Op):
+                sweep(s.body)
+                if isinstance(s, ir.Block):
+                    s.results = kept(s.results, s.results)
+                elif isinstance(s, ir.Loop):
+                    s.args, s.nexts, s.params = (
+                        kept(row, s.params) for row in (s.args, s.nexts, s.params)
+                    )
 
-    def __init__(self, live: set[ir.Value]) -> None:
-        super().__init__()
-        self.live = live
-
-    def kept(self, values: Sequence[ir.Value], owners: Sequence[ir.Value]) -> list[ir.Value]:
-        return [value for value, owner in zip(values, owners, strict=True) if owner in self.live]
-
-    def op(self, op: ir.Op) -> None:
-        if OPS[op.name].effect > Effect.READ or op.results[0] in self.live:
-            super().op(op)
-
-    def block(self, block: ir.Block) -> None:
-        results = self.kept(block.results, block.results)
-        copy = self.blocks[block] = ir.Block([ir.Value(value.type) for value in results])
-        with self.b.inside(copy):
-            self.body(block.body)
-        self.bind(results, copy.results)
-
-    def leave(self, jump: ir.Break) -> None:
-        args = self.mapped(self.kept(jump.args, jump.target.results))
-        self.b.leave(self.blocks[jump.target], args, self.value(jump.condition))
-
-    def loop(self, loop: ir.Loop) -> None:
-        slim = ir.Loop(self.kept(loop.args, loop.params), loop.loc)
-        slim.params = tuple(self.kept(loop.params, loop.params))
-        slim.nexts = tuple(self.kept(loop.nexts, loop.params))
-        slim.body = loop.body
-        super().loop(slim)
+    sweep(function.body)
+    return function

@@ -9,7 +9,7 @@ from lanewise.ir.walk import defined_in, walk
 
 
 class Counter(NamedTuple):
-    """A parameter that moves by a fixed `step`, and a break that compares it with a fixed `stop`."""
+    """A parameter with a fixed `step`, and a break that compares it with a fixed `stop`."""
 
     param: ir.Value
     start: ir.Value

@@ -68,7 +68,7 @@ class _Analysis:
             self.passing: set[ir.Op] = set()
             self.decided: dict[ir.Break, ir.Value] = {}
             self.offsets: dict[ir.Value, tuple[ir.Value, int]] = {}  # value = base + constant
-            # A value's narrower range here, or for a pair (a, b) a range that starts at the least b - a.
+            # A value's narrower range here. For a pair (a, b), it starts at the least b - a.
             self.facts: dict[ir.Value | Pair, Range] = {}
             self.trail: list[tuple[ir.Value | Pair, Range | None]] = []
             self.arriving: dict[ir.Value, Range] = {}

@@ -29,7 +29,7 @@ class Atomic(Access):
             old = self._update(address, *operands)
             return old if result_is_used else None
 
-        return self.each_lane(values, step)
+        return self.each_lane(values, step, unroll=self.pointer.type is ir.SHARED)
 
     def _combine(self, values: Reg) -> Reg:
         """One operand with the effect of all the active lanes' operands."""

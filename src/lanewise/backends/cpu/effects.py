@@ -41,6 +41,25 @@ class Program:
         self.module = Module()
         self.functions: dict[tuple[ir.Function, tuple[bool, ...]], str] = {}
         self.constants: dict[ir.Allocation, Reg] = {}
+        self._define_poll()
+
+    def _define_poll(self) -> None:
+        """Calls the pool's `poll`, and grants more turns unless the launch is to stop.
+
+        It saves every register, or the loops that call it would keep their values on the stack.
+        """
+        is_x86 = self.plan.target.triple.startswith("x86")
+        self.poll_convention = "ccc" if is_x86 else "preserve_allcc"
+        # LLVM would clear the registers' upper halves just after it has restored them.
+        features = f'"target-features"="{self.plan.target.features},-vzeroupper"'
+        saving = f'"no_caller_saved_registers" {features}' if is_x86 else ""
+        a = Assembler(self.module)
+        poll = a.load("ptr", 0, a.address(WORKER, Worker.POLL))
+        goes_on = a.compare("eq", a.value("i32", 0, f"call i32 {poll.text}({WORKER})"), 0)
+        a.store(a.select(goes_on, i64(abi.POLL_TURNS), 0), a.address(WORKER, Worker.TURNS))
+        a.end("ret void")
+        header = f"define internal {self.poll_convention} void @poll({WORKER})"
+        a.finish(f"{header} cold noinline {saving} {ATTRIBUTES}")
 
     def constant(self, memory: ir.Allocation) -> Reg:
         if memory not in self.constants:
@@ -62,7 +81,7 @@ class FunctionEmitter(Gang):
         plan = program.plan
         narrow = narrow_values(function.body, function.results, plan.assumptions.small_sizes)
         lanes = Lanes(Assembler(program.module), plan.target, plan.width, narrow)
-        super().__init__(lanes, plan.across_gang(function, varying))
+        super().__init__(lanes, plan.across_gang(function, varying), function)
         self.program, self.plan, self.function = program, plan, function
         self.live = live_values(function)
         self.failed = self.a.label()
@@ -92,12 +111,10 @@ class FunctionEmitter(Gang):
             record = a.value(result_type, 0, f"insertvalue {record}, {item}, {n + 1}")
         a.end(f"ret {record}")
         a.start(self.failed)
-        a.end(
-            f"ret {a.value(result_type, 0, f'insertvalue {result_type} zeroinitializer, i1 true, 0')}"
-        )
-        a.finish(
-            f"define internal fastcc {result_type} @{name}({', '.join(map(str, params))}) {ATTRIBUTES}"
-        )
+        failure = a.value(result_type, 0, f"insertvalue {result_type} zeroinitializer, i1 true, 0")
+        a.end(f"ret {failure}")
+        listed = ", ".join(map(str, params))
+        a.finish(f"define internal fastcc {result_type} @{name}({listed}) {ATTRIBUTES}")
 
     def threads(self, threads: ir.Threads) -> None:
         raise AssertionError("only a kernel has regions")
@@ -105,14 +122,10 @@ class FunctionEmitter(Gang):
     def poll(self) -> None:
         a = self.a
         a.set(self.turns, left := a.binary("sub", a.get(self.turns), 1))
-        with a.when(a.compare("sle", left, 0), "unlikely"):
-            a.set(self.turns, i64(abi.POLL_TURNS))
-            stop = a.value(
-                "i32",
-                0,
-                f"call i32 {a.load('ptr', 0, self.field(Worker.POLL)).text}({WORKER}) cold",
-            )
-            a.jump_if(a.compare("ne", stop, 0), self.failed)
+        with a.when(a.compare("eq", left, 0), "unlikely"):
+            a.line(f"call {self.program.poll_convention} void @poll({WORKER})")
+            a.set(self.turns, granted := a.load("i64", 0, self.field(Worker.TURNS)))
+            a.jump_if(a.compare("eq", granted, 0), self.failed)
 
     def effect(self, op: ir.Op) -> None:
         result = self._library(op) if op.name in LIBRARY_MATH else getattr(self, "_" + op.name)(op)
@@ -236,7 +249,8 @@ class FunctionEmitter(Gang):
         args = [lanes.scalar_or_vector(arg) for arg in op.args]
         result_lanes = lanes.width if any(map(self.uniformity.varies, op.results)) else 0
         elements = [element_of(value.type) for value in op.results]
-        record = f"{{ {', '.join(['i1', *(type_name(element, result_lanes) for element in elements)])} }}"
+        fields = ["i1", *(type_name(element, result_lanes) for element in elements)]
+        record = f"{{ {', '.join(fields)} }}"
         key = op.attr, tuple(bool(arg.lanes) for arg in args)
         if key not in program.functions:
             program.functions[key] = f"function.{len(program.functions)}"

@@ -26,8 +26,20 @@ def emit_module(kernel: ir.Function, plan: Plan, shared_bytes: int) -> str:
         program, kernel
     )
     emitter.emit()
+    # A loop around a row's regions was a stride loop, which walks memory a tile at a time.
+    has_tiles = plan.mode is Mode.ROWS and any(
+        isinstance(s, ir.Loop) and any(isinstance(t, ir.Threads) for t in s.body)
+        for s in walk(kernel.body)
+    )
+    least_chunk = abi.TILE_THREADS // plan.width if has_tiles else 1
     fields = abi.Descriptor(
-        plan.mode, plan.axis, plan.width, emitter.scratch_bytes, emitter.frame_bytes, shared_bytes
+        plan.mode,
+        plan.axis,
+        plan.width,
+        emitter.scratch_bytes,
+        emitter.frame_bytes,
+        shared_bytes,
+        least_chunk,
     )
     program.module.definitions.append(
         f"@{abi.DESCRIPTOR} = constant {{ ptr{', i64' * len(fields)} }} "
@@ -106,16 +118,16 @@ class _Entry(FunctionEmitter):
         return self.a.load("i64", 0, self.field(Worker.DYNAMIC_SHARED))
 
     def _grid_dim(self, op: ir.Op) -> Reg:
-        return self.grid[op.attr]
+        return self.grid[int(op.attr)]
 
     def _block_dim(self, op: ir.Op) -> Reg:
-        return self.block[op.attr]
+        return self.block[int(op.attr)]
 
     def _block_idx(self, op: ir.Op) -> Reg:
-        return self.block_idx[op.attr]
+        return self.block_idx[int(op.attr)]
 
     def _thread_idx(self, op: ir.Op) -> Reg:
-        return self.thread_idx[op.attr]
+        return self.thread_idx[int(op.attr)]
 
     def _global_idx(self, op: ir.Op) -> Reg:
         return self.global_idx(op.attr)
@@ -294,9 +306,8 @@ class _ThreadEntry(_Entry):
         waits = [op for op in operations(self.function.body) if op.name in SYNC]
         self.resumes = {op: (n + 1, a.label()) for n, op in enumerate(waits)}
         cases = " ".join(f"i64 {n}, label %{label}" for n, label in self.resumes.values())
-        a.end(
-            f"switch {a.load('i64', 0, self.own(Thread.RESUME))}, label %{(start := a.label())} [{cases}]"
-        )
+        resume, start = a.load("i64", 0, self.own(Thread.RESUME)), a.label()
+        a.end(f"switch {resume}, label %{start} [{cases}]")
         a.start(start)
         self.body(self.function.body)
         a.store(i64(0), self.own(Thread.WAIT))

@@ -14,9 +14,10 @@ from dataclasses import dataclass
 from lanewise import ir
 from lanewise.backends.cpu import linear
 from lanewise.backends.cpu.arithmetic import element_of
-from lanewise.backends.cpu.assembler import Reg, Slot, constant
+from lanewise.backends.cpu.assembler import FALSE, TRUE, Reg, Slot, constant
 from lanewise.backends.cpu.lanes import Coherent, Lanes, Linear, Mask
 from lanewise.ir.ops import LIBRARY_MATH, PURE
+from lanewise.ir.walk import operations
 from lanewise.passes.intervals import range_of
 from lanewise.passes.loops import find_counter, is_innermost
 from lanewise.passes.uniformity import Uniformity
@@ -36,7 +37,9 @@ class _OpenBlock:
 
 
 class Gang(ABC):
-    def __init__(self, lanes: Lanes, uniformity: Uniformity) -> None:
+    def __init__(self, lanes: Lanes, uniformity: Uniformity, function: ir.Function) -> None:
+        self._checked = {op.args[0] for op in operations(function.body) if op.name == "in_bounds"}
+        self._inside: dict[tuple[ir.Value, ...], Reg | Coherent] = {}  # By (index, extent).
         self.lanes, self.a, self.uniformity = lanes, lanes.a, uniformity
         self._open: dict[ir.Block, _OpenBlock] = {}
         self._loop_depth = 0
@@ -60,7 +63,8 @@ class Gang(ABC):
                 else:
                     self.effect(s)
             elif isinstance(s, ir.Break):
-                self._leave(s)
+                for condition in self._alternatives(s.condition):
+                    self._leave(s, condition)
             elif isinstance(s, ir.Block):
                 self._block(s)
             elif isinstance(s, ir.Loop):
@@ -71,13 +75,38 @@ class Gang(ABC):
     def _arithmetic(self, op: ir.Op) -> None:
         lanes, (result,) = self.lanes, op.results
         stride = self.uniformity.stride(result)
-        if stride is None:
-            lanes.held[result] = linear.guess(lanes, op) or lanes.compute(op)
+        if op.name == "in_bounds" and op.args in self._inside:
+            lanes.held[result] = self._inside[op.args]
+        elif stride is None and (guess := linear.guess(lanes, op)):
+            lanes.held[result] = guess
+        elif op.name == "wrap" and op.results[0] in self._checked:
+            self._wrap(op)
+        elif stride is None:
+            lanes.held[result] = lanes.compute(op)
         elif stride and op.name == "and" and range_of(op.args[1]) == (lanes.width - 1,) * 2:
             lanes.held[result] = Linear(constant("i64", 0), stride)  # The lane's own number.
         else:
             first = lanes.compute_first(op)
             lanes.held[result] = Linear(first, stride) if stride else first
+
+    def _wrap(self, op: ir.Op) -> None:
+        """One test serves a wrap and its bounds check, since few indices need either."""
+        a, lanes, (index, extent), (result,) = self.a, self.lanes, op.args, op.results
+        test = ir.Op("in_bounds", op.args, [ir.BOOL])
+        if not self.uniformity.varies(result):
+            wrapped, inside = a.variable(lanes.first(index)), a.variable(TRUE)
+            with a.when(a.invert(lanes.compute_first(test)), "unlikely"):
+                a.set(wrapped, position := lanes.compute_first(op))
+                a.set(inside, a.compare("ult", position, lanes.first(extent)))
+            lanes.held[result], self._inside[result, extent] = a.get(wrapped), a.get(inside)
+            return
+        lanes.held[test.results[0]] = lanes.compute(test)
+        plain = a.compare("eq", lanes.where(test.results[0]).bits, lanes.mask.bits)
+        element = lanes.stored_element(result)
+        lanes.held[result] = lanes.choose(
+            plain, lambda: lanes.vector(index, element), lambda: lanes.compute(op), "likely"
+        )
+        self._inside[result, extent] = Coherent(plain, FALSE)
 
     def define(self, value: ir.Value, reg: Reg) -> None:
         """Holds `reg` in the form that the analysis expects of `value`."""
@@ -150,16 +179,24 @@ class Gang(ABC):
             ):
                 a.set(slot, a.binary("or", a.get(slot), more))
 
-    def _leave(self, jump: ir.Break) -> None:
+    def _alternatives(self, condition: ir.Value) -> list[ir.Value]:
+        """Takes an `or` apart where one side can be tested without looking at lanes."""
+        either = ir.made_by(condition, "or")
+        if either is None or not self.lanes.is_vector(condition):
+            return [condition]
+        parts = [part for arg in either.args for part in self._alternatives(arg)]
+        return [condition] if all(map(self.lanes.is_vector, parts)) else parts
+
+    def _leave(self, jump: ir.Break, when: ir.Value) -> None:
         a, lanes = self.a, self.lanes
-        condition, mask = lanes.get(jump.condition), lanes.mask
+        condition, mask = lanes.get(when), lanes.mask
         onward = self._waiting() if jump in self.uniformity.parking else self._open[jump.target].end
-        if lanes.is_uniform(jump.condition):
+        if lanes.is_uniform(when):
             assert isinstance(condition, Reg)
             with a.when(condition), lanes.scope():
                 self._arrive(jump, mask)
                 a.jump(onward)
-            if jump.condition is ir.TRUE:
+            if when is ir.TRUE:
                 a.end("unreachable")
         elif isinstance(condition, Coherent):
             staying = a.variable(mask.bits)
@@ -167,7 +204,7 @@ class Gang(ABC):
                 bits = lanes.choose(
                     condition.all_true,
                     lambda: mask.bits,
-                    lambda: lanes.where(jump.condition).bits,
+                    lambda: lanes.where(when).bits,
                     "likely",
                 )
                 self._arrive(jump, Mask(bits))
@@ -175,7 +212,7 @@ class Gang(ABC):
                 a.jump_if(lanes.is_empty(Mask(rest)), onward)
             lanes.mask = Mask(a.get(staying))
         else:
-            leaving = lanes.where(jump.condition)
+            leaving = lanes.where(when)
             if len(jump.args) <= _MAX_BLENDS_WITHOUT_TEST:
                 self._arrive(jump, leaving)
             else:

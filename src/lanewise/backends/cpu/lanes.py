@@ -15,7 +15,7 @@ from typing import NamedTuple
 from lanewise import ir
 from lanewise.backends.cpu import arithmetic
 from lanewise.backends.cpu.arithmetic import element_of
-from lanewise.backends.cpu.assembler import TRUE, Assembler, Odds, Reg, constant, constants
+from lanewise.backends.cpu.assembler import FALSE, TRUE, Assembler, Odds, Reg, constant, constants
 from lanewise.backends.cpu.target import Target
 from lanewise.ir.ops import COSTLY
 from lanewise.passes.intervals import range_of, whole
@@ -24,6 +24,7 @@ from lanewise.passes.narrowing import narrow_type, works_on_low_bits
 _SAME_WHEN_NARROW = frozenset(
     "eq ne lt le in_bounds min max abs wrap shr floordiv mod cast".split()
 )
+_UNROLLED_LANES = 8
 
 
 class Linear(NamedTuple):
@@ -98,6 +99,10 @@ class Lanes:
     def is_uniform(self, value: ir.Value) -> bool:
         held = self.get(value)
         return isinstance(held, Reg) and not held.lanes
+
+    def is_vector(self, value: ir.Value) -> bool:
+        held = self.get(value)
+        return isinstance(held, Reg) and bool(held.lanes)
 
     def first(self, value: ir.Value) -> Reg:
         """A uniform value, or lane 0 of a linear one."""
@@ -259,7 +264,9 @@ class Lanes:
             self._buffers[role] = self.a.buffer(8 * self.width)
         return self._buffers[role]
 
-    def each_lane(self, operands: list[Reg], step: Callable[..., Reg | None]) -> Reg | None:
+    def each_lane(
+        self, operands: list[Reg], step: Callable[..., Reg | None], unroll: bool = False
+    ) -> Reg | None:
         """Runs `step(lane, *operands)` for each active lane in order, and gathers what it gives."""
         a = self.a
         homes = [self.buffer(f"operand {n}") for n in range(len(operands))]
@@ -267,15 +274,32 @@ class Lanes:
             if operand.lanes:
                 a.store(operand, home)
         output = self.buffer("result")
-        with a.each_bit(self.mask.bits) as lane:
+        results = []
+
+        def visit(lane: Reg) -> None:
+            pairs = zip(operands, homes, strict=True)
             items = (
                 a.load(v.element, 0, a.item(home, v.element, lane)) if v.lanes else v
-                for v, home in zip(operands, homes, strict=True)
+                for v, home in pairs
             )
             if result := step(lane, *items):
                 a.store(result, a.item(output, result.element, lane))
-        if result is None:
+                results.append(result)
+
+        def visit_active() -> None:
+            with a.each_bit(self.mask.bits) as lane:
+                visit(lane)
+
+        def visit_all() -> None:
+            stride = min(self.width, _UNROLLED_LANES)
+            with a.count(constant("i64", self.width), stride) as start:
+                for lane in range(stride):
+                    visit(a.binary("add", start, lane))
+
+        a.choose(self.is_full(self.mask) if unroll else FALSE, visit_all, visit_active)
+        if not results:
             return None
+        result = results[0]
         gathered = a.load(result.element, self.width, output)
         return a.value(gathered.element, self.width, f"freeze {gathered}")
 

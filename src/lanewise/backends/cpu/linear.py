@@ -131,7 +131,7 @@ class _Rules:
         return Linear(a.select(condition.all_true, yes.first, no.first), yes.stride, valid)
 
     def arithmetic(self) -> Guess:
-        a, name, args = self.a, self.op.name, self.op.args
+        name, args = self.op.name, self.op.args
         strides = [self.linear(arg).stride for arg in args]
         if all(stride == 0 for stride in strides):
             return 0, TRUE
@@ -158,7 +158,7 @@ class _Rules:
         if name == "wrap":
             return strides[0], self.at_both_ends("ge", args[0], ir.const(ir.I64, 0))
         constant = args[1].value if isinstance(args[1], ir.Const) else None
-        if name == "shl" and constant in range(32):
+        if name == "shl" and constant is not None and 0 <= constant < 32:
             return self.combine("mul", strides[0], 1 << constant), TRUE
         return self.division(name, constant) if strides[0] == 1 else None
 

@@ -10,7 +10,16 @@ from collections.abc import Callable
 
 from lanewise import ir
 from lanewise.backends.cpu.arithmetic import element_of
-from lanewise.backends.cpu.assembler import FALSE, TRUE, Reg, constant, constants, i64, mangled
+from lanewise.backends.cpu.assembler import (
+    FALSE,
+    TRUE,
+    Odds,
+    Reg,
+    constant,
+    constants,
+    i64,
+    mangled,
+)
 from lanewise.backends.cpu.lanes import Lanes, Linear, Mask
 from lanewise.backends.cpu.spills import SPILL
 from lanewise.passes.narrowing import has_short_offset
@@ -56,12 +65,15 @@ class Access:
         own = constants(self.offset_element, range(0, width * self.size, self.size))
         return a.binary("add", a.binary("mul", offsets, width), own)
 
-    def each_lane(self, values: list[Reg], step: Callable[..., Reg | None]) -> Reg | None:
+    def each_lane(
+        self, values: list[Reg], step: Callable[..., Reg | None], unroll: bool = False
+    ) -> Reg | None:
         """Runs `step(address, *values)` for each active lane."""
         operands = [self.lanes.scalar_or_vector(self.pointer), self.offsets(), *values]
         return self.lanes.each_lane(
             operands,
             lambda lane, pointer, offset, *rest: step(self.a.address(pointer, offset), *rest),
+            unroll,
         )
 
     def load(self) -> Reg:
@@ -116,12 +128,12 @@ class Access:
             return
         vector = lanes.vector(value)
 
-        def slowly() -> None:
-            self.each_lane([vector], lambda address, item: a.store(item, address))
+        def slowly(unroll: bool = False) -> None:
+            self.each_lane([vector], lambda address, item: a.store(item, address), unroll)
 
         linear = self.linear()
         if linear is None:
-            slowly()
+            slowly(unroll=True)
             return
         start = a.address(lanes.first(self.pointer), linear.first)
 
@@ -173,13 +185,13 @@ class Access:
                 a.all(linear.valid, is_contiguous) if possible else FALSE, masked, slowly
             )
 
-        odds = None if lanes.mask.vector else "likely"
+        odds: Odds = None if lanes.mask.vector else "likely"
         return lanes.choose(
             a.all(linear.valid, full),
             lambda: lanes.choose(is_contiguous, contiguous, strided),
             partly,
             odds,
-        )  # type: ignore[arg-type]
+        )
 
     def _steps(self, start: Reg, stride: int | Reg) -> list[Reg]:
         addresses = [start]

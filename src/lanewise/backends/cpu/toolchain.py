@@ -18,12 +18,29 @@ VERSION = llvm.llvm_version_info
 
 # LLVM may emit calls that nothing defines, which would crash when run. These are libc's and libm's.
 _MATH = LIBRARY_MATH | {"fma", "floor", "ceil", "trunc", "roundeven", "sqrt"}
-ALLOWED_SYMBOLS = {"memcpy", "memmove", "memset", "dprintf", *_MATH, *(name + "f" for name in _MATH)}
+ALLOWED_SYMBOLS = {
+    "memcpy",
+    "memmove",
+    "memset",
+    "dprintf",
+    *_MATH,
+    *(name + "f" for name in _MATH),
+}
 RUNTIME_SYMBOLS: dict[str, int] = {}  # Addresses of the functions that `extern` operations name.
 
 # Our own passes have done the optimising. LLVM's instruction combiner is left out on purpose:
 # it turns masks back into vectors of i1, which are slow without mask registers.
-_PASSES = "sroa sccp new_gvn simplify_cfg jump_threading aggressive_dce loop_rotate sinking simplify_cfg".split()
+_PASSES = (
+    "sroa",
+    "sccp",
+    "new_gvn",
+    "simplify_cfg",
+    "jump_threading",
+    "aggressive_dce",
+    "loop_rotate",
+    "sinking",
+    "simplify_cfg",
+)
 
 _lock = threading.RLock()
 os.register_at_fork(
