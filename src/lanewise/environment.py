@@ -23,7 +23,14 @@ def one_of(given: object, choices: Sequence[str], what: str) -> str:
 
 
 def device() -> str:
-    return _read("DEVICE")
+    return _read("DEVICE") or ("cpu" if sanitize() else "")
+
+
+def sanitize() -> str | None:
+    """The sanitizer's level, `on` or `strict`, unless it is off."""
+    choices = ("0", "false", "no", "off", "1", "true", "yes", "on", "strict")
+    given = one_of(_read("SANITIZE") or "0", choices, "LANEWISE_SANITIZE")
+    return None if given in choices[:4] else given if given == "strict" else "on"
 
 
 def bounds() -> str | None:

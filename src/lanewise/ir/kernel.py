@@ -15,13 +15,15 @@ MAX_FAULT_VALUES = 72  # Room for an index and a shape of NumPy's highest rank.
 class Allocation:
     """Memory that a kernel declares. All dynamic shared arrays (`size` None) are one buffer."""
 
-    __slots__ = ("data", "name", "size", "space")
+    __slots__ = ("data", "dtype", "name", "shape", "size", "space")
 
     def __init__(self, space: Type, size: int | None, data: bytes = b"", name: str = "") -> None:
         self.space = space
         self.size = size
         self.data = data  # The contents of constant memory.
         self.name = name
+        self.shape: tuple[int, ...] = ()  # As it was declared, with its NumPy dtype, for reports.
+        self.dtype: Any = None
 
 
 class Reported(NamedTuple):

@@ -85,7 +85,9 @@ _TABLE = {
         "barrier_count": "B",  # A barrier that gives the i32 count of true operands.
         "grid_sync": "",
         "yield": "",  # Lets the block's other threads run.
-        "warp_sync": "U",  # The first operand of a warp operation is its mask of members.
+        # The first operand of a warp operation is its mask of members. `attr` is "implicit" if
+        # the source gave none, and so means whichever lanes have not returned.
+        "warp_sync": "U",
         "shuffle": "UTI",  # (mask, value, source lane in 0..31)
         "ballot": "UB",
         "active_mask": "",

@@ -29,6 +29,7 @@ def _known_shape(shape: Value) -> tuple[int, ...]:
 def _array(
     ctx: Context, memory: ir.Allocation, element: ElementType, shape: tuple[int, ...]
 ) -> Value:
+    memory.shape, memory.dtype = shape, element.dtype
     (pointer,) = ctx.b.emit("allocate", (), (memory.space,), memory)
     strides = [element.dtype.itemsize * math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
     type = ArrayType(element, len(shape), "C", memory.space is ir.CONSTANT, memory.space)

@@ -18,6 +18,7 @@ class Options(NamedTuple):
     debug: bool = False
     fastmath: bool = False
     fma: bool = True
+    checks_indices: bool = False  # A stray index ends the launch, whatever `bounds` says.
 
     @property
     def raises(self) -> bool:

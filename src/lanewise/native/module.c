@@ -5,7 +5,7 @@
 #include <structmember.h>
 
 Settings settings;
-static lw_pool *pool; /* Never destroyed: a daemon thread may be launching at exit. */
+static lw_pool *pool, *serial_pool; /* Never destroyed: a daemon thread may be launching at exit. */
 
 /* Runs Python's signal handlers, so that Ctrl-C ends a launch. */
 static int check_signals(void *thread_state) {
@@ -26,7 +26,7 @@ PyObject *run_executable(Executable *executable, Launcher *launcher, const int64
     launch.allocator = NULL;
     launch.interrupted = check_signals;
     launch.context = PyEval_SaveThread();
-    enum lw_status status = lw_run(pool, &launch);
+    enum lw_status status = lw_run(executable->is_serial ? serial_pool : pool, &launch);
     PyEval_RestoreThread(launch.context);
     if (status == LW_OK) Py_RETURN_NONE;
     if (status == LW_INTERRUPTED) return NULL;
@@ -55,6 +55,7 @@ PyTypeObject ExecutableType = {
     .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE,
     .tp_new = PyType_GenericNew,
     .tp_init = (initproc)executable_init,
+    .tp_members = (PyMemberDef[]){{"_is_serial", T_BOOL, offsetof(Executable, is_serial), 0, NULL}, {0}},
     .tp_methods = (PyMethodDef[]){{"_run", (PyCFunction)executable_run, METH_VARARGS, NULL}, {0}},
 };
 
@@ -87,6 +88,7 @@ static PyObject *configure(PyObject *Py_UNUSED(module), PyObject *args) {
 static PyObject *start_pool(PyObject *Py_UNUSED(module), PyObject *args) {
     int threads;
     if (!PyArg_ParseTuple(args, "i", &threads)) return NULL;
+    if (!serial_pool && !(serial_pool = lw_pool_create(1))) return PyErr_NoMemory();
     if (!pool && !(pool = lw_pool_create(threads))) return PyErr_NoMemory();
     Py_RETURN_NONE;
 }

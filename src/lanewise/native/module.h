@@ -33,6 +33,7 @@ typedef struct {
     PyObject_HEAD
     const lw_kernel *kernel;
     _Atomic float pace;
+    char is_serial; /* Runs its blocks in order, on the caller's thread alone. */
 } Executable;
 
 /* Given once by `configure`. */

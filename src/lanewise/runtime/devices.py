@@ -15,6 +15,7 @@ class Scope(NamedTuple):
     """What the current thread or task has chosen, and launches depend on."""
 
     device: Device | None = None
+    checker: Any = None  # A `checking.Checker`, False for none, or None for the default.
 
 
 SCOPE = ContextVar("lanewise_scope", default=Scope())  # noqa: B039

@@ -17,6 +17,7 @@ from lanewise.language.functions import JitFunction, Options
 from lanewise.language.signatures import Signature, choose
 from lanewise.runtime import arguments, configuration, staging
 from lanewise.runtime.arguments import Argument
+from lanewise.runtime.checking import current_checker
 from lanewise.runtime.devices import SCOPE, current_device
 
 if TYPE_CHECKING:
@@ -40,7 +41,8 @@ os.register_at_fork(
 
 
 def _default_options(device: Device) -> Options:
-    return Options(bounds=environment.bounds() or device._default_bounds)  # type: ignore[arg-type]
+    bounds = environment.bounds() or device._default_bounds
+    return Options(bounds, checks_indices=device._checks_indices)  # type: ignore[arg-type]
 
 
 class DeviceFunction(JitFunction):
@@ -103,7 +105,10 @@ class Kernel(_native.Dispatcher, JitFunction):
         passed = self._convert(given)
         device = _device_of(passed)
         assumptions = self._assume(passed, launcher)
-        executable = self._variant(passed, device, assumptions)
+        if checker := current_checker():
+            executable = checker.executable(self, passed, device, assumptions)
+        else:
+            executable = self._variant(passed, device, assumptions)
         if (shared := executable.static_shared + launcher.sharedmem) > limits.MAX_SHARED_BYTES:
             raise LaunchError(
                 f"the launch needs {shared} bytes of shared memory; the limit is {limits.MAX_SHARED_BYTES}"

@@ -1,0 +1,33 @@
+"""The runtime's side of the sanitizer: where launches and new arrays are handed to it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Protocol
+
+from lanewise.runtime.devices import SCOPE
+
+if TYPE_CHECKING:
+    from lanewise.backends.device import Device, Executable
+    from lanewise.passes.specialise import Assumptions
+    from lanewise.runtime.arguments import Argument
+    from lanewise.runtime.array import Array
+    from lanewise.runtime.kernel import Kernel
+
+
+class Checker(Protocol):
+    def executable(
+        self, kernel: Kernel, passed: list[Argument], device: Device, assumptions: Assumptions
+    ) -> Executable:
+        """What to launch, this once, in place of the kernel's own variant."""
+
+    def note_unwritten(self, array: Array) -> None:
+        """Told of each array that is made without contents."""
+
+
+by_default: Callable[[], Checker | None] = lambda: None  # noqa: E731
+
+
+def current_checker() -> Checker | None:
+    chosen = SCOPE.get().checker
+    return by_default() if chosen is None else chosen or None
