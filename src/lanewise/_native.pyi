@@ -26,6 +26,7 @@ class Executable:
 
 class Dispatcher:
     def __getitem__(self, configuration: Any, /) -> Launcher: ...
+    def _forget(self) -> None: ...
     def _remember(
         self,
         launcher: Launcher,

@@ -64,6 +64,10 @@ class Device(ABC):
         page = os.sysconf("SC_PAGE_SIZE")
         return page * os.sysconf("SC_AVPHYS_PAGES"), page * os.sysconf("SC_PHYS_PAGES")
 
+    def _cooperative_blocks(self, threads_per_block: int) -> int:
+        """How many blocks can be alive at once, as `grid.sync()` needs."""
+        return 2**20 // threads_per_block
+
     def _attribute(self, name: str) -> int | None:
         """A CU_DEVICE_ATTRIBUTE_ by the rest of its name; None for what `cuda.gpus` assumes."""
         return None

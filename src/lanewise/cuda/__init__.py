@@ -1,7 +1,9 @@
 """The vocabulary of `numba.cuda`."""
 
 from types import SimpleNamespace as _Namespace
+from typing import Any as _Any
 
+from lanewise.cuda import unsupported as _unsupported
 from lanewise.cuda.arrays import (
     device_array,
     device_array_like,
@@ -43,6 +45,7 @@ from lanewise.cuda.streams import (
     per_thread_default_stream,
     stream,
 )
+from lanewise.cuda.transfers import In, InOut, Out
 from lanewise.language import allocation as _allocation
 from lanewise.language.atomics import Atomics as atomic
 from lanewise.language.bits import brev, clz, ffs, popc, selp
@@ -83,7 +86,29 @@ local = _Namespace(array=_allocation.local_array)
 const = _Namespace(array_like=_allocation.constant_array)
 
 
+_ON_FIRST_USE = {
+    "Reduce": "lanewise.cuda.reduction:Reduce",
+    "reduce": "lanewise.cuda.reduction:Reduce",
+    "guvectorize": "lanewise.cuda.ufuncs:guvectorize",
+    "vectorize": "lanewise.cuda.ufuncs:vectorize",
+}
+
+
+def __getattr__(name: str) -> _Any:
+    if name in _ON_FIRST_USE:
+        from pkgutil import resolve_name
+
+        return resolve_name(_ON_FIRST_USE[name])
+    if name in _unsupported.REASONS:
+        return _unsupported.refusal(name)
+    raise AttributeError(f"module 'lanewise.cuda' has no attribute {name!r}")
+
+
 __all__ = [
+    "In",
+    "InOut",
+    "Out",
+    "Reduce",
     "activemask",
     "all_sync",
     "any_sync",
@@ -114,6 +139,7 @@ __all__ = [
     "grid",
     "gridDim",
     "gridsize",
+    "guvectorize",
     "is_available",
     "is_float16_supported",
     "is_supported_version",
@@ -135,6 +161,7 @@ __all__ = [
     "profile_start",
     "profile_stop",
     "profiling",
+    "reduce",
     "require_context",
     "select_device",
     "selp",
@@ -155,5 +182,6 @@ __all__ = [
     "threadfence_block",
     "threadfence_system",
     "to_device",
+    "vectorize",
     "warpsize",
 ]

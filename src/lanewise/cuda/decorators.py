@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Any
 
 from lanewise import environment
@@ -23,6 +24,7 @@ def jit(
     fastmath: Any = None,
     fma: bool | None = None,
     cache: bool = True,
+    extensions: Iterable[Any] = (),
     **numba_options: Any,
 ) -> Any:
     """Makes a kernel of a function, or with `device=True` a function that kernels can call.
@@ -48,10 +50,10 @@ def jit(
     signatures = [] if is_function or func_or_sig is None else as_signatures(func_or_sig)
 
     def decorate(function: Any) -> Any:
-        return (
-            DeviceFunction(function, signatures, options)
-            if device
-            else Kernel(function, signatures, options, cache)
-        )
+        if device:
+            return DeviceFunction(function, signatures, options)
+        kernel = Kernel(function, signatures, options, cache)
+        kernel._extensions.extend(extensions)
+        return kernel
 
     return decorate(func_or_sig) if is_function else decorate

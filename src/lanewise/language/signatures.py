@@ -88,6 +88,8 @@ def as_signatures(thing: Any) -> list[Signature]:
 
 
 def _from_numba(thing: Any) -> Type:
+    if hasattr(thing, "instance_type"):  # The type of a dtype that is passed as an argument.
+        return t.StaticType(as_type(thing.instance_type))
     if hasattr(thing, "ndim") and hasattr(thing, "layout"):
         return _array(thing.dtype, thing.ndim, thing.layout, not thing.mutable)
     if hasattr(thing, "types"):

@@ -164,6 +164,11 @@ static int dispatcher_clear(Dispatcher *self) {
     return self->next_route = 0;
 }
 
+static PyObject *dispatcher_forget(Dispatcher *self, PyObject *Py_UNUSED(ignored)) {
+    dispatcher_clear(self);
+    Py_RETURN_NONE;
+}
+
 static void dispatcher_dealloc(Dispatcher *self) {
     PyObject_GC_UnTrack(self);
     dispatcher_clear(self);
@@ -180,7 +185,10 @@ PyTypeObject DispatcherType = {
     .tp_traverse = (traverseproc)dispatcher_traverse,
     .tp_clear = (inquiry)dispatcher_clear,
     .tp_as_mapping = &(PyMappingMethods){.mp_subscript = dispatcher_subscript},
-    .tp_methods = (PyMethodDef[]){{"_remember", (PyCFunction)dispatcher_remember, METH_VARARGS, NULL}, {0}},
+    .tp_methods = (PyMethodDef[]){
+        {"_remember", (PyCFunction)dispatcher_remember, METH_VARARGS, NULL},
+        {"_forget", (PyCFunction)dispatcher_forget, METH_NOARGS, NULL},
+        {0}},
 };
 
 static PyObject *launcher_shape(PyObject *self, void *offset) {

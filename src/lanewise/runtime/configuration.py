@@ -13,6 +13,7 @@ from lanewise.errors import LaunchError
 from lanewise.runtime.streams import Stream, is_default
 
 Dim3 = tuple[int, ...]
+DEFAULT_BLOCK = 256
 
 
 def checked(key: Any) -> tuple[Dim3, Dim3, Any, int]:
@@ -25,7 +26,8 @@ def checked(key: Any) -> tuple[Dim3, Dim3, Any, int]:
     block = _shape("block", key[1], 1, limits.MAX_BLOCK)
     if math.prod(block) > limits.MAX_THREADS_PER_BLOCK:
         raise LaunchError(
-            f"a block of {block} has {math.prod(block)} threads; the limit is {limits.MAX_THREADS_PER_BLOCK}"
+            f"a block of {block} has {math.prod(block)} threads; "
+            f"the limit is {limits.MAX_THREADS_PER_BLOCK}"
         )
     if math.prod(grid + block) > limits.MAX_THREADS:
         raise LaunchError(
@@ -37,6 +39,15 @@ def checked(key: Any) -> tuple[Dim3, Dim3, Any, int]:
             f"dynamic shared memory must be from 0 to {limits.MAX_SHARED_BYTES} bytes, not {shared}"
         )
     return grid, block, _stream(key[2] if len(key) > 2 else None), shared
+
+
+def covering(tasks: Any, block: Any) -> tuple[int, int]:
+    """A one-dimensional grid and block with a thread for each task. Block 0 means any."""
+    count, threads = _integer("the number of tasks", tasks), _integer("the block's size", block)
+    if count < 0:
+        raise LaunchError(f"the number of tasks must not be negative, but it is {count}")
+    threads = threads or DEFAULT_BLOCK
+    return -(-count // max(threads, 1)), threads
 
 
 def _stream(stream: Any) -> Any:

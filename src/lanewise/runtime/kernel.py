@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import copyreg
 import inspect
+import operator
 import os
 import struct
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from lanewise import _native, environment, ir, limits
@@ -14,11 +17,13 @@ from lanewise.backends.device import Device, Executable, dump
 from lanewise.errors import LaunchError
 from lanewise.language import types as t
 from lanewise.language.functions import JitFunction, Options
-from lanewise.language.signatures import Signature, choose
+from lanewise.language.signatures import Signature, as_signature, choose
 from lanewise.runtime import arguments, configuration, staging
 from lanewise.runtime.arguments import Argument
 from lanewise.runtime.checking import current_checker
 from lanewise.runtime.devices import SCOPE, current_device
+from lanewise.runtime.resources import ByTypes, KernelOverload, ResourceQueries
+from lanewise.runtime.shipping import Shippable
 
 if TYPE_CHECKING:
     from lanewise.passes.specialise import Assumptions
@@ -45,7 +50,7 @@ def _default_options(device: Device) -> Options:
     return Options(bounds, checks_indices=device._checks_indices)  # type: ignore[arg-type]
 
 
-class DeviceFunction(JitFunction):
+class DeviceFunction(Shippable, JitFunction):
     """A function that kernels call. Made by `cuda.jit(device=True)`."""
 
     def __init__(
@@ -55,11 +60,19 @@ class DeviceFunction(JitFunction):
         options: dict[str, Any] | None = None,
     ) -> None:
         super().__init__(function, signatures, options)
+        self.overloads = ByTypes()
         for signature in signatures:
             from lanewise.frontend import compile_function
 
             with _compiling:
                 compile_function(self, signature.args, Options())
+
+    def _state(self) -> tuple[Any, ...]:
+        return self.py_func, self._declared, self._options
+
+    def _restore(self, function: Any, signatures: Sequence[Signature], *rest: Any) -> None:
+        self.__init__(function, (), *rest)  # type: ignore[misc]
+        self._declared = tuple(signatures)
 
     def __call__(self, *args: Any, **kwargs: Any) -> NoReturn:
         raise TypeError(
@@ -70,7 +83,7 @@ class DeviceFunction(JitFunction):
         raise TypeError(f"`{self.__name__}` is a device function, so it cannot be launched")
 
 
-class Kernel(_native.Dispatcher, JitFunction):
+class Kernel(_native.Dispatcher, ResourceQueries, Shippable, JitFunction):
     """Made by `cuda.jit`. Launch it as `kernel[grid, block](*args)`."""
 
     def __init__(
@@ -82,6 +95,9 @@ class Kernel(_native.Dispatcher, JitFunction):
     ) -> None:
         JitFunction.__init__(self, function, signatures, options)
         self._cache = cache
+        self._extensions: list[Any] = []
+        self.overloads = ByTypes()
+        self.specializations: dict[tuple[t.Type, ...], Kernel] = {}
         self._translations: dict[tuple[tuple[t.Type, ...], Options], ir.Kernel] = {}
         self._variants: dict[tuple[ir.Function, Device], dict[Assumptions, Executable]] = {}
         for signature in signatures:
@@ -95,10 +111,72 @@ class Kernel(_native.Dispatcher, JitFunction):
     def __call__(self, *args: Any, **kwargs: Any) -> NoReturn:
         raise LaunchError(f"a kernel needs a launch shape: {self.__name__}[grid, block](...)")
 
+    def forall(
+        self, ntasks: int, tpb: int = 0, stream: Any = 0, sharedmem: int = 0
+    ) -> _native.Launcher:
+        """A one-dimensional launch of at least `ntasks` threads, `tpb` to a block."""
+        return self[*configuration.covering(ntasks, tpb), stream, sharedmem]
+
+    def specialize(self, *args: Any) -> Kernel:
+        """A kernel for just the types of these arguments."""
+        types = tuple(argument.type for argument in self._convert(self._describe(args, {})))
+        if types not in self.specializations:
+            special = Kernel(self.py_func, (), self._options, self._cache)
+            special._bindings, special._extensions = dict(self._bindings), self._extensions
+            special._declared = (Signature(t.none, types),)
+            special.compile(special._declared[0])
+            self.specializations[types] = special
+        return self.specializations[types]
+
+    def compile(self, sig: Any) -> KernelOverload:
+        """Checks the kernel for a signature now. Machine code waits for a launch's shape."""
+        types = as_signature(sig).args
+        if self._declared and all(types != declared.args for declared in self._declared):
+            raise TypeError(f"`{self.__name__}` takes only {', '.join(map(repr, self._declared))}")
+        self._translate(types, _default_options(current_device()))
+        self._record(Signature(t.none, types))
+        return self.overloads[types]  # type: ignore[return-value]
+
+    def recompile(self) -> None:
+        """Makes later launches read the kernel's globals and captured variables again."""
+        with _compiling:
+            self._bindings, self._translations, self._variants = {}, {}, {}
+            self._forget()
+
+    @property
+    def extensions(self) -> list[Any]:
+        """Objects whose `prepare_args(type, value, stream=, retr=)` may replace each argument."""
+        self._forget()  # The caller may add one, and the fast path knows of none.
+        return self._extensions
+
+    def _record(self, signature: Signature) -> None:
+        self.overloads.setdefault(signature.args, KernelOverload(signature, self))  # type: ignore[arg-type]
+
+    def _state(self) -> tuple[Any, ...]:
+        return self.py_func, self._declared, self._options, self._cache, self._extensions
+
+    def _restore(self, function: Any, signatures: Sequence[Signature], *rest: Any) -> None:
+        *settings, extensions = rest
+        self.__init__(function, (), *settings)  # type: ignore[misc]
+        self._declared, self._extensions = tuple(signatures), extensions
+        for signature in signatures:
+            self._record(Signature(t.none, signature.args))
+
     __iter__ = None
     _configure = staticmethod(configuration.checked)
 
     def _launch(
+        self, launcher: _native.Launcher, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> None:
+        retrievals: list[Callable[[], object]] = []
+        for extension in reversed(self._extensions):
+            prepare = partial(extension.prepare_args, stream=launcher.stream or 0, retr=retrievals)
+            args = tuple(prepare(_type_if_known(arg), arg)[1] for arg in args)
+        self._run(launcher, args, kwargs)
+        for retrieve in retrievals:
+            retrieve()
+
+    def _run(
         self, launcher: _native.Launcher, args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> None:
         given = self._describe(args, kwargs)
@@ -111,9 +189,11 @@ class Kernel(_native.Dispatcher, JitFunction):
             executable = self._variant(passed, device, assumptions)
         if (shared := executable.static_shared + launcher.sharedmem) > limits.MAX_SHARED_BYTES:
             raise LaunchError(
-                f"the launch needs {shared} bytes of shared memory; the limit is {limits.MAX_SHARED_BYTES}"
+                f"the launch needs {shared} bytes of shared memory; "
+                f"the limit is {limits.MAX_SHARED_BYTES}"
             )
-        conversions = _native_conversions(given, passed) if len(args) == len(given) else None
+        is_plain = len(args) == len(given) and not self._extensions
+        conversions = _native_conversions(given, passed) if is_plain else None
         if isinstance(executable, _native.Executable) and conversions is not None:
             self._remember(
                 launcher,
@@ -203,6 +283,21 @@ class Kernel(_native.Dispatcher, JitFunction):
                 if assumptions not in variants:
                     variants[assumptions] = device._compile(kernel, assumptions, self._cache)
         return variants[assumptions]
+
+
+def _reduce_launcher(launcher: _native.Launcher) -> tuple[Any, ...]:
+    shape = launcher.griddim, launcher.blockdim, launcher.stream, launcher.sharedmem
+    return operator.getitem, (launcher.dispatcher, shape)
+
+
+copyreg.pickle(_native.Launcher, _reduce_launcher)
+
+
+def _type_if_known(arg: object) -> t.Type | None:
+    try:
+        return arguments.describe(arg).type
+    except TypeError:
+        return None
 
 
 def _device_of(passed: list[Argument]) -> Device:

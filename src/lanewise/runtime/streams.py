@@ -6,7 +6,7 @@ import contextlib
 import ctypes
 import threading
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
@@ -77,6 +77,9 @@ class Stream:
             return self
 
         return asyncio.get_running_loop().create_task(wait())
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("a stream cannot be pickled: it belongs to this process")
 
     def __repr__(self) -> str:
         return f"<Stream on {self.device}>"

@@ -1,0 +1,325 @@
+"""`vectorize` and `guvectorize`: functions of items, applied to arrays that broadcast."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from lanewise.cuda import broadcasting
+from lanewise.cuda.broadcasting import Access, Core, Shape
+from lanewise.cuda.decorators import jit
+from lanewise.cuda.operands import as_operand
+from lanewise.cuda.reduction import Reduce
+from lanewise.language import types as t
+from lanewise.language.signatures import Fit, Signature, as_signatures, fit
+from lanewise.runtime.array import Array, empty
+from lanewise.runtime.kernel import DeviceFunction, Kernel
+from lanewise.runtime.shipping import Shippable
+from lanewise.runtime.streams import as_stream
+
+
+class _Broadcaster(Shippable):
+    __name__: str
+    _inputs: list[Core]
+    _outputs: list[Core]
+
+    def __init__(self, function: Any, signatures: Sequence[Signature], options: Any) -> None:
+        self._restore(jit(function, device=True, **options), signatures, options)
+        for signature in signatures:
+            if len(signature.args) != self._parameter_count():
+                raise TypeError(
+                    f"`{self.__name__}` needs {self._parameter_count()} argument types, "
+                    f"but its signature is {signature}"
+                )
+            self._body(signature)
+
+    def _parameter_count(self) -> int:
+        return len(self._inputs)
+
+    def _state(self) -> tuple[Any, ...]:
+        return self._function, self._signatures, self._options
+
+    def _restore(
+        self, function: DeviceFunction, signatures: Sequence[Signature], options: Any
+    ) -> None:
+        functools.update_wrapper(self, function.py_func, updated=())  # type: ignore[arg-type]
+        self._function, self._signatures, self._options = function, signatures, options
+        self._bodies: dict[Signature, DeviceFunction] = {}
+        self._kernels: dict[object, Kernel] = {}
+
+    @property
+    def nin(self) -> int:
+        return len(self._inputs)
+
+    @property
+    def nout(self) -> int:
+        return len(self._outputs)
+
+    def _body(self, signature: Signature) -> DeviceFunction:
+        """The function, compiled for this signature alone."""
+        if signature not in self._bodies:
+            body = DeviceFunction(self._function.py_func, [signature], self._function._options)
+            self._bodies[signature] = body
+        return self._bodies[signature]
+
+    def _output_dtypes(self, signature: Signature) -> list[np.dtype[Any]]:
+        raise NotImplementedError
+
+    def _access(self, signature: Signature, position: int) -> Any:
+        """The `Access.kind` of an operand that is an array."""
+        raise NotImplementedError
+
+    def __call__(self, *args: Any, out: Any = None, stream: Any = 0) -> Any:
+        """Gives device arrays if an argument is one, and otherwise NumPy's."""
+        inputs = [as_operand(arg) for arg in args[: self.nin]]
+        given = self._given_outputs(args, out)
+        outputs = [as_operand(each) for each in given]
+        signature = self._choose(inputs, outputs)
+        cores = self._inputs + self._outputs
+        shape, sizes = broadcasting.resolve(cores, [each.shape for each in inputs + outputs])
+        device = next((each.device for each in inputs + outputs if isinstance(each, Array)), None)
+        for position, dtype in enumerate(self._output_dtypes(signature)):
+            if unknown := set(self._outputs[position]) - sizes.keys():
+                raise ValueError(f"no input gives the size of axis {min(unknown)}; pass `out`")
+            wanted = shape + tuple(sizes[name] for name in self._outputs[position])
+            if not given:
+                outputs.append(
+                    empty(wanted, dtype, device=device) if device else np.empty(wanted, dtype)
+                )
+            elif (1,) * (len(wanted) - outputs[position].ndim) + outputs[position].shape != wanted:
+                raise ValueError(f"`out` has shape {outputs[position].shape}, but needs {wanted}")
+            elif not np.can_cast(dtype, outputs[position].dtype, "same_kind"):
+                raise TypeError(f"`out` holds {outputs[position].dtype}, but the result is {dtype}")
+        if given:
+            inputs = [self._apart(each, outputs) for each in inputs]
+        self._run(signature, shape, inputs + outputs, stream)
+        if stream and not device:
+            stream.synchronize()
+        results = given or [each if device or each.ndim else each[()] for each in outputs]
+        return results[0] if len(results) == 1 else tuple(results) or None
+
+    def _given_outputs(self, args: Sequence[Any], out: Any) -> list[Any]:
+        if len(args) not in (self.nin, self.nin + self.nout):
+            raise TypeError(
+                f"`{self.__name__}` takes {self.nin} arguments, or {self.nin + self.nout} with "
+                f"its outputs, but was given {len(args)}"
+            )
+        if out is not None and len(args) > self.nin:
+            raise ValueError("`out` is given twice: by position and by name")
+        given = list(args[self.nin :] if out is None else out if type(out) is tuple else [out])
+        if given and len(given) != self.nout:
+            raise ValueError(
+                f"`{self.__name__}` has {self.nout} outputs, but `out` has {len(given)}"
+            )
+        if not all(hasattr(each, "shape") and not np.isscalar(each) for each in given):
+            raise TypeError("`out` must be an array, or a tuple of arrays")
+        return given
+
+    def _apart(self, operand: Any, outputs: Sequence[Any]) -> Any:
+        """A copy of an input that would be overwritten before it is read."""
+        if str(operand.device) != "cpu":
+            return operand
+        source = np.asarray(operand)
+        for target in (np.asarray(each) for each in outputs if str(each.device) == "cpu"):
+            is_in_place = isinstance(self, Ufunc) and _placement(source) == _placement(target)
+            if not is_in_place and np.may_share_memory(source, target):
+                return source.copy()
+        return operand
+
+    def _choose(self, inputs: Sequence[Any], outputs: Sequence[Any]) -> Signature:
+        """Arrays must convert without loss. Scalars follow them, but keep their fractions."""
+        types = [t.element_type(each.dtype) for each in inputs]
+        if not self._signatures:
+            return Signature(None, tuple(types))
+
+        def cost(signature: Signature) -> tuple[Fit, Fit, Fit, Fit]:
+            fits = list(map(fit, types, map(_element, signature.args)))
+            scalars = [f for f, each in zip(fits, inputs, strict=True) if _is_scalar(each)]
+            arrays = [f for f, each in zip(fits, inputs, strict=True) if not _is_scalar(each)]
+            produced = map(t.element_type, self._output_dtypes(signature))
+            results = map(fit, produced, (t.element_type(each.dtype) for each in outputs))
+            array, scalar, result = (max(f, default=Fit.EXACT) for f in (arrays, scalars, results))
+            is_refused = array > Fit.LOSSLESS or scalar >= Fit.DROPS_FRACTION
+            return Fit.NONE if is_refused else Fit.EXACT, array, result, scalar
+
+        best = min(self._signatures, key=cost)
+        if cost(best)[0] is Fit.NONE:
+            raise TypeError(
+                f"no signature of `{self.__name__}` takes ({', '.join(map(repr, types))}) "
+                f"without loss; it has {', '.join(map(repr, self._signatures))}"
+            )
+        return best
+
+    def _run(self, signature: Signature, shape: Shape, operands: list[Any], stream: Any) -> None:
+        cores = self._inputs + self._outputs
+        arrays = [each for each in operands if each.ndim]
+        if not any(cores) and all(a.shape == shape and a.flags["C_CONTIGUOUS"] for a in arrays):
+            operands = [each.reshape(-1) if each.ndim else each for each in operands]
+            shape = (arrays[0].size,) if arrays else ()
+        shape = shape or (1,)
+        accesses = []
+        for position, (operand, core) in enumerate(zip(operands, cores, strict=True)):
+            kind = self._access(signature, position)
+            if position < self.nin:
+                operand = self._converted(operand, signature.args[position])
+            if kind == "slice" and not operand.ndim:
+                operand = operand.reshape(1)
+            moves = tuple(size != 1 for size in operand.shape[: operand.ndim - len(core)])
+            is_whole = isinstance(operand, np.generic) or (core and not moves)
+            accesses.append(Access("whole") if is_whole else Access(kind, moves))
+            operands[position] = operand
+        key = signature, len(shape), *accesses
+        if key not in self._kernels:
+            cache = self._options.get("cache", True)
+            body = self._body(signature)
+            self._kernels[key] = broadcasting.loop_kernel(body, len(shape), accesses, cache)
+        broadcasting.launch(self._kernels[key], shape, operands, stream)
+
+    def _converted(self, operand: Any, wanted: t.Type) -> Any:
+        dtype = _element(wanted).dtype
+        if _is_scalar(operand):
+            # By way of a Python number, an integer that does not fit raises OverflowError.
+            scalar = operand[()] if operand.dtype == dtype else dtype.type(operand.item())
+            return np.asarray(scalar) if isinstance(wanted, t.ArrayType) else scalar
+        if operand.dtype == dtype or not isinstance(wanted, t.ArrayType):
+            return operand  # The kernel converts each item.
+        if isinstance(operand, Array):
+            raise TypeError(
+                f"`{self.__name__}` takes {wanted}, not a device array of {operand.dtype}"
+            )
+        return operand.astype(dtype)
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.__name__}>"
+
+
+class Ufunc(_Broadcaster):
+    """Made by `vectorize`."""
+
+    def _restore(
+        self, function: DeviceFunction, signatures: Sequence[Signature], options: Any
+    ) -> None:
+        super()._restore(function, signatures, options)
+        self._inputs, self._outputs = [()] * function.py_func.__code__.co_argcount, [()]
+        self._reductions: dict[Signature, Reduce] = {}
+
+    def _output_dtypes(self, signature: Signature) -> list[np.dtype[Any]]:
+        result = self._body(signature).overloads[signature.args].signature.return_type
+        if not isinstance(result, t.ElementType):
+            raise TypeError(f"`{self.__name__}` must return one number, not {result}")
+        return [result.dtype]
+
+    def _access(self, signature: Signature, position: int) -> Any:
+        return "item" if position < self.nin else "result"
+
+    def reduce(self, arg: Any, stream: Any = 0) -> Any:
+        """Combines the items of a vector in any order, so the function must not depend on it."""
+        items = as_operand(arg)
+        if self.nin != 2 or items.ndim != 1:
+            raise TypeError("`reduce` needs a function of two arguments and an array of one axis")
+        if not items.size:
+            raise TypeError("cannot reduce an empty array")
+        signature = self._choose([items, items], [])
+        if (dtype := self._output_dtypes(signature)[0]) != items.dtype:
+            items = _identity()(items, out=empty(items.size, dtype, device=items.device))
+        if signature not in self._reductions:
+            self._reductions[signature] = Reduce(self._body(signature))
+        result = self._reductions[signature]._shrink(items, 1, stream)
+        as_stream(stream).synchronize()
+        return result[0]
+
+
+class GeneralizedUfunc(_Broadcaster):
+    """Made by `guvectorize`."""
+
+    def __init__(
+        self, function: Any, signatures: Sequence[Signature], layout: str, options: Any
+    ) -> None:
+        self._set_layout(layout)
+        if not signatures:
+            raise TypeError("guvectorize needs signatures, since they give the outputs' dtypes")
+        for signature in signatures:
+            self._check(signature)
+        super().__init__(function, signatures, options)
+
+    def _set_layout(self, layout: str) -> None:
+        self.signature = layout
+        self._inputs, self._outputs = broadcasting.parse_layout(layout)
+
+    def _check(self, signature: Signature) -> None:
+        if signature.return_type not in (None, t.none):
+            raise TypeError(
+                f"a gufunc writes to its last arguments and returns nothing: {signature}"
+            )
+        cores = self._inputs + self._outputs
+        for position, (wanted, core) in enumerate(zip(signature.args, cores, strict=False)):
+            ndim = wanted.ndim if isinstance(wanted, t.ArrayType) else 0
+            if ndim not in ({len(core)} if core else {0, 1} if position < self.nin else {1}):
+                raise TypeError(
+                    f"argument {position + 1} of {signature} does not suit {self.signature!r}; "
+                    "a scalar output is an array of one item"
+                )
+
+    def _parameter_count(self) -> int:
+        return self.nin + self.nout
+
+    def _state(self) -> tuple[Any, ...]:
+        return *super()._state(), self.signature
+
+    def _restore(
+        self, function: DeviceFunction, signatures: Sequence[Signature], options: Any, *layout: str
+    ) -> None:
+        super()._restore(function, signatures, options)
+        if layout:
+            self._set_layout(*layout)
+
+    def _output_dtypes(self, signature: Signature) -> list[np.dtype[Any]]:
+        return [_element(wanted).dtype for wanted in signature.args[self.nin :]]
+
+    def _access(self, signature: Signature, position: int) -> Any:
+        is_array = isinstance(signature.args[position], t.ArrayType)
+        return "slice" if is_array and not (self._inputs + self._outputs)[position] else "item"
+
+
+def _element(wanted: t.Type) -> t.ElementType:
+    element = wanted.dtype if isinstance(wanted, t.ArrayType) else wanted
+    if not isinstance(element, t.ElementType):
+        raise TypeError(f"a ufunc cannot take {wanted}")
+    return element
+
+
+def _is_scalar(operand: Any) -> bool:
+    return isinstance(operand, np.ndarray) and not operand.ndim
+
+
+def _placement(array: np.ndarray[Any, Any]) -> tuple[Any, ...]:
+    return array.ctypes.data, array.shape, array.strides
+
+
+@functools.cache
+def _identity() -> Ufunc:
+    return Ufunc(lambda item: item, [], {})
+
+
+def vectorize(ftylist_or_function: Any = (), **options: Any) -> Any:
+    """Makes a function of numbers apply to arrays, as a NumPy ufunc does.
+
+    It takes signatures such as `"float32(float32, float32)"`, or none to compile for any types.
+    The options are those of `cuda.jit`.
+    """
+    if hasattr(getattr(ftylist_or_function, "py_func", ftylist_or_function), "__code__"):
+        return Ufunc(ftylist_or_function, [], options)
+    signatures = as_signatures(ftylist_or_function) if ftylist_or_function else []
+    return lambda function: Ufunc(function, signatures, options)
+
+
+def guvectorize(ftylist: Any, signature: str, **options: Any) -> Callable[[Any], GeneralizedUfunc]:
+    """Makes a function of small arrays apply to stacks of them, as a NumPy gufunc does.
+
+    `ftylist` has the signatures, outputs last. `signature` is a layout such as `"(m,n),(n)->(m)"`.
+    """
+    signatures = as_signatures(ftylist) if ftylist else []
+    return lambda function: GeneralizedUfunc(function, signatures, signature, options)

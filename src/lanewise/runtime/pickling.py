@@ -1,0 +1,115 @@
+"""Pickles of kernels, device functions and ufuncs: their bytecode, and no machine code.
+
+Stored pickles name `load`, so it must keep its module, its name and its parameters.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import importlib.util
+import io
+import pickle
+import pkgutil
+import platform
+import sys
+import threading
+from collections.abc import Iterator
+from types import CellType, FunctionType, ModuleType, SimpleNamespace
+from typing import Any
+
+import cloudpickle
+
+from lanewise.language.functions import JitFunction
+from lanewise.runtime.shipping import Shippable
+
+FORMAT = 1
+_VOCABULARIES = ("lanewise.cuda", "lanewise.sycl")
+_REMEMBERED = 128  # Pickles whose kernels a process keeps, compiled.
+
+
+def reduce(thing: Shippable) -> tuple[Any, ...]:
+    file = io.BytesIO()
+    _Pickler(file).dump(thing)
+    return load, (FORMAT, platform.python_version(), importlib.util.MAGIC_NUMBER, file.getvalue())
+
+
+def load(version: int, *contents: Any) -> Any:
+    if version != FORMAT:
+        raise pickle.UnpicklingError(
+            f"this kernel was pickled in format {version}, but this lanewise reads format "
+            f"{FORMAT}; use the same lanewise on both sides"
+        )
+    python, bytecode_version, payload = contents
+    if bytecode_version != importlib.util.MAGIC_NUMBER:
+        raise pickle.UnpicklingError(
+            f"this kernel holds bytecode of Python {python}, which Python "
+            f"{platform.python_version()} cannot read; use the same Python on both sides"
+        )
+    with _loading:
+        return _load_once(payload)
+
+
+# Each task brings a worker the same bytes again. Giving the same kernel saves compiling it again.
+_load_once = functools.lru_cache(_REMEMBERED)(pickle.loads)
+_loading = threading.RLock()
+
+
+class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    def __init__(self, file: io.BytesIO) -> None:
+        super().__init__(file)
+        self._names = dict(_public_names())
+
+    def reducer_override(self, thing: Any) -> Any:
+        if name := self._names.get(id(thing)):
+            return pkgutil.resolve_name, (name,)
+        if isinstance(thing, Shippable):
+            state = thing._state()
+            if isinstance(thing, JitFunction):
+                state = (_as_bound(thing), *state[1:])
+            # The object comes before its state, which may refer back to it.
+            return _blank, (type(thing),), state, None, None, _restore
+        return super().reducer_override(thing)
+
+
+def _blank(cls: type[Shippable]) -> Shippable:
+    return cls.__new__(cls)
+
+
+def _restore(thing: Shippable, state: tuple[Any, ...]) -> None:
+    thing._restore(*state)
+
+
+def _public_names() -> Iterator[tuple[int, str]]:
+    """Intrinsics are recognised by identity, so they must travel by name."""
+    for module_name, module in list(sys.modules.items()):
+        if module_name.startswith(_VOCABULARIES):
+            yield from _members(f"{module_name}:", module, depth=2)
+
+
+def _members(prefix: str, owner: object, depth: int) -> Iterator[tuple[int, str]]:
+    for name, member in list(getattr(owner, "__dict__", {}).items()):
+        if name.startswith("_") or isinstance(member, (ModuleType, FunctionType)):
+            continue
+        is_ours = type(member).__module__.startswith("lanewise.")
+        if is_ours or isinstance(member, SimpleNamespace):
+            yield id(member), prefix + name
+        if depth > 1:
+            yield from _members(f"{prefix}{name}.", member, depth - 1)
+
+
+def _as_bound(source: JitFunction) -> FunctionType:
+    """The function with the globals and captured values that its first compilation saw."""
+    function, code = source.py_func, source.py_func.__code__
+    bound = {name: value for name, value in source._bindings.items() if isinstance(name, str)}
+    cells = []
+    for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
+        with contextlib.suppress(KeyError):
+            cell = CellType(bound.pop(name))
+        cells.append(cell)
+    copy = FunctionType(
+        code, function.__globals__ | bound, function.__name__, function.__defaults__, tuple(cells)
+    )
+    copy.__kwdefaults__ = function.__kwdefaults__
+    copy.__qualname__, copy.__doc__ = function.__qualname__, function.__doc__
+    return copy
