@@ -47,6 +47,7 @@ from lanewise.cuda.streams import (
 )
 from lanewise.cuda.transfers import In, InOut, Out
 from lanewise.language import allocation as _allocation
+from lanewise.language import vectors as _vectors
 from lanewise.language.atomics import Atomics as atomic
 from lanewise.language.bits import brev, clz, ffs, popc, selp
 from lanewise.language.maths import cbrt, fma
@@ -55,6 +56,7 @@ from lanewise.language.threads import block_idx as blockIdx
 from lanewise.language.threads import (
     grid,
     gridsize,
+    nanosleep,
     syncthreads,
     syncthreads_and,
     syncthreads_count,
@@ -73,6 +75,8 @@ from lanewise.language.warps import (
     eq_sync,
     laneid,
     lanemask_lt,
+    match_all_sync,
+    match_any_sync,
     shfl_down_sync,
     shfl_sync,
     shfl_up_sync,
@@ -91,6 +95,7 @@ _ON_FIRST_USE = {
     "reduce": "lanewise.cuda.reduction:Reduce",
     "guvectorize": "lanewise.cuda.ufuncs:guvectorize",
     "vectorize": "lanewise.cuda.ufuncs:vectorize",
+    **{name: f"lanewise.cuda.{name}:" for name in ("cg", "fp16", "libdevice", "random")},
 }
 
 
@@ -99,6 +104,8 @@ def __getattr__(name: str) -> _Any:
         from pkgutil import resolve_name
 
         return resolve_name(_ON_FIRST_USE[name])
+    if name in _vectors.BY_NAME:
+        return _vectors.BY_NAME[name]
     if name in _unsupported.REASONS:
         return _unsupported.refusal(name)
     raise AttributeError(f"module 'lanewise.cuda' has no attribute {name!r}")
@@ -153,6 +160,9 @@ __all__ = [
     "mapped",
     "mapped_array",
     "mapped_array_like",
+    "match_all_sync",
+    "match_any_sync",
+    "nanosleep",
     "per_thread_default_stream",
     "pinned",
     "pinned_array",

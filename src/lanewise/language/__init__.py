@@ -7,10 +7,12 @@ from lanewise.language import (  # noqa: F401
     bits,
     complexes,
     enums,
+    foreign,
     halves,
     iteration,
     maths,
     numbers,
+    numpy_functions,
     printing,
     records,
     reductions,
@@ -18,4 +20,5 @@ from lanewise.language import (  # noqa: F401
     strings,
     times,
     tuples,
+    views,
 )

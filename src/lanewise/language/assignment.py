@@ -65,10 +65,16 @@ def _assign_items(ctx: Context, target: Value, value: Value) -> None:
 
 
 def _assign_array(ctx: Context, target: Value, value: Value) -> None:
-    b = ctx.b
     if View(target).type.layout == "F" and View(value).type.ndim == View(target).type.ndim:
         target, value = ctx.attribute(target, "T"), ctx.attribute(value, "T")
-    to, source = View(target), View(value)
+    to = View(target)
+    source = broadcast(ctx, value, to)
+    ctx.call(_copy, target, source.value("A"), number(_shift(ctx, to, source)))
+
+
+def broadcast(ctx: Context, value: Value, to: View) -> View:
+    """An array stretched to the shape of another, by NumPy's rules."""
+    b, source = ctx.b, View(value)
     missing = len(to.shape) - len(source.shape)
     if missing < 0:
         raise CompileError(f"cannot assign {value} to a slice with {len(to.shape)} axes")
@@ -79,10 +85,15 @@ def _assign_array(ctx: Context, target: Value, value: Value) -> None:
         ctx.require(b.op("or", same, b.op("eq", given, 1)), ValueError, message, given, extent)
         strides.append(b.op("select", same, stride, 0))
     source.shape, source.strides = to.shape, strides
-    ctx.call(_copy, target, source.value("A"), number(_shift(ctx, to, source)))
+    return source
 
 
-def _shift(ctx: Context, to: View, source: View) -> ir.Value:
+def require_same_or_apart(ctx: Context, to: View, source: View) -> None:
+    message = "the output overlaps an input without being it; copy through a local array"
+    _shift(ctx, to, source, message)
+
+
+def _shift(ctx: Context, to: View, source: View, if_shifted: str = "") -> ir.Value:
     """How far the target lies after the source. A thread has no room for a temporary copy,
     so views that overlap must be shifted copies, which are safe in the right order."""
     b = ctx.b
@@ -108,9 +119,14 @@ def _shift(ctx: Context, to: View, source: View) -> ir.Value:
     for extent, first, second in zip(to.shape, to.strides, source.strides, strict=True):
         alike = b.op("and", alike, b.op("or", b.op("eq", first, second), b.op("eq", extent, 1)))
         apart = b.op("or", apart, b.op("eq", extent, 0))
+    ordered = alike
     for slow, fast in zip(to.strides, to.strides[1:], strict=False):
-        alike = b.op("and", alike, b.op("le", b.op("abs", fast), b.op("abs", slow)))
-    message = "the two sides of this slice assignment overlap; copy through a local array"
+        ordered = b.op("and", ordered, b.op("le", b.op("abs", fast), b.op("abs", slow)))
+    identical = b.op("and", alike, b.op("eq", shift, 0))
+    alike = identical if if_shifted else b.op("or", identical, ordered)
+    message = (
+        if_shifted or "the two sides of this slice assignment overlap; copy through a local array"
+    )
     ctx.require(b.op("or", b.op("or", apart, alike), b.op("not", related)), ValueError, message)
     return shift
 

@@ -7,7 +7,7 @@ from lanewise.errors import CompileError
 from lanewise.language.context import Context, method
 from lanewise.language.registry import Intrinsic
 from lanewise.language.statics import known_element_type
-from lanewise.language.types import NumberType
+from lanewise.language.types import ElementType
 from lanewise.language.values import Value, number
 
 
@@ -17,14 +17,14 @@ def _integer(value: Value) -> ir.Value:
     return value.scalar
 
 
-@method(NumberType, "view")
+@method(ElementType, "view")
 def _view(ctx: Context, value: Value, dtype: Value) -> Value:
     target = known_element_type(dtype)
-    if not isinstance(target, NumberType) or target.scalar.bits != value.scalar.type.bits:
+    if len(value.parts) > 1 or [leaf.bits for leaf in target.leaves] != [value.parts[0].type.bits]:
         raise CompileError(f"cannot view {value} as {target}: the sizes differ")
-    if target.scalar.is_float == value.scalar.type.is_float:
-        return ctx.convert(value, target)
-    return number(ctx.b.op("bitcast", value.scalar, type=target.scalar))
+    (x,), (leaf,) = value.parts, target.leaves
+    is_alike = leaf.is_float == x.type.is_float
+    return Value(target, [ctx.b.cast(x, leaf) if is_alike else ctx.b.op("bitcast", x, type=leaf)])
 
 
 @Intrinsic

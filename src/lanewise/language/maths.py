@@ -124,3 +124,22 @@ def fma(ctx: Context, a: Value, b: Value, c: Value) -> Value:
 def cbrt(ctx: Context, x: Value) -> Value:
     """The cube root."""
     return _float_op("cbrt", ctx, x)
+
+
+@overload(math.nextafter, on=TWO_NUMBERS)
+def _next_after(ctx: Context, start: Value, target: Value) -> Value:
+    b = ctx.b
+    x, y = as_floats(ctx, start, target)
+    word = ir.SIGNED[x.type.bits]
+    outwards = b.op("eq", b.op("lt", x, y), b.op("lt", 0, x))
+    bits = b.op("add", b.op("bitcast", x, type=word), b.op("select", outwards, 1, -1, type=word))
+    least = b.op("copysign", b.op("bitcast", ir.const(word, 1), type=x.type), y)
+    moved = b.op("select", b.op("eq", x, 0), least, b.op("bitcast", bits, type=x.type))
+    moved = b.op("select", b.op("or", b.op("eq", x, y), b.op("ne", y, y)), y, moved)
+    return number(b.op("select", b.op("ne", x, x), x, moved))
+
+
+@overload(np.signbit, on=ONE_NUMBER)
+def _signbit(ctx: Context, value: Value) -> Value:
+    (x,) = as_floats(ctx, value)
+    return number(ctx.b.op("lt", ctx.b.op("bitcast", x, type=ir.SIGNED[x.type.bits]), 0))

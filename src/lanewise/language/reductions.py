@@ -15,7 +15,7 @@ from lanewise.language.context import Context, method
 from lanewise.language.numbers import TWO_NUMBERS, widened
 from lanewise.language.registry import overload
 from lanewise.language.types import ArrayType, NumberType, TupleType
-from lanewise.language.values import Value, integer, number, static, zero
+from lanewise.language.values import Value, integer, make_tuple, number, static, zero
 
 
 def _extreme_of_many(function: Any, ctx: Context, first: Value, *others: Value) -> Any:
@@ -37,11 +37,14 @@ def _extreme_of_two(name: str, ctx: Context, first: Value, second: Value) -> Val
     return number(ctx.b.op({"min": "and", "max": "or"}[name] if x.type is ir.BOOL else name, x, y))
 
 
-def _extreme_of_array(combine: Any, ctx: Context, array: Value) -> Value:
+def _first(ctx: Context, array: Value) -> Value:
     size = ctx.attribute(array, "size").scalar
     ctx.require(ctx.b.op("ne", size, 0), ValueError, "an empty array has no minimum or maximum")
-    first = ctx.apply(operator.getitem, array, ctx.constant((0,) * View(array).type.ndim))
-    return ctx.call(_reduce, static(combine), first, array)
+    return ctx.apply(operator.getitem, array, ctx.constant((0,) * View(array).type.ndim))
+
+
+def _extreme_of_array(combine: Any, ctx: Context, array: Value) -> Value:
+    return ctx.call(_reduce, static(combine), _first(ctx, array), array)
 
 
 def _reduce(combine: Any, result: Any, array: Any) -> Any:
@@ -77,7 +80,7 @@ def _array_sum(ctx: Context, array: Value) -> Value:
     start = (
         number(ir.const(widened(element.scalar), 0))
         if isinstance(element, NumberType)
-        else zero(element)
+        else zero(element.promoted or element)
     )
     return ctx.call(_reduce, static(operator.add), start, array)
 
@@ -92,3 +95,57 @@ def _sum(ctx: Context, items: Value, start: Value | None = None) -> Any:
         if View(items).type.ndim == 1
         else NotImplemented
     )
+
+
+def _mean(array: Any) -> Any:
+    total = array.sum()
+    return type(total / total)(total / array.size)
+
+
+def _add_squared_deviation(state: Any, item: Any) -> Any:
+    return state[0] + abs(item - state[1]) ** 2, state[1]
+
+
+def _variance(array: Any) -> Any:
+    mean = _mean(array)
+    return _reduce(_add_squared_deviation, (0.0, mean), array)[0] / array.size
+
+
+def _note_extreme(state: Any, item: Any) -> Any:
+    """The first NaN wins, as in NumPy."""
+    beats, best, position, count = state
+    if best == best and (item != item or beats(item, best)):
+        best, position = item, count
+    return beats, best, position, count + 1
+
+
+def _position_of_extreme(beats: Any, ctx: Context, array: Value) -> Value:
+    start = make_tuple([static(beats), _first(ctx, array), integer(0), integer(0)])
+    return ctx.call(_reduce, static(_note_extreme), start, array).items[2]
+
+
+def _in_python(function: Any, ctx: Context, array: Value) -> Value:
+    return ctx.call(function, array)
+
+
+def _either(found: Any, item: Any) -> Any:
+    return found | bool(item)
+
+
+def _both(found: Any, item: Any) -> Any:
+    return found & bool(item)
+
+
+for _name, _rule in {
+    "prod": partial(_in_python, lambda a: _reduce(operator.mul, type(a.sum())(1), a)),
+    "mean": partial(_in_python, _mean),
+    "var": partial(_in_python, _variance),
+    "std": partial(_in_python, lambda a: _variance(a) ** 0.5),
+    "any": partial(_in_python, lambda a: _reduce(_either, False, a)),
+    "all": partial(_in_python, lambda a: _reduce(_both, True, a)),
+    "argmin": partial(_position_of_extreme, operator.lt),
+    "argmax": partial(_position_of_extreme, operator.gt),
+}.items():
+    overload(getattr(np, _name), on=ARRAY)(method(ArrayType, _name)(_rule))
+overload(np.nanmin, on=ARRAY)(partial(_extreme_of_array, min))
+overload(np.nanmax, on=ARRAY)(partial(_extreme_of_array, max))

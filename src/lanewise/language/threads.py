@@ -9,6 +9,7 @@ from lanewise import ir
 from lanewise.errors import CompileError
 from lanewise.language.context import Context
 from lanewise.language.registry import Intrinsic, Variable
+from lanewise.language.types import uint32
 from lanewise.language.values import Value, make_tuple, number
 
 
@@ -90,3 +91,9 @@ def _fence(scope: str, name: str) -> Intrinsic:
 threadfence = _fence("device", "threadfence")
 threadfence_block = _fence("block", "threadfence_block")
 threadfence_system = _fence("system", "threadfence_system")
+
+
+@Intrinsic
+def nanosleep(ctx: Context, ns: Value) -> None:
+    """Returns at once. CUDA promises only a sleep of between 0 and twice `ns` nanoseconds."""
+    ctx.convert(ns, uint32)

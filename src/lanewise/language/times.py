@@ -97,6 +97,8 @@ def _to_number(ctx: Context, value: Value, wanted: NumberType) -> Value:
 
 
 def _apply(function: Any, ufunc: np.ufunc, ctx: Context, *args: Value) -> Any:
+    if len(args) != ufunc.nin:
+        return NotImplemented
     dtypes = [arg.type.dtype for arg in args if isinstance(arg.type, (TimeType, NumberType))]
     try:
         *wanted, result = map(t.element_type, ufunc.resolve_dtypes((*dtypes, None)))

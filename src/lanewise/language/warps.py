@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+from typing import Any
+
+import numpy as np
+
 from lanewise import ir
 from lanewise.errors import CompileError
 from lanewise.language.context import Context
 from lanewise.language.registry import Intrinsic, Variable
 from lanewise.language.types import ElementType
-from lanewise.language.values import Value, number
+from lanewise.language.values import Value, integer, make_tuple, number
 from lanewise.limits import WARP_SIZE
 
 _LAST_LANE = WARP_SIZE - 1
@@ -122,3 +126,30 @@ def shfl_down_sync(ctx: Context, mask: Value, value: Value, delta: Value) -> Val
 def shfl_xor_sync(ctx: Context, mask: Value, value: Value, lane_mask: Value) -> Value:
     """The value of lane `laneid ^ lane_mask`."""
     return shuffle(ctx, mask, value, ctx.b.op("xor", _lane(ctx), _lane_operand(ctx, lane_mask)))
+
+
+def _peers(mask: Any, bits: Any, count: Any) -> Any:
+    """Each ballot rules out the lanes that differ in one bit."""
+    peers = ballot_sync(mask, True)
+    for position in range(count):
+        is_set = bits >> position & 1
+        peers = np.int32(peers & (ballot_sync(mask, is_set) ^ (np.int64(is_set) - 1)))
+    return peers
+
+
+@Intrinsic
+def match_any_sync(ctx: Context, mask: Value, value: Value) -> Value:
+    """An int32 with a bit for each lane in `mask` whose value has the same bits as this one's."""
+    x = value.scalar
+    count = x.type.bits
+    if x.type.is_float:
+        x = ctx.b.op("bitcast", x, type=ir.UNSIGNED[count])
+    return ctx.call(_peers, mask, number(x), integer(count))
+
+
+@Intrinsic
+def match_all_sync(ctx: Context, mask: Value, value: Value) -> Value:
+    """`(lanes, True)` if all lanes in `mask` have the same value, else `(0, False)`."""
+    peers = ctx.apply(match_any_sync, mask, value).scalar
+    same = ctx.b.op("eq", peers, ctx.b.cast(ballot(ctx, mask, ir.TRUE), ir.I32))
+    return make_tuple([number(ctx.b.op("select", same, peers, 0)), number(same)])

@@ -1,0 +1,192 @@
+"""NVIDIA's libdevice by its own names, on every device. Arguments are converted to C's types.
+
+A function that has output pointers in C returns a tuple instead.
+"""
+
+from __future__ import annotations
+
+import math
+import operator
+from typing import Any
+
+import numpy as np
+
+from lanewise.errors import CompileError
+from lanewise.language import bits, maths
+from lanewise.language import libdevice_maths as extra
+from lanewise.language import types as t
+from lanewise.language.context import Context
+from lanewise.language.halves import float16
+from lanewise.language.registry import Intrinsic
+from lanewise.language.values import Value, make_tuple, static
+
+# A signature is the result's letters, a colon and the arguments'. R is a real of either width.
+_TYPES: dict[str, t.Type] = {
+    "f": t.float32, "d": t.float64, "s": t.int16,
+    "i": t.int32, "u": t.uint32, "l": t.int64, "w": t.uint64,
+}  # fmt: skip
+_SIGNED = {"u": "i", "w": "l"}  # Numba declares every integer result as signed.
+_FUNCTIONS: dict[str, Intrinsic] = {}
+
+
+def _apply(function: Any, *args: Any) -> Any:
+    return function(*args)
+
+
+def _define(name: str, signature: str, function: Any) -> None:
+    results, parameters = signature.split(":")
+
+    def rule(ctx: Context, *args: Value) -> Any:
+        if len(args) != len(parameters):
+            return NotImplemented
+        passed = map(ctx.convert, args, map(_TYPES.__getitem__, parameters))
+        given = ctx.call(_apply, static(function), *passed)
+        items = [
+            ctx.convert(ctx.convert(item, _TYPES[letter]), _TYPES[_SIGNED.get(letter, letter)])
+            for item, letter in zip(given.items if results[1:] else [given], results, strict=True)
+        ]
+        return make_tuple(items) if results[1:] else items[0]
+
+    _FUNCTIONS[name] = Intrinsic(rule, f"libdevice.{name}")
+
+
+def _refuse(name: str) -> None:
+    def rule(ctx: Context, *args: Value) -> None:
+        raise CompileError(f"libdevice.{name} is not supported")
+
+    _FUNCTIONS[name] = Intrinsic(rule, f"libdevice.{name}")
+
+
+def _both(name: str, signature: str, function: Any) -> None:
+    _define(name, signature.replace("R", "d"), function)
+    _define(f"{name}f", signature.replace("R", "f"), function)
+
+
+def _define_reals() -> None:
+    for name in (
+        "acos acosh asin asinh atan atanh cbrt ceil cos cosh erf erfc exp exp2 expm1 fabs floor "
+        "lgamma log log10 log1p log2 sin sinh sqrt tan tanh trunc"
+    ).split():
+        _both(name, "R:R", getattr(math, name))
+    for name in "atan2 copysign fmod hypot nextafter pow remainder".split():
+        _both(name, "R:RR", getattr(math, name))
+    for name, signature, function in (
+        ("tgamma", "R:R", math.gamma),
+        ("rint", "R:R", np.rint),
+        ("nearbyint", "R:R", np.rint),
+        ("llrint", "l:R", np.rint),
+        ("round", "R:R", extra.round_away),
+        ("llround", "l:R", extra.round_away),
+        ("exp10", "R:R", lambda x: 10.0**x),
+        ("rsqrt", "R:R", lambda x: type(x)(1) / math.sqrt(x)),
+        ("rcbrt", "R:R", lambda x: type(x)(1) / math.cbrt(x)),
+        ("sinpi", "R:R", extra.sinpi),
+        ("cospi", "R:R", extra.cospi),
+        ("sincos", "RR:R", lambda x: (math.sin(x), math.cos(x))),
+        ("sincospi", "RR:R", lambda x: (extra.sinpi(x), extra.cospi(x))),
+        ("normcdf", "R:R", lambda x: math.erfc(x * -(0.5**0.5)) / 2),
+        ("normcdfinv", "R:R", lambda p: extra.erfcinv(2.0 * p) * -(2**0.5)),
+        ("erfinv", "R:R", extra.erfinv),
+        ("erfcinv", "R:R", extra.erfcinv),
+        ("erfcx", "R:R", extra.erfcx),
+        ("fdim", "R:RR", lambda x, y: 0.0 if x <= y else x - y),
+        ("fmax", "R:RR", max),
+        ("fmin", "R:RR", min),
+        ("fma", "R:RRR", maths.fma),
+        ("powi", "R:Ri", operator.pow),
+        ("ldexp", "R:Ri", math.ldexp),
+        ("scalbn", "R:Ri", math.ldexp),
+        ("frexp", "Ri:R", math.frexp),
+        ("modf", "RR:R", math.modf),
+        ("logb", "R:R", extra.logb),
+        ("ilogb", "i:R", lambda x: extra.logb(x) if x == x else -math.inf),
+        ("remquo", "Ri:RR", extra.remquo),
+    ):
+        _both(name, signature, function)
+    for name in "cosf exp10f expf log10f log2f logf powf sincosf sinf tanf".split():
+        _FUNCTIONS[f"fast_{name}"] = _FUNCTIONS[name]
+    for name, test in (("isinf", math.isinf), ("isnan", math.isnan), ("signbit", np.signbit)):
+        _define(f"{name}d", "i:d", test)
+        _define(f"{name}f", "i:f", test)
+    _define("isfinited", "i:d", math.isfinite)
+    _define("finitef", "i:f", math.isfinite)
+    _define("fast_fdividef", "f:ff", operator.truediv)
+    _define("saturatef", "f:f", lambda x: min(max(x, 0.0), 1.0))
+    for name in "j0 j1 jn y0 y1 yn".split():
+        _refuse(name)
+        _refuse(f"{name}f")
+
+
+def _define_roundings() -> None:
+    for name, count, function in (
+        ("add", 2, operator.add),
+        ("sub", 2, operator.sub),
+        ("mul", 2, operator.mul),
+        ("div", 2, operator.truediv),
+        ("rcp", 1, lambda x: type(x)(1) / x),
+        ("sqrt", 1, math.sqrt),
+    ):
+        for real in "fd":
+            _define(f"{real}{name}_rn", f"{real}:{real * count}", function)
+    _FUNCTIONS.update(fma_rn=_FUNCTIONS["fma"], fmaf_rn=_FUNCTIONS["fmaf"])
+    _define("frsqrt_rn", "f:f", lambda x: 1 / math.sqrt(np.float64(x)))
+    integers = {"int": "i", "uint": "u", "ll": "l", "ull": "w"}
+    for real in ("float", "double"):
+        for integer, letter in integers.items():
+            _define(f"{integer}2{real}_rn", f"{real[0]}:{letter}", operator.pos)
+            for mode, whole in zip(
+                "nduz", (np.rint, math.floor, math.ceil, math.trunc), strict=True
+            ):
+                _define(f"{real}2{integer}_r{mode}", f"{letter}:{real[0]}", whole)
+    _define("double2float_rn", "f:d", operator.pos)
+    for nearest in [name for name in _FUNCTIONS if name.endswith("_rn")]:
+        for directed in {nearest[:-1] + mode for mode in "duz"} - _FUNCTIONS.keys():
+            _refuse(directed)
+
+
+def _define_integers() -> None:
+    for name, signature, function in (
+        ("abs", "i:i", abs),
+        ("llabs", "l:l", abs),
+        ("brev", "u:u", bits.brev),
+        ("brevll", "w:w", bits.brev),
+        ("byte_perm", "u:uuu", extra.byte_perm),
+        ("mul24", "i:ii", lambda x, y: (x << 40 >> 40) * (y << 40 >> 40)),
+        ("umul24", "u:uu", lambda x, y: (x & 0xFFFFFF) * (y & 0xFFFFFF)),
+        ("mul64hi", "l:ll", extra.signed_high_product),
+        ("umul64hi", "w:ww", extra.high_product),
+        ("int_as_float", "f:i", lambda x: x.view(np.float32)),
+        ("float_as_int", "i:f", lambda x: x.view(np.int32)),
+        ("longlong_as_double", "d:l", lambda x: x.view(np.float64)),
+        ("double_as_longlong", "l:d", lambda x: x.view(np.int64)),
+        ("double2loint", "i:d", lambda x: x.view(np.int64)),
+        ("double2hiint", "i:d", lambda x: x.view(np.int64) >> 32),
+        ("hiloint2double", "d:iu", lambda high, low: (high << 32 | low).view(np.float64)),
+        ("float2half_rn", "s:f", lambda x: float16(x).view(np.int16)),
+        ("half2float", "f:s", lambda x: x.view(float16)),
+    ):
+        _define(name, signature, function)
+    for count in (bits.clz, bits.ffs, bits.popc):
+        _define(count.__name__, "i:i", count)
+        _define(f"{count.__name__}ll", "i:l", count)
+    for prefix, letter in (("", "i"), ("u", "u"), ("ll", "l"), ("ull", "w")):
+        for extreme in (min, max):
+            _define(prefix + extreme.__name__, f"{letter}:{letter * 2}", extreme)
+    for prefix, n in (("", "i"), ("u", "u")):
+        _define(f"{prefix}hadd", f"{n}:{n}{n}", lambda x, y: x + y >> 1)
+        _define(f"{prefix}rhadd", f"{n}:{n}{n}", lambda x, y: x + y + 1 >> 1)
+        _define(f"{prefix}mulhi", f"{n}:{n}{n}", lambda x, y: x * y >> 32)
+        _define(f"{prefix}sad", f"{n}:{n}{n}u", lambda x, y, z: max(x, y) - min(x, y) + z)
+
+
+_define_reals()
+_define_roundings()
+_define_integers()
+__all__ = sorted(_FUNCTIONS)
+
+
+def __getattr__(name: str) -> Intrinsic:
+    """They are not globals, because `abs`, `min` and `max` would hide Python's own here."""
+    if name not in _FUNCTIONS:
+        raise AttributeError(f"libdevice has no function `{name}`")
+    return _FUNCTIONS[name]
