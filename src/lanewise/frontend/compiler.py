@@ -14,6 +14,7 @@ from lanewise.frontend.control import ControlFlow
 from lanewise.frontend.flow import flow_graph
 from lanewise.ir.walk import contains, functions, operations
 from lanewise.language import signatures
+from lanewise.language.context import OUTER
 from lanewise.language.functions import JitFunction, Options
 from lanewise.language.signatures import Fit, Signature
 from lanewise.language.types import Type, none, unify
@@ -164,7 +165,8 @@ class FunctionCompiler(ControlFlow):
         self, function: JitFunction | Callable[..., Any], *args: Value, **kwargs: Value
     ) -> Value:
         source = function if isinstance(function, JitFunction) else _library_function(function)
-        bound = self._bind(source, args, kwargs)
+        outer = {name: kwargs.pop(name) for name in list(kwargs) if name.startswith(OUTER)}
+        bound = self._bind(source, args, kwargs) | outer
         values = list(bound.values())
         declared = None
         if source._declared:

@@ -16,6 +16,7 @@ from lanewise.errors import CompileError, add_caller
 from lanewise.frontend.flow import Node
 from lanewise.frontend.interpreter import Interpreter, State
 from lanewise.language.exceptions import throw
+from lanewise.language.context import OUTER
 from lanewise.language.types import Type, none, unify, unify_all
 from lanewise.language.values import Value, split, zero
 
@@ -45,6 +46,7 @@ def _slots(state: State, live: Iterable[str]) -> dict[Slot, Value]:
     return {
         **dict(enumerate(state.stack)),
         **{n: variables[n] for n in sorted(live) if n in variables},
+        **{n: value for n, value in variables.items() if n.startswith(OUTER)},
     }
 
 

@@ -12,7 +12,7 @@ from lanewise import ir
 from lanewise.errors import CompileError
 from lanewise.frontend.bytecode import NULL, Instruction
 from lanewise.language import iteration, registry
-from lanewise.language.context import Context, MethodType
+from lanewise.language.context import OUTER, Context, MethodType
 from lanewise.language.exceptions import is_exception_class, make_exception
 from lanewise.language.functions import JitFunction
 from lanewise.language.statics import known_element_type, names_a_dtype
@@ -63,6 +63,8 @@ class Interpreter(Context, ABC):
                 )
             return result
         if not isinstance(callee.type, StaticType):
+            if result := self.try_apply(operator.call, callee, *args, **kwargs):
+                return result
             raise CompileError(f"{callee} cannot be called")
         target = callee.type.object
         if isinstance(target, Hashable) and target in registry.CALLS:
@@ -113,14 +115,16 @@ class Interpreter(Context, ABC):
     def _do_global(self, state: State, name: str) -> Value:
         function = self.source.py_func
         scope = function.__globals__ if name in function.__globals__ else function.__builtins__
-        return self._outer_variable(name, lambda: scope[name])
+        return self._outer_variable(state, name, lambda: scope[name])
 
     def _do_captured(self, state: State, name: str) -> Value:
         function = self.source.py_func
         cell = (function.__closure__ or ())[function.__code__.co_freevars.index(name)]
-        return self._outer_variable(name, lambda: cell.cell_contents)
+        return self._outer_variable(state, name, lambda: cell.cell_contents)
 
-    def _outer_variable(self, name: str, read: Callable[[], Any]) -> Value:
+    def _outer_variable(self, state: State, name: str, read: Callable[[], Any]) -> Value:
+        if given := state.variables.get(OUTER + name):
+            return Value(given.type, given.parts, name)
         try:
             thing = self.pinned(name, read)
         except (KeyError, ValueError):

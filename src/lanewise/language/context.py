@@ -15,6 +15,8 @@ from lanewise.language.registry import Rule
 from lanewise.language.types import OptionalType, StaticType, Type, unify_all
 from lanewise.language.values import NONE, Value
 
+OUTER = "."
+
 
 @dataclass(frozen=True, repr=False)
 class MethodType(Type):
@@ -60,7 +62,10 @@ class Context(ABC):
     def call(
         self, function: JitFunction | Callable[..., Any], *args: Value, **kwargs: Value
     ) -> Value:
-        """Calls a device function. A plain Python function counts as part of our library."""
+        """Calls a device function. A plain Python function counts as part of our library.
+
+        A keyword of the form `OUTER + name` stands in for a global or a captured variable.
+        """
 
     @abstractmethod
     def pinned(self, key: object, read: Callable[[], Any]) -> Any:
