@@ -1,0 +1,147 @@
+"""Compiles an entry's own code, as a kernel of one thread."""
+
+from __future__ import annotations
+
+import itertools
+from typing import NamedTuple
+
+from lanewise import ir
+from lanewise.errors import CompileError
+from lanewise.export.entries import Entry, check_result_type
+from lanewise.export.host_language import ALLOCATE, IN_ENTRY, Launch, write_words
+from lanewise.frontend import compile_function
+from lanewise.ir.ops import COORDINATES, SYNC
+from lanewise.ir.walk import breaks_by_target, functions, operations
+from lanewise.language import types as t
+from lanewise.language.functions import Options
+from lanewise.passes.inline import inline
+from lanewise.passes.pipeline import tidy
+
+# As close to Python as kernels come: stray indices and division by zero raise, and nothing fuses.
+_OPTIONS = Options(bounds="raise", debug=True, fma=False)
+_MAX_BLOCK_SHAPES = 4  # That one launch gets its own code for.
+
+
+class Site(NamedTuple):
+    """A launch, and what is known of it before it runs. Its number is its place in the list."""
+
+    launch: Launch
+    blocks: list[tuple[int, ...]]  # The shapes that its block may have; none if that is unknown.
+    has_small_integers: bool | None
+
+
+class HostCode(NamedTuple):
+    entry: Entry
+    kernel: ir.Kernel
+    result: t.Type
+    most_words: int
+
+
+def compile_entry(entry: Entry, sites: list[Site]) -> HostCode:
+    """Appends the entry's launches to `sites`."""
+    token = IN_ENTRY.set(True)
+    try:
+        body, result = compile_function(entry, entry.signature.args, _OPTIONS)
+    finally:
+        IN_ENTRY.reset(token)
+    check_result_type(entry.name, result)
+    _refuse_kernel_operations(body)
+
+    roles: dict[ir.Value, ir.Role] = {}
+
+    def declare(type: ir.Type, role: ir.Role) -> ir.Value:
+        roles[param := ir.Value(type)] = role
+        return param
+
+    parts = [part for type in entry.signature.args for part in type.receive(declare)]
+    function = ir.Function(entry.name, list(roles))
+    b = ir.Builder(function.body)
+    if results := b.emit("call", parts, result.leaves, body):
+        write_words(b, results)
+    # Inlining comes first, because it can make a block's shape a constant.
+    function = ir.rewrite_all(inline(function), tidy)
+    first_site = len(sites)
+    function = ir.rewrite_all(function, lambda each: _Lowering(each, sites).run(each))
+    ops = (op for each in functions(function) for op in operations(each.body))
+    faults = tuple(dict.fromkeys(op.attr for op in ops if op.name == "check"))
+    for position, fault in enumerate(faults):
+        fault.number = position
+    most_words = max([1, *(site.launch.words for site in sites[first_site:])])
+    kernel = ir.Kernel(function, tuple(roles.values()), faults, False)
+    return HostCode(entry, kernel, result, most_words)
+
+
+def _refuse_kernel_operations(root: ir.Function) -> None:
+    for function in functions(root):
+        for op in operations(function.body):
+            if op.name == "allocate" and op.attr.space is not ir.CONSTANT:
+                raise CompileError(
+                    "an entry has no shared or local memory; make the array with lw.empty", op.loc
+                )
+            if op.name in COORDINATES or op.name in SYNC:
+                raise CompileError(
+                    "an entry runs on the host, where there are no threads, blocks or warps; "
+                    "this belongs in a kernel that is launched as kernel[grid, block](...)",
+                    op.loc,
+                )
+
+
+def _allocates(body: list[ir.Statement]) -> bool:
+    called = [f for op in operations(body) if op.name == "call" for f in functions(op.attr)]
+    ops = itertools.chain(operations(body), *(operations(f.body) for f in called))
+    return any(op.name == "extern" and op.attr == ALLOCATE for op in ops)
+
+
+class _Lowering(ir.Rewriter):
+    """Numbers the launches, and frees the temporaries that a loop has finished with."""
+
+    def __init__(self, function: ir.Function, sites: list[Site]) -> None:
+        super().__init__()
+        self.sites = sites
+        self.sources = {
+            result: [jump.args[position] for jump in jumps]
+            for block, jumps in breaks_by_target(function.body).items()
+            for position, result in enumerate(block.results)
+        }
+
+    def op(self, op: ir.Op) -> None:
+        if not isinstance(op.attr, Launch):
+            super().op(op)
+            return
+        b, args = self.b, self.mapped(op.args)
+        facts: ir.Value = ir.const(ir.I64, 0)
+        for bit, fact in enumerate(args[:3]):
+            facts = b.op("or", facts, b.op("shl", b.cast(fact, ir.I64), bit))
+        number = ir.const(ir.I64, len(self.sites))
+        self.bind(
+            op.results, b.emit("extern", (number, facts, *args[3:]), (ir.I64,), "lw_host_launch")
+        )
+        blocks = list(itertools.product(*map(self.constants, op.args[6:9])))
+        small_integers = op.args[2].value if isinstance(op.args[2], ir.Const) else None
+        self.sites.append(
+            Site(op.attr, blocks if len(blocks) <= _MAX_BLOCK_SHAPES else [], small_integers)
+        )
+
+    def constants(self, value: ir.Value) -> list[int]:
+        """All that a value can be, if it is a choice among constants."""
+        if isinstance(value, ir.Const):
+            return [value.value]
+        choice = ir.made_by(value, "select")
+        found = [
+            self.constants(v) for v in (choice.args[1:] if choice else self.sources.get(value, ()))
+        ]
+        return sorted({number for each in found for number in each}) if all(found) else []
+
+    def loop(self, loop: ir.Loop) -> None:
+        """At the top of a turn, only the loop's parameters can hold what earlier turns made."""
+        if _allocates(loop.body):
+            (mark,) = self.b.emit("extern", (), (ir.I64,), "lw_host_mark")
+            original, loop = loop, ir.Loop(loop.args, loop.loc)
+            loop.params, loop.nexts = original.params, original.nexts
+            carried = [param for param in loop.params if param.type.is_pointer]
+            loop.body = [
+                *(ir.Op("extern", (mark, pointer), (), "lw_host_keep") for pointer in carried),
+                ir.Op("extern", (mark,), (), "lw_host_release"),
+                *original.body,
+            ]
+        super().loop(loop)

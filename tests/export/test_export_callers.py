@@ -1,0 +1,139 @@
+"""One portable library, called from C and C++ with no Python in the process."""
+
+import platform
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tvm_ffi.libinfo
+
+import lanewise as lw
+from lanewise import cuda
+from lanewise.backends.cpu.target import host
+
+HERE = Path(__file__).parent
+STRICT = ["-Wall", "-Wextra", "-Werror"]
+LONG_TEXT = '100%s "sure" ??/ \\ ' + "é" * 2000
+
+
+@cuda.jit
+def add(by, x):
+    i = cuda.grid(1)
+    if i < x.size:
+        x[i] += by
+
+
+@cuda.jit
+def flip(source, target):
+    tile, t = cuda.shared.array(1024, np.float64), cuda.threadIdx.x
+    tile[t] = source[t]
+    cuda.syncthreads()
+    target[t] = tile[1023 - t]
+
+
+@lw.entry("int64(float64, float64[:])")
+def shift_twice(by, x):
+    if by < 0:
+        raise ValueError("negative shift")
+    for _ in range(2):
+        add[(x.size + 99) // 100, 100](by, x)
+    return x.size
+
+
+@lw.entry("float64(int64, float64[::1])")
+def flip_often(turns, x):
+    for _ in range(turns):
+        flipped = lw.empty(x.size)
+        flip[1, 1024](x, flipped)
+        x = flipped
+    return x[0]
+
+
+@lw.entry("void(bool[()])")
+def complain(wanted):
+    if wanted[()]:
+        raise RuntimeError(LONG_TEXT)
+
+
+@lw.entry("uint64(uint64, int8, bool, float32)")
+def awkward(new, errno, result, größe):
+    """Ends a comment */ #error no /* starts one ??/
+    and joins lines *\\
+    / \u202e"""
+    return new if errno == -1 and result and größe == 0.5 else np.uint64(0)
+
+
+def run(*command, **options):
+    done = subprocess.run(command, capture_output=True, text=True, timeout=200, **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("callers")
+    lw.export(folder / "libcallers.so", [shift_twice, flip_often, complain, awkward])
+    source = HERE / "classic_caller.c"
+    run("cc", *STRICT, "-g", "-I.", source, "-pthread", "-ldl", "-o", "classic", cwd=folder)
+    return folder
+
+
+def test_the_classic_loader(folder):
+    chosen = run(folder / "classic", folder / "libcallers.so", "and leak a context").strip()
+    best = {16: "x86-64-v4", 8: "x86-64-v3", 4: "x86-64"}[host().register_lanes]
+    assert chosen == (best if platform.machine() == "x86_64" else "generic")
+
+
+@pytest.mark.skipif(not shutil.which("valgrind"), reason="valgrind is not installed")
+def test_the_classic_loader_is_clean_under_valgrind(folder):
+    checks = ["--error-exitcode=9", "--leak-check=full", "--fair-sched=yes"]
+    assert run("valgrind", "-q", *checks, folder / "classic", folder / "libcallers.so")
+
+
+def test_cpp_with_the_real_headers(folder):
+    includes = [f"-I{tvm_ffi.libinfo.find_include_path()}", "-I."]
+    includes.append(f"-I{tvm_ffi.libinfo.find_dlpack_include_path()}")
+    links = ["-L.", "-lcallers", "-Wl,-rpath,$ORIGIN", "-pthread"]
+    run("c++", *STRICT, *includes, HERE / "typed_caller.cpp", *links, "-o", "typed", cwd=folder)
+    assert run(folder / "typed").splitlines()[:4] == [
+        "0 3 4",
+        "0 5",
+        f"0 {2**64 - 1}",
+        "-1 ValueError: negative shift",
+    ]
+
+
+@pytest.mark.parametrize("language", ["-xc -std=c99", "-xc++ -std=c++11"])
+@pytest.mark.parametrize("has_tvm", [False, True])
+def test_the_header_fits_the_packed_function_type(folder, language, has_tvm):
+    tvm = "#define TVM_RUNTIME_C_RUNTIME_API_H_\ntypedef union { double v_float64; } TVMValue;\n"
+    source = tvm * has_tvm + (
+        '#include "libcallers.h"\n#include "libcallers.h"\n'
+        "typedef int (*TVMBackendPackedCFunc)(TVMValue *, int *, int, TVMValue *, int *, void *);\n"
+        "TVMBackendPackedCFunc all[] = {shift_twice, flip_often, complain, awkward};\n"
+    )
+    flags = [*language.split(), *STRICT, "-pedantic", "-fsyntax-only", "-I."]
+    assert run("cc", *flags, "-", input=source, cwd=folder) == ""
+
+
+def test_it_needs_only_libc_and_shows_only_its_interface(folder):
+    dynamic = run("readelf", "--dynamic", folder / "libcallers.so")
+    needed = set(re.findall(r"NEEDED.*\[(\w+)", dynamic))
+    assert {"libc"} <= needed <= {"libc", "libm", "libdl", "libpthread"}  # Before glibc 2.34.
+    symbols = run("nm", "--dynamic", "--defined-only", folder / "libcallers.so").split()[2::3]
+    ours = r"(__tvm_ffi_)?(shift_twice|flip_often|complain|awkward)(_call)?|callers_\w+"
+    assert [name for name in symbols if not re.fullmatch(ours, name)] == ["__TVMAPISetLastError"]
+
+
+def test_the_example(tmp_path):
+    example = HERE.parent.parent / "examples" / "export"
+    library = tmp_path / "libshift.so"
+    run(sys.executable, "-m", "lanewise", "export", example / "shift.py", "-o", library)
+    links = ["-L.", "-lshift", "-Wl,-rpath,$ORIGIN"]
+    run("cc", *STRICT, "-I.", example / "main.c", *links, "-o", "main", cwd=tmp_path)
+    lines = run(tmp_path / "main").splitlines()
+    assert lines[:2] == ["3 values: 1.5 2.5 3.5", "ValueError: negative shift"]
