@@ -2,6 +2,7 @@
 
 from lanewise.backends.device import Device
 from lanewise.errors import CompileError, LaunchError, LossyCastWarning
+from lanewise.export import entry, export
 from lanewise.language.complexes import complex64, complex128
 from lanewise.language.halves import float16
 from lanewise.language.types import (
@@ -50,6 +51,8 @@ __all__ = [
     "devices",
     "double",
     "empty",
+    "entry",
+    "export",
     "f2",
     "f4",
     "f8",

@@ -5,9 +5,10 @@ import click
 from lanewise import __version__
 from lanewise.cli.cache import cache
 from lanewise.cli.demo import demo
+from lanewise.cli.export import export
 
 
-@click.group(commands=[cache, demo])
+@click.group(commands=[cache, demo, export])
 @click.version_option(__version__)
 def main() -> None:
     """GPU-style kernels at native speed on any CPU."""
