@@ -7,15 +7,15 @@ from dataclasses import replace
 from enum import IntFlag
 from typing import NamedTuple
 
-from lanewise import environment, ir, limits
+from lanewise import ir, limits
 from lanewise.backends.cpu import abi, toolchain
 from lanewise.backends.cpu.device import CpuDevice, Overrides
 from lanewise.backends.cpu.target import Target
 from lanewise.errors import CompileError, add_caller
 from lanewise.export.host_code import Site
 from lanewise.language import types as t
-from lanewise.language.functions import Options
 from lanewise.passes.specialise import Assumptions
+from lanewise.runtime.kernel import _default_options
 
 
 class Fact(IntFlag):
@@ -68,8 +68,7 @@ class Objects:
         types = site.launch.types
         if Fact.CONTIGUOUS in needs:
             types = tuple(map(_contiguous, types))
-        defaults = Options(bounds=environment.bounds() or "raise")  # type: ignore[arg-type]
-        kernel = site.launch.kernel._translate(types, defaults)
+        kernel = site.launch.kernel._translate(types, _default_options(CpuDevice()))
         assumptions = Assumptions(block, Fact.SMALL_SIZES in needs, Fact.SMALL_INTEGERS in needs)
         symbols = {
             level: self.add(kernel, assumptions, Overrides(target))

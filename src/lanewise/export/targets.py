@@ -8,7 +8,7 @@ LEVELS = 3  # Baseline, AVX2 and AVX-512: `lw_level` in c/runtime.h.
 
 _AVX2 = "+sse4.1,+sse4.2,+avx,+avx2,+fma,+f16c,+bmi,+bmi2,+lzcnt,+popcnt,+movbe"
 _X86_64 = {
-    "x86-64": "",
+    "x86-64": "+sse2",
     "x86-64-v3": _AVX2,
     "x86-64-v4": _AVX2 + ",+avx512f,+avx512bw,+avx512cd,+avx512dq,+avx512vl",
 }
@@ -30,12 +30,12 @@ def choose(cpu: str) -> dict[int, Target]:
     if here.triple.startswith("x86_64"):
         named = {key: Target(here.triple, key, features) for key, features in _X86_64.items()}
     else:
-        named = {"generic": Target(here.triple, "generic")}
+        named = {"generic": Target(here.triple, "generic", "+neon")}
     levels = dict(enumerate(named.values()))
     if name == "portable":
         return levels
     if name == "native":
-        features = set(here.features.split(",")) | {""}
+        features = set(here.features.split(","))
         return {max(n for n in levels if features >= set(levels[n].features.split(","))): here}
     if name not in named:
         raise ValueError(f"cpu must be one of portable, native, {', '.join(named)}, not {cpu!r}")
