@@ -22,6 +22,7 @@ from lanewise.language.types import (
 from lanewise.runtime.array import Array, empty, zeros
 from lanewise.runtime.creation import asarray
 from lanewise.runtime.devices import current_device, devices, use_device
+from lanewise.sanitizer import SanitizerError, sanitize
 
 __version__ = "0.1.0"
 
@@ -39,6 +40,7 @@ __all__ = [
     "Device",
     "LaunchError",
     "LossyCastWarning",
+    "SanitizerError",
     "asarray",
     "b1",
     "bool_",
@@ -70,6 +72,7 @@ __all__ = [
     "intc",
     "intp",
     "none",
+    "sanitize",
     "u1",
     "u2",
     "u4",

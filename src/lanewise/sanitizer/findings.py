@@ -1,0 +1,51 @@
+"""What the sanitizer found, as data."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+Kind = Literal[
+    "race",
+    "same-value-store",
+    "uninitialised-read",
+    "divergent-barrier",
+    "early-return",
+    "warp-mask",
+    "stray-index",
+]
+
+
+class Step(NamedTuple):
+    """One thread's part in a bug. A thread that failed to come somewhere has no file or line."""
+
+    action: str
+    file: str | None
+    line: int | None
+    thread: tuple[int, ...]
+    block: tuple[int, ...]
+
+
+class Finding(NamedTuple):
+    """One bug, by its first occurrence. `message` is its part of the report."""
+
+    kind: Kind
+    array: str | None
+    element: tuple[int, ...] | None  # The index.
+    steps: tuple[Step, ...]
+    occurrences: int
+    message: str
+
+
+class SanitizerError(Exception):
+    """A checked launch has bugs. `findings` holds them as data."""
+
+    __module__ = "lanewise"
+
+    def __init__(self, message: str, findings: Sequence[Finding] = ()) -> None:
+        super().__init__(message)
+        self.findings = tuple(findings)
+
+
+class StrayIndexError(SanitizerError, IndexError):
+    """So that code which expects an `IndexError` goes on working under the sanitizer."""

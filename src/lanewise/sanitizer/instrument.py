@@ -1,0 +1,283 @@
+"""The pass that tells the sanitizer's runtime of each access, barrier, fence and warp operation.
+
+It runs on the front end's IR, before any access is merged or dropped. Beside each pointer it
+carries the number of its object, which is nearly always a constant once calls are inlined.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence, Set
+from functools import cache
+from typing import NamedTuple
+
+from lanewise import ir, limits
+from lanewise.errors import CompileError
+from lanewise.ir.ops import BARRIERS, PURE, SYNC
+from lanewise.ir.walk import functions, operations
+from lanewise.sanitizer import native
+from lanewise.sanitizer.native import Access
+from lanewise.sanitizer.provenance import ACCESSES, Provenance, access_size
+
+_ZERO = ir.const(ir.I64, 0)
+_Chain = tuple[ir.Location, ...]  # The innermost place comes first.
+
+
+class Site(NamedTuple):
+    """An instrumented operation."""
+
+    operation: str
+    chain: _Chain
+    objects: frozenset[int]
+
+
+class Stray(Exception):
+    """Takes the place of an `IndexError`: the original fault, the rank, the block, its values."""
+
+
+def instrument(
+    kernel: ir.Kernel, provenance: Provenance, watched: Set[int], counts_arrivals: bool
+) -> tuple[ir.Kernel, list[Site]]:
+    """The result takes the address of the runtime's state, then the kernel's parameters.
+
+    Reads are followed only for the `watched` objects.
+    """
+    program = _Program(provenance, watched, counts_arrivals)
+    original = kernel.function
+    entry = ir.Function(original.name, [ir.Value(ir.U64), *original.params])
+    entry.may_fuse = original.may_fuse
+    copier = _Instrumenter(program, entry, ())
+    for number, position in provenance.parameters.items():
+        copier.objects[original.params[position]] = ir.const(ir.I64, number)
+    copier.start_block()
+    copier.body(original.body)
+    faults = tuple(program.strays.get(fault, fault) for fault in kernel.faults)
+    roles: tuple[ir.Role, ...] = ("scalar", *kernel.roles)
+    return kernel._replace(function=entry, roles=roles, faults=faults), program.sites
+
+
+def _pointers(values: Iterable[ir.Value]) -> list[ir.Value]:
+    return [value for value in values if value.type.is_pointer]
+
+
+def _with_numbers(values: Sequence[ir.Value]) -> list[ir.Type]:
+    return [value.type for value in values] + [ir.I64] * len(_pointers(values))
+
+
+class _Program:
+    def __init__(self, provenance: Provenance, watched: Set[int], counts_arrivals: bool) -> None:
+        self.provenance, self.watched, self.counts_arrivals = provenance, watched, counts_arrivals
+        self.sites = [Site("", (), frozenset())]  # `native.NO_SITE`
+        self.strays: dict[ir.Fault, ir.Fault] = {}
+        self.copies: dict[tuple[ir.Function, object], ir.Function] = {}
+        # The site of the barrier that the last thread came to; 0 between barriers.
+        self.barrier_cell = ir.Allocation(ir.SHARED, 4)
+        self.reached = cache(lambda f: {op.name for g in functions(f) for op in operations(g.body)})
+
+    def callee(self, call: ir.Op, chain: _Chain) -> ir.Function:
+        """A barrier is another barrier at each call; library code takes its caller's line."""
+        original: ir.Function = call.attr
+        reached = self.reached(original)
+        if reached <= PURE | {"call"} and not _pointers(original.params + original.results):
+            return original
+        is_library = not any(op.loc for op in operations(original.body))
+        if reached.isdisjoint(SYNC):
+            chain = chain[:1] if is_library else ()
+            key: tuple[ir.Function, object] = original, chain
+        else:
+            key = original, len(self.copies)
+        if key not in self.copies:
+            params = [ir.Value(type) for type in _with_numbers(original.params)]
+            copy = self.copies[key] = ir.Function(original.name, params)
+            copy.may_fuse = original.may_fuse
+            copier = _Instrumenter(self, copy, chain)
+            copier.bind_all(original.params, params)
+            copier.body(original.body)
+            never_returns = [ir.const(type, 0) for type in _with_numbers(original.results)]
+            copy.results = tuple(
+                never_returns if copier.b.ended else copier.mapped_all(original.results)
+            )
+        return self.copies[key]
+
+    def stray(self, fault: ir.Fault) -> ir.Fault:
+        if fault not in self.strays:
+            reported = map(ir.Reported, range(2 + len(fault.types)))
+            copy = self.strays[fault] = ir.Fault(Stray, "", fault.loc, args=(fault, *reported))
+            copy.types, copy.number = (ir.I64, ir.I64, *fault.types), fault.number
+        return self.strays[fault]
+
+
+class _Instrumenter(ir.Rewriter):
+    keeps_ranges = True
+
+    def __init__(self, program: _Program, target: ir.Function, callers: _Chain) -> None:
+        super().__init__(ir.Builder(target.body))
+        self.program, self.callers = program, callers
+        self.objects: dict[ir.Value, ir.Value] = {}
+
+    # Pointers and their objects
+
+    def object_of(self, pointer: ir.Value) -> ir.Value:
+        return self.objects.get(pointer, _ZERO)
+
+    def mapped_all(self, values: Sequence[ir.Value]) -> list[ir.Value]:
+        return [*self.mapped(values), *map(self.object_of, _pointers(values))]
+
+    def bind_all(self, old: Sequence[ir.Value], new: Sequence[ir.Value]) -> None:
+        self.bind(old, new[: len(old)])
+        self.objects.update(zip(_pointers(old), new[len(old) :], strict=True))
+
+    def block(self, block: ir.Block) -> None:
+        copy = self.blocks[block] = ir.Block([ir.Value(t) for t in _with_numbers(block.results)])
+        with self.b.inside(copy):
+            self.body(block.body)
+        self.bind_all(block.results, copy.results)
+
+    def leave(self, jump: ir.Break) -> None:
+        args = self.mapped_all(jump.args)
+        self.b.leave(self.blocks[jump.target], args, self.value(jump.condition))
+
+    def loop(self, loop: ir.Loop) -> None:
+        copy = ir.Loop(self.mapped_all(loop.args), self.b.loc)
+        with self.b.inside(copy):
+            self.bind_all(loop.params, copy.params)
+            self.body(loop.body)
+            if not self.b.ended:
+                copy.nexts = tuple(self.mapped_all(loop.nexts))
+
+    def follow_pointer(self, op: ir.Op) -> None:
+        (pointer,) = op.results
+        if op.name == "allocate":
+            number = self.program.provenance.declared.get(op.attr, 0)
+            self.objects[pointer] = ir.const(ir.I64, number)
+        elif op.name == "select":
+            choices = map(self.object_of, op.args[1:])
+            self.objects[pointer] = self.b.op("select", self.value(op.args[0]), *choices)
+        elif op.name == "cast":
+            self.objects[pointer] = self.object_of(op.args[0])
+
+    # Hooks
+
+    def op(self, op: ir.Op) -> None:
+        b = self.b
+        if op.name in ACCESSES:
+            self.access(op)
+        elif op.name in BARRIERS or op.name == "grid_sync":
+            self.barrier(op)
+        elif op.name in ("warp_sync", "shuffle", "ballot"):
+            self.warp_operation(op)
+        elif op.name == "call":
+            callee = self.program.callee(op, self.chain(op))
+            args, types = self.mapped_all(op.args), _with_numbers(op.results)
+            self.bind_all(op.results, b.emit("call", args, types, callee))
+        elif op.name == "check" and op.attr.error is IndexError and op.attr.args is None:
+            holds, *values = self.mapped(op.args)
+            args = [holds, b.thread_rank(), self.block_number(), *values]
+            b.emit("check", args, (), self.program.stray(op.attr))
+        else:
+            if op.name == "fence":
+                self.hook("fence", self.tag(self.site(op)), int(op.attr != "block"))
+            elif _pointers(op.results):
+                self.follow_pointer(op)
+            super().op(op)
+
+    def chain(self, op: ir.Op) -> _Chain:
+        return (op.loc, *self.callers) if op.loc else self.callers
+
+    def site(self, op: ir.Op, objects: Iterable[int] = ()) -> int:
+        sites = self.program.sites
+        if len(sites) == native.MAX_SITES:
+            reason = f"the sanitizer can follow at most {native.MAX_SITES} accesses in one kernel"
+            raise CompileError(reason, *self.chain(op))
+        sites.append(Site(op.name, self.chain(op), frozenset(objects)))
+        return len(sites) - 1
+
+    def tag(self, low_bits: int) -> ir.Value:
+        b = self.b
+        return b.op("add", b.op("mul", b.thread_rank(), 1 << native.RANK_SHIFT), low_bits)
+
+    def hook(self, name: str, *args: ir.Value | int) -> None:
+        words = [ir.const(ir.I64, a) if isinstance(a, int) else self.word(a) for a in args]
+        self.b.emit("extern", words, (), f"lw_sanitize_{name}")
+
+    def word(self, value: ir.Value) -> ir.Value:
+        if value.type.is_float:
+            value = self.b.op("bitcast", value, type=ir.UNSIGNED[value.type.bits])
+        return self.b.cast(value, ir.I64)
+
+    def block_number(self) -> ir.Value:
+        b = self.b
+        number = b.coordinate("block_idx", 2)
+        for axis in (1, 0):
+            rows = b.op("mul", number, b.coordinate("grid_dim", axis))
+            number = b.op("add", rows, b.coordinate("block_idx", axis))
+        return number
+
+    def access(self, op: ir.Op) -> None:
+        b, program = self.b, self.program
+        objects = program.provenance.targets[op.args[0]]
+        if program.watched.isdisjoint(objects):
+            super().op(op)
+            return
+        kind = {"load": Access.READ, "store": Access.WRITE}.get(
+            op.name, Access.EXCHANGE if op.attr == "exch" else Access.ATOMIC
+        )
+        size = access_size(op).bit_length() - 1
+        tag = self.tag(
+            self.site(op, objects) | kind << native.KIND_SHIFT | size << native.SIZE_SHIFT
+        )
+        number, (pointer, offset, *values) = self.object_of(op.args[0]), self.mapped(op.args)
+        if kind is Access.WRITE:
+            # Local memory is interleaved among lanes, so it has no plain address.
+            base = _ZERO if pointer.type is ir.LOCAL else pointer
+            self.hook("write", number, offset, tag, base, values[0])
+        else:
+            self.hook("read" if kind is Access.READ else "atomic", number, offset, tag)
+        super().op(op)
+        if op.name == "atomic" and "fence" in program.provenance.names:
+            old = self.value(op.results[0])
+            (new,) = b.emit("load", (pointer, offset), (old.type,), "")
+            has_changed = b.op("ne", self.word(old), self.word(new))
+            self.hook("signal", number, b.op("add", self.word(pointer), offset), tag, has_changed)
+
+    def barrier_cell(self) -> tuple[ir.Value, ir.Value]:
+        return self.b.emit("allocate", (), (ir.SHARED,), self.program.barrier_cell)[0], _ZERO
+
+    def set_cell(self, state: int) -> None:
+        self.b.emit("store", (*self.barrier_cell(), ir.const(ir.I32, state)), (), "")
+
+    def cell_is_not(self, state: int) -> ir.Value:
+        return self.b.op("ne", self.b.emit("load", self.barrier_cell(), (ir.I32,), "")[0], state)
+
+    def start_block(self) -> None:
+        """The barrier also keeps the back end from mixing the threads of different blocks."""
+        b = self.b
+        with b.only_if(b.op("eq", b.thread_rank(), 0)):
+            self.hook("start_block", self.block_number())
+            self.set_cell(0)
+        b.emit("barrier")
+
+    def barrier(self, op: ir.Op) -> None:
+        """Only the first thread to come, and the first to leave, need call the runtime."""
+        b, site = self.b, self.site(op)
+        with b.only_if(ir.TRUE if self.program.counts_arrivals else self.cell_is_not(site)):
+            self.hook("arrive", self.tag(site))
+            self.set_cell(site)
+        super().op(op)
+        with b.only_if(self.cell_is_not(0)):
+            if op.name == "grid_sync":
+                self.hook("pass_grid_sync", self.block_number())
+            else:
+                self.hook("pass_barrier")
+            self.set_cell(0)
+        b.emit("barrier")
+
+    def warp_operation(self, op: ir.Op) -> None:
+        """A vote shows who has come, and the operation itself holds them until all have told."""
+        b, tag, mask = self.b, self.tag(self.site(op)), self.value(op.args[0])
+        self.hook("join_warp", tag, mask)
+        (present,) = b.emit("ballot", (mask, ir.TRUE), (ir.U32,))
+        source = self.value(op.args[2]) if op.name == "shuffle" else b.thread_rank()
+        lane = b.op("and", source, limits.WARP_SIZE - 1)
+        needed = _ZERO if op.attr == "implicit" else mask
+        self.hook("meet_warp", tag, present, needed, lane, int(op.name == "warp_sync"))
+        super().op(op)

@@ -1,0 +1,162 @@
+"""Runs one launch under the sanitizer."""
+
+from __future__ import annotations
+
+import ctypes
+import inspect
+import math
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from lanewise import _native, ir
+from lanewise.backends.cpu import toolchain
+from lanewise.backends.cpu.device import CpuDevice, CpuExecutable, Overrides
+from lanewise.backends.device import Device
+from lanewise.errors import LaunchError
+from lanewise.language.types import ArrayType, TupleType
+from lanewise.passes.specialise import Assumptions
+from lanewise.runtime.arguments import Argument
+from lanewise.sanitizer import native, unwritten
+from lanewise.sanitizer.instrument import Site, Stray, instrument
+from lanewise.sanitizer.provenance import Provenance
+from lanewise.sanitizer.report import Reporter
+from lanewise.sanitizer.shadow import Memory, Shadow, declared_memory
+
+if TYPE_CHECKING:
+    from lanewise.runtime.array import Array
+    from lanewise.runtime.kernel import Kernel
+
+toolchain.RUNTIME_SYMBOLS |= native.hooks()
+
+
+class _Variants:
+    """A kernel's instrumented forms. Which reads matter is known only at the launch."""
+
+    def __init__(self, kernel: ir.Kernel, assumptions: Assumptions, cache: bool) -> None:
+        self.kernel, self.assumptions, self.cache = kernel, assumptions, cache
+        self.provenance = Provenance(kernel.function)
+        self.static_shared = kernel.declared_bytes(ir.SHARED)
+        self._compiled: dict[object, tuple[CpuExecutable, list[Site]]] = {}
+
+    def get(self, watched: set[int], counts_arrivals: bool) -> tuple[CpuExecutable, list[Site]]:
+        key = frozenset(watched), counts_arrivals
+        if key not in self._compiled:
+            kernel, sites = instrument(self.kernel, self.provenance, *key)
+            # Lanes in a gang would combine their atomics, and hide who hands over to whom.
+            device = CpuDevice(Overrides(general="fence" in self.provenance.names))
+            executable = device._compile(kernel, self.assumptions, self.cache)
+            executable._is_serial = True
+            self._compiled[key] = executable, sites
+        return self._compiled[key]
+
+
+class _CheckingCpu(CpuDevice):
+    """Gives checked launches their own entries among a kernel's translations and variants."""
+
+    _checks_indices = True
+
+    def _compile(self, kernel: ir.Kernel, assumptions: Assumptions, cache: bool) -> Any:
+        return _Variants(kernel, assumptions, cache)
+
+
+_DEVICE = _CheckingCpu()
+
+
+class Sanitizer(NamedTuple):
+    same_value_stores: bool
+    early_returns: bool
+
+    def executable(
+        self, kernel: Kernel, passed: list[Argument], device: Device, assumptions: Assumptions
+    ) -> _CheckedLaunch:
+        if not isinstance(device, CpuDevice):
+            raise LaunchError(
+                f"the sanitizer runs kernels on the CPU, but this launch of `{kernel.__name__}` is "
+                f"on {device}; make its arrays under the sanitizer, or wrap it in lw.sanitize(False)"
+            )
+        variants = kernel._variant(passed, _DEVICE, assumptions)
+        assert isinstance(variants, _Variants)
+        return _CheckedLaunch(self, variants, list(_named_arrays(kernel, passed)))
+
+    def note_unwritten(self, array: Array) -> None:
+        if isinstance(array.device, CpuDevice):
+            unwritten.track(array._host)
+
+
+def _named_arrays(kernel: Kernel, passed: list[Argument]) -> Iterator[tuple[str, Argument]]:
+    def within(name: str, argument: Argument) -> Iterator[tuple[str, Argument]]:
+        if isinstance(argument.type, ArrayType):
+            yield name, argument
+        elif isinstance(argument.type, TupleType):
+            for n, item in enumerate(argument.items):
+                fields = argument.type.fields
+                yield from within(f"{name}.{fields[n]}" if fields else f"{name}[{n}]", item)
+        else:
+            for item in argument.items:
+                yield from within(name, item)
+
+    names, rest, _ = inspect.getargs(kernel.py_func.__code__)
+    count = kernel.py_func.__code__.co_argcount
+    for n, argument in enumerate(passed):
+        yield from within(names[n] if n < count else f"{rest}[{n - count}]", argument)
+
+
+class _CheckedLaunch(NamedTuple):
+    options: Sanitizer
+    variants: _Variants
+    arrays: list[tuple[str, Argument]]
+
+    @property
+    def static_shared(self) -> int:
+        return self.variants.static_shared
+
+    def _memories(self, words: Sequence[Any], dynamic_bytes: int) -> dict[int, Memory]:
+        provenance = self.variants.provenance
+        memories = {n: declared_memory(m, dynamic_bytes) for m, n in provenance.declared.items()}
+        for (n, at), (name, array) in zip(provenance.parameters.items(), self.arrays, strict=True):
+            assert isinstance(array.type, ArrayType)
+            ndim, dtype = array.type.ndim, array.type.dtype.dtype
+            shape, strides = array.words[1 : 1 + ndim], array.words[1 + ndim :]
+            memories[n] = Memory(name, native.Space.GLOBAL, words[at], shape, strides, dtype)
+        return memories
+
+    def launch(self, launcher: _native.Launcher, words: Sequence[Any]) -> None:
+        provenance, options = self.variants.provenance, self.options
+        grid, block = launcher.griddim, launcher.blockdim
+        is_cooperative = "grid_sync" in provenance.names
+        memories = self._memories(words, launcher.sharedmem)
+        blocks_alive = math.prod(grid) if is_cooperative else 1
+        shadow = Shadow(provenance, memories, blocks_alive, math.prod(block))
+        executable, sites = self.variants.get(shadow.watched, options.early_returns)
+        with native.new_state() as state:
+            state.objects, state.threads = shadow.objects, math.prod(block)
+            state.is_cooperative = is_cooperative
+            state.has_fences = "fence" in provenance.names
+            state.has_warp_syncs = "warp_sync" in provenance.names
+            state.reports_same_value = options.same_value_stores
+            state.reports_early_returns = options.early_returns
+            stray, failure = None, None
+            try:
+                executable.launch(launcher, [ctypes.addressof(state), *words])
+            except Stray as error:
+                stray = error
+            except Exception as error:
+                if isinstance(error, LaunchError):
+                    native.explain_deadlock(state)
+                if not state.finding_count:
+                    raise
+                failure = error  # It may well come of what was found.
+            finally:
+                shadow.buffers.clear()  # A traceback would keep them alive.
+            _require_whole(state)
+            if state.finding_count or stray:
+                name = self.variants.kernel.function.name
+                noted = state.findings[: state.finding_count]
+                raise Reporter(name, sites, memories, grid, block).error(noted, stray) from failure
+
+
+def _require_whole(state: native.State) -> None:
+    if state.trouble == native.Trouble.NO_MEMORY:
+        raise MemoryError("the sanitizer ran out of memory; check a smaller launch")
+    if state.trouble:
+        raise LaunchError("the sanitizer can follow 2**34 blocks, barriers and fences in a launch")

@@ -1,0 +1,147 @@
+"""Lays out the shadow memory of one launch."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lanewise import ir
+from lanewise.sanitizer import native, unwritten
+from lanewise.sanitizer.native import Space
+from lanewise.sanitizer.provenance import Provenance
+
+
+class Memory(NamedTuple):
+    """An argument or a declared array, as this launch has it."""
+
+    name: str
+    space: Space
+    address: int  # 0 for a declared array.
+    shape: Sequence[int]
+    strides: Sequence[int]
+    dtype: np.dtype[Any]
+
+    @property
+    def span(self) -> tuple[int, int]:
+        """Its lowest address, and the one past its highest."""
+        if 0 in self.shape:
+            return self.address, self.address
+        reaches = [(n - 1) * stride for n, stride in zip(self.shape, self.strides, strict=True)]
+        below, above = sum(r for r in reaches if r < 0), sum(r for r in reaches if r > 0)
+        return self.address + below, self.address + above + self.dtype.itemsize
+
+    def index_of(self, address: int) -> tuple[int, ...] | None:
+        """The element that holds this byte, if one does."""
+        rest, index = address - self.span[0], [0] * len(self.shape)
+        for axis in sorted(range(len(index)), key=lambda axis: -abs(self.strides[axis])):
+            last, stride = self.shape[axis] - 1, self.strides[axis]
+            steps = min(max(rest, 0) // abs(stride), last) if stride else 0
+            rest -= steps * abs(stride)
+            index[axis] = last - steps if stride < 0 else steps
+        return tuple(index) if 0 <= rest < self.dtype.itemsize else None
+
+
+def declared_memory(memory: ir.Allocation, dynamic_bytes: int) -> Memory:
+    dtype = np.dtype(np.uint8) if memory.dtype is None else memory.dtype
+    size = dynamic_bytes if memory.size is None else memory.size
+    has_shape = memory.size is not None and memory.dtype is not None
+    shape = memory.shape if has_shape else (size // dtype.itemsize,)
+    strides = [dtype.itemsize * math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
+    space = Space.SHARED if memory.space is ir.SHARED else Space.LOCAL
+    return Memory(memory.name or f"{memory.space} array", space, 0, shape, strides, dtype)
+
+
+def _field_alignment(dtype: np.dtype[Any]) -> int:
+    """What divides the offset of every number in an element."""
+    fields = (dtype.base.fields or {}).values()
+    inner = (math.gcd(field[1], _field_alignment(field[0])) for field in fields)
+    return math.gcd(dtype.base.itemsize, *inner)
+
+
+class Shadow:
+    """`objects` is the runtime's table, and `watched` those whose reads matter."""
+
+    def __init__(
+        self, provenance: Provenance, memories: dict[int, Memory], blocks: int, threads: int
+    ) -> None:
+        """`blocks` is how many are alive at once."""
+        self.objects = (native.Object * provenance.count)()
+        self.watched = set(provenance.written)
+        self.buffers: list[np.ndarray[Any, Any]] = []
+        self._provenance = provenance
+        self._memories = {n: memory for n, memory in memories.items() if provenance.sizes[n]}
+        copies = {Space.GLOBAL: 1, Space.SHARED: blocks, Space.LOCAL: blocks * threads}
+        for group in self._overlapping():
+            self._place(group, copies[memories[group[0]].space])
+
+    def _overlapping(self) -> Iterator[list[int]]:
+        dynamic = [n for memory, n in self._provenance.declared.items() if memory.size is None]
+        if used := [n for n in dynamic if n in self._memories]:
+            yield used
+        group: list[int] = []
+        end = 0
+        for n, memory in sorted(self._memories.items(), key=lambda item: item[1].span):
+            if memory.space is Space.GLOBAL:
+                start, stop = memory.span
+                if group and start >= end:
+                    yield group
+                    group = []
+                group.append(n)
+                end = max(end, stop)
+            elif n not in dynamic:
+                yield [n]
+        if group:
+            yield group
+
+    def _pitch(self, group: list[int], start: int) -> int:
+        """The bytes that a cell stands for: the most that tells all different accesses apart."""
+        memories = [self._memories[n] for n in group]
+        sizes = set().union(*(self._provenance.sizes[n] for n in group))
+        steps = [memory.address - start for memory in memories]
+        steps += [s for m in memories for n, s in zip(m.shape, m.strides, strict=True) if n > 1]
+        spacing, size = math.gcd(*steps), max(sizes)
+        takes_whole_elements = len(sizes) == 1 and all(m.dtype.itemsize == size for m in memories)
+        if takes_whole_elements and spacing % size == 0:
+            return spacing or size
+        return math.gcd(spacing, *sizes, *(_field_alignment(m.dtype) for m in memories))
+
+    def _place(self, group: list[int], copies: int) -> None:
+        spans = [self._memories[n].span for n in group]
+        start, stop = min(span[0] for span in spans), max(span[1] for span in spans)
+        space = self._memories[group[0]].space
+        pitch = self._pitch(group, start)
+        cells = -((start - stop) // pitch)
+        shadow = None
+        if space is not Space.GLOBAL or not self._provenance.written.isdisjoint(group):
+            each = native.PLANES * native.RECORD_BYTES
+            shadow = self._zeros(
+                cells * copies * (native.LOCAL_CELL_BYTES if space is Space.LOCAL else each)
+            )
+        shift = (pitch & -pitch).bit_length() - 1
+        inverse = pow(pitch >> shift, -1, 2**64)
+        for n, span in zip(group, spans, strict=True):
+            address = self._memories[n].address
+            flags = unwritten.flags(*span) if space is Space.GLOBAL else None
+            first_flag = None
+            if flags is not None:
+                self.buffers.append(flags)
+                first_flag = flags.ctypes.data + address - span[0]
+            if shadow or first_flag:
+                self.watched.add(n)
+            self.objects[n] = native.Object(
+                space, address - start, shift, inverse, cells, shadow, cells * copies, first_flag
+            )
+
+    def _zeros(self, nbytes: int) -> int:
+        """The system commits a page only when it is written."""
+        try:
+            self.buffers.append(np.zeros(nbytes, np.uint8))
+        except (MemoryError, ValueError):
+            raise MemoryError(
+                f"the sanitizer needs {nbytes} bytes of shadow memory for one array; "
+                "check a smaller launch"
+            ) from None
+        return self.buffers[-1].ctypes.data
