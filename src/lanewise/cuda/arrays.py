@@ -9,6 +9,7 @@ from typing import Any, Literal
 import numpy as np
 
 from lanewise.runtime.array import Array, Record, Shape, allocate, as_stream
+from lanewise.runtime.checking import left_unwritten
 from lanewise.runtime.creation import empty_like, viewed
 from lanewise.runtime.devices import CPU, current_device
 from lanewise.runtime.layout import NDArray, order_of
@@ -26,6 +27,8 @@ def to_device(obj: Any, stream: Any = 0, copy: bool = True, to: Array | None = N
     array = empty_like(source, stream=stream) if to is None else to
     if copy:
         array.copy_to_device(source, stream)
+    elif to is None:
+        left_unwritten(array)
     is_record = to is None and isinstance(obj, np.void) and obj.dtype.names
     return array[()] if is_record else array  # type: ignore[no-any-return]
 
@@ -34,12 +37,12 @@ def device_array(
     shape: Shape, dtype: Any = np.float64, strides: Any = None, order: str = "C", stream: Any = 0
 ) -> Array:
     """A new array on the current device, whose contents are whatever its memory held."""
-    return allocate(shape, dtype, current_device(), order, strides, stream)
+    return left_unwritten(allocate(shape, dtype, current_device(), order, strides, stream))
 
 
 def device_array_like(ary: Any, stream: Any = 0) -> Array:
     """A new array on the current device, with the shape, dtype and order of `ary`."""
-    return empty_like(ary, stream=stream)
+    return left_unwritten(empty_like(ary, stream=stream))
 
 
 class MappedNDArray(np.ndarray[Any, Any]):

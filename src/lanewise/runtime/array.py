@@ -15,6 +15,7 @@ from lanewise.backends.resource import MemoryResource
 from lanewise.language.signatures import as_dtype
 from lanewise.runtime import layout as layouts
 from lanewise.runtime.allocation import Allocation
+from lanewise.runtime.checking import left_unwritten
 from lanewise.runtime.devices import CPU, as_device
 from lanewise.runtime.layout import SHADOW_ORIGIN, NDArray, Shadow
 
@@ -436,13 +437,13 @@ def empty(
     shape: Shape, dtype: Any = np.float64, order: str = "C", device: Device | str | None = None
 ) -> Array:
     """A new array, whose contents are whatever its memory held."""
-    return allocate(shape, dtype, as_device(device), order)
+    return left_unwritten(allocate(shape, dtype, as_device(device), order))
 
 
 def zeros(
     shape: Shape, dtype: Any = np.float64, order: str = "C", device: Device | str | None = None
 ) -> Array:
     """A new array of zeros."""
-    array = empty(shape, dtype, order, device)
+    array = allocate(shape, dtype, as_device(device), order)
     array[...] = np.zeros((), array.dtype)
     return array

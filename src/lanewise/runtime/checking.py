@@ -31,3 +31,10 @@ by_default: Callable[[], Checker | None] = lambda: None  # noqa: E731
 def current_checker() -> Checker | None:
     chosen = SCOPE.get().checker
     return by_default() if chosen is None else chosen or None
+
+
+def left_unwritten(array: Array) -> Array:
+    """Marks a new array that its user gets without contents."""
+    if checker := current_checker():
+        checker.note_unwritten(array)
+    return array

@@ -37,10 +37,10 @@ def _pattern(count: int) -> Bytes:
 
 
 def track(host: np.ndarray[Any, Any]) -> None:
-    """`host` is contiguous and new."""
-    address, count = host.ctypes.data, host.nbytes
-    if not count:
+    if not host.nbytes:
         return
+    address, stop = np.lib.array_utils.byte_bounds(host)
+    count = stop - address
     _bytes_at(address, count)[:] = _pattern(count)
     owner = host
     while isinstance(owner.base, np.ndarray):  # Views keep this one alive.
