@@ -1,5 +1,6 @@
 """Write a GPU-style kernel once, and run it at native speed on any CPU."""
 
+from lanewise import compat
 from lanewise.backends.device import Device
 from lanewise.errors import CompileError, LaunchError, LossyCastWarning
 from lanewise.export import entry, export
@@ -47,6 +48,7 @@ __all__ = [
     "boolean",
     "c8",
     "c16",
+    "compat",
     "complex64",
     "complex128",
     "current_device",

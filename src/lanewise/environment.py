@@ -8,6 +8,9 @@ from pathlib import Path
 
 BOUNDS_MODES = ("raise", "skip", "unchecked")
 DUMP_STAGES = ("ir", "optimised", "llvm", "asm")
+# Dask, joblib and torchrun tell workers their share of the cores by this. It is read once, as
+# BLAS libraries do, because Dask also sets it in the process that starts the workers.
+_OMP_THREADS = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
 
 
 def _read(name: str) -> str:
@@ -38,14 +41,15 @@ def bounds() -> str | None:
 
 
 def num_threads() -> int:
-    """By default, the cores that this process may use."""
+    """By default, the cores that this process may use, or OMP_NUM_THREADS if that is fewer."""
     given = _read("NUM_THREADS")
     if not given:
-        return (
+        cores = (
             len(os.sched_getaffinity(0))
             if hasattr(os, "sched_getaffinity")
             else os.cpu_count() or 1
         )
+        return min(cores, int(_OMP_THREADS) or cores) if _OMP_THREADS.isdecimal() else cores
     if not given.isdecimal() or not 1 <= int(given) <= 256:
         raise ValueError(
             f"LANEWISE_NUM_THREADS must be a whole number from 1 to 256, not {given!r}"

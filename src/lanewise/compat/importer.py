@@ -1,21 +1,48 @@
-"""Answers imports of `numba.cuda` and `numba_dpex` with lanewise's modules."""
+"""Answers imports of `numba.cuda` and `numba_dpex` with lanewise's modules.
+
+`startup/sitecustomize.py` runs this file before a program starts, so it imports nothing of ours
+and nothing slow.
+"""
 
 from __future__ import annotations
 
 import importlib
 import importlib.util
+import os
 import sys
-from collections.abc import Callable
-from importlib.abc import Loader, MetaPathFinder
 from importlib.machinery import ModuleSpec
 from types import ModuleType
-from typing import Any
 
 _REPLACED = ("numba.cuda", "numba_dpex")
-# Modules that lanewise has under another name.
-_ALIASES = {
+_STARTUP_FOLDER = os.path.join(os.path.dirname(os.path.abspath(__file__)), "startup")
+
+# Each name gives one of our modules, or a function of ours that gives the module's members.
+_MODULES = {
     "numba.cuda": "lanewise.cuda",
     **{f"numba.cuda.{name}": f"lanewise.cuda.{name}" for name in ("cg", "libdevice", "random")},
+    **{
+        f"numba.cuda.{name}": f"lanewise.compat.numba_cuda:{name.replace('.', '_')}"
+        for name in (
+            "args cudadrv cudadrv.devicearray cudadrv.devices cudadrv.driver cudadrv.error "
+            "cudadrv.runtime dispatcher testing vectorizers"
+        ).split()
+    },
+    "numba_dpex": "lanewise.compat.numba_dpex:top",
+    "numba_dpex.kernel_api": "lanewise.sycl",
+    "numba_dpex.core.exceptions": "lanewise.compat.numba_dpex:exceptions",
+    **{
+        f"numba_dpex.core{name}": "lanewise.compat.numba_dpex:types"
+        for name in ("", ".types", ".types.kernel_api", ".types.kernel_api.index_space_ids")
+    },
+}
+_WITHOUT_NUMBA = {
+    "numba": "lanewise.compat.without_numba:top",
+    **{
+        f"numba{package}.{name}": f"lanewise.compat.without_numba:{name}"
+        for package in ("", ".core")
+        for name in ("config", "errors", "extending", "types")
+    },
+    "numba.core": "lanewise.compat.without_numba:core",
 }
 
 
@@ -23,31 +50,42 @@ def _is_within(name: str, packages: tuple[str, ...]) -> bool:
     return any(name == package or name.startswith(f"{package}.") for package in packages)
 
 
-class _Importer(MetaPathFinder, Loader):
-    def __init__(self, has_numba: bool) -> None:
-        self._has_numba = has_numba
-        self._packages = _REPLACED if has_numba else ("numba", *_REPLACED)
+class _Importer:
+    """A finder and a loader."""
 
-    def _maker(self, name: str) -> Callable[[], dict[str, Any]] | None:
-        from lanewise.compat.modules import MODULES
+    is_lanewise = True  # A process may hold two copies of this class.
 
-        return MODULES.get(name)
-
-    def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
-        if not _is_within(name, self._packages):
+    def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
+        if not _is_within(name, ("numba", "numba_dpex")):
             return None
-        if name in _ALIASES or self._maker(name):
-            return ModuleSpec(name, self, origin="lanewise.compat", is_package=True)
+        if not _is_within(name, _REPLACED) and self._has_numba():
+            return None
+        if name in _MODULES or name in _WITHOUT_NUMBA:
+            return ModuleSpec(name, self, origin="lanewise.compat", is_package=True)  # type: ignore[arg-type]
         # Returning None would let Python load a file of lanewise's a second time, under this name.
         remedy = "" if _is_within(name, _REPLACED) else "; install numba for it"
         raise ModuleNotFoundError(f"lanewise does not provide {name}{remedy}", name=name)
 
+    def _has_numba(self) -> bool:
+        if loaded := sys.modules.get("numba"):
+            return getattr(loaded, "__loader__", None) is not self
+        others = (finder for finder in sys.meta_path if finder is not self)
+        specs = (finder.find_spec("numba", None) for finder in others)
+        return any(spec and spec.origin for spec in specs)
+
+    def create_module(self, spec: ModuleSpec) -> None:
+        """Python's usual empty module will do."""
+
     def exec_module(self, module: ModuleType) -> None:
         name = module.__name__
-        if name in _ALIASES:
-            sys.modules[name] = importlib.import_module(_ALIASES[name])
-        elif maker := self._maker(name):
-            vars(module).update(maker())
+        source, _, maker = (_MODULES | _WITHOUT_NUMBA)[name].partition(":")
+        ours = importlib.import_module(source)
+        if maker:
+            vars(module).update(getattr(ours, maker)())
+        else:
+            sys.modules[name] = ours
+        if name == "numba.cuda":
+            vars(ours).update(importlib.import_module("lanewise.compat.numba_cuda").extras())
 
 
 def install() -> None:
@@ -56,15 +94,17 @@ def install() -> None:
     The rest of Numba stays real; if it is not installed, a small stand-in has its types and
     decorators. Call this first: a module that has imported Numba's own `cuda` keeps it.
     """
-    if is_installed():
+    if any(hasattr(finder, "is_lanewise") for finder in sys.meta_path):
         return
-    has_numba = importlib.util.find_spec("numba") is not None
     for name in [name for name in sys.modules if _is_within(name, _REPLACED)]:
         del sys.modules[name]
-    sys.meta_path.insert(0, _Importer(has_numba))
+    sys.meta_path.insert(0, _Importer())
     if sys.modules.get("numba"):
         importlib.import_module("numba.cuda")  # This rebinds the attribute of `numba`.
 
 
-def is_installed() -> bool:
-    return any(isinstance(finder, _Importer) for finder in sys.meta_path)
+def install_in_children() -> None:
+    """Makes each Python that this process starts, directly or not, call `install` first."""
+    paths = os.environ.get("PYTHONPATH", "")
+    if _STARTUP_FOLDER not in paths.split(os.pathsep):
+        os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [_STARTUP_FOLDER, paths]))

@@ -225,6 +225,7 @@ class Ufunc(_Broadcaster):
         signature = self._choose([items, items], [])
         if (dtype := self._output_dtypes(signature)[0]) != items.dtype:
             items = _identity()(items, out=empty(items.size, dtype, device=items.device))
+            signature = self._choose([items, items], [])
         if signature not in self._reductions:
             self._reductions[signature] = Reduce(self._body(signature))
         result = self._reductions[signature]._shrink(items, 1, stream)

@@ -1,0 +1,44 @@
+"""`lanewise run`."""
+
+from __future__ import annotations
+
+import os
+import sys
+
+import click
+
+from lanewise import environment
+from lanewise.compat.importer import install_in_children
+from lanewise.runtime.devices import as_device
+
+
+@click.command(context_settings={"allow_interspersed_args": False})
+@click.option("-m", "is_module", is_flag=True, help="PROGRAM is a module, as with `python -m`.")
+@click.option(
+    "--bounds",
+    type=click.Choice(environment.BOUNDS_MODES, case_sensitive=False),
+    help="What an index out of bounds does, in kernels that do not say.",
+)
+@click.option("--device", help="Where kernels run, such as cpu or cuda:0.")
+@click.argument("program")
+@click.argument("arguments", nargs=-1, type=click.UNPROCESSED)
+def run(
+    is_module: bool,
+    bounds: str | None,
+    device: str | None,
+    program: str,
+    arguments: tuple[str, ...],
+) -> None:
+    """Run a numba.cuda or numba_dpex program, and the Pythons that it starts, on lanewise."""
+    if not is_module and program != "-" and not os.path.exists(program):
+        raise click.BadParameter(f"there is no file {program!r}", param_hint="PROGRAM")
+    if bounds:
+        os.environ["LANEWISE_BOUNDS"] = bounds
+    if device:
+        try:
+            os.environ["LANEWISE_DEVICE"] = str(as_device(device))
+        except ValueError as error:
+            raise click.BadParameter(str(error), param_hint="--device") from None
+    install_in_children()
+    # Becoming `python` keeps sys.argv, sys.path, tracebacks, signals and the exit status its own.
+    os.execv(sys.executable, [sys.executable, "-m" if is_module else "--", program, *arguments])

@@ -1,0 +1,94 @@
+"""The part of Numba that GPU programs import besides `cuda`, for when it is not installed."""
+
+from __future__ import annotations
+
+import importlib
+import warnings
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import lanewise
+from lanewise import cuda
+from lanewise.compat.numba_cuda import Members, submodules
+from lanewise.language.functions import JitFunction
+from lanewise.language.types import Type
+from lanewise.runtime.arguments import describe
+from lanewise.runtime.kernel import DeviceFunction
+
+
+class NumbaWarning(Warning):
+    pass
+
+
+class NumbaPerformanceWarning(NumbaWarning):
+    pass
+
+
+class NumbaDeprecationWarning(NumbaWarning, DeprecationWarning):
+    pass
+
+
+class _HostFunction(DeviceFunction):
+    """Compiled when a kernel calls it, and plain Python when the host does."""
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:  # type: ignore[override]
+        message = f"Numba is not installed, so `{self.__name__}` runs as plain Python on the host"
+        warnings.warn(message, NumbaPerformanceWarning, stacklevel=2)
+        return self.py_func(*args, **kwargs)
+
+
+def _jit(function: Any = None, *args: Any, **options: Any) -> Any:
+    """Signatures are not compiled now: host code may use what kernels cannot."""
+    if hasattr(function, "__code__") or isinstance(function, JitFunction):
+        return _HostFunction(function)
+    return _HostFunction
+
+
+def _on_any_target(decorator: Callable[..., Any], *args: Any, **options: Any) -> Any:
+    kept = {name: value for name, value in options.items() if name not in ("target", "identity")}
+    return decorator(*args, **kept)
+
+
+def _load_cuda(name: str) -> Any:
+    if name != "cuda":
+        raise AttributeError(f"numba.{name} needs Numba, which is not installed")
+    return importlib.import_module("numba.cuda")
+
+
+def types() -> Members:
+    return {name: value for name, value in vars(lanewise).items() if isinstance(value, Type)}
+
+
+def config() -> Members:
+    return {"ENABLE_CUDASIM": 0, "DISABLE_JIT": 0, "CUDA_LOW_OCCUPANCY_WARNINGS": 0}
+
+
+def errors() -> Members:
+    warning_classes = NumbaWarning, NumbaPerformanceWarning, NumbaDeprecationWarning
+    return {"TypingError": lanewise.CompileError} | {cls.__name__: cls for cls in warning_classes}
+
+
+def extending() -> Members:
+    return {"register_jitable": _jit}
+
+
+def core() -> Members:
+    return submodules("numba.core", "config errors extending types")
+
+
+def top() -> Members:
+    return {
+        **types(),
+        **errors(),
+        **submodules("numba", "core"),
+        **core(),
+        "jit": _jit,
+        "njit": _jit,
+        "prange": range,
+        "typeof": lambda value: describe(value).type,
+        "vectorize": partial(_on_any_target, cuda.vectorize),
+        "guvectorize": partial(_on_any_target, cuda.guvectorize),
+        "__getattr__": _load_cuda,
+        "__version__": "0.68.1",  # The release whose `numba.cuda` lanewise follows.
+    }

@@ -1,0 +1,235 @@
+"""SYCL kernels. Each launch runs a CUDA-style kernel that makes the item and calls the function."""
+
+from __future__ import annotations
+
+import inspect
+import warnings
+from collections.abc import Iterable, Sequence
+from functools import cache, lru_cache, partial, reduce
+from typing import Any, NamedTuple, NoReturn
+
+from lanewise import ir, limits
+from lanewise.backends.device import Device
+from lanewise.cuda.decorators import jit
+from lanewise.errors import CompileError, LaunchError
+from lanewise.language import types as t
+from lanewise.language.allocation import declare
+from lanewise.language.context import Context
+from lanewise.language.registry import Intrinsic
+from lanewise.language.signatures import Signature, as_signatures
+from lanewise.language.values import Value, static
+from lanewise.runtime.array import Array
+from lanewise.runtime.configuration import DEFAULT_BLOCK
+from lanewise.runtime.devices import current_device
+from lanewise.runtime.kernel import DeviceFunction, Kernel
+from lanewise.sycl.items import ItemType, NdItemType, global_ids
+from lanewise.sycl.ranges import LocalAccessor, NdRange, Range
+
+
+class _Form(NamedTuple):
+    """What a launch fixes at compile time, besides its arguments' types."""
+
+    item: type[ItemType | NdItemType]
+    ndim: int
+    count: int  # Of the arguments.
+    accessors: tuple[tuple[int, Range, t.ElementType], ...]  # Position, shape and dtype.
+
+
+class SyclKernel(DeviceFunction):
+    """Made by `sycl.kernel`. Launch it with `call_kernel`."""
+
+    def __init__(
+        self,
+        function: Any,
+        signatures: Sequence[Signature] = (),
+        options: dict[str, Any] | None = None,
+        cache: bool = True,
+    ) -> None:
+        for signature in signatures:
+            if not signature.args or not isinstance(signature.args[0], (ItemType, NdItemType)):
+                raise TypeError(
+                    f"a kernel's signature starts with ItemType or NdItemType, unlike {signature}"
+                )
+        super().__init__(function, signatures, options)
+        self._cache = cache
+        self._entries: dict[_Form, _Entry] = {}
+
+    def _state(self) -> tuple[Any, ...]:
+        return *super()._state(), self._cache
+
+    def __call__(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise NotImplementedError(f"launch it as call_kernel({self.__name__}, Range(n), ...)")
+
+    def __getitem__(self, configuration: Any) -> NoReturn:
+        self()
+
+
+class _Entry(Kernel):
+    """Its arguments are the range's three sizes, then the user's with 0 for each accessor."""
+
+    def __init__(self, body: SyclKernel, form: _Form) -> None:
+        self._body, self._form = body, form
+        self._takes_item = _takes_item(body, form.count)
+        run = Intrinsic(self._run_item, body.__name__)
+
+        def work_item(size0: int, size1: int, size2: int, *args: Any) -> None:
+            run((size0, size1, size2), args)
+
+        work_item.__name__ = body.__name__
+        super().__init__(work_item, (), body._options, body._cache)
+        item = form.item(form.ndim)
+        suitable = [signature for signature in body._declared if signature.args[0] == item]
+        if body._declared and not suitable:
+            raise TypeError(f"no signature of `{body.__name__}` starts with {item}")
+        self._declared = tuple(map(self._outer_signature, suitable))
+
+    def _outer_signature(self, signature: Signature) -> Signature:
+        types = list(signature.args[1:])
+        for position, _, _ in self._form.accessors:
+            types[position] = t.int64
+        return Signature(t.none, (t.int64,) * 3 + tuple(types))
+
+    def _label(self, position: int) -> str:
+        code = self._body.py_func.__code__
+        name = code.co_varnames[min(position - 3 + self._takes_item, code.co_argcount)]
+        return f"argument `{name}` of `{self.__name__}`"
+
+    def _run_item(self, ctx: Context, sizes: Value, given: Value) -> None:
+        type, args = self._form.item(self._form.ndim), given.items
+        for position, shape, element in self._form.accessors:
+            args[position] = declare(ctx, ir.SHARED, ctx.constant(tuple(shape)), static(element))
+        item = Value(type, sizes.parts[: len(type.leaves)])
+        tests = map(partial(ctx.b.op, "lt"), global_ids(ctx, item), item.parts)
+        with ctx.b.only_if(reduce(partial(ctx.b.op, "and"), tests, ir.TRUE)):
+            result = ctx.call(self._body, *[item][: self._takes_item], *args)
+        if result.type != t.none:
+            code = self._body.py_func.__code__
+            raise CompileError(
+                f"a kernel returns nothing, but `{self.__name__}` returns {result.type}",
+                ir.Location(code.co_filename, code.co_firstlineno, function=code.co_name),
+            )
+
+
+def _takes_item(body: SyclKernel, count: int) -> bool:
+    signature = inspect.signature(body.py_func, follow_wrapped=False)
+    try:
+        signature.bind(*range(count + 1))
+    except TypeError as error:
+        if len(signature.parameters) != count or body._declared:
+            raise TypeError(f"cannot launch `{body.__name__}`: {error}") from None
+        message = f"`{body.__name__}` should take an Item or an NdItem first"
+        warnings.warn(message, DeprecationWarning, stacklevel=5)
+        return False
+    return True
+
+
+def _options(given: dict[str, Any]) -> dict[str, Any]:
+    """numba-dpex's `inline_threshold` cannot change a result."""
+    return {name: value for name, value in given.items() if name != "inline_threshold"}
+
+
+def device_func(function_or_signature: Any = None, **options: Any) -> Any:
+    """Makes a function that kernels of either vocabulary can call.
+
+    With a signature or a list of them, those are compiled now, and no others later.
+    The options are those of `cuda.jit`.
+    """
+    return jit(function_or_signature, device=True, **_options(options))
+
+
+def kernel(function_or_signature: Any = None, **options: Any) -> Any:
+    """Makes a kernel of a function whose first parameter is an `Item` or an `NdItem`.
+
+    Signatures start with `ItemType(ndim)` or `NdItemType(ndim)`. The options are `cuda.jit`'s.
+    """
+
+    def decorate(function: Any, signatures: Sequence[Signature] = ()) -> SyclKernel:
+        checked = device_func(**options)(function)
+        return SyclKernel(checked, signatures, checked._options, options.get("cache", True))
+
+    if inspect.isfunction(function_or_signature) or isinstance(function_or_signature, staticmethod):
+        return decorate(function_or_signature)
+    signatures = [] if function_or_signature is None else as_signatures(function_or_signature)
+    return partial(decorate, signatures=signatures)
+
+
+_undecorated_kernel = cache(kernel)
+
+
+@lru_cache(256)
+def _covering(space: Range) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    """A grid and a block, x first, with a thread for each work-item."""
+    x, y, z = (*space[::-1], 1, 1)[:3]
+    width = DEFAULT_BLOCK if y == 1 or x > 128 else 32 if x > 8 else 4
+    height, depth = DEFAULT_BLOCK // width, 1
+    while y > height * limits.MAX_GRID[1] and width > 1:
+        width, height = width // 2, height * 2
+    while z > depth * limits.MAX_GRID[2] and width > 1:
+        width, depth = width // 2, depth * 2
+    return (-(-x // width), -(-y // height), -(-z // depth)), (width, height, depth)
+
+
+def _start(kernel_fn: Any, space: Any, args: tuple[Any, ...]) -> None:
+    if inspect.isfunction(kernel_fn):
+        kernel_fn = _undecorated_kernel(kernel_fn)
+    if not isinstance(kernel_fn, SyclKernel):
+        raise TypeError(f"expected a function made by sycl.kernel, not {kernel_fn!r}")
+    accessors: tuple[Any, ...] = ()
+    if LocalAccessor in map(type, args):
+        if not isinstance(space, NdRange):
+            raise TypeError("a LocalAccessor needs work-groups, so launch with an NdRange")
+        found = {n: arg for n, arg in enumerate(args) if type(arg) is LocalAccessor}
+        accessors = tuple((n, arg._shape, arg._element) for n, arg in found.items())
+        args = tuple(0 if n in found else arg for n, arg in enumerate(args))
+    if isinstance(space, Range):
+        form = _Form(ItemType, len(space), len(args), accessors)
+        shape, sizes = _covering(space), (*space, 0, 0)[:3]
+    elif isinstance(space, NdRange):
+        form = _Form(NdItemType, len(space.local_range), len(args), accessors)
+        groups = map(int.__floordiv__, space.global_range, space.local_range)
+        shape, sizes = (tuple(groups)[::-1], space.local_range[::-1]), (0, 0, 0)
+    else:
+        raise TypeError(f"the index space must be a Range or an NdRange, not {space!r}")
+    entry = kernel_fn._entries.get(form) or kernel_fn._entries.setdefault(
+        form, _Entry(kernel_fn, form)
+    )
+    try:
+        launcher = entry[shape]
+    except LaunchError as error:
+        raise LaunchError(f"cannot launch {space}, whose last axis is x: {error}") from None
+    launcher(*sizes, *args)
+
+
+class SyclEvent:
+    """The end of a launch."""
+
+    def __init__(self, args: Iterable[Any]) -> None:
+        self._devices = _devices_of(args)
+
+    def wait(self) -> None:
+        for device in self._devices:
+            device.synchronize()
+
+
+def _devices_of(args: Iterable[Any]) -> set[Device]:
+    return {arg.device for arg in args if type(arg) is Array} or {current_device()}
+
+
+def call_kernel(kernel_fn: Any, index_space: Range | NdRange, *kernel_args: Any) -> None:
+    """Runs the kernel once for each work-item, and waits for it."""
+    _start(kernel_fn, index_space, kernel_args)
+    SyclEvent(kernel_args).wait()
+
+
+def call_kernel_async(
+    kernel_fn: Any, index_space: Range | NdRange, dependent_events: Iterable[Any], *kernel_args: Any
+) -> tuple[SyclEvent, SyclEvent]:
+    """Starts the kernel after some events. Gives the host task's event and the kernel's."""
+    events = list(dependent_events) if isinstance(dependent_events, (list, tuple)) else [None]
+    if not all(hasattr(event, "wait") for event in events):
+        raise TypeError("the third argument must be a list of events, which may be empty")
+    for event in events:
+        event.wait()
+    _start(kernel_fn, index_space, kernel_args)
+    done = SyclEvent(kernel_args)
+    return done, done

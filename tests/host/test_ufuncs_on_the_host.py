@@ -1,0 +1,118 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import lanewise as lw
+from lanewise import cuda
+
+SIGNATURES = ["int32(int32, int32)", "float32(float32, float32)", "float64(float64, float64)"]
+weigh = cuda.vectorize(SIGNATURES)(lambda a, b: a + 2 * b)
+add = cuda.vectorize(lambda a, b: a + b)
+total = cuda.reduce(lambda a, b: a + b)
+
+
+@cuda.guvectorize(["void(f8[:, :], f8[:], f8, f8[:], f8[:])"], " (m, n), (n), () -> (m), ()")
+def product(matrix, vector, scale, out, largest):
+    for i in range(matrix.shape[0]):
+        out[i] = 0
+        for j in range(vector.size):
+            out[i] += scale * matrix[i, j] * vector[j]
+    largest[0] = max(out)
+
+
+def numbers(*shape, dtype="f8"):
+    return np.random.default_rng(sum(shape)).integers(-99, 99, shape).astype(dtype)
+
+
+@pytest.mark.parametrize(
+    ("left", "right"),
+    [((1000,), (1000,)), ((5, 1), (300,)), ((2, 3, 1, 5), (3, 4, 1)), ((), (7, 2)), ((0, 3), (3,))],
+)
+def test_shapes_broadcast_as_in_numpy(device, left, right):
+    a, b = numbers(*left), numbers(*right)
+    assert_array_equal(weigh(a, b), a + 2 * b, strict=True)
+    on_device = weigh(cuda.to_device(a), b)
+    assert on_device.device is device
+    assert_array_equal(on_device.copy_to_host(), a + 2 * b, strict=True)
+
+
+def test_strided_operands_and_very_many_rows(device):
+    a = numbers(70_000, 260, dtype="i1")[:, ::2]
+    assert_array_equal(add(a, a[::-1, :1]), a.astype(int) + a[::-1, :1])
+
+
+@pytest.mark.parametrize(
+    ("left", "right", "dtype"),
+    [("i4", 3, "i4"), ("i2", 3, "i4"), ("f4", 1.5, "f4"), ("i4", 1.5, "f8"), ("i8", 1, "f8")],
+)
+def test_arrays_choose_the_signature_and_scalars_keep_their_fraction(device, left, right, dtype):
+    a = numbers(9, dtype=left)
+    assert_array_equal(weigh(a, right), (a + 2 * right).astype(dtype), strict=True)
+
+
+def test_scalars_and_sequences(device):
+    assert type(weigh(1.0, 2.0)) is np.float64
+    assert weigh([1.0, 2.0], (3.0, 4.0)).tolist() == [7, 10]
+
+
+def test_out_may_be_an_input_or_overlap_one(device):
+    a = numbers(5000)
+    expected = a.copy()
+    assert weigh(a, a, out=a) is a
+    expected *= 3
+    weigh(a[:-1], 1.0, a[1:])
+    expected[1:] = expected[:-1] + 2
+    assert_array_equal(a, expected)
+
+
+@pytest.mark.parametrize(
+    ("call", "error", "why"),
+    [
+        (lambda: weigh(np.ones(2), np.ones(3)), ValueError, "broadcast"),
+        (lambda: weigh(np.ones(2)), TypeError, "takes 2 arguments"),
+        (lambda: weigh(np.ones(2, complex), 1), TypeError, "no signature"),
+        (lambda: weigh(np.ones(2, "i4"), 2**40), OverflowError, "int32"),
+        (lambda: weigh(np.ones(2), 1, out=np.ones(1)), ValueError, "needs"),
+        (lambda: weigh(np.ones(2), 1, out=np.ones(2, int)), TypeError, "holds int64"),
+        (lambda: weigh(np.ones(2), 1, out=[0, 0]), TypeError, "must be an array"),
+        (lambda: weigh(np.ma.ones(2), 1), TypeError, "mask"),
+        (lambda: product(np.ones((2, 3)), np.ones(4), 1), ValueError, "axis n has size 4"),
+        (lambda: product(np.ones(3), np.ones(3), 1), ValueError, "needs the axes"),
+        (lambda: cuda.guvectorize(["(f8[:],)"], "n->")(lambda x: None), ValueError, "layout"),
+        (lambda: cuda.guvectorize(["(f8, f8)"], "()->()")(lambda x, y: None), TypeError, "suit"),
+        (lambda: cuda.vectorize(["f8(f8)"])(lambda x: x.nothing), lw.CompileError, "nothing"),
+        (lambda: total(np.ones((2, 2))), TypeError, "one axis"),
+        (lambda: total(np.ones(2), size=3), ValueError, "from 0 to 2"),
+        (lambda: add.reduce(np.ones(0)), TypeError, "empty"),
+    ],
+)
+def test_bad_calls_say_why(call, error, why):
+    with pytest.raises(error, match=why):
+        call()
+
+
+def test_a_gufunc_loops_over_the_leading_axes(device):
+    matrices, vectors, scales = numbers(4, 1, 3, 5), numbers(6, 5, dtype="f4"), numbers(6)
+    expected = np.einsum("abmn,bn,b->abm", matrices, vectors, scales)
+    out, largest = product(matrices, vectors, scales)
+    assert_array_equal(out, expected, strict=True)
+    assert_array_equal(largest, expected.max(-1), strict=True)
+    out, largest = product(matrices[0, 0], vectors[0], scales[0])
+    assert_array_equal(out, expected[0, 0], strict=True)
+    assert largest == expected[0, 0].max() and np.isscalar(largest)
+
+
+@pytest.mark.parametrize("size", [0, 1, 16, 17, 257, 100_003])
+def test_reduce(device, size):
+    a = numbers(size, dtype="i4")
+    result = total(a, init=5)
+    assert result == a.sum() + 5 and result.dtype == a.dtype
+    res = cuda.to_device(np.full(1, -1, "i4"))
+    assert total(cuda.to_device(a), size // 2, res, stream=cuda.stream()) is None
+    cuda.synchronize()
+    assert res[0] == a[: size // 2].sum()
+
+
+def test_reductions_are_accurate_and_widen_to_the_signature(device):
+    assert_allclose(total(np.full(2_000_000, 0.1, "f4")), 200_000, rtol=1e-6)
+    assert add.reduce(np.full(1000, 100, "i1")) == 100_000
