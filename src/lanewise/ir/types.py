@@ -30,6 +30,10 @@ class Type:
     def __repr__(self) -> str:
         return self.name
 
+    def __reduce__(self) -> str:
+        """By the name of its constant below, so that it stays a singleton."""
+        return self.name.upper()
+
 
 BOOL = Type("bool", "b", 1)
 I8, I16, I32, I64 = (Type(f"i{bits}", "i", bits) for bits in (8, 16, 32, 64))
