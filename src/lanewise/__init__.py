@@ -21,7 +21,7 @@ from lanewise.language.types import (
     uint64,
 )
 from lanewise.runtime.array import Array, empty, zeros
-from lanewise.runtime.creation import asarray
+from lanewise.runtime.creation import asarray, from_dlpack
 from lanewise.runtime.devices import current_device, devices, use_device
 from lanewise.sanitizer import SanitizerError, sanitize
 
@@ -63,6 +63,7 @@ __all__ = [
     "float16",
     "float32",
     "float64",
+    "from_dlpack",
     "i1",
     "i2",
     "i4",

@@ -120,6 +120,10 @@ class Device(ABC):
         """Holds later work on `then` back until the work now on `first` is done."""
         self.synchronize()
 
+    def _owner_of(self, address: int) -> Device:
+        """The device of this kind that holds an address which another library gave us."""
+        return self
+
     @property
     def _is_host(self) -> bool:
         return self._dlpack_device[0] == DLPACK_CPU

@@ -1,17 +1,50 @@
 /* Packs the common kinds of arguments. runtime/arguments.py does the same for all kinds. */
-#include "module.h"
+#include "exchange.h"
 
 #include <numpy/arrayscalars.h>
 #include <stddef.h>
 
-enum { SCALAR = 1 << 24, READ_ONLY = 1 << 25, C_ORDER = 1 << 26, F_ORDER = 1 << 27, ON_DEVICE = 1 << 28 };
+enum { SCALAR = 1 << 24, READ_ONLY = 1 << 25, C_ORDER = 1 << 26, F_ORDER = 1 << 27 };
+enum { ON_DEVICE = 1 << 28, FOREIGN = 1 << 29, MAX_ADMITTED = 16 };
+
+/* Other types of arrays, which Python has met and found fit for this path. */
+typedef struct {
+    PyTypeObject *type;
+    const ExchangeApi *api; /* NULL for a subclass of NumPy's array. */
+    /* PyTorch's descriptors for the state that its DLTensors leave out, else NULL. */
+    PyObject *requires_grad, *is_neg, *is_conj;
+} Admitted;
+
+static Admitted admitted[MAX_ADMITTED];
+
+static Admitted *find_admitted(PyTypeObject *type) {
+    for (Admitted *each = admitted; each < admitted + MAX_ADMITTED; each++)
+        if (!each->type || each->type == type) return each;
+    return NULL;
+}
+
+PyObject *admit(PyObject *Py_UNUSED(module), PyObject *args) {
+    Admitted given = {0};
+    if (!PyArg_ParseTuple(args, "O!|OOO", &PyType_Type, &given.type, &given.requires_grad, &given.is_neg, &given.is_conj))
+        return NULL;
+    if (given.requires_grad && (!given.is_conj || !Py_TYPE(given.requires_grad)->tp_descr_get)) Py_RETURN_NONE;
+    if (!PyType_IsSubtype(given.type, &PyArray_Type) && !(given.api = exchange_api_of(given.type))) Py_RETURN_NONE;
+    Admitted *place = find_admitted(given.type);
+    if (!place || place->type) Py_RETURN_NONE;
+    Py_INCREF(given.type);
+    Py_XINCREF(given.requires_grad);
+    Py_XINCREF(given.is_neg);
+    Py_XINCREF(given.is_conj);
+    *place = given;
+    Py_RETURN_NONE;
+}
 
 /* Each of these returns the argument's part of the key, or 0. */
 
 static uint32_t pack_array(Packed *packed, int64_t **cursor, PyArrayObject *array) {
     int ndim = PyArray_NDIM(array), type = PyArray_TYPE(array), flags = PyArray_FLAGS(array);
     int64_t *words = *cursor;
-    if (!PyTypeNum_ISNUMBER(type) || PyArray_ISBYTESWAPPED(array)) return 0;
+    if (!(PyTypeNum_ISNUMBER(type) || PyTypeNum_ISUSERDEF(type)) || PyArray_ISBYTESWAPPED(array)) return 0;
     if (words + 1 + 2 * ndim > packed->words + MAX_FAST_WORDS - MAX_FAST_ARGS) return 0;
     words[0] = (int64_t)PyArray_DATA(array);
     double span = 0;
@@ -24,6 +57,58 @@ static uint32_t pack_array(Packed *packed, int64_t **cursor, PyArrayObject *arra
     *cursor += 1 + 2 * ndim;
     uint32_t order = flags & NPY_ARRAY_C_CONTIGUOUS ? C_ORDER : flags & NPY_ARRAY_F_CONTIGUOUS ? F_ORDER : 0;
     return (uint32_t)(1 + type) | (uint32_t)ndim << 16 | order | (flags & NPY_ARRAY_WRITEABLE ? 0 : READ_ONLY);
+}
+
+/* As NumPy has it, an axis of one item may have any stride. */
+static int is_compact(const Tensor *tensor, int first, int step) {
+    int64_t expected = 1;
+    for (int n = 0, axis = first; n < tensor->ndim; n++, axis += step) {
+        if (tensor->shape[axis] != 1 && tensor->strides[axis] != expected) return 0;
+        expected *= tensor->shape[axis];
+    }
+    return 1;
+}
+
+/* Whatever is unusual about a tensor is left to Python, which has the messages. */
+static uint32_t pack_tensor(Packed *packed, int64_t **cursor, const Tensor *tensor, uint64_t flags) {
+    int ndim = tensor->ndim, itemsize = tensor->bits / 8;
+    int64_t *words = *cursor;
+    if (tensor->device_type != DL_CPU || tensor->lanes != 1 || flags & DL_COPIED || ndim < 0 || ndim > NPY_MAXDIMS ||
+        (ndim && !(tensor->shape && tensor->strides)) || !tensor->data ||
+        words + 1 + 2 * ndim > packed->words + MAX_FAST_WORDS - MAX_FAST_ARGS)
+        return 0;
+    words[0] = (int64_t)((uint64_t)tensor->data + tensor->byte_offset);
+    double span = 0, nbytes = itemsize;
+    for (int axis = 0; axis < ndim; axis++) {
+        int64_t extent = words[1 + axis] = tensor->shape[axis], *stride = &words[1 + ndim + axis];
+        if (extent <= 0 || __builtin_mul_overflow(tensor->strides[axis], itemsize, stride)) return 0;
+        span += (double)extent * (*stride ? fabs((double)*stride) : 1);
+        nbytes *= (double)extent;
+    }
+    if (span + nbytes + (double)tensor->byte_offset > 0x1p60) return 0;
+    packed->key.small_sizes &= span <= (double)settings.small;
+    *cursor += 1 + 2 * ndim;
+    uint32_t order = is_compact(tensor, ndim - 1, -1) ? C_ORDER : is_compact(tensor, 0, 1) ? F_ORDER : 0;
+    return FOREIGN | (uint32_t)(tensor->bits | tensor->code << 8 | ndim << 16) | order | (flags & DL_READ_ONLY ? READ_ONLY : 0);
+}
+
+static int is_false(PyObject *result) {
+    Py_XDECREF(result);
+    return result == Py_False;
+}
+
+static uint32_t pack_exchanged(Packed *packed, int64_t **cursor, PyObject *arg, const Admitted *kind) {
+    if (kind->requires_grad && kind->api->borrow) { /* PyTorch has no read-only tensors, so needs no flags. */
+        Tensor tensor;
+        int is_plain = is_false(Py_TYPE(kind->requires_grad)->tp_descr_get(kind->requires_grad, arg, NULL)) &&
+                       is_false(PyObject_CallOneArg(kind->is_neg, arg)) && !kind->api->borrow(arg, &tensor) &&
+                       (tensor.code != DL_COMPLEX || is_false(PyObject_CallOneArg(kind->is_conj, arg)));
+        return is_plain ? pack_tensor(packed, cursor, &tensor, 0) : 0;
+    }
+    VersionedTensor *managed = NULL;
+    if (kind->requires_grad || kind->api->take(arg, &managed) || !managed) return 0;
+    packed->held[packed->held_count++] = managed;
+    return managed->major == DL_MAJOR ? pack_tensor(packed, cursor, &managed->tensor, managed->flags) : 0;
 }
 
 static uint32_t pack_integer(Packed *packed, int64_t *word, int64_t value, int type) {
@@ -67,6 +152,25 @@ static uint32_t pack_scalar(Packed *packed, int64_t *word, PyObject *arg) {
     return 0;
 }
 
+static uint32_t pack_any(Packed *packed, int64_t **cursor, PyObject *arg) {
+    if (PyArray_CheckExact(arg)) return pack_array(packed, cursor, (PyArrayObject *)arg);
+    uint32_t key = pack_scalar(packed, *cursor, arg);
+    if (key) {
+        ++*cursor;
+        return key;
+    }
+    const Admitted *kind = find_admitted(Py_TYPE(arg));
+    if (kind && kind->type)
+        return kind->api ? pack_exchanged(packed, cursor, arg, kind) : pack_array(packed, cursor, (PyArrayObject *)arg);
+    PyObject *host = PyObject_TypeCheck(arg, &ArrayBaseType) ? ((ArrayBase *)arg)->host : NULL;
+    if (!host || !PyArray_CheckExact(host) || !(key = pack_array(packed, cursor, (PyArrayObject *)host))) return 0;
+    return key | ON_DEVICE; /* Unlike a host array, it decides where the launch runs. */
+}
+
+void release_arguments(Packed *packed) {
+    while (packed->held_count) release_versioned(packed->held[--packed->held_count]);
+}
+
 int pack_arguments(Packed *packed, const Launcher *launcher, PyObject *const *args, Py_ssize_t count) {
     if (count > MAX_FAST_ARGS || PyContextVar_Get(settings.scope, NULL, &packed->key.scope) < 0) return 0;
     Py_DECREF(packed->key.scope); /* The context holds it for as long as this launch needs it. */
@@ -77,14 +181,11 @@ int pack_arguments(Packed *packed, const Launcher *launcher, PyObject *const *ar
     }
     int64_t *cursor = packed->words;
     for (Py_ssize_t n = 0; n < count; n++) {
-        PyObject *arg = args[n];
         packed->first_word[n] = (int16_t)(cursor - packed->words);
-        if (!PyArray_CheckExact(arg) && PyObject_TypeCheck(arg, &ArrayBaseType)) arg = ((ArrayBase *)arg)->host;
-        if (!arg) return 0;
-        packed->key.args[n] = PyArray_CheckExact(arg) ? pack_array(packed, &cursor, (PyArrayObject *)arg)
-                                                      : pack_scalar(packed, cursor++, arg);
-        if (!packed->key.args[n]) return 0;
-        if (arg != args[n]) packed->key.args[n] |= ON_DEVICE; /* It decides where the launch runs. */
+        if (!(packed->key.args[n] = pack_any(packed, &cursor, args[n]))) {
+            PyErr_Clear(); /* A producer's: the general path will meet it again. */
+            return 0;
+        }
     }
     packed->key_size = (size_t)((char *)&packed->key.args[count] - (char *)&packed->key);
     return 1;

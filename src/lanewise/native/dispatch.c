@@ -58,6 +58,7 @@ static PyObject *launcher_call(PyObject *callable, PyObject *const *args, size_t
     Launcher *self = (Launcher *)callable;
     Py_ssize_t count = PyVectorcall_NARGS(flagged);
     Packed packed;
+    packed.held_count = 0;
     if (!names && self->stream == Py_None && pack_arguments(&packed, self, args, count)) {
         Route *route = find_route((Dispatcher *)self->dispatcher, &packed);
         if (route && convert(&packed, route->conversions)) {
@@ -66,10 +67,12 @@ static PyObject *launcher_call(PyObject *callable, PyObject *const *args, size_t
                 Py_INCREF(executable);
                 PyObject *result = run_executable(executable, self, packed.words);
                 Py_DECREF(executable);
+                release_arguments(&packed);
                 return result;
             }
         }
     }
+    release_arguments(&packed);
     return launch_in_python(self, args, count, names);
 }
 
@@ -139,8 +142,10 @@ static PyObject *dispatcher_remember(Dispatcher *self, PyObject *arguments) {
                           &executable, &small_sizes, &small_integers, &conversions))
         return NULL;
     Packed packed;
-    if (!pack_arguments(&packed, (Launcher *)launcher, &PyTuple_GET_ITEM(args, 0), PyTuple_GET_SIZE(args)) ||
-        small_sizes > packed.key.small_sizes || small_integers > packed.key.small_integers || find_route(self, &packed))
+    packed.held_count = 0;
+    int is_packed = pack_arguments(&packed, (Launcher *)launcher, &PyTuple_GET_ITEM(args, 0), PyTuple_GET_SIZE(args));
+    release_arguments(&packed);
+    if (!is_packed || small_sizes > packed.key.small_sizes || small_integers > packed.key.small_integers || find_route(self, &packed))
         Py_RETURN_NONE;
     PyObject *key = PyBytes_FromStringAndSize((char *)&packed.key, (Py_ssize_t)packed.key_size);
     if (!key) return NULL;

@@ -117,6 +117,7 @@ static struct PyModuleDef definition = {
     .m_size = -1,
     .m_methods = (PyMethodDef[]){
         {"address_of", address_of, METH_O, NULL},
+        {"admit", admit, METH_VARARGS, NULL},
         {"bytes_at", bytes_at, METH_VARARGS, NULL},
         {"configure", configure, METH_VARARGS, NULL},
         {"start_pool", start_pool, METH_VARARGS, NULL},
@@ -129,5 +130,6 @@ PyMODINIT_FUNC PyInit__native(void) {
     PyTypeObject *types[] = {&ArrayBaseType, &DispatcherType, &ExecutableType, &LauncherType};
     for (size_t n = 0; module && n < sizeof types / sizeof *types; n++)
         if (PyModule_AddType(module, types[n]) < 0) Py_CLEAR(module);
+    if (module && add_exchange(module) < 0) Py_CLEAR(module);
     return module;
 }

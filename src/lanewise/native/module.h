@@ -54,6 +54,8 @@ enum { MAX_FAST_ARGS = 128, MAX_FAST_WORDS = 1024 };
 typedef struct {
     int64_t words[MAX_FAST_WORDS];
     int16_t first_word[MAX_FAST_ARGS];
+    struct VersionedTensor *held[MAX_FAST_ARGS]; /* DLPack tensors that are ours to release. */
+    int held_count;
     size_t key_size;
     struct {
         PyObject *scope;
@@ -65,5 +67,14 @@ typedef struct {
 
 /* Returns 0, with no exception set, if an argument needs the general path in Python. */
 int pack_arguments(Packed *packed, const Launcher *launcher, PyObject *const *args, Py_ssize_t count);
+
+/* Set `held_count` to 0 before packing, and call this after the launch, whether packing worked or not. */
+void release_arguments(Packed *packed);
+
+/* `admit(type)`: lets the fast path take a subclass of NumPy's array, or a type with DLPack's C API. */
+PyObject *admit(PyObject *module, PyObject *args);
+
+/* Adds the functions of exchange.c. */
+int add_exchange(PyObject *module);
 
 #endif

@@ -18,7 +18,7 @@ from lanewise.language import enums
 from lanewise.language import types as t
 from lanewise.language.records import RecordType
 from lanewise.language.signatures import Fit, fit, passed_as
-from lanewise.runtime.array import Array
+from lanewise.runtime.array import Array, Record, is_foreign
 from lanewise.runtime.creation import refuse_masked
 
 
@@ -30,15 +30,32 @@ class Argument(NamedTuple):
     device: Device | None = None  # Of a device array.
     # Host memory that the first word points at. A launch elsewhere copies it in and back.
     host: np.ndarray[Any, Any] | None = None
+    # The stream of the library that lent a device array, as in `borrowing.Loan`.
+    lender_stream: int | None = None
 
     def leaves(self) -> list[Argument]:
         return [leaf for item in self.items for leaf in item.leaves()] if self.items else [self]
 
 
+class UnusableArray(BufferError, TypeError):
+    """A bad argument is a TypeError, and a failed exchange a BufferError."""
+
+
 @singledispatch
 def describe(arg: object) -> Argument:
     """Register other classes of arguments here."""
-    raise TypeError(f"a kernel cannot take a {type(arg).__name__}")
+    if not is_foreign(arg):
+        raise TypeError(f"a kernel cannot take a {type(arg).__name__}")
+    from lanewise.runtime.borrowing import admit, borrow
+
+    try:
+        array, stream = borrow(arg)
+    except BufferError as error:
+        raise UnusableArray(error) from None
+    if array._host is None:
+        return _device_array(array)._replace(lender_stream=stream)
+    admit(type(arg))
+    return _host_array(array._layout)
 
 
 @describe.register(type(None))
@@ -106,8 +123,14 @@ def _list(arg: list[Any]) -> Argument:
 
 
 @describe.register(np.ndarray)
+def _numpy_array(arg: np.ndarray[Any, Any]) -> Argument:
+    if type(arg) is not np.ndarray:
+        refuse_masked(arg)
+        _native.admit(type(arg))
+    return _host_array(arg)
+
+
 def _host_array(arg: np.ndarray[Any, Any]) -> Argument:
-    refuse_masked(arg)
     flags = arg.flags
     layout: t.Layout = "C" if flags.c_contiguous else "F" if flags.f_contiguous else "A"
     type = t.ArrayType(t.element_type(arg.dtype), arg.ndim, layout, not flags.writeable)
@@ -118,6 +141,11 @@ def _host_array(arg: np.ndarray[Any, Any]) -> Argument:
 def _device_array(arg: Array) -> Argument:
     type, (_, *sizes), *_ = _host_array(arg._layout)
     return Argument(type, [arg.device._pointer(*arg._place), *sizes], arg, device=arg.device)
+
+
+@describe.register(Record)
+def _device_record(arg: Record) -> Argument:
+    return as_record(_device_array(arg))
 
 
 def converted(argument: Argument, wanted: t.Type, name: str) -> Argument:

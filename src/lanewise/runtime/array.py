@@ -277,6 +277,29 @@ class Array(_native.ArrayBase):
         _check_copy(self._layout, source._layout)
         self.squeeze().setitem(..., source.squeeze(), stream)
 
+    # Exchange
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return self._device._dlpack_device
+
+    def __dlpack__(
+        self,
+        *,
+        stream: int | None = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> Any:
+        from lanewise.runtime.lending import to_capsule
+
+        return to_capsule(self, stream, max_version, dl_device, copy)
+
+    @property
+    def __cuda_array_interface__(self) -> dict[str, Any]:
+        from lanewise.runtime.lending import cuda_array_interface
+
+        return cuda_array_interface(self)
+
     def __copy__(self) -> Array:
         return self.copy()
 
@@ -337,7 +360,9 @@ def _for_numpy(value: Any, stream: Any) -> Any:
 def is_foreign(thing: object) -> bool:
     """Whether this is an array of another library than NumPy."""
     return not isinstance(thing, (np.ndarray, Array, type)) and (
-        hasattr(thing, "__dlpack__") or hasattr(thing, "__cuda_array_interface__")
+        hasattr(thing, "__dlpack__")
+        or hasattr(type(thing), "__dlpack_c_exchange_api__")
+        or hasattr(thing, "__cuda_array_interface__")
     )
 
 

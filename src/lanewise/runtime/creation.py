@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from lanewise.backends.device import Device
-from lanewise.runtime.array import Array, allocate, storable
+from lanewise.runtime.array import Array, allocate, is_foreign, storable
 from lanewise.runtime.devices import CPU, as_device
 from lanewise.runtime.layout import order_of
 
@@ -20,6 +20,10 @@ def viewed(thing: Any, stream: Any = None) -> Array:
     """
     if isinstance(thing, Array):
         return thing
+    if is_foreign(thing):
+        from lanewise.runtime.borrowing import borrow
+
+        return borrow(thing, stream).array
     refuse_masked(thing)
     return Array(np.asarray(thing).view(), CPU)
 
@@ -54,3 +58,14 @@ def asarray(obj: Any, dtype: Any = None, device: Device | str | None = None) -> 
     )
     result[...] = source
     return result
+
+
+def from_dlpack(x: Any, /, *, device: Device | str | None = None, copy: bool | None = None) -> Array:
+    """The array of any DLPack producer, or of a capsule, as an `Array` that shares its memory.
+
+    It stays where it is unless a `device` is given. With `copy=True` the result is always a copy,
+    and with `copy=False` never.
+    """
+    from lanewise.runtime.borrowing import from_producer
+
+    return from_producer(x, None if device is None else as_device(device), copy)

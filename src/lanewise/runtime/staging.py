@@ -52,7 +52,14 @@ def launch(
     words: list[Any] = []
     for n, leaf in enumerate(leaves):
         words += [pointers[n], *leaf.words[1:]] if n in pointers else leaf.words
-    executable.launch(launcher, words)
+    lenders = {leaf.lender_stream for leaf in leaves if leaf.lender_stream is not None}
+    if lenders:
+        from lanewise.runtime.borrowing import in_turn
+
+        with in_turn(device, stream, lenders):
+            executable.launch(launcher, words)
+    else:
+        executable.launch(launcher, words)
     for host, block, offset in copies:
         if host.flags.writeable:
             _copy_back(host, device, block.handle, offset, stream)

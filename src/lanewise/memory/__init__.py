@@ -1,0 +1,17 @@
+"""Memory resources: choose where arrays get their memory, and pool, limit or count it."""
+
+from lanewise.backends.resource import HostResource, MemoryResource
+from lanewise.memory.adaptors import LimitingResource, StatisticsResource
+from lanewise.memory.pool import PoolResource
+from lanewise.runtime.allocation import current, set_default, using
+
+__all__ = [
+    "HostResource",
+    "LimitingResource",
+    "MemoryResource",
+    "PoolResource",
+    "StatisticsResource",
+    "current",
+    "set_default",
+    "using",
+]
