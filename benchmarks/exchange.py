@@ -64,7 +64,9 @@ def exchanges():
     before, start = resident_bytes(), time.perf_counter()
     run(EXCHANGES)
     growth, each = resident_bytes() - before, (time.perf_counter() - start) / EXCHANGES
-    print(f"{EXCHANGES} exchanges: {each * 1e6:.1f} us each, resident memory {growth / 1024:+.0f} kB")
+    print(
+        f"{EXCHANGES} exchanges: {each * 1e6:.1f} us each, resident memory {growth / 1024:+.0f} kB"
+    )
     return growth < EXCHANGES  # Less than a byte each.
 
 

@@ -1,5 +1,7 @@
 """Write a GPU-style kernel once, and run it at native speed on any CPU."""
 
+from typing import Any as _Any
+
 from lanewise import compat
 from lanewise.backends.device import Device
 from lanewise.errors import CompileError, LaunchError, LossyCastWarning
@@ -35,6 +37,21 @@ u1, u2, u4, u8 = uint8, uint16, uint32, uint64
 f2, f4, f8, c8, c16 = float16, float32, float64, complex64, complex128
 intc, uintc, intp, uintp, double = int32, uint32, int64, uint64, float64
 
+_ON_FIRST_USE = {
+    "TmaDescriptor": "lanewise.runtime.tma:TmaDescriptor",
+    "memory": "lanewise.memory:",
+    "tma_descriptor": "lanewise.runtime.tma:tma_descriptor",
+}
+
+
+def __getattr__(name: str) -> _Any:
+    if name not in _ON_FIRST_USE:
+        raise AttributeError(f"module 'lanewise' has no attribute {name!r}")
+    from pkgutil import resolve_name
+
+    return resolve_name(_ON_FIRST_USE[name])
+
+
 __all__ = [
     "Array",
     "CompileError",
@@ -42,6 +59,7 @@ __all__ = [
     "LaunchError",
     "LossyCastWarning",
     "SanitizerError",
+    "TmaDescriptor",
     "asarray",
     "b1",
     "bool_",
@@ -74,8 +92,10 @@ __all__ = [
     "int64",
     "intc",
     "intp",
+    "memory",
     "none",
     "sanitize",
+    "tma_descriptor",
     "u1",
     "u2",
     "u4",

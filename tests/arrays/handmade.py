@@ -70,7 +70,9 @@ class Handmade:
         self.managed = Versioned(version, flags=flags) if version else Legacy()
         self.managed.deleter = Deleter(self._delete)
         lists = [None if x is None else (c.c_int64 * len(x))(*x) for x in (shape, strides)]
-        self.managed.tensor = Tensor(self.memory.ctypes.data, device, len(shape or ()), *dtype, *lists)
+        self.managed.tensor = Tensor(
+            self.memory.ctypes.data, device, len(shape or ()), *dtype, *lists
+        )
         for name, value in fields.items():
             setattr(self.managed.tensor, name, value)
         _KEPT.append(self)
@@ -114,6 +116,7 @@ def _work_stream(device_type, index, out):
     return 0
 
 
+_API_NAME = b"dlpack_exchange_api"  # A capsule only borrows its name.
 _KNOWN = ExchangeApi((1, 3), take=Take(_take), work_stream=WorkStream(_work_stream))
 _FUTURE = ExchangeApi((2, 0), c.addressof(_KNOWN))
 
@@ -122,4 +125,4 @@ class Exchanged(Handmade):
     """Also offers the C exchange API, behind a table of a later major version."""
 
     takes = 0
-    __dlpack_c_exchange_api__ = new_capsule(c.addressof(_FUTURE), b"dlpack_exchange_api", None)
+    __dlpack_c_exchange_api__ = new_capsule(c.addressof(_FUTURE), _API_NAME, None)

@@ -7,6 +7,7 @@ from remote_device import RemoteDevice
 
 import lanewise as lw
 from lanewise import cuda
+from lanewise.backends.queues import Queue
 from lanewise.runtime import borrowing
 
 OUR_STREAM = 0x5000
@@ -28,6 +29,9 @@ class FakeCuda(RemoteDevice):
         resource = lw.memory.HostResource()
         resource.device = self
         return resource
+
+    def _queue(self, handle):
+        return type("BackgroundQueue", (Queue,), {})()
 
     def _pointer(self, handle, offset):
         return handle + offset

@@ -226,7 +226,9 @@ def test_deleter_runs_on_a_thread_that_python_does_not_know():
     managed = look_inside(capsule)
     rename_capsule(capsule, b"used_dltensor_versioned")
     libc, thread = ctypes.CDLL(None), ctypes.c_ulong()
-    assert not libc.pthread_create(ctypes.byref(thread), None, managed.deleter, ctypes.byref(managed))
+    assert not libc.pthread_create(
+        ctypes.byref(thread), None, managed.deleter, ctypes.byref(managed)
+    )
     libc.pthread_join(thread, None)
     del capsule
     assert freed_on == [thread.value]

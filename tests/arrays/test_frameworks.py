@@ -60,7 +60,10 @@ def test_torch_round_trip(dtype):
         assert array.copy_to_host().tobytes() == want.tobytes()
         back = torch.from_dlpack(array)
         assert (back.shape, back.dtype) == (tensor.shape, tensor.dtype)
-        assert not want.size or (back.data_ptr(), back.stride()) == (tensor.data_ptr(), tensor.stride())
+        assert not want.size or (back.data_ptr(), back.stride()) == (
+            tensor.data_ptr(),
+            tensor.stride(),
+        )
 
 
 @pytest.mark.parametrize("dtype", TYPES)
@@ -138,5 +141,7 @@ def test_foreign_arrays_are_copied_like_numpy_ones(device):
 
 
 def test_autograd_example(capsys):
-    runpy.run_path(str(Path(__file__).parents[2] / "examples/torch_autograd.py"), run_name="__main__")
+    runpy.run_path(
+        str(Path(__file__).parents[2] / "examples/torch_autograd.py"), run_name="__main__"
+    )
     assert "gradients agree: True" in capsys.readouterr().out

@@ -3,7 +3,6 @@ import gc
 import logging
 import random
 import sys
-import threading
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 
@@ -203,7 +202,9 @@ def test_freeing_never_raises_and_leaves_a_debug_line(caplog, capsys):
         with using(resource):
             lw.empty(4)
     pool.release()
-    assert [(r.levelname, "driver gone" in r.message) for r in caplog.records] == [("DEBUG", True)] * 3
+    assert [(r.levelname, "driver gone" in r.message) for r in caplog.records] == [
+        ("DEBUG", True)
+    ] * 3
     assert capsys.readouterr() == ("", "")
 
 

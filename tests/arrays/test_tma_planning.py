@@ -70,7 +70,12 @@ BROKEN_RULES = [
     ("axis 0 must be 0 or at least", host((4, 4, 4)).transpose(1, 0, 2), [1, 1, 4], {}),
     ("axis 0 must be 0 or at least", host((4, 4))[::-1], [1, 4], {}),
     ("axis 0 must be a multiple of 16 bytes, not 20", host((4, 5)), [1, 4], {}),
-    ("axis 1 must be a multiple of 32", host((2, 2, 4)), [1] * 3, {"interleave": 32, "swizzle": 32}),
+    (
+        "axis 1 must be a multiple of 32",
+        host((2, 2, 4)),
+        [1] * 3,
+        {"interleave": 32, "swizzle": 32},
+    ),
     ("axis 0 must be below", Handmade((2, 4), (2**38, 1)), [1, 4], {}),
     ("one box size for each", host((4, 4)), [4], {}),
     ("box size of axis 0 must be from 1 to 4", host((4, 4)), [5, 4], {}),
@@ -91,7 +96,9 @@ BROKEN_RULES = [
 ]
 
 
-@pytest.mark.parametrize("words, tensor, box, options", BROKEN_RULES, ids=lambda x: x if type(x) is str else "")
+@pytest.mark.parametrize(
+    "words, tensor, box, options", BROKEN_RULES, ids=lambda x: x if type(x) is str else ""
+)
 def test_broken_rule_is_named(words, tensor, box, options):
     with pytest.raises(ValueError, match=words):
         lw.tma_descriptor(tensor, box, **options)

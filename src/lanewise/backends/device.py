@@ -124,6 +124,13 @@ class Device(ABC):
         """The device of this kind that holds an address which another library gave us."""
         return self
 
+    def _encode_tensor_map(self, arguments: tuple[Any, ...], capability: tuple[int, int]) -> bytes:
+        """The 128 bytes that `cuTensorMapEncodeTiled` makes of its other arguments, as integers.
+
+        Raises RuntimeError if the device's compute capability is below `capability`.
+        """
+        raise RuntimeError(f"{self} has no Tensor Memory Accelerator")
+
     @property
     def _is_host(self) -> bool:
         return self._dlpack_device[0] == DLPACK_CPU

@@ -5,8 +5,11 @@ from typing import Any as _Any
 
 from lanewise.cuda import unsupported as _unsupported
 from lanewise.cuda.arrays import (
+    as_cuda_array,
     device_array,
     device_array_like,
+    from_cuda_array_interface,
+    is_cuda_array,
     managed_array,
     mapped,
     mapped_array,
@@ -119,6 +122,7 @@ __all__ = [
     "activemask",
     "all_sync",
     "any_sync",
+    "as_cuda_array",
     "atomic",
     "ballot_sync",
     "blockDim",
@@ -141,6 +145,7 @@ __all__ = [
     "external_stream",
     "ffs",
     "fma",
+    "from_cuda_array_interface",
     "get_current_device",
     "gpus",
     "grid",
@@ -148,6 +153,7 @@ __all__ = [
     "gridsize",
     "guvectorize",
     "is_available",
+    "is_cuda_array",
     "is_float16_supported",
     "is_supported_version",
     "jit",

@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from lanewise.runtime.array import Array, Record, Shape, allocate, as_stream
+from lanewise.runtime.array import Array, Record, Shape, allocate, is_foreign, stream_for
 from lanewise.runtime.checking import left_unwritten
 from lanewise.runtime.creation import empty_like, viewed
 from lanewise.runtime.devices import CPU, current_device
@@ -21,7 +21,7 @@ def to_device(obj: Any, stream: Any = 0, copy: bool = True, to: Array | None = N
     An array that is on a device already is shared, not copied. With `copy=False` only the memory
     is allocated.
     """
-    source = viewed(obj, as_stream(stream))
+    source = viewed(obj, stream_for(CPU, stream))
     if to is None and (source is obj or source._host is None):
         return source
     array = empty_like(source, stream=stream) if to is None else to
@@ -43,6 +43,29 @@ def device_array(
 def device_array_like(ary: Any, stream: Any = 0) -> Array:
     """A new array on the current device, with the shape, dtype and order of `ary`."""
     return left_unwritten(empty_like(ary, stream=stream))
+
+
+def is_cuda_array(obj: object) -> bool:
+    """Whether `obj` has a `__cuda_array_interface__`, which only CUDA memory does."""
+    return hasattr(obj, "__cuda_array_interface__")
+
+
+def as_cuda_array(obj: Any, sync: bool = True) -> Array:
+    """A view of another library's device array. With `sync`, our work waits for its stream."""
+    if isinstance(obj, Array):
+        return obj
+    if is_cuda_array(obj):
+        return from_cuda_array_interface(obj.__cuda_array_interface__, obj, sync)
+    if not is_foreign(obj):
+        raise TypeError(f"a {type(obj).__name__} is not a device array; use cuda.to_device")
+    return viewed(obj)
+
+
+def from_cuda_array_interface(desc: dict[str, Any], owner: Any = None, sync: bool = True) -> Array:
+    """A view of the CUDA memory that `desc` describes, which keeps `owner` alive."""
+    from lanewise.runtime.borrowing import from_interface
+
+    return from_interface(desc, owner, sync=sync).array
 
 
 class MappedNDArray(np.ndarray[Any, Any]):

@@ -18,6 +18,7 @@ from lanewise.runtime.allocation import Allocation
 from lanewise.runtime.checking import left_unwritten
 from lanewise.runtime.devices import CPU, as_device
 from lanewise.runtime.layout import SHADOW_ORIGIN, NDArray, Shadow
+from lanewise.runtime.streams import Stream, as_stream, is_default
 
 Shape = SupportsIndex | Sequence[SupportsIndex]
 _PICKLE_FORMAT = 1
@@ -106,7 +107,7 @@ class Array(_native.ArrayBase):
         return (address, 0) if self._host is not None else (self._handle, address - SHADOW_ORIGIN)
 
     def _on(self, stream: Any) -> Any:
-        return self._stream if as_stream(stream) is None else stream
+        return stream_for(self._device, stream) or self._stream
 
     # Views
 
@@ -115,7 +116,9 @@ class Array(_native.ArrayBase):
 
     def bind(self, stream: Any = 0) -> Array:
         """A view whose own stream is `stream`."""
-        return type(self)(self._layout, self._device, self._handle, as_stream(stream))
+        return type(self)(
+            self._layout, self._device, self._handle, stream_for(self._device, stream)
+        )
 
     def transpose(self, *axes: Any) -> Array:
         return self._viewed(self._layout.transpose(*axes))
@@ -243,7 +246,7 @@ class Array(_native.ArrayBase):
         device = as_device(device)
         if str(device) == str(self._device):
             return self
-        return self._copied(device, self._order("K"), as_stream(stream))
+        return self._copied(device, self._order("K"), stream)
 
     def _copied(self, device: Device, order: layouts.Order, stream: Any) -> Array:
         result = allocate(self.shape, self.dtype, device, order, stream=stream)
@@ -375,9 +378,14 @@ def _check_copy(target: NDArray, source: NDArray) -> None:
         raise ValueError(f"cannot copy shape {source.shape} to shape {target.shape}")
 
 
-def as_stream(stream: Any) -> Any:
-    """None for either way to name the default stream."""
-    return None if isinstance(stream, (int, np.integer)) and stream == 0 else stream
+def stream_for(device: Device, stream: Any) -> Stream | None:
+    """A user's stream, checked. None stands for the default one."""
+    if is_default(stream):
+        return None
+    given = as_stream(stream)
+    if not device._is_host and str(given.device) != str(device):
+        raise ValueError(f"the stream is on {given.device}, but the array is on {device}")
+    return given
 
 
 def _as_order(order: str) -> layouts.Order:
@@ -426,8 +434,9 @@ def allocate(
     elif not math.prod(extents):
         steps = (0,) * len(extents)
     low, high = layouts.span(extents, steps, item.itemsize)
-    stream = as_stream(stream)
-    owner = Allocation(high - low, device, stream, resource) if high > low else None
+    stream = stream_for(device, stream)
+    pending = stream if stream and stream._runs_in_background else None  # The others share blocks.
+    owner = Allocation(high - low, device, pending, resource) if high > low else None
     handle = owner.handle if owner else 0
     return wrap(handle, -low, extents, steps, item.dtype, device, owner, stream=stream)
 

@@ -60,7 +60,9 @@ def asarray(obj: Any, dtype: Any = None, device: Device | str | None = None) -> 
     return result
 
 
-def from_dlpack(x: Any, /, *, device: Device | str | None = None, copy: bool | None = None) -> Array:
+def from_dlpack(
+    x: Any, /, *, device: Device | str | None = None, copy: bool | None = None
+) -> Array:
     """The array of any DLPack producer, or of a capsule, as an `Array` that shares its memory.
 
     It stays where it is unless a `device` is given. With `copy=True` the result is always a copy,

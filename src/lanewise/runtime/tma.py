@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import math
 import operator
+import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import Any
 
 from lanewise import limits
@@ -14,7 +15,15 @@ from lanewise.runtime.devices import as_device
 
 # Each option's names, in the order of the driver's enumeration.
 _INTERLEAVES = ("none", "16B", "32B")
-_SWIZZLES = ("none", "32B", "64B", "128B", "128B_atom_32B", "128B_atom_32B_flip_8B", "128B_atom_64B")
+_SWIZZLES = (
+    "none",
+    "32B",
+    "64B",
+    "128B",
+    "128B_atom_32B",
+    "128B_atom_32B_flip_8B",
+    "128B_atom_64B",
+)
 _L2_FETCH_SIZES = ("none", "64B", "128B", "256B")
 _OOB_FILLS = ("none", "nan")
 
@@ -57,7 +66,8 @@ class TmaDescriptor:
             )
         device = as_device(f"cuda:{index}")
         needs_blackwell = self.swizzle > _SWIZZLES.index("128B") or self.data_type == _PACKED_4_BIT
-        return device._encode_tensor_map(self, (10, 0) if needs_blackwell else (9, 0))
+        arguments = tuple(getattr(self, each.name) for each in fields(self) if each.compare)
+        return device._encode_tensor_map(arguments, (10, 0) if needs_blackwell else (9, 0))
 
 
 def tma_descriptor(
@@ -131,12 +141,12 @@ def tma_descriptor(
 
 def _option(what: str, given: Any, names: tuple[str, ...]) -> int:
     def plain(name: object) -> str:
-        return "".join(filter(str.isalnum, str(name).lower())).replace("b", "")
+        return re.sub(r"[\s_]|bytes?|b", "", str(name).lower())
 
-    if plain(given) == "0" or given is False:
+    if plain(given) == "0":
         return 0
     for number, name in enumerate(names):
-        if plain(name) == plain(given) and "-" not in str(given)[:1]:
+        if plain(name) == plain(given):
             return number
     raise ValueError(f"{what} must be one of {', '.join(names)}, not {given!r}")
 

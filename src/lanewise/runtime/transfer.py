@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from lanewise import _native
-from lanewise.backends.device import Bytes
+from lanewise.backends.device import DLPACK_CUDA, Bytes
 from lanewise.language.threads import grid, gridsize
 from lanewise.runtime import layout as layouts
 from lanewise.runtime.array import Array, allocate, is_foreign, wrap
@@ -101,7 +101,8 @@ def _may_overlap(first: Array, second: Array) -> bool:
     (a, a_offset), (b, b_offset) = first._place, second._place
     a_low, a_high = layouts.span_of(first._layout)
     b_low, b_high = layouts.span_of(second._layout)
-    # Handles that are not addresses can give a false alarm, which only costs a copy.
+    if a != b and first.device._dlpack_device[0] != DLPACK_CUDA:
+        return False  # Only CUDA's handles are addresses, which two owners may both cover.
     distance = b + b_offset - a - a_offset
     return a_low < distance + b_high and distance + b_low < a_high
 
