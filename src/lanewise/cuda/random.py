@@ -122,23 +122,23 @@ def xoroshiro128p_uniform_float32(states: Any, index: Any) -> Any:
 
 
 @_portable
-def _box_muller(first: Any, second: Any) -> Any:
-    real = type(first)
+def _box_muller(real: Any, states: Any, index: Any) -> Any:
+    """Numba draws float32 numbers for both precisions."""
+    first = xoroshiro128p_uniform_float32(states, index)
+    second = xoroshiro128p_uniform_float32(states, index)
     return np.sqrt(real(-2) * np.log(first)) * np.cos(real(math.tau) * second)
 
 
 @_portable
 def xoroshiro128p_normal_float64(states: Any, index: Any) -> Any:
     """A standard normal float64, from two draws."""
-    first = xoroshiro128p_uniform_float64(states, index)
-    return _box_muller(first, xoroshiro128p_uniform_float64(states, index))
+    return _box_muller(np.float64, states, index)
 
 
 @_portable
 def xoroshiro128p_normal_float32(states: Any, index: Any) -> Any:
     """A standard normal float32, from two draws."""
-    first = xoroshiro128p_uniform_float32(states, index)
-    return _box_muller(first, xoroshiro128p_uniform_float32(states, index))
+    return _box_muller(np.float32, states, index)
 
 
 def _advanced(states: _Words, table: _Words) -> _Words:

@@ -6,6 +6,7 @@ import inspect
 import warnings
 from collections.abc import Callable, Sequence
 from functools import cache
+from itertools import zip_longest
 from typing import Any, NamedTuple
 
 from lanewise import ir, limits
@@ -18,7 +19,7 @@ from lanewise.language.context import OUTER
 from lanewise.language.functions import JitFunction, Options
 from lanewise.language.signatures import Fit, Signature
 from lanewise.language.types import Type, none, unify
-from lanewise.language.values import Value, make_tuple, split, zero
+from lanewise.language.values import NotConstant, Value, make_tuple, split, zero
 
 _MAX_RECURSIVE_ATTEMPTS = 8
 
@@ -41,6 +42,7 @@ class _Key(NamedTuple):
     result: Type | None
     options: Options
     call_site: ir.Location | None  # Library code that can fail reports its caller's line.
+    constants: tuple[ir.Value | None, ...] = ()  # For each part, if it is compiled for its value.
 
 
 @cache
@@ -100,7 +102,8 @@ class Program:
     ) -> None:
         function, code = instance.function, key.source.py_func.__code__
         entry = flow_graph(code, not key.options.raises)
-        arguments = split(key.types, function.params)
+        pairs = zip_longest(key.constants, function.params)
+        arguments = split(key.types, [constant or param for constant, param in pairs])
         for _ in range(_MAX_RECURSIVE_ATTEMPTS):
             function.body = []
             compiler = FunctionCompiler(
@@ -198,7 +201,14 @@ class FunctionCompiler(ControlFlow):
         options = self.options._replace(**source._options)
         types = tuple(value.type for value in values)
         key = _Key(source, types, result, options, self.user_location if is_library else None)
-        instance = self.program.instance(key, names, is_library)
+        parts = [part for value in values for part in value.parts]
+        try:
+            instance = self.program.instance(key, names, is_library)
+        except NotConstant:  # A parameter is the shape of a shared array, say.
+            constants = tuple(part if isinstance(part, ir.Const) else None for part in parts)
+            if not any(constants):
+                raise
+            instance = self.program.instance(key._replace(constants=constants), names, is_library)
         if instance.result is None:
             raise CompileError(f"`{source.__name__}` always calls itself, so it has no result type")
         if not instance.finished:
@@ -206,7 +216,6 @@ class FunctionCompiler(ControlFlow):
             self.check(
                 room, ir.Fault(RecursionError, "the recursion is too deep", self.user_location)
             )
-        parts = [part for value in values for part in value.parts]
         return Value(
             instance.result, self.b.emit("call", parts, instance.result.leaves, instance.function)
         )

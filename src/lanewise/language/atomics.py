@@ -9,11 +9,18 @@ from lanewise.errors import CompileError
 from lanewise.language.arrays import Place, View
 from lanewise.language.context import Context
 from lanewise.language.registry import Intrinsic
-from lanewise.language.types import NumberType
-from lanewise.language.values import Value, integer
+from lanewise.language.types import NumberType, TupleType, float32, float64
+from lanewise.language.values import Value, integer, make_tuple
 
 _INTEGERS_ONLY = {"and", "or", "xor", "cas"}
 _UNSIGNED_ONLY = {"inc", "dec"}
+
+
+def _whole(ctx: Context, index: Value) -> Value:
+    """Numba cuts a float to an integer here, though not in ordinary indexing."""
+    if isinstance(index.type, TupleType):
+        return make_tuple(_whole(ctx, item) for item in index.items)
+    return ctx.apply(int, index) if index.type in (float32, float64) else index
 
 
 def atomic(kind: str, ctx: Context, array: Value, index: Value, *operands: Value) -> Value:
@@ -32,7 +39,7 @@ def atomic(kind: str, ctx: Context, array: Value, index: Value, *operands: Value
         raise CompileError(f"atomic {kind} needs an array of unsigned integers, not {array}")
     if view.type.space is ir.LOCAL:
         raise CompileError("atomics work on global and shared arrays, not on local ones")
-    place = Place(ctx, array, index)
+    place = Place(ctx, array, _whole(ctx, index))
     if not place.is_element:
         raise CompileError(
             f"an atomic needs one integer for each of the {view.type.ndim} axes of {array}"

@@ -178,7 +178,7 @@ def _atanh(z: Any) -> Any:
     if _is_huge(z):
         length = hypot(x / 2, y / 2)
         real = 0.0 if isinf(length) else x / 4 / length / length
-        imag = y if isnan(y) else copysign(math.pi / 2, y)
+        imag = nan if isnan(y) or isnan(length) else copysign(math.pi / 2, y)
     else:
         if x == 1 and abs(y) < _TINY:
             real = (_LN2 - math.log(abs(y))) / 2

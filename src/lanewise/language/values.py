@@ -10,6 +10,10 @@ from lanewise.errors import CompileError
 from lanewise.language.types import NUMBERS, NumberType, StaticType, TupleType, Type, none
 
 
+class NotConstant(CompileError):
+    """A caller whose arguments are constants may mend this, by compiling for their values."""
+
+
 class Value:
     __slots__ = ("name", "parts", "type")
 
@@ -42,7 +46,7 @@ class Value:
             return self.scalar.value
         if self.type == none:
             return None
-        raise CompileError(
+        raise NotConstant(
             f"{what} must be known at compile time: a literal, a global or a captured value"
         )
 
