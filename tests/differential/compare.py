@@ -73,6 +73,8 @@ if __name__ == "__main__":
     first, count, each = [*map(int, sys.argv[1:]), len(WAYS)][:3]
     failed = []
     for seed in range(first, first + count):
+        if seed % 500 == 0:
+            print(f"at seed {seed}", flush=True)
         try:
             check(seed, ways_for(seed, each))
         except Exception as error:

@@ -71,6 +71,7 @@ class Expressions:
         self.variables = variables  # By name, their types.
         self.indices = indices  # Names of small int64 values: thread numbers and loop counters.
         self.may_stray = may_stray
+        self.short_counters = set()  # Those that stay between -16 and 16.
 
     def literal(self, low=-4, high=9):
         return same("i8", f"({self.rng.randint(low, high)})")
@@ -112,9 +113,15 @@ class Expressions:
 
     def inside(self, extent):
         rng = self.rng
-        index = self.index() if rng.random() < 0.75 else cast("i8", self.integer(1))
+        index = self.index() if rng.random() < 0.7 else cast("i8", self.number(1))
+        if rng.random() < 0.1:
+            index = binary(rng.choice("+-*"), cast("i8", self.real(1)), self.literal())
         if self.may_stray and rng.random() < 0.5:
             return index
+        counters = [name for name in self.indices if name in self.short_counters]
+        if counters and extent > 40 and rng.random() < 0.6:
+            scaled = binary("*", same("i8", rng.choice(counters)), self.literal(-1, 2))
+            return binary("+", scaled, same("i8", rng.choice(["0", "1", "n % 7", "-3"]).join("()")))
         if rng.random() < 0.5:
             return binary("%", index, same("i8", str(extent)))
         low = same("i8", f"({rng.choice([0, -extent])})")
@@ -133,7 +140,10 @@ class Expressions:
         if form < 4:
             return self.index(min(depth, 1))
         if form == 4:
-            return self.literal() if rng.random() < 0.7 else same("i8", f"({rng.choice(_EDGES)})")
+            # With the cast, CPython cannot fold it into something wider than 64 bits.
+            return cast(
+                "i8", self.literal() if rng.random() < 0.7 else same("i8", str(rng.choice(_EDGES)))
+            )
         if form == 5:
             return self.load(*rng.choice([("ints", "i4"), ("octets", "u1")]), SIZE)
         if form == 6:

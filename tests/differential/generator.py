@@ -286,12 +286,14 @@ class _Writer:
         k = f"k{self.counters}"
         together = self.is_uniform and self.has_barriers and rng.random() < 0.7
         count = rng.choice([same("i8", "n % 5"), e.literal(0, 3)])
-        start = e.literal(-2, 2)
+        start = low = e.literal(-2, 2)
         if not together:
             count = rng.choice([count, binary("%", cast("i8", e.integer(1)), e.literal(2, 6))])
             start = rng.choice([start, e.index(1)])
         step = same("i8", rng.choice(["1", "1", "1", "3", "-1", "-2", "(n % 2 * 4 - 1)"]))
         is_while = rng.random() < 0.3
+        if start is low:
+            e.short_counters.add(k)
         if is_while:
             self.fill(f"{k} = {{}}", start)
             self.fill(f"end{k} = {k} + {{}}", count)

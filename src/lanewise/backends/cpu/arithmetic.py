@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from lanewise import ir
 from lanewise.backends.cpu.assembler import FALSE, Assembler, Reg, constant, mangled
@@ -163,27 +163,32 @@ def _cast(a: Assembler, x: Reg, source: ir.Type, result: ir.Type, bounds: Range)
 def _float_to_integer(a: Assembler, x: Reg, result: ir.Type) -> Reg:
     element = element_of(result)
 
-    def saturating() -> Reg:
-        shape = mangled(constant(element, 0, x.lanes))
-        return a.call(
-            f"llvm.fpto{'s' if result.signed else 'u'}i.sat.{shape}.{mangled(x)}",
-            element,
-            x.lanes,
-            x,
-        )
+    def saturate(item: Reg) -> Reg:
+        name = f"llvm.fpto{'s' if result.signed else 'u'}i.sat.{element}.{mangled(item)}"
+        return a.call(name, element, 0, item)
 
     if not x.lanes:
-        return saturating()
+        return saturate(x)
     low, high = max(result.min, ir.I32.min), min(result.max, ir.I32.max)
     small = a.binary("and", a.compare("oge", x, low), a.compare("olt", x, high + 1))
     converted = a.choose(
         _all(a, small),
         lambda: a.resize(a.cast("fptosi", x, "i32"), result.bits, True),
-        saturating,
+        lambda: _in_a_loop(a, x, saturate),
         "likely",
     )
     assert converted
     return converted
+
+
+def _in_a_loop(a: Assembler, x: Reg, convert: Callable[[Reg], Reg]) -> Reg:
+    """For rare paths, where little code matters more than speed."""
+    source, target = a.buffer(8 * x.lanes), a.buffer(8 * x.lanes)
+    a.store(x, source)
+    with a.count(constant("i64", x.lanes)) as lane:
+        item = convert(a.load(x.element, 0, a.item(source, x.element, lane)))
+        a.store(item, a.item(target, item.element, lane))
+    return a.load(item.element, x.lanes, target)
 
 
 def _all(a: Assembler, conditions: Reg) -> Reg:

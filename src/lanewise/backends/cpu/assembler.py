@@ -307,8 +307,11 @@ class Assembler:
     def item(self, pointer: Reg, element: str, index: Reg) -> Reg:
         return self.value("ptr", 0, f"getelementptr {element}, {pointer}, {index}")
 
-    def load(self, element: str, lanes: int, address: Reg) -> Reg:
-        return self.value(element, lanes, f"load {type_name(element, lanes)}, {address}, align 1")
+    def load(self, element: str, lanes: int, address: Reg, volatile: bool = False) -> Reg:
+        opcode = "load volatile" if volatile else "load"
+        return self.value(
+            element, lanes, f"{opcode} {type_name(element, lanes)}, {address}, align 1"
+        )
 
     def store(self, value: Reg, address: Reg) -> None:
         self.line(f"store {value}, {address}, align 1")

@@ -8,6 +8,7 @@ from typing import Literal
 from lanewise import ir
 from lanewise.backends.cpu.plan import Plan
 from lanewise.ir.ops import LIBRARY_MATH, PURE
+from lanewise.ir.walk import operations
 from lanewise.passes.uniformity import Stride, Uniformity
 
 Pattern = Literal["uniform", "contiguous", "strided", "scattered"]
@@ -74,6 +75,13 @@ def weighted(
             )
         else:
             yield from weighted(s.body, expected, turns, busy)
+
+
+def gathers(kernel: ir.Function, plan: Plan) -> bool:
+    """Whether some access goes lane by lane, which takes registers that a wide gang lacks."""
+    expected = plan.across_gang(kernel, analysis=Expected)
+    accesses = (op for op in operations(kernel.body) if op.name in ("load", "store"))
+    return any(access_pattern(op, expected) in _LANE_CYCLES for op in accesses)
 
 
 def cycles(kernel: ir.Function, plan: Plan) -> float:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from lanewise import ir
-from lanewise.backends.cpu import abi
+from lanewise.backends.cpu import abi, warps
 from lanewise.backends.cpu.abi import Worker
 from lanewise.backends.cpu.arithmetic import element_of
 from lanewise.backends.cpu.assembler import (
@@ -18,7 +18,8 @@ from lanewise.backends.cpu.assembler import (
     i64,
     type_name,
 )
-from lanewise.backends.cpu.atomics import Atomic
+from lanewise.backends.cpu.atomics import Atomic, Pending
+from lanewise.backends.cpu.costs import Expected
 from lanewise.backends.cpu.gang import Gang
 from lanewise.backends.cpu.lanes import Coherent, Lanes, Mask
 from lanewise.backends.cpu.memory import Access
@@ -81,9 +82,15 @@ class FunctionEmitter(Gang):
         plan = program.plan
         narrow = narrow_values(function.body, function.results, plan.assumptions.small_sizes)
         lanes = Lanes(Assembler(program.module), plan.target, plan.width, narrow)
-        super().__init__(lanes, plan.across_gang(function, varying), function)
+        super().__init__(
+            lanes,
+            plan.across_gang(function, varying),
+            plan.across_gang(function, varying, Expected),
+            function,
+        )
         self.program, self.plan, self.function = program, plan, function
         self.live = live_values(function)
+        self.pending: dict[ir.Op, Pending] = {}  # Atomics that wait for their region to end.
         self.failed = self.a.label()
         self.turns = Slot("i64", 0, self.field(Worker.TURNS))
 
@@ -142,9 +149,11 @@ class FunctionEmitter(Gang):
         Access(self.lanes, op, self.plan.assumptions.small_sizes).store()
 
     def _atomic(self, op: ir.Op) -> Reg | None:
-        return Atomic(self.lanes, op, self.plan.assumptions.small_sizes).run(
-            op.results[0] in self.live
-        )
+        atomic = Atomic(self.lanes, op, self.plan.assumptions.small_sizes)
+        if op in self.pending:
+            atomic.accumulate(self.pending[op])
+            return None
+        return atomic.run(op.results[0] in self.live)
 
     def _fence(self, op: ir.Op) -> None:
         self.a.line(
@@ -264,8 +273,6 @@ class FunctionEmitter(Gang):
         for n, (value, element) in enumerate(zip(op.results, elements, strict=True)):
             self.define(value, a.value(element, result_lanes, f"extractvalue {returned}, {n + 1}"))
 
-    # A gang is a whole warp whenever these are emitted, and all its threads are here together.
-
     def _warp_sync(self, op: ir.Op) -> None:
         pass
 
@@ -273,17 +280,7 @@ class FunctionEmitter(Gang):
         return self.lanes.mask.bits
 
     def _ballot(self, op: ir.Op) -> Reg:
-        a, lanes = self.a, self.lanes
-        members, votes = lanes.scalar_or_vector(op.args[0]), lanes.where(op.args[1]).bits
-        return a.binary("and", members, a.splat(votes, members.lanes) if members.lanes else votes)
+        return warps.ballot(self.lanes, op)
 
     def _shuffle(self, op: ir.Op) -> Reg:
-        a, lanes = self.a, self.lanes
-        _, value, source = op.args
-        offered = a.select(lanes.to_flags(lanes.mask), lanes.vector(value), 0)
-        if lanes.is_uniform(source):
-            return a.extract(offered, lanes.first(source))
-        sources = a.binary("and", lanes.vector(source, "i32"), lanes.width - 1)
-        return a.assemble(
-            [a.extract(offered, a.extract(sources, i64(n))) for n in range(lanes.width)]
-        )
+        return warps.shuffle(self.lanes, op)

@@ -10,11 +10,13 @@ from lanewise.backends.cpu import abi
 from lanewise.backends.cpu.abi import Mode, Thread, Worker
 from lanewise.backends.cpu.arithmetic import element_of
 from lanewise.backends.cpu.assembler import Reg, i64
+from lanewise.backends.cpu.atomics import Atomic, deferrable
 from lanewise.backends.cpu.effects import ATTRIBUTES, FunctionEmitter, Program
 from lanewise.backends.cpu.lanes import Mask
 from lanewise.backends.cpu.plan import Plan
 from lanewise.ir.ops import SYNC
 from lanewise.ir.walk import operations, walk
+from lanewise.passes.intervals import range_of
 
 _MAX_STACK_BYTES = 32 * 1024
 
@@ -246,9 +248,14 @@ class _GangEntry(_Entry):
         gangs_in_row = a.binary("udiv", a.binary("add", extent, width - 1), width)
         outer_failed, self.failed = self.failed, a.label()
         self.thread_idx = [i64(0)] * 3
+        small_sizes, fixed = self.plan.assumptions.small_sizes, self.plan.assumptions.block
+        atomics = [Atomic(lanes, op, small_sizes) for op in deferrable(threads, self.live)]
+        self.pending = {atomic.op: atomic.start_pending() for atomic in atomics}
+        most = fixed[axis] if fixed and not self.is_rows else abi.TILE_THREADS
         with ExitStack() as loops:
             loops.enter_context(lanes.scope())
             if threads.limit:
+                most = min(most, range_of(threads.limit)[1])
                 extent = a.intrinsic("smin", extent, lanes.first(threads.limit))
                 loops.enter_context(a.when(a.compare("sgt", extent, 0)))
             row = i64(0)
@@ -257,10 +264,8 @@ class _GangEntry(_Entry):
                 row = a.binary(
                     "add", a.binary("mul", row, self.block[other]), self.thread_idx[other]
                 )
-            fixed = self.plan.assumptions.block
-            is_one_gang = fixed and fixed[axis] <= width and not self.is_rows
             start = self.thread_idx[axis] = loops.enter_context(
-                a.count(i64(1) if is_one_gang else extent, width)
+                a.count(i64(1) if most <= width else extent, width)
             )
             self.gang = a.binary(
                 "add", a.binary("mul", row, gangs_in_row), a.binary("udiv", start, width)
@@ -273,6 +278,8 @@ class _GangEntry(_Entry):
             self.note_failed_thread()
             a.start(done)
         lanes.mask, self.failed, self.thread_idx = lanes.everyone, outer_failed, [i64(0)] * 3
+        for atomic in atomics:
+            atomic.apply(self.pending[atomic.op])
 
     def existing_lanes(self) -> Mask:
         a, axis, width = self.a, self.plan.axis, self.plan.width

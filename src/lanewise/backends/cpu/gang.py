@@ -12,10 +12,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from lanewise import ir
-from lanewise.backends.cpu import linear
+from lanewise.backends.cpu import linear, short
 from lanewise.backends.cpu.arithmetic import element_of
 from lanewise.backends.cpu.assembler import FALSE, TRUE, Reg, Slot, constant
-from lanewise.backends.cpu.lanes import Coherent, Lanes, Linear, Mask
+from lanewise.backends.cpu.lanes import Coherent, Lanes, Linear, Mask, Short
 from lanewise.ir.ops import LIBRARY_MATH, PURE
 from lanewise.ir.walk import operations
 from lanewise.passes.intervals import range_of
@@ -30,14 +30,17 @@ _MAX_TURNS_WITHOUT_POLL = 1024
 class _OpenBlock:
     end: str
     results: list[Slot]
-    arrived: tuple[Slot, Slot] | None  # The mask after it, unless that is the mask before it.
+    arrived: list[Slot] | None  # The mask after it, unless that is the mask before it.
     loop_depth: int
     is_divergent: bool
     is_untouched: bool = True
 
 
 class Gang(ABC):
-    def __init__(self, lanes: Lanes, uniformity: Uniformity, function: ir.Function) -> None:
+    def __init__(
+        self, lanes: Lanes, uniformity: Uniformity, expected: Uniformity, function: ir.Function
+    ) -> None:
+        self._ragged = expected.leaky
         self._checked = {op.args[0] for op in operations(function.body) if op.name == "in_bounds"}
         self._inside: dict[tuple[ir.Value, ...], Reg | Coherent] = {}  # By (index, extent).
         self.lanes, self.a, self.uniformity = lanes, lanes.a, uniformity
@@ -82,7 +85,7 @@ class Gang(ABC):
         elif op.name == "wrap" and op.results[0] in self._checked:
             self._wrap(op)
         elif stride is None:
-            lanes.held[result] = lanes.compute(op)
+            lanes.held[result] = short.guess(lanes, op) or lanes.compute(op)
         elif stride and op.name == "and" and range_of(op.args[1]) == (lanes.width - 1,) * 2:
             lanes.held[result] = Linear(constant("i64", 0), stride)  # The lane's own number.
         else:
@@ -100,12 +103,15 @@ class Gang(ABC):
                 a.set(inside, a.compare("ult", position, lanes.first(extent)))
             lanes.held[result], self._inside[result, extent] = a.get(wrapped), a.get(inside)
             return
-        lanes.held[test.results[0]] = lanes.compute(test)
+        lanes.held[test.results[0]] = short.guess(lanes, test) or lanes.compute(test)
         plain = a.compare("eq", lanes.where(test.results[0]).bits, lanes.mask.bits)
-        element = lanes.stored_element(result)
-        lanes.held[result] = lanes.choose(
-            plain, lambda: lanes.vector(index, element), lambda: lanes.compute(op), "likely"
-        )
+        element, held = lanes.stored_element(result), lanes.get(index)
+        if isinstance(held, Short):
+            lanes.held[result] = Short(held.low, a.all(held.valid, plain), (0, held.bounds[1]))
+        else:
+            lanes.held[result] = lanes.choose(
+                plain, lambda: lanes.vector(index, element), lambda: lanes.compute(op), "likely"
+            )
         self._inside[result, extent] = Coherent(plain, FALSE)
 
     def define(self, value: ir.Value, reg: Reg) -> None:
@@ -114,7 +120,9 @@ class Gang(ABC):
         if stride is not None:
             lanes.held[value] = Linear(reg, stride) if stride else reg
         else:
-            lanes.hold(value, reg if reg.lanes else self.a.splat(reg, lanes.width))
+            lanes.held[value] = lanes.stored(
+                value, reg if reg.lanes else self.a.splat(reg, lanes.width)
+            )
 
     def _slot(self, value: ir.Value) -> Slot:
         if self.uniformity.stride(value) is None:
@@ -124,13 +132,12 @@ class Gang(ABC):
     def _fit(self, value: ir.Value, slot: Slot) -> Reg:
         return self.lanes.vector(value, slot.element) if slot.lanes else self.lanes.first(value)
 
-    def _mask_slots(self, mask: Mask) -> tuple[Slot, Slot]:
-        """Both forms are kept up; LLVM drops the one that nothing reads."""
-        return self.a.variable(mask.bits), self.a.variable(self.lanes.to_vector(mask))
+    def _mask_slots(self, owner: ir.Block | ir.Loop, mask: Mask) -> list[Slot]:
+        """Its bits, and where data decides which lanes leave, its vector too."""
+        return [self.a.variable(form) for form in self._forms(mask, 1 + (owner in self._ragged))]
 
-    def _set_mask(self, slots: tuple[Slot, Slot], mask: Mask) -> None:
-        self.a.set(slots[0], mask.bits)
-        self.a.set(slots[1], self.lanes.to_vector(mask))
+    def _forms(self, mask: Mask, count: int) -> list[Reg]:
+        return [mask.bits, self.lanes.to_vector(mask)] if count == 2 else [mask.bits]
 
     def _block(self, block: ir.Block) -> None:
         a, lanes = self.a, self.lanes
@@ -141,7 +148,7 @@ class Gang(ABC):
         arrived = None
         if block in self.uniformity.leaky:
             arrived = self._mask_slots(
-                Mask(constant("i32", 0), constant(lanes.bool_element, 0, lanes.width))
+                block, Mask(constant("i32", 0), constant(lanes.bool_element, 0, lanes.width))
             )
         opened = self._open[block] = _OpenBlock(
             a.label(), results, arrived, self._loop_depth, divergent
@@ -175,7 +182,7 @@ class Gang(ABC):
             )
         if target.arrived:
             for slot, more in zip(
-                target.arrived, (leaving.bits, lanes.to_vector(leaving)), strict=True
+                target.arrived, self._forms(leaving, len(target.arrived)), strict=True
             ):
                 a.set(slot, a.binary("or", a.get(slot), more))
 
@@ -227,7 +234,7 @@ class Gang(ABC):
         slots = [self._slot(param) for param in loop.params]
         for slot, first in zip(slots, loop.args, strict=True):
             a.set(slot, self._fit(first, slot))
-        mask = self._mask_slots(lanes.mask) if loop in self.uniformity.leaky else None
+        mask = self._mask_slots(loop, lanes.mask) if loop in self.uniformity.leaky else None
         a.start(top := a.label())
         if mask:
             lanes.mask = Mask(*map(a.get, mask))
@@ -239,8 +246,10 @@ class Gang(ABC):
         if a.is_open:
             for slot, following in zip(slots, loop.nexts, strict=True):
                 a.set(slot, self._fit(following, slot))
-            if mask:
-                self._set_mask(mask, lanes.mask)
+            for slot, form in zip(
+                mask or (), self._forms(lanes.mask, len(mask or ())), strict=False
+            ):
+                a.set(slot, form)
             if not _is_brief(loop):
                 self.poll()
             a.jump(top)

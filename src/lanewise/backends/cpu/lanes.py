@@ -42,6 +42,14 @@ class Coherent(NamedTuple):
     all_false: Reg
 
 
+class Short(NamedTuple):
+    """If `valid`, the active lanes of an i64 equal `low` and lie within `bounds`."""
+
+    low: Reg
+    valid: Reg
+    bounds: ir.Range
+
+
 class Mask(NamedTuple):
     """The active lanes, as the bits of an i32 and, if that is at hand, as a vector of bools."""
 
@@ -49,7 +57,7 @@ class Mask(NamedTuple):
     vector: Reg | None = None
 
 
-Held = Reg | Linear | Coherent  # A scalar register holds a uniform value.
+Held = Reg | Linear | Coherent | Short  # A scalar register holds a uniform value.
 
 
 class Lanes:
@@ -93,8 +101,8 @@ class Lanes:
             else self.held[value]
         )
 
-    def hold(self, value: ir.Value, vector: Reg) -> None:
-        self.held[value] = self._convert(value, vector, self.stored_element(value))
+    def stored(self, value: ir.Value, vector: Reg) -> Reg:
+        return self._convert(value, vector, self.stored_element(value))
 
     def is_uniform(self, value: ir.Value) -> bool:
         held = self.get(value)
@@ -107,7 +115,7 @@ class Lanes:
     def first(self, value: ir.Value) -> Reg:
         """A uniform value, or lane 0 of a linear one."""
         held = self.get(value)
-        assert not isinstance(held, Coherent)
+        assert isinstance(held, (Reg, Linear))
         return held.first if isinstance(held, Linear) else held
 
     def stored_element(self, value: ir.Value) -> str:
@@ -139,6 +147,14 @@ class Lanes:
             return self._expand(value, held, element)
         op = value.op
         assert op
+        if isinstance(held, Short):
+            low = held.low
+            return self.choose(
+                held.valid,
+                lambda: a.resize(low, int(element[1:]), True),
+                lambda: self._convert(value, self.compute(op), element),
+                "likely",
+            )
         if isinstance(held, Linear) and op.name in COSTLY:
             linear = held
             return self.choose(
@@ -194,7 +210,7 @@ class Lanes:
                 self.first(op.args[0]) if self.is_uniform(op.args[0]) else self.vector(op.args[0]),
             )
         computed = arithmetic.compute(self.a, op.name, args, source, result_type, ranges)
-        return self._convert(result, computed, self.stored_element(result))
+        return self.stored(result, computed)
 
     def compute_first(self, op: ir.Op) -> Reg:
         """A pure operation on uniform values, or on lane 0 even if that is off."""
@@ -302,6 +318,20 @@ class Lanes:
         result = results[0]
         gathered = a.load(result.element, self.width, output)
         return a.value(gathered.element, self.width, f"freeze {gathered}")
+
+    def gather(self, pointer: Reg, offsets: Reg, element: str) -> Reg:
+        """Loads in every lane. Reading offsets back from memory beats extracting them."""
+        a, home = self.a, self.buffer("offsets")
+        a.line(f"store volatile {offsets}, {home}")
+        vector = Reg(element, self.width, "poison")
+        for lane in range(self.width):
+            # Volatile keeps LLVM from doing all the loads first and spilling what they give.
+            offset = a.load(
+                offsets.element, 0, a.address(home, lane * offsets.bits // 8), volatile=True
+            )
+            item = a.load(element, 0, a.address(pointer, offset), volatile=True)
+            vector = a.insert(vector, item, constant("i64", lane))
+        return vector
 
     def scalar_or_vector(self, value: ir.Value) -> Reg:
         return self.first(value) if self.is_uniform(value) else self.vector(value)

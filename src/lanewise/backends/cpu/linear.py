@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from lanewise import ir
 from lanewise.backends.cpu.assembler import FALSE, TRUE, Reg, i64
-from lanewise.backends.cpu.lanes import Coherent, Lanes, Linear
+from lanewise.backends.cpu.lanes import Coherent, Lanes, Linear, Short
 from lanewise.ir.ops import COMPARISONS
 from lanewise.passes.intervals import fits, range_of
 
@@ -21,7 +21,7 @@ def guess(lanes: Lanes, op: ir.Op) -> Linear | Coherent | None:
     """What a pure operation on values that are not all uniform is likely to be."""
     result = op.results[0].type
     held = [lanes.get(arg) for arg in op.args]
-    if any(isinstance(h, Reg) and h.lanes for h in held):
+    if any(isinstance(h, Short) or (isinstance(h, Reg) and h.lanes) for h in held):
         return None
     rules = _Rules(lanes, op)
     if result is ir.BOOL:
@@ -47,7 +47,7 @@ class _Rules:
 
     def coherent(self, value: ir.Value) -> Coherent:
         held = self.lanes.get(value)
-        assert not isinstance(held, Linear)
+        assert isinstance(held, (Reg, Coherent))
         return held if isinstance(held, Coherent) else Coherent(held, self.a.invert(held))
 
     def ends(self, value: ir.Value) -> tuple[Reg, Reg, Reg]:

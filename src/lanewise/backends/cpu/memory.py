@@ -201,13 +201,25 @@ class Access:
 
     def _gather(self) -> Reg:
         a, lanes, offsets = self.a, self.lanes, self.offsets()
-        flags = lanes.to_flags(lanes.mask)
-        if not lanes.target.has_mask_registers and lanes.mask.bits != lanes.everyone.bits:
+        pointer = lanes.first(self.pointer)
+        if lanes.target.has_mask_registers and self.size >= 4:
+            addresses, zeros = a.address(pointer, offsets), constant(self.element, 0, lanes.width)
+            name = f"llvm.masked.gather.{mangled(zeros)}.{mangled(addresses)}"
+            return a.call(
+                name,
+                self.element,
+                lanes.width,
+                addresses,
+                constant("i32", 1),
+                lanes.to_flags(lanes.mask),
+                zeros,
+            )
+
+        def with_idle_lanes_at_zero() -> Reg:
             # An active lane is in bounds, so the array has a first element for the others to read.
-            offsets, flags = a.select(flags, offsets, 0), constant("i1", 1, lanes.width)
-        addresses, zeros = (
-            a.address(lanes.first(self.pointer), offsets),
-            constant(self.element, 0, lanes.width),
+            return a.select(lanes.to_flags(lanes.mask), offsets, 0)
+
+        full = FALSE if lanes.mask.vector else lanes.is_full(lanes.mask)
+        return lanes.gather(
+            pointer, lanes.choose(full, lambda: offsets, with_idle_lanes_at_zero), self.element
         )
-        name = f"llvm.masked.gather.{mangled(zeros)}.{mangled(addresses)}"
-        return a.call(name, self.element, lanes.width, addresses, constant("i32", 1), flags, zeros)

@@ -6,6 +6,7 @@ from lanewise import ir, limits
 from lanewise.backends.cpu import costs
 from lanewise.backends.cpu.abi import Mode
 from lanewise.backends.cpu.device import Overrides
+from lanewise.backends.cpu.idle_gangs import skip_idle_gangs
 from lanewise.backends.cpu.maths import lower_maths
 from lanewise.backends.cpu.plan import Plan
 from lanewise.backends.cpu.regions import can_split, split_regions
@@ -16,6 +17,7 @@ from lanewise.ir.ops import BARRIERS, LIBRARY_MATH, WARP_OPS
 from lanewise.ir.walk import contains, functions, operations, size, walk
 from lanewise.passes.hoist import hoist
 from lanewise.passes.inline import recursive_functions
+from lanewise.passes.loop_checks import check_before_loops
 from lanewise.passes.pipeline import optimise, tidy
 from lanewise.passes.ranges import annotate_ranges
 from lanewise.passes.specialise import Assumptions
@@ -41,10 +43,13 @@ def lower(
     function = lower_maths(function, kernel.fastmath)
     for each in functions(function):
         annotate_ranges(each, assumptions)
+    function = check_before_loops(function, plan.across_gang(function))
     if plan.mode in (Mode.BLOCKS, Mode.ROWS):
         uniformity = plan.across_block(function)
         if can_split(function, uniformity) and _warps_keep_step(function, plan):
-            return split_regions(function, uniformity), plan
+            function = split_regions(function, uniformity)
+            skip_idle_gangs(function, plan.axis)
+            return function, plan
         plan = Plan(target, assumptions, Mode.THREADS)
     return make_resumable(function), plan
 
@@ -111,6 +116,8 @@ def _choose(kernel: ir.Function, general: Plan, overrides: Overrides) -> tuple[i
     function, plan = min(
         candidates, key=lambda c: costs.cycles(c[0], c[1]._replace(width=max(c[1].width, 2)))
     )
+    if not overrides.width and costs.gathers(function, plan):
+        plan = plan._replace(width=min(plan.width, 2 * plan.target.register_lanes))
     scalar = plan._replace(width=1)
     if not overrides.width and costs.cycles(function, scalar) < costs.cycles(function, plan):
         return function, scalar

@@ -168,7 +168,7 @@ class _Splitter(ir.Rewriter):
             with b.only_if(vote):
                 spill(b, count, ir.const(ir.I32, 1))
         else:
-            (cell,) = b.emit("allocate", (), (ir.SHARED,), count)
+            (cell,) = self.b.emit("allocate", (), (ir.SHARED,), count)
             b.emit("atomic", (cell, ir.const(ir.I64, 0), b.cast(vote, ir.I32)), (ir.I32,), "add")
         self.close()
         self.bind(op.results, [fill(self.b, count, ir.I32)])
