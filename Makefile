@@ -20,6 +20,7 @@ lint: $(VENV)/installed-test
 bench: $(VENV)/installed-bench
 	$(BIN)/python benchmarks/compare.py
 	$(BIN)/python benchmarks/latency.py
+	$(BIN)/python benchmarks/algorithms.py
 
 clean:
 	rm -rf $(VENV) build dist src/*.egg-info src/lanewise/*.so

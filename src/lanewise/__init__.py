@@ -39,6 +39,7 @@ intc, uintc, intp, uintp, double = int32, uint32, int64, uint64, float64
 
 _ON_FIRST_USE = {
     "TmaDescriptor": "lanewise.runtime.tma:TmaDescriptor",
+    "algorithms": "lanewise.algorithms:",
     "memory": "lanewise.memory:",
     "tma_descriptor": "lanewise.runtime.tma:tma_descriptor",
 }
@@ -60,6 +61,7 @@ __all__ = [
     "LossyCastWarning",
     "SanitizerError",
     "TmaDescriptor",
+    "algorithms",
     "asarray",
     "b1",
     "bool_",

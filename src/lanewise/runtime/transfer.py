@@ -97,7 +97,7 @@ def _broadcast(layout: NDArray, shape: tuple[int, ...]) -> NDArray:
         ) from None
 
 
-def _may_overlap(first: Array, second: Array) -> bool:
+def may_overlap(first: Array, second: Array) -> bool:
     (a, a_offset), (b, b_offset) = first._place, second._place
     a_low, a_high = layouts.span_of(first._layout)
     b_low, b_high = layouts.span_of(second._layout)
@@ -111,7 +111,7 @@ def _copy(target: Array, source: Array, stream: Any) -> None:
     layout = _broadcast(source._layout, target.shape)
     if not target.nbytes:
         return
-    if _may_overlap(target, source):
+    if may_overlap(target, source):
         apart = allocate(source.shape, source.dtype, source.device, stream=stream)
         _copy_apart(apart, source, stream)
         source, layout = apart, _broadcast(apart._layout, target.shape)

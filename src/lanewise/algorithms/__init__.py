@@ -1,0 +1,35 @@
+"""Parallel algorithms on any device: maps, sums, scans, compaction, sorts and searches."""
+
+from lanewise.algorithms._compaction import copy_if, partition, unique
+from lanewise.algorithms._histogram import histogram
+from lanewise.algorithms._maps import gather, scatter, transform
+from lanewise.algorithms._reductions import argmax, argmin, count_if, reduce, transform_reduce
+from lanewise.algorithms._scans import exclusive_scan, inclusive_scan
+from lanewise.algorithms._searches import lower_bound, upper_bound
+from lanewise.algorithms._segments import reduce_by_key, segmented_reduce
+from lanewise.algorithms._sorts import argsort, merge, sort, sort_by_key
+
+__all__ = [
+    "argmax",
+    "argmin",
+    "argsort",
+    "copy_if",
+    "count_if",
+    "exclusive_scan",
+    "gather",
+    "histogram",
+    "inclusive_scan",
+    "lower_bound",
+    "merge",
+    "partition",
+    "reduce",
+    "reduce_by_key",
+    "scatter",
+    "segmented_reduce",
+    "sort",
+    "sort_by_key",
+    "transform",
+    "transform_reduce",
+    "unique",
+    "upper_bound",
+]

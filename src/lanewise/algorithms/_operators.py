@@ -1,0 +1,159 @@
+"""Python functions as kernel arguments.
+
+A function's type is its code and the types of what it captures. Captured numbers and arrays
+travel as arguments, so a fresh lambda, or one with a new threshold, finds its kernel compiled.
+"""
+
+from __future__ import annotations
+
+import dis
+import operator
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache, cached_property
+from types import CellType, CodeType, FunctionType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from lanewise import ir
+from lanewise.frontend import compile_function
+from lanewise.language import registry
+from lanewise.language.context import OUTER, Context
+from lanewise.language.functions import JitFunction, Options
+from lanewise.language.types import Declare, ElementType, StaticType, Type, element_type
+from lanewise.language.values import Value, split
+from lanewise.runtime.arguments import Argument, describe
+
+Function = Callable[..., Any]
+DType = np.dtype[Any]
+
+
+@dataclass(frozen=True, repr=False)
+class ClosureType(Type):
+    """Its parts are those of the captured values. It can be called, or indexed like an array."""
+
+    code: CodeType
+    file: str  # Code objects compare equal without it.
+    names: tuple[str, ...]  # Of outer variables, and of parameters with defaults.
+    captured: tuple[Type, ...]
+    attributes: frozenset[str]  # That it, or a function that it captures, may read.
+    state: Hashable  # Of the captured objects that are compiled in.
+
+    @cached_property
+    def leaves(self) -> tuple[ir.Type, ...]:
+        return tuple(leaf for type in self.captured for leaf in type.leaves)
+
+    def receive(self, declare: Declare) -> list[ir.Value]:
+        return [part for type in self.captured for part in type.receive(declare)]
+
+    def __repr__(self) -> str:
+        return f"`{self.code.co_name}`"
+
+
+@registry.overload(operator.call, operator.getitem, on=(ClosureType,))
+def _call(ctx: Context, closure: Value, *args: Value, **kwargs: Value) -> Value:
+    type = closure.type
+    assert isinstance(type, ClosureType)
+    positional = type.code.co_varnames[: min(len(args), type.code.co_argcount)]
+    captured = {
+        name: ctx.constant(value.type.object) if isinstance(value.type, StaticType) else value
+        for name, value in zip(type.names, split(type.captured, closure.parts), strict=True)
+        if name not in positional
+    }
+    bare = FunctionType(type.code, {}, closure=tuple(CellType() for _ in type.code.co_freevars))
+    return ctx.call(JitFunction(bare), *args, **(captured | kwargs))
+
+
+class Described:
+    """Something that a kernel takes once it is wrapped so."""
+
+    def __init__(self, thing: object) -> None:
+        self.argument = _describe(thing, ())
+
+
+describe.register(Described)(lambda described: described.argument)
+
+
+def _describe(thing: object, callers: tuple[object, ...]) -> Argument:
+    if isinstance(thing, FunctionType) and thing not in registry.CALLS and thing not in callers:
+        return _describe_function(thing, (*callers, thing))
+    if not isinstance(thing, (ModuleType, np.dtype, type)):
+        with suppress(TypeError, OverflowError):
+            return describe(thing)
+    return Argument(StaticType(thing))
+
+
+def _describe_function(function: FunctionType, callers: tuple[object, ...]) -> Argument:
+    code = function.__code__
+    captured = {name: _describe(thing, callers) for name, thing in _captures(function)}
+    types = tuple(argument.type for argument in captured.values())
+    attributes = _names(code, "LOAD_ATTR", "LOAD_METHOD").union(
+        *(type.attributes for type in types if isinstance(type, ClosureType))
+    )
+    state = tuple(_state(t.object, attributes, ()) for t in types if isinstance(t, StaticType))
+    return Argument(
+        ClosureType(code, code.co_filename, tuple(captured), types, attributes, state),
+        [word for argument in captured.values() for word in argument.words],
+        items=list(captured.values()),
+    )
+
+
+@cache
+def _names(code: CodeType, *opnames: str) -> frozenset[str]:
+    return frozenset(step.argval for step in dis.get_instructions(code) if step.opname in opnames)
+
+
+def _captures(function: FunctionType) -> Iterator[tuple[str, object]]:
+    code, scope = function.__code__, function.__globals__
+    for name in sorted(scope.keys() & _names(code, "LOAD_GLOBAL")):
+        yield OUTER + name, scope[name]
+    for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
+        with suppress(ValueError):  # The compiler reports a variable that is not yet assigned.
+            yield OUTER + name, cell.cell_contents
+    if defaults := function.__defaults__:
+        yield from zip(code.co_varnames[code.co_argcount - len(defaults) :], defaults, strict=False)
+    yield from (function.__kwdefaults__ or {}).items()
+
+
+def _state(thing: Any, attributes: frozenset[str], owners: tuple[int, ...]) -> Hashable:
+    """Differs whenever compiling against `thing` could, as with `settings.threshold`."""
+    if isinstance(thing, (np.ndarray, np.generic)):
+        return thing.dtype, thing.shape, hash(thing.tobytes())
+    if isinstance(thing, (int, float, complex, str, bytes, np.dtype)):
+        return type(thing), repr(thing)
+    if id(thing) in owners:
+        return None
+    owners = (*owners, id(thing))
+    found = sorted(name for name in attributes if _has_attribute(thing, name))
+    members = tuple(_state(getattr(thing, name), attributes, owners) for name in found)
+    if isinstance(thing, (dict, list, tuple)):
+        items = thing.items() if isinstance(thing, dict) else thing
+        return members, tuple(_state(item, attributes, owners) for item in items)
+    return StaticType(thing), members
+
+
+def _has_attribute(thing: object, name: str) -> bool:
+    """Asking a module could import something, or warn."""
+    return name in vars(thing) if isinstance(thing, ModuleType) else hasattr(thing, name)
+
+
+def checked(function: Any, role: str) -> Function:
+    if not callable(function):
+        raise TypeError(f"{role} must be a function, not a {type(function).__name__}")
+    return function  # type: ignore[no-any-return]
+
+
+def result_dtype(function: Function, *dtypes: DType) -> DType:
+    """The dtype of what `function` gives for items of these dtypes."""
+    result = _result_type(Described(function).argument.type, *map(element_type, dtypes))
+    if not isinstance(result, ElementType):
+        name = getattr(function, "__name__", function)
+        raise TypeError(f"`{name}` must always return one array item, but it returns {result}")
+    return result.dtype
+
+
+@cache
+def _result_type(*types: Type) -> Type:
+    return compile_function(lambda function, *args: function(*args), types, Options())[1]
