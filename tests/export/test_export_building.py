@@ -145,7 +145,7 @@ def plain(x):
         (lambda x: waves[1, 1](x, x), "cannot call `waves`: too many positional"),
         (lambda x: waves[1, 1]("text"), "an entry cannot pass str to a kernel"),
         (lambda x: waves[1, 1](x.size), "no attribute `size`(.|\n)*called from"),
-        (lambda x: lw.empty(1, device="cuda").size, "takes only a shape"),
+        (lambda x: lw.empty(1, device="cuda").size, "`empty` does not take int64, `device=`"),
         (lambda x: plain(1), "`plain` cannot be called in an entry; if it is yours"),
     ],
 )

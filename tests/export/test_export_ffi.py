@@ -7,7 +7,7 @@ import pytest
 import tvm_ffi
 
 import lanewise as lw
-from lanewise import cuda
+from lanewise import cuda, sycl
 
 TABLE = np.array([10.0, 20.0, 30.0])
 
@@ -154,6 +154,28 @@ def scratch(rows, columns):
     return a[-1, -1] + b[-1, -1] + a.strides[1]
 
 
+@sycl.kernel
+def number_items(item, a):
+    a[item.get_id(0), item.get_id(1)] = item.get_linear_id()
+
+
+@sycl.kernel
+def flip_groups(item, tile, x):
+    i, n = item.get_local_id(0), item.get_local_range(0)
+    tile[i] = x[item.get_global_id(0)]
+    sycl.group_barrier(item.get_group())
+    x[item.get_global_id(0)] = tile[n - 1 - i]
+
+
+@lw.entry("void(int64[:, ::1])")
+def other_launches(a):
+    sycl.call_kernel(number_items, sycl.Range(*a.shape), a)
+    tile = sycl.LocalAccessor(4, np.int64)
+    sycl.call_kernel(flip_groups, sycl.NdRange((a.shape[1],), sycl.Range(4)), tile, a[0])
+    add.forall(a.shape[1])(1, a[1])
+    cuda.synchronize()
+
+
 ENTRIES = [thing for thing in list(globals().values()) if type(thing) is type(twice)]
 
 
@@ -250,6 +272,16 @@ def test_other_dtypes(call):
 
 def test_numpys_allocators(call):
     assert call(scratch, 3, 5) == 205 + 24
+
+
+def test_sycl_and_forall(call):
+    a = np.zeros((9, 300), np.int64)
+    call(other_launches, a)
+    expected = np.arange(a.size).reshape(a.shape)
+    expected[0], expected[1] = expected[0] ^ 3, expected[1] + 1
+    np.testing.assert_array_equal(a, expected)
+    with pytest.raises(ValueError, match="must divide"):
+        call(other_launches, np.zeros((2, 7), np.int64))
 
 
 def test_raise_keeps_its_type_and_text(call):

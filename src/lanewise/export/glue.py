@@ -11,8 +11,8 @@ from lanewise.errors import excerpt
 from lanewise.export import header
 from lanewise.export.entries import dlpack_code
 from lanewise.export.host_code import HostCode, Site
-from lanewise.export.launches import Objects, Variant
 from lanewise.export.targets import LEVELS
+from lanewise.export.variants import Objects, Variant
 from lanewise.language import types as t
 
 HEADER_NAME = "library.h"

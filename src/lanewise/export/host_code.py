@@ -8,7 +8,9 @@ from typing import NamedTuple
 from lanewise import ir
 from lanewise.errors import CompileError
 from lanewise.export.entries import Entry, check_result_type
-from lanewise.export.host_language import ALLOCATE, IN_ENTRY, Launch, write_words
+from lanewise.export.rules import IN_ENTRY
+from lanewise.export.rules.launching import Launch, write_words
+from lanewise.export.rules.temporaries import ALLOCATE
 from lanewise.frontend import compile_function
 from lanewise.ir.ops import COORDINATES, SYNC
 from lanewise.ir.walk import breaks_by_target, functions, operations

@@ -13,7 +13,7 @@ from pathlib import Path
 from lanewise.export import glue, header, names, targets
 from lanewise.export.entries import Entry
 from lanewise.export.host_code import Site, compile_entry
-from lanewise.export.launches import Objects
+from lanewise.export.variants import Objects
 
 _NATIVE = Path(__file__).parent.parent / "native"
 _RUNTIME = [_NATIVE / "pool.c", _NATIVE / "scheduler.c", *sorted(header.C_FOLDER.glob("*.c"))]

@@ -24,7 +24,7 @@ typedef struct {
 } lw_report;
 
 typedef struct {
-    int needs;        /* Bits of `Fact` in launches.py. */
+    int needs;        /* Bits of `Fact` in variants.py. */
     int64_t block[3]; /* Zeros if it serves any block. */
     int pace;         /* Its place in a context's `paces`. */
     const lw_report *reports;

@@ -1,0 +1,66 @@
+"""What entries may use and kernels may not: launches and temporaries.
+
+Both become `extern` operations, whose functions are in `c/call.c`.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from contextvars import ContextVar
+from functools import partial
+from types import FunctionType, MethodType
+from typing import Any, cast
+
+from lanewise import cuda
+from lanewise.errors import CompileError
+from lanewise.export.rules import launching, sycl, temporaries
+from lanewise.language.context import Context, is_static
+from lanewise.language.registry import CALLS, Rule, overload
+from lanewise.language.statics import STATIC
+from lanewise.language.values import Value
+from lanewise.runtime.kernel import Kernel
+
+IN_ENTRY = ContextVar("in_entry", default=False)  # The rules here hold only while it is set.
+
+_FUNCTIONS: dict[Callable[..., Any], Rule] = {
+    **temporaries.ALLOCATORS,
+    **sycl.FUNCTIONS,
+    cuda.synchronize: lambda ctx: None,  # A launch has ended by the time it returns.
+}
+
+
+@overload(operator.getitem, on=STATIC)
+def _configure(ctx: Context, kernel: Value, key: Value) -> Any:
+    if not IN_ENTRY.get() or not is_static(kernel, Kernel):
+        return NotImplemented
+    return launching.configure(ctx, kernel.known(""), key)
+
+
+def _rule_for(target: object) -> Rule | None:
+    if isinstance(target, MethodType) and target.__func__ is Kernel.forall:
+        return partial(launching.forall, cast(Kernel, target.__self__))
+    return next((rule for function, rule in _FUNCTIONS.items() if function is target), None)
+
+
+@overload(operator.call, on=STATIC)
+def _call(ctx: Context, callee: Value, /, *args: Value, **kwargs: Value) -> Any:
+    rule = _rule_for(callee.known("")) if IN_ENTRY.get() else None
+    if rule is None:
+        return NotImplemented
+    if result := ctx.run_rule(rule, *args, **kwargs):
+        return result
+    given = [*map(repr, args), *(f"`{name}=`" for name in kwargs)]
+    raise CompileError(f"in an entry, {callee} does not take {', '.join(given) or 'no arguments'}")
+
+
+def _refuse_call(ctx: Context, callee: Value, /, *args: Value, **kwargs: Value) -> Any:
+    if not IN_ENTRY.get():
+        return NotImplemented
+    hint = "; if it is yours, decorate it with @cuda.jit(device=True) or @lw.entry"
+    raise CompileError(
+        f"{callee} cannot be called in an entry{hint * is_static(callee, FunctionType)}"
+    )
+
+
+CALLS[operator.call].append((STATIC, _refuse_call))  # After every other rule.
