@@ -7,6 +7,7 @@ from lanewise.backends.cpu import costs
 from lanewise.backends.cpu.abi import Mode
 from lanewise.backends.cpu.device import Overrides
 from lanewise.backends.cpu.idle_gangs import skip_idle_gangs
+from lanewise.backends.cpu.lone_waiters import spin_in_place
 from lanewise.backends.cpu.maths import lower_maths
 from lanewise.backends.cpu.plan import Plan
 from lanewise.backends.cpu.regions import can_split, split_regions
@@ -33,6 +34,8 @@ def lower(
 ) -> tuple[ir.Function, Plan]:
     function = optimise(kernel, assumptions)
     annotate_ranges(function, assumptions)
+    if not overrides.general:
+        function = spin_in_place(function, Plan(target, assumptions, Mode.BLOCKS))
     function, plan = _choose(function, Plan(target, assumptions, Mode.THREADS), overrides)
     if plan.mode in (Mode.BLOCKS, Mode.ROWS) and _local_bytes(function) <= _MAX_LOCAL_BYTES_IN_TILE:
         lanes = plan._replace(width=max(plan.width, 2))
