@@ -1,0 +1,183 @@
+"""The statements of one function."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from lanewise import ir
+from lanewise.backends.c_family import arithmetic, cuda_helpers, rounds
+from lanewise.backends.c_family.control import Statements
+from lanewise.backends.c_family.memory import Access, atomic
+from lanewise.backends.c_family.prelude import string_literal
+from lanewise.backends.c_family.source import STACK_BYTES, State
+from lanewise.backends.c_family.values import Values
+from lanewise.errors import CompileError
+from lanewise.ir.ops import COORDINATES, PURE, WARP_OPS
+
+if TYPE_CHECKING:
+    from lanewise.backends.c_family.program import Program
+
+_MAX_PRINTED = 32  # CUDA's limit for one `printf`.
+
+
+class Emitter(Statements):
+    """`give_up` is the statement that ends the function after a failed check."""
+
+    def __init__(self, program: Program, function: ir.Function, give_up: str) -> None:
+        self.small_sizes = program.assumptions.small_sizes
+        super().__init__(Values(program.prelude, function, self.small_sizes), function)
+        self.program, self.prelude, self.dialect = program, program.prelude, program.dialect
+        self.give_up = give_up
+        self.barrier = "barrier"
+        self.stops: int | None = None  # Counts the places to resume at, in a kernel of rounds.
+        self.arrays: dict[ir.Allocation, str] = {}
+
+    def op(self, op: ir.Op) -> None:
+        if handler := getattr(self, f"_emit_{op.name}", None):
+            handler(op)
+        elif op.name in COORDINATES:
+            type = self.values.held_as(op.results[0])
+            self.declare(op.results[0], self._coordinate(op.name, op.attr, type))
+        elif op.name in PURE:
+            self._define(op, *arithmetic.compute(self.values, op))
+        elif op.name in WARP_OPS:
+            self._builtin(op.name, op)
+        else:
+            raise CompileError(f"`{op.attr or op.name}` works only on the CPU", op.loc)
+
+    def _define(self, op: ir.Op, expression: str, type: ir.Type | None = None) -> None:
+        (result,) = op.results
+        held = self.values.held_as(result)
+        self.declare(result, f"({held})({expression})" if type not in (held, None) else expression)
+
+    def _builtin(self, name: str, op: ir.Op) -> None:
+        call = self.dialect.operations[name].format(*map(self.values.get, op.args))
+        if op.results:
+            self._define(op, call, op.results[0].type)
+        else:
+            self.line(f"{call};")
+
+    def _coordinate(self, name: str, axis: int, type: ir.Type) -> str:
+        if name == "global_idx":
+            parts = ("block_idx", "block_dim", "thread_idx")
+            return "{} * {} + {}".format(*(self._coordinate(part, axis, type) for part in parts))
+        if name == "block_dim" and (block := self.program.assumptions.block):
+            return str(block[axis])
+        return f"({type})" + self.dialect.coordinates[name].format(letter="xyz"[axis], number=axis)
+
+    def _emit_allocate(self, op: ir.Op) -> None:
+        name = self.arrays.setdefault(op.attr, f"m{len(self.arrays)}")
+        self._define(op, self.program.address(op.attr) or name)
+
+    def _emit_dynamic_shared_size(self, op: ir.Op) -> None:
+        if self.dialect.has_buffers:
+            self._define(op, "lw_shared_size")
+        else:
+            size = cuda_helpers.dynamic_shared_size(self.prelude)
+            self._define(op, f"{size} - {self.program.carved_shared}")
+
+    def _access(self, op: ir.Op) -> Access:
+        return Access(self.values, op, self.small_sizes, self.program.aligned)
+
+    def _emit_load(self, op: ir.Op) -> None:
+        access = self._access(op)
+        self._define(op, access.load(volatile=self.is_polling), access.type)
+
+    def _emit_store(self, op: ir.Op) -> None:
+        self.line(f"{self._access(op).store()};")
+
+    def _emit_atomic(self, op: ir.Op) -> None:
+        self._define(op, self._access(op).atomic(), op.results[0].type)
+
+    def _emit_fence(self, op: ir.Op) -> None:
+        self.line(f"{self.dialect.fences[op.attr]};")
+
+    def _emit_print(self, op: ir.Op) -> None:
+        if len(op.args) > _MAX_PRINTED:
+            raise CompileError(f"on this device, print takes at most {_MAX_PRINTED} numbers", op.loc)
+        template, items = op.attr[0].replace("%", "%%"), []
+        for value, text in zip(op.args, op.attr[1:], strict=True):
+            type = value.type
+            if type is ir.BOOL:
+                code, item = "s", f'{self.values.get(value)} ? "True" : "False"'
+            elif type.is_float:
+                code, item = "f", self.values.get(value)
+            else:
+                code = self.dialect.long_suffix + ("d" if type.signed else "u")
+                item = self.values.get(value, ir.I64 if type.signed else ir.U64)
+            template += f"%{code}{text.replace('%', '%%')}"
+            items.append(item)
+        self.line(f"printf({', '.join([string_literal(template), *items])});")
+
+    def _stop(self, status: str) -> None:
+        assert self.stops is not None
+        self.stops += 1
+        self.line(rounds.stop(self.stops, status))
+
+    def _emit_barrier(self, op: ir.Op) -> None:
+        if self.stops is None:
+            self._builtin(self.barrier, op)
+        else:
+            self._stop(rounds.WAITING)
+
+    def _emit_barrier_count(self, op: ir.Op) -> None:
+        if self.stops is None:
+            self._builtin(op.name, op)
+        else:
+            self._stop(f"{rounds.WAITING} | {self.values.get(op.args[0], ir.U32)}")
+            self._define(op, f"lw_tally & {rounds.COUNT_MASK}", ir.U32)
+
+    def _emit_yield(self, op: ir.Op) -> None:
+        if self.program.may_fail:  # What this thread waits for may never come.
+            state = f"(volatile {self.dialect.spaces[ir.GLOBAL]}i64*)lw_state"
+            self.line(f"if (({state})[{State.FAILED:d}]) {self.give_up}")
+        if self.stops is not None:
+            self._stop(rounds.RUNNING)
+
+    def _emit_grid_sync(self, op: ir.Op) -> None:
+        self.line(f"{cuda_helpers.grid_sync(self.prelude)};")
+        self._emit_yield(op)
+
+    def _emit_stack_has_room(self, op: ir.Op) -> None:
+        self._define(op, f"lw_stack - {cuda_helpers.stack_pointer(self.prelude)} < {STACK_BYTES}")
+
+    def _emit_check(self, op: ir.Op) -> None:
+        condition, *reported = op.args
+        notes = "".join(
+            f" lw_state[{State.VALUES + n}] = {self._word(value)};"
+            for n, value in enumerate(reported)
+        )
+        claim = f"{self._claim()}(lw_state, {op.attr.number})"
+        report = f"if ({claim}) {{{notes} }}" if notes else f"{claim};"
+        self.line(f"if (!{self.values.get(condition)}) {{ {report} {self.give_up} }}")
+
+    def _word(self, value: ir.Value) -> str:
+        if value.type.is_float:
+            return f"(i64){self.prelude.bits(value.type, self.values.get(value))}"
+        return self.values.get(value, ir.I64)
+
+    def _claim(self) -> str:
+        """A helper that lets the first thread to fail, alone, fill in the record."""
+        flag = f"state + {State.FAILED:d}"
+        steps = [
+            f"if ({atomic(self.prelude, 'exch', ir.U32, ir.GLOBAL, flag, '1u')}) return false;",
+            f"state[{State.FAULT:d}] = fault;",
+            *(
+                f"state[{State.THREAD + axis}] = {self._coordinate('global_idx', axis, ir.I64)};"
+                for axis in range(3)
+            ),
+            "return true;",
+        ]
+        parameters = f"{self.dialect.spaces[ir.GLOBAL]}i64* state, i32 fault"
+        return self.prelude.helper("bool", "first_to_fail", parameters, "\n".join(steps))
+
+    def _emit_call(self, op: ir.Op) -> None:
+        outputs = [ir.Value(result.type) for result in op.results]
+        for output in outputs:
+            self.declare(output)
+        args = [*self.program.context, *map(self.values.get, op.args)]
+        args += [f"&{self.values.name(output)}" for output in outputs]
+        call = f"{self.program.names[op.attr]}({', '.join(args)})"
+        self.line(f"if (!{call}) {self.give_up}" if self.program.may_fail else f"{call};")
+        for result, output in zip(op.results, outputs, strict=True):
+            self.declare(result, self.values.get(output, self.values.held_as(result)))

@@ -1,0 +1,149 @@
+"""Loads, stores and atomics."""
+
+from __future__ import annotations
+
+from itertools import takewhile
+
+from lanewise import ir
+from lanewise.backends.c_family.source import Alignment
+from lanewise.ir.walk import functions, operands, walk
+from lanewise.backends.c_family.arithmetic import SYMBOLS, extreme
+from lanewise.backends.c_family.prelude import Prelude, unsigned
+from lanewise.backends.c_family.values import Values
+from lanewise.passes.narrowing import has_short_offset
+
+_ARGUMENT_SPACES = (ir.GLOBAL, ir.GENERIC)
+
+
+def _accessed(op: ir.Op) -> ir.Type:
+    return (op.results or op.args)[-1].type
+
+
+def alignments(kernel: ir.Function) -> tuple[Alignment, ...]:
+    """A pointer that is passed on may be behind any access whose own pointer is no parameter."""
+    widest: dict[ir.Value, int] = {}
+    passed_on: set[ir.Value] = set()
+    for s in (s for function in functions(kernel) for s in walk(function.body)):
+        if not isinstance(s, ir.Op) or s.name not in ("load", "store", "atomic"):
+            passed_on.update(operands(s))
+        elif s.args[0].type in _ARGUMENT_SPACES:
+            widest[s.args[0]] = max(widest.get(s.args[0], 1), _accessed(s).size)
+    untraced = max((n for pointer, n in widest.items() if pointer not in kernel.params), default=1)
+    found = []
+    for position, param in enumerate(kernel.params):
+        size = max(widest.get(param, 1), untraced if param in passed_on else 1)
+        if param.type.is_pointer and size > 1:
+            extents = takewhile(lambda p: p.name == "extent", kernel.params[position + 1 :])
+            found.append(Alignment(position, len(list(extents)), size))
+    return tuple(found)
+
+
+class Access:
+    """One `load`, `store` or `atomic`. A GPU can reach a misaligned item only byte by byte."""
+
+    def __init__(self, values: Values, op: ir.Op, small_sizes: bool, aligned: bool) -> None:
+        self.values, self.prelude, self.op = values, values.prelude, op
+        pointer, offset = op.args[:2]
+        self.type = ir.U8 if _accessed(op) is ir.BOOL else _accessed(op)
+        self.space = pointer.type
+        self.qualifier = self.prelude.dialect.spaces[self.space]
+        short = has_short_offset(pointer, small_sizes)
+        self.address = f"{values.get(pointer)} + {values.get(offset, ir.I32 if short else None)}"
+        self.is_packed = _breaks_alignment(offset, self.type.size) or (
+            not aligned and self.space in _ARGUMENT_SPACES and self.type.size > 1
+        )
+
+    def _cell(self, volatile: bool = False) -> str:
+        cell = f"{'volatile ' * volatile}{self.qualifier}{self.prelude.in_memory(self.type)}"
+        return f"*({cell}*)({self.address})"
+
+    def _bytewise(self, result: object, name: str, more: str, steps: str) -> str:
+        size = self.type.size
+        body = f"union {{ {self.type} whole; u8 bytes[{size}]; }} parts;\n{steps}"
+        body = body.replace("EACH", f"for (int n = 0; n < {size}; n++)")
+        parameters = f"{self.qualifier}u8* at{more}"
+        return self.prelude.helper(result, f"{name}_{self.space}_{self.type}", parameters, body)
+
+    def load(self, volatile: bool) -> str:
+        if not self.is_packed:
+            return self._cell(volatile)
+        steps = "EACH parts.bytes[n] = at[n];\nreturn parts.whole;"
+        return f"{self._bytewise(self.type, 'load', '', steps)}({self.address})"
+
+    def store(self) -> str:
+        value = self.values.get(self.op.args[2], self.type)
+        if not self.is_packed:
+            return f"{self._cell()} = {value}"
+        steps = "parts.whole = x;\nEACH at[n] = parts.bytes[n];"
+        helper = self._bytewise("void", "store", f", {self.type} x", steps)
+        return f"{helper}({self.address}, {value})"
+
+    def atomic(self) -> str:
+        operands = [self.values.get(value) for value in self.op.args[2:]]
+        return atomic(self.prelude, self.op.attr, self.type, self.space, self.address, *operands)
+
+
+def _breaks_alignment(offset: ir.Value, size: int) -> bool:
+    """Whether a constant term or factor is no multiple of `size`, as in a packed record."""
+    terms, seen = [offset], set()
+    while terms:
+        term = terms.pop()
+        if term in seen:
+            continue
+        seen.add(term)
+        if total := ir.made_by(term, "add", "sub"):
+            terms += total.args
+            continue
+        factor = 1
+        while (product := ir.made_by(term, "mul")) and isinstance(product.args[1], ir.Const):
+            factor *= product.args[1].value
+            term = product.args[0]
+        if isinstance(term, ir.Const):
+            if factor * term.value % size:
+                return True
+        elif factor != 1 and factor % size:
+            return True
+    return False
+
+
+def atomic(
+    prelude: Prelude, kind: str, type: ir.Type, space: ir.Type, address: str, *operands: str
+) -> str:
+    """An expression that updates the element at a byte address, and gives its old value."""
+    natives, word = prelude.dialect.atomics, unsigned(type)
+    qualifier = prelude.dialect.spaces[space]
+    if kind == "sub":
+        kind = "add"
+        operands = (f"-{operands[0]}" if type.is_float else f"-({word}){operands[0]}",)
+    if (kind, type) in natives:
+        return f"{natives[kind, type]}(({qualifier}{type}*)({address}), {', '.join(operands)})"
+    ignores_type = kind == "exch" or (type.is_integer and kind not in ("min", "max"))
+    if ignores_type and (kind, word) in natives:
+        words = [prelude.bits(type, operand) for operand in operands]
+        return prelude.from_bits(type, atomic(prelude, kind, word, space, address, *words))
+    body = f"""
+        {word} seen = *(volatile {qualifier}{word}*)at;
+        for (;;) {{
+          {type} old = {prelude.from_bits(type, "seen")};
+          {type} updated = {_updated(kind, type)};
+          {word} found = {atomic(prelude, "cas", word, space, "at", "seen", prelude.bits(type, "updated"))};
+          if (found == seen) return old;
+          seen = found;
+        }}
+    """
+    name = f"atomic_{kind}_{space}_{type}"
+    helper = prelude.helper(type, name, f"{qualifier}u8* at, {type} x", body)
+    return f"{helper}({address}, {operands[0]})"
+
+
+def _updated(kind: str, type: ir.Type) -> str:
+    match kind:
+        case "inc":
+            return "old >= x ? 0 : old + 1"
+        case "dec":
+            return "old == 0 || old > x ? x : old - 1"
+        case "min" | "max":
+            return f"x {'<' if kind == 'min' else '>'} old ? x : old"
+        case "nanmin" | "nanmax":
+            return extreme(kind.removeprefix("nan"), "old", "x", type)
+    return f"old {SYMBOLS[kind]} x"

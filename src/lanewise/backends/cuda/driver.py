@@ -1,0 +1,86 @@
+"""Calls into NVIDIA's driver, with its errors as exceptions."""
+
+from __future__ import annotations
+
+import threading
+import weakref
+from typing import Any
+
+from cuda.bindings import driver as api
+
+from lanewise.errors import LaunchError
+
+__all__ = ["Context", "api", "call"]
+
+_EXCEPTIONS: dict[str, type[Exception]] = {
+    "CUDA_ERROR_OUT_OF_MEMORY": MemoryError,
+    "CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES": LaunchError,
+    "CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE": LaunchError,
+}
+_HINTS = {
+    "CUDA_ERROR_ILLEGAL_ADDRESS": "; a kernel used memory that is not its own, and this process "
+    "can no longer use the GPU. LANEWISE_BOUNDS=raise finds the line",
+    "CUDA_ERROR_NOT_INITIALIZED": "; CUDA cannot be used after fork, so start processes with `spawn`",
+}
+
+
+def _unwrap(name: str, status: Any, *results: Any) -> Any:
+    if status:
+        error = _EXCEPTIONS.get(status.name, RuntimeError)
+        raise error(f"{name} failed with {status.name}{_HINTS.get(status.name, '')}")
+    return results[0] if len(results) == 1 else results
+
+
+def call(name: str, *args: Any) -> Any:
+    """The function's results, for those that need no current context."""
+    return _unwrap(name, *getattr(api, name)(*args))
+
+
+class Context:
+    """A device's primary context, which CuPy, PyTorch and JAX use too. It is made on first use.
+
+    It is current only during each call, so another library's current device stays as it was.
+    """
+
+    def __init__(self, device: Any) -> None:
+        self._device = device
+        self._api = api  # Finalisers may run after this module's globals are gone.
+        self._handle = None
+        self._opening = threading.Lock()
+
+    def _push(self) -> None:
+        if self._handle is None:
+            with self._opening:
+                if self._handle is None:
+                    self._handle = call("cuDevicePrimaryCtxRetain", self._device)
+        _unwrap("cuCtxPushCurrent", *api.cuCtxPushCurrent(self._handle))
+
+    def call(self, name: str, *args: Any) -> Any:
+        self._push()
+        try:
+            return _unwrap(name, *getattr(api, name)(*args))
+        finally:
+            api.cuCtxPopCurrent()
+
+    def is_done(self, query: str, handle: Any) -> bool:
+        self._push()
+        try:
+            (status,) = getattr(api, query)(handle)
+        finally:
+            api.cuCtxPopCurrent()
+        return status.name != "CUDA_ERROR_NOT_READY" and _unwrap(query, status) == ()
+
+    def release(self, name: str, *args: Any) -> None:
+        """Frees something and discards the status, for the driver may have shut down.
+
+        Unlike the runtime API, the driver API keeps no last error that would have to be cleared.
+        """
+        if not self._api.cuCtxPushCurrent(self._handle)[0]:
+            try:
+                getattr(self._api, name)(*args)
+            finally:
+                self._api.cuCtxPopCurrent()
+
+    def release_with(self, owner: object, name: str, handle: Any) -> None:
+        """Frees `handle` when `owner` dies, unless the process is ending anyway."""
+        weakref.finalize(owner, self.release, name, handle).atexit = False

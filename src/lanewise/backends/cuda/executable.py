@@ -1,0 +1,122 @@
+"""Loads a cubin, and launches it."""
+
+from __future__ import annotations
+
+import ctypes
+import math
+import struct
+import weakref
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+from lanewise import environment, ir
+from lanewise.backends.c_family.executable import GpuExecutable, struct_code
+from lanewise.backends.c_family.source import STACK_BYTES, Source
+from lanewise.backends.cache import get_or_build
+from lanewise.backends.cuda import nvrtc
+from lanewise.backends.cuda.driver import Context, api
+from lanewise.backends.cuda.queues import stream_handle
+from lanewise.backends.device import UnsupportedOnDevice, dump
+
+if TYPE_CHECKING:
+    from lanewise._native import Launcher
+    from lanewise.backends.cuda.device import CudaDevice
+
+_SLOT = 8  # Bytes that each argument has in the buffer from which the driver copies it.
+_LAST_FRAME_BYTES = 2048  # Room for the call that finds the stack full, its local arrays aside.
+
+
+class CudaExecutable(GpuExecutable):
+    device: CudaDevice
+
+    def __init__(
+        self,
+        device: CudaDevice,
+        kernel: ir.Kernel,
+        source: Source,
+        for_misaligned: Callable[[], GpuExecutable],
+        cache: bool,
+    ) -> None:
+        if source.is_cooperative and not device._attribute("COOPERATIVE_LAUNCH"):
+            raise UnsupportedOnDevice(f"{device} ({device.name}) does not support grid barriers")
+        super().__init__(device, kernel, source, for_misaligned)
+        self._flags = nvrtc.options(device._architecture, kernel.fastmath)
+        dump("asm", kernel.function.name, self.assembly)
+        self._context = context = device._context
+        module = context.call("cuModuleLoadData", self._cubin(cache))
+        weakref.finalize(self, _unload, context, module).atexit = False
+        self._function = context.call("cuModuleGetFunction", module, source.entry.encode())
+        fixed = self._function_attribute("SHARED_SIZE_BYTES")
+        self._fixed_shared = fixed + source.carved_shared
+        self._max_shared = device._attribute("MAX_SHARED_MEMORY_PER_BLOCK_OPTIN") or 0
+        self._allowed_dynamic = self._function_attribute("MAX_DYNAMIC_SHARED_SIZE_BYTES")
+        if source.is_recursive:
+            frame = self._function_attribute("LOCAL_SIZE_BYTES")
+            self._grow_stack(frame + STACK_BYTES + _LAST_FRAME_BYTES + source.local_bytes)
+
+        parameters = source.parameters
+        self._positions = [p.position for p in parameters if p.role == "word"]
+        hidden = {"state": self._state, "constants": self._constants}
+        self._hidden = [hidden[p.role] for p in parameters[len(self._positions) :]]
+        self._layout = struct.Struct(
+            "".join(f"{struct_code(p.type)}{_SLOT - p.type.size}x" for p in parameters)
+        )
+        self._slots = (ctypes.c_uint64 * len(parameters))()
+        start = ctypes.addressof(self._slots)
+        addresses = range(start, start + _SLOT * len(parameters), _SLOT)
+        self._addresses = (ctypes.c_void_p * len(parameters))(*addresses)
+        self._arguments = ctypes.addressof(self._addresses) if parameters else 0
+
+    def _cubin(self, cache: bool) -> bytes:
+        def build() -> bytes:
+            return nvrtc.build(self.source.text, self._flags, "CUBIN")
+
+        if not cache or environment.dump_stages():
+            return build()
+        return get_or_build(f"{nvrtc.version()} {self._flags}\n{self.source.text}", build)
+
+    def assembly(self) -> str:
+        return nvrtc.build(self.source.text, self._flags, "PTX").decode()
+
+    def _function_attribute(self, name: str) -> int:
+        attribute = api.CUfunction_attribute[f"CU_FUNC_ATTRIBUTE_{name}"]
+        return int(self._context.call("cuFuncGetAttribute", attribute, self._function))
+
+    def _grow_stack(self, nbytes: int) -> None:
+        limit = api.CUlimit.CU_LIMIT_STACK_SIZE
+        if self._context.call("cuCtxGetLimit", limit) < nbytes:
+            self._context.call("cuCtxSetLimit", limit, nbytes)
+
+    def max_cooperative_blocks(self, threads: int, dynamic_shared: int) -> int:
+        """How many blocks can be alive at once."""
+        dynamic = self._allow_shared(dynamic_shared)
+        query = "cuOccupancyMaxActiveBlocksPerMultiprocessor"
+        each = int(self._context.call(query, self._function, threads, dynamic))
+        return each * (self.device._attribute("MULTIPROCESSOR_COUNT") or 0)
+
+    def _allow_shared(self, asked: int) -> int:
+        """The dynamic shared memory to launch with. Past 48 KiB, a function has to opt in."""
+        dynamic = asked + self.source.carved_shared
+        if dynamic > self._allowed_dynamic:
+            self._require(self._fixed_shared + asked, self._max_shared, "bytes of shared memory")
+            attribute = api.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+            self._context.call("cuFuncSetAttribute", self._function, attribute, dynamic)
+            self._allowed_dynamic = dynamic
+        return dynamic
+
+    def _enqueue(self, launcher: Launcher, words: Sequence[Any]) -> None:
+        grid, block = launcher.griddim, launcher.blockdim
+        shape = (*grid, *block, self._allow_shared(launcher.sharedmem))
+        self._layout.pack_into(self._slots, 0, *[words[n] for n in self._positions], *self._hidden)
+        launch = (self._function, *shape, stream_handle(launcher.stream), self._arguments)
+        if self.source.is_cooperative:
+            most = self.max_cooperative_blocks(math.prod(block), launcher.sharedmem)
+            self._require(math.prod(grid), most, "blocks alive at once for its grid barrier")
+            self._context.call("cuLaunchCooperativeKernel", *launch)
+        else:
+            self._context.call("cuLaunchKernel", *launch, 0)
+
+
+def _unload(context: Context, module: Any) -> None:
+    context.release("cuCtxSynchronize")  # Its last launch may still be running.
+    context.release("cuModuleUnload", module)

@@ -1,0 +1,66 @@
+"""Compiles CUDA C++. It needs no GPU, no driver and no headers."""
+
+from __future__ import annotations
+
+from functools import cache
+from typing import Any, Literal
+
+from lanewise.backends.device import Unavailable
+from lanewise.errors import CompileError
+
+INSTALL = "install it with `pip install 'lanewise[cuda]'`"
+
+
+@cache
+def _library() -> Any:
+    try:
+        from cuda.bindings import nvrtc
+
+        nvrtc.nvrtcVersion()
+    except (ImportError, RuntimeError) as error:
+        cause = str(error).partition("\n")[0]
+        raise Unavailable(f"NVRTC cannot be loaded ({cause}); {INSTALL}") from None
+    return nvrtc
+
+
+def _call(name: str, *args: Any) -> Any:
+    status, *results = getattr(_library(), name)(*args)
+    if status:
+        raise RuntimeError(f"{name} failed with {status.name}")
+    return results[0] if len(results) == 1 else tuple(results)
+
+
+@cache
+def version() -> tuple[int, int]:
+    major, minor = _call("nvrtcVersion")
+    return major, minor
+
+
+@cache
+def architectures() -> tuple[int, ...]:
+    """Such as 90, for compute capability 9.0."""
+    return tuple(sorted(_call("nvrtcGetSupportedArchs")))
+
+
+def options(architecture: int, fastmath: bool) -> list[str]:
+    """The IR has already decided which multiplies and adds to fuse."""
+    maths = ["--use_fast_math"] * fastmath + ["--fmad=false"]
+    return [f"--gpu-architecture=sm_{architecture}", "--disable-warnings", *maths]
+
+
+def build(text: str, flags: list[str], output: Literal["CUBIN", "PTX"]) -> bytes:
+    program = _call("nvrtcCreateProgram", text.encode(), b"kernel.cu", 0, [], [])
+
+    def fetch(what: str) -> bytes:
+        content = bytearray(_call(f"nvrtcGet{what}Size", program))
+        _call(f"nvrtcGet{what}", program, content)
+        return bytes(content if what == "CUBIN" else content.rstrip(b"\0"))
+
+    try:
+        (status,) = _library().nvrtcCompileProgram(program, len(flags), [f.encode() for f in flags])
+        if status:
+            log = fetch("ProgramLog").decode(errors="replace")
+            raise CompileError(f"NVRTC failed with {status.name}; LANEWISE_DUMP=c prints the code\n{log}")
+        return fetch(output)
+    finally:
+        _call("nvrtcDestroyProgram", program)

@@ -1,0 +1,1 @@
+"""OpenCL devices, through pyopencl. Importing `device` needs that package."""
