@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 BOUNDS_MODES = ("raise", "skip", "unchecked")
-DUMP_STAGES = ("ir", "optimised", "llvm", "asm")
+DUMP_STAGES = ("ir", "optimised", "llvm", "c", "asm")
 # Dask, joblib and torchrun tell workers their share of the cores by this. It is read once, as
 # BLAS libraries do, because Dask also sets it in the process that starts the workers.
 _OMP_THREADS = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()

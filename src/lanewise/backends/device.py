@@ -12,6 +12,7 @@ import numpy as np
 
 from lanewise import environment, ir
 from lanewise.backends.queues import Queue
+from lanewise.errors import CompileError
 
 if TYPE_CHECKING:
     from lanewise._native import Launcher
@@ -21,6 +22,14 @@ if TYPE_CHECKING:
 
 Bytes = np.ndarray[Any, np.dtype[np.uint8]]  # Contiguous, with one axis.
 DLPACK_CPU, DLPACK_CUDA, DLPACK_OPENCL = 1, 2, 4
+
+
+class Unavailable(ValueError, RuntimeError):
+    """Says why a device, or a whole kind of them, cannot be used here."""
+
+
+class UnsupportedOnDevice(CompileError):
+    """A kernel is valid, but needs a feature that the device lacks."""
 
 
 class Executable(Protocol):

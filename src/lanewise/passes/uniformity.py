@@ -212,7 +212,9 @@ def kernel_exit(kernel: ir.Function) -> ir.Block | None:
     return last if isinstance(last, ir.Block) else None
 
 
-def across_block(kernel: ir.Function, axes: Sequence[int]) -> Uniformity:
+def across_block(
+    kernel: ir.Function, axes: Sequence[int], ignore_returned: bool = True
+) -> Uniformity:
     """Uniformity among all the threads of a block, which differ along `axes`."""
 
     def source(op: ir.Op) -> Stride:
@@ -223,4 +225,4 @@ def across_block(kernel: ir.Function, axes: Sequence[int]) -> Uniformity:
         )
         return None if is_own or is_thread_specific(op) else 0
 
-    return Uniformity(kernel.body, source, ignored=kernel_exit(kernel))
+    return Uniformity(kernel.body, source, ignored=kernel_exit(kernel) if ignore_returned else None)

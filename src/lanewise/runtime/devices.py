@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import ctypes
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from typing import Any, NamedTuple
 
 from lanewise import environment
 from lanewise.backends.cpu.device import CPU as CPU
-from lanewise.backends.device import Device
+from lanewise.backends.device import Device, Unavailable
+
+_NVIDIA_DRIVER = "libcuda.so.1"
 
 
 class Scope(NamedTuple):
@@ -37,9 +41,47 @@ class ScopeChange(AbstractContextManager[Any]):
         SCOPE.reset(self._token)
 
 
+def _find_cuda() -> Sequence[Device | Unavailable]:
+    try:
+        ctypes.CDLL(_NVIDIA_DRIVER)  # Most machines stop here, before anything is imported.
+    except OSError:
+        raise Unavailable(f"no NVIDIA driver is installed ({_NVIDIA_DRIVER} is missing)") from None
+    from lanewise.backends.cuda.device import find
+
+    return find()
+
+
+def _find_opencl() -> Sequence[Device | Unavailable]:
+    from lanewise.backends.opencl.device import find
+
+    return find()
+
+
+_FINDERS = {"cuda": _find_cuda, "opencl": _find_opencl}
+_surveys: dict[str, dict[str, Device | Unavailable]] = {"cpu": {"cpu": CPU}}
+KINDS = ("cpu", *_FINDERS)
+
+
+def survey(kind: str) -> dict[str, Device | Unavailable]:
+    """The devices of a kind by id, or why one is unusable. If all are, the kind itself says why."""
+    if kind not in _surveys:
+        try:
+            found = {f"{kind}:{n}": device for n, device in enumerate(_FINDERS[kind]())}
+        except Unavailable as reason:
+            found = {kind: reason}
+        except ImportError as error:
+            found = {kind: Unavailable(f"{error}; run `pip install 'lanewise[{kind}]'`")}
+        _surveys.setdefault(kind, found)
+    return _surveys[kind]
+
+
+def devices_of(kind: str) -> list[Device]:
+    return [device for device in survey(kind).values() if isinstance(device, Device)]
+
+
 def devices() -> list[Device]:
     """The devices that can run kernels here."""
-    return [CPU]
+    return [device for kind in KINDS for device in devices_of(kind)]
 
 
 def as_device(device: Device | str | None) -> Device:
@@ -48,15 +90,25 @@ def as_device(device: Device | str | None) -> Device:
         return current_device()
     if isinstance(device, Device):
         return device
-    wanted = "".join(str(device).lower().split())
-    if wanted in ("cpu", "cpu:0"):
+    kind, _, number = "".join(str(device).lower().split()).partition(":")
+    if kind == "cpu" and number in ("", "0"):
         return CPU
+    if kind in _FINDERS and (number or "0").isdecimal():
+        wanted = f"{kind}:{int(number or 0)}"
+        found = survey(kind).get(wanted) or survey(kind).get(kind)
+        if isinstance(found, Device):
+            return found
+        if found:
+            raise Unavailable(f"{wanted} is unavailable: {found}")
     raise ValueError(f"there is no device {device!r}; there is {', '.join(map(str, devices()))}")
 
 
 def current_device() -> Device:
-    """Where new arrays go, and where a launch on host arrays runs."""
-    return SCOPE.get().device or as_device(environment.device() or CPU)
+    """Where new arrays go, and where a launch on host arrays runs.
+
+    Unless one was chosen, it is the first usable NVIDIA GPU, or else the CPU.
+    """
+    return SCOPE.get().device or as_device(environment.device() or (*devices_of("cuda"), CPU)[0])
 
 
 def use_device(device: Device | str) -> AbstractContextManager[Device]:

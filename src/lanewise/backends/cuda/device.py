@@ -89,6 +89,10 @@ class CudaDevice(Device):
             return None
         return int(call("cuDeviceGetAttribute", attribute, self._handle))
 
+    def _cooperative_blocks(self, threads: int) -> int:
+        """Kernels are compiled for their block's size, so a multiprocessor always holds one."""
+        return self._attribute("MULTIPROCESSOR_COUNT") or 0
+
     @property
     def _dlpack_device(self) -> tuple[int, int]:
         return DLPACK_CUDA, self._index
