@@ -4,13 +4,20 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 BUILD_INPUTS := pyproject.toml setup.py $(wildcard src/lanewise/native/*)
 
-.PHONY: demo test lint bench clean
+AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo)
+
+.PHONY: opencl-driver demo test lint bench clean
 
 demo: $(VENV)/installed-core
 	$(BIN)/lanewise demo
 
-test: $(VENV)/installed-test
-	$(BIN)/pytest -q -n auto
+test: $(VENV)/installed-test opencl-driver
+	$(BIN)/pytest -q -n auto --devices cpu,opencl --cubins
+
+# PoCL runs OpenCL on the CPU. Any driver that is installed already will do instead.
+opencl-driver:
+	@ls /etc/OpenCL/vendors/*.icd >/dev/null 2>&1 || \
+	{ $(AS_ROOT) apt-get update -qq && $(AS_ROOT) apt-get install -qqy pocl-opencl-icd; }
 
 lint: $(VENV)/installed-test
 	$(BIN)/ruff check .

@@ -6,20 +6,78 @@ import textwrap
 import pytest
 
 import lanewise as lw
+from lanewise import ir
+from lanewise.backends.device import UnsupportedOnDevice
+from lanewise.runtime.devices import CPU, as_device
 
 SCRIPT_HEAD = "import numpy as np\nimport lanewise as lw\nfrom lanewise import cuda\n"
+
+
+def pytest_addoption(parser):
+    parser.addoption("--devices", default="cpu", help="for the `device` fixture: cpu,opencl,cuda:1")
+    parser.addoption("--cubins", action="store_true", help="also compile each kernel for sm_90")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "cpu_only(reason): it relies on what only the CPU promises")
+    os.environ.setdefault("LANEWISE_DEVICE", "cpu")  # Other devices come only from the fixture.
+
+
+def pytest_generate_tests(metafunc):
+    if "device" in metafunc.fixturenames:
+        names = metafunc.config.getoption("devices").replace(",", " ").split()
+        metafunc.parametrize("device", [str(as_device(name)) for name in names], indirect=True)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item):
+    try:
+        return (yield)
+    except UnsupportedOnDevice as error:
+        if "device" not in item.fixturenames:
+            raise
+        pytest.skip(str(error).partition("\n")[0])
 
 
 @pytest.fixture(autouse=True, scope="session")
 def private_cache(tmp_path_factory):
     os.environ["LANEWISE_CACHE_DIR"] = str(tmp_path_factory.mktemp("cache"))
+    os.environ.setdefault("POCL_CACHE_DIR", str(tmp_path_factory.mktemp("pocl")))
 
 
-@pytest.fixture(params=[str(device) for device in lw.devices()])
-def device(request):
-    """Runs a test once on each device that is here, as the current one."""
+@pytest.fixture
+def device(request, monkeypatch):
+    """Runs a test once on each of `--devices`, as the current one, and with the CPU's bounds mode.
+
+    A kernel that needs what the device lacks skips the test.
+    """
     with lw.use_device(request.param) as chosen:
+        if str(chosen) != "cpu" and (marker := request.node.get_closest_marker("cpu_only")):
+            pytest.skip(*marker.args)
+        monkeypatch.setattr(chosen, "_default_bounds", "raise")
         yield chosen
+
+
+@pytest.fixture(autouse=True, scope="session")
+def cubins(request):
+    """With `--cubins`, whatever the tests compile for the plain CPU goes through NVRTC too."""
+    if not request.config.getoption("cubins"):
+        yield
+        return
+    from lanewise.backends.cuda.offline import kernel_code
+
+    compile_for_cpu, seen = CPU._compile, set()
+
+    def compile_for_both(kernel, assumptions, cache):
+        executable = compile_for_cpu(kernel, assumptions, cache)
+        if (text := ir.to_text(kernel.function)) not in seen:
+            seen.add(text)
+            assert kernel_code(kernel, assumptions, 90, "CUBIN").startswith(b"\x7fELF")
+        return executable
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(CPU, "_compile", compile_for_both)
+        yield
 
 
 @pytest.fixture

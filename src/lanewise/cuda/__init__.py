@@ -94,6 +94,11 @@ const = _Namespace(array_like=_allocation.constant_array)
 
 
 _ON_FIRST_USE = {
+    **{
+        f"compile{ptx}{where}": f"lanewise.runtime.ptx:compile{ptx}{where}"
+        for ptx in ("", "_ptx")
+        for where in ("", "_for_current_device")
+    },
     "Reduce": "lanewise.cuda.reduction:Reduce",
     "reduce": "lanewise.cuda.reduction:Reduce",
     "guvectorize": "lanewise.cuda.ufuncs:guvectorize",
@@ -131,6 +136,8 @@ __all__ = [
     "cbrt",
     "close",
     "clz",
+    "compile_ptx",
+    "compile_ptx_for_current_device",
     "const",
     "cuda_error",
     "current_context",

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from lanewise import environment, limits
 from lanewise.backends.device import Device
-from lanewise.runtime.devices import current_device, devices, use_device
+from lanewise.runtime.devices import current_device, devices_of, use_device
 from lanewise.runtime.streams import Event, Stream
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -139,7 +139,7 @@ class _Gpus(Sequence[Gpu]):
     def lst(self) -> list[Gpu]:
         current = current_device()
         kind, numbered, _ = str(current).partition(":")
-        found = [d for d in devices() if str(d).startswith(f"{kind}:")] if numbered else [current]
+        found = devices_of(kind) if numbered else [current]
         return [_as_gpu(device) for device in found]
 
     @property

@@ -6,10 +6,6 @@ from collections.abc import Callable
 from typing import Any, NoReturn
 
 REASONS = {
-    **dict.fromkeys(
-        "compile compile_for_current_device compile_ptx compile_ptx_for_current_device".split(),
-        "lanewise does not hand out PTX; see `lanewise explain` and `lanewise export`",
-    ),
     "declare_device": "lanewise cannot link PTX or CUDA C; write it as a device function",
     "open_ipc_array": "arrays cannot be shared by CUDA IPC; use multiprocessing.shared_memory",
     "set_memory_manager": "Numba's memory plugins do not apply; see `lanewise.memory`",

@@ -73,6 +73,20 @@ class ResourceQueries:
             "get_regs_per_thread is not supported: machine code depends on the launch's shape"
         )
 
+    def inspect_asm(self, signature: Any = None) -> Any:
+        """The PTX that serves any launch shape and any sizes. It needs NVRTC, but no GPU."""
+        from lanewise.backends.cuda.offline import kernel_code
+        from lanewise.passes.specialise import Assumptions
+        from lanewise.runtime import ptx
+
+        def assembly(types: tuple[Type, ...]) -> str:
+            kernel = self._translate(types, ptx.cuda_options())
+            return kernel_code(kernel, Assumptions(), ptx.architecture(), "PTX").decode()
+
+        if signature is not None:
+            return assembly(as_signature(signature).args)
+        return ByTypes({types: assembly(types) for types in list(self.overloads)})
+
     def _bytes(self, space: ir.Type, signature: Any) -> Any:
         sizes = {
             types: self._translate(types, Options()).declared_bytes(space)

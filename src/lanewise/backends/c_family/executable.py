@@ -55,10 +55,6 @@ class GpuExecutable(ABC):
         return self.source.static_shared
 
     @abstractmethod
-    def assembly(self) -> str:
-        """PTX for CUDA, and the source for OpenCL, whose drivers have no common assembly."""
-
-    @abstractmethod
     def _enqueue(self, launcher: Launcher, words: Sequence[Any]) -> None: ...
 
     def _low_bits(self, pointer: Any) -> int:
@@ -80,6 +76,8 @@ class GpuExecutable(ABC):
 
     def launch(self, launcher: Launcher, words: Sequence[Any]) -> None:
         stream = launcher.stream
+        if stream is not None and stream.device is not self.device:
+            raise LaunchError(f"the launch is on {self.device}, but its stream is on {stream.device}")
         if 0 in launcher.griddim:
             return
         if self._is_misaligned(words):

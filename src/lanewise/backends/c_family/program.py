@@ -112,7 +112,7 @@ class Program:
             emitter.line(f"*r{n} = {values.get(value)};")
         emitter.line("return true;")
         head = f"{self.dialect.function} bool {self.names[function]}({', '.join(parameters)})"
-        return head, _indented(self._arrays(emitter)) + render(emitter.lines)
+        return head, indented(self._arrays(emitter)) + render(emitter.lines)
 
     def unit(self, head: str, body: str) -> str:
         """The whole text, given the root function's."""
@@ -166,7 +166,7 @@ class Program:
         for memory, offset in self.constants.items():
             constants += bytes(offset - len(constants)) + memory.data
         return Source(
-            self.unit(head, _indented(setup + self.preamble(emitter)) + body),
+            self.unit(head, indented(setup + self.preamble(emitter)) + body),
             entry,
             tuple(parameters),
             bytes(constants),
@@ -206,5 +206,5 @@ class Program:
         return declared, setup
 
 
-def _indented(lines: list[str]) -> str:
+def indented(lines: list[str]) -> str:
     return "".join(f"  {line}\n" for line in lines)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 from functools import partial
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 
 _LEGACY_STREAM = 1  # CU_STREAM_LEGACY, which the handle 0 also means.
 _NAME_BYTES = 256
+_TENSOR_MAP_BYTES = 128
 
 
 def find() -> list[Device | Unavailable]:
@@ -123,6 +125,29 @@ class CudaDevice(Device):
         function, item = f"cuMemsetD{8 * len(pattern)}Async", int.from_bytes(pattern, "little")
         count = nbytes // len(pattern)
         self._context.call(function, handle + offset, item, count, stream_handle(stream))
+
+    def _encode_tensor_map(self, plan: Any, least_capability: tuple[int, int]) -> bytes:
+        if divmod(self._architecture, 10) < least_capability:
+            raise RuntimeError(
+                f"this tensor map needs compute capability {least_capability}, and {self} "
+                f"({self.name}) has {divmod(self._architecture, 10)}"
+            )
+        tensor_map = self._context.call(
+            "cuTensorMapEncodeTiled",
+            api.CUtensorMapDataType(plan.data_type),
+            plan.rank,
+            plan.global_address,
+            [api.cuuint64_t(n) for n in plan.global_dims],
+            # One axis has no strides, but an empty list would reach the driver as a null pointer.
+            [api.cuuint64_t(n) for n in plan.global_strides or (0,)],
+            [api.cuuint32_t(n) for n in plan.box_dims],
+            [api.cuuint32_t(n) for n in plan.element_strides],
+            api.CUtensorMapInterleave(plan.interleave),
+            api.CUtensorMapSwizzle(plan.swizzle),
+            api.CUtensorMapL2promotion(plan.l2_fetch_size),
+            api.CUtensorMapFloatOOBfill(plan.oob_fill),
+        )
+        return ctypes.string_at(tensor_map.getPtr(), _TENSOR_MAP_BYTES)
 
     def _stream_handle(self, stream: Any) -> int:
         return stream_handle(stream) or _LEGACY_STREAM

@@ -41,7 +41,7 @@ class CudaExecutable(GpuExecutable):
             raise UnsupportedOnDevice(f"{device} ({device.name}) does not support grid barriers")
         super().__init__(device, kernel, source, for_misaligned)
         self._flags = nvrtc.options(device._architecture, kernel.fastmath)
-        dump("asm", kernel.function.name, self.assembly)
+        dump("asm", kernel.function.name, self._ptx)
         self._context = context = device._context
         module = context.call("cuModuleLoadData", self._cubin(cache))
         weakref.finalize(self, _unload, context, module).atexit = False
@@ -75,11 +75,11 @@ class CudaExecutable(GpuExecutable):
             return build()
         return get_or_build(f"{nvrtc.version()} {self._flags}\n{self.source.text}", build)
 
-    def assembly(self) -> str:
+    def _ptx(self) -> str:
         return nvrtc.build(self.source.text, self._flags, "PTX").decode()
 
     def _function_attribute(self, name: str) -> int:
-        attribute = api.CUfunction_attribute[f"CU_FUNC_ATTRIBUTE_{name}"]
+        attribute = getattr(api.CUfunction_attribute, f"CU_FUNC_ATTRIBUTE_{name}")
         return int(self._context.call("cuFuncGetAttribute", attribute, self._function))
 
     def _grow_stack(self, nbytes: int) -> None:

@@ -42,10 +42,10 @@ def architectures() -> tuple[int, ...]:
     return tuple(sorted(_call("nvrtcGetSupportedArchs")))
 
 
-def options(architecture: int, fastmath: bool) -> list[str]:
+def options(architecture: int, fastmath: bool, lineinfo: bool = False) -> list[str]:
     """The IR has already decided which multiplies and adds to fuse."""
-    maths = ["--use_fast_math"] * fastmath + ["--fmad=false"]
-    return [f"--gpu-architecture=sm_{architecture}", "--disable-warnings", *maths]
+    extras = ["--use_fast_math"] * bool(fastmath) + ["--generate-line-info"] * bool(lineinfo)
+    return [f"--gpu-architecture=sm_{architecture}", "--disable-warnings", *extras, "--fmad=false"]
 
 
 def build(text: str, flags: list[str], output: Literal["CUBIN", "PTX"]) -> bytes:

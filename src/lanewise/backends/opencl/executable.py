@@ -62,9 +62,6 @@ class OpenClExecutable(GpuExecutable):
         self._max_shared = hardware.local_mem_size
         self._is_on_cpu = bool(hardware.type & cl.device_type.CPU)
 
-    def assembly(self) -> str:
-        return self.source.text
-
     def _low_bits(self, pointer: Any) -> int:
         return int(pointer[1])
 

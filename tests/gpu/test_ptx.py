@@ -1,0 +1,113 @@
+"""Compiling for NVIDIA GPUs without one."""
+
+import math
+import re
+
+import numpy as np
+import pytest
+
+import lanewise as lw
+from lanewise import cuda, float32, int32, void
+from lanewise.backends.cuda.offline import kernel_code
+from lanewise.frontend import compile_kernel
+from lanewise.passes.specialise import Assumptions
+from lanewise.runtime.ptx import cuda_options
+
+SIGNATURE = void(float32, float32[::1], float32[::1])
+
+
+def axpy(a, x, y):
+    i = cuda.grid(1)
+    if i < y.size:
+        y[i] += a * x[i]
+
+
+def product(x, y):
+    return x * y
+
+
+def test_a_kernel():
+    ptx, result = cuda.compile_ptx(axpy, SIGNATURE, cc=[np.int64(9), 0])
+    assert result == void
+    assert ".target sm_90" in ptx and ".visible .entry lanewise_axpy" in ptx
+    assert "fma.rn.f32" in ptx and "\0" not in ptx and ".loc" not in ptx
+
+
+def test_options_reach_the_code():
+    apart, _ = cuda.compile_ptx(cuda.jit(axpy, fma=False), SIGNATURE, lineinfo=True)
+    assert "fma" not in apart and "mul.rn.f32" in apart
+    assert re.search(rf"\.loc\s+\d+ {axpy.__code__.co_firstlineno + 3} ", apart) and __file__ in apart
+
+    def divide(x, y):
+        return math.sqrt(x) / y
+
+    assert "div.rn.f32" in cuda.compile_ptx(divide, (float32, float32), device=True)[0]
+    assert "approx" in cuda.compile_ptx(divide, (float32, float32), device=True, fastmath=True)[0]
+
+
+def test_device_functions_under_both_conventions():
+    ptx, result = cuda.compile_ptx(product, (float32, float32), device=True)
+    assert result == float32
+    assert re.findall(r"\.param \.\w(\d+)", ptx) == ["32", "64", "32", "32"]
+    ptx, result = cuda.compile(product, int32(int32, int32), abi_info={"abi_name": "double"})
+    assert result == int32
+    assert re.search(r"\.visible \.func\s+\(\.param \.b32 func_retval0\) double\(", ptx)
+
+
+@pytest.mark.parametrize(
+    "options, error, message",
+    [
+        ({"cc": (1, 0)}, ValueError, r"it knows .*\(9, 0\)"),
+        ({"cc": (8, 10)}, ValueError, "cannot compile for"),
+        ({"cc": 90}, TypeError, "a pair of integers"),
+        ({"abi": "c"}, NotImplementedError, "device=True"),
+        ({"device": True, "abi_info": {"abi_name": "f(); //"}}, ValueError, "not a name"),
+        ({}, (TypeError, lw.CompileError), "return"),
+    ],
+)
+def test_bad_requests(options, error, message):
+    with pytest.raises(error, match=message):
+        cuda.compile_ptx(product, (float32, float32), **options)
+
+
+def test_inspect_asm():
+    kernel, data = cuda.jit(axpy), np.ones(2)
+    kernel[1, 2](1.0, data, data)
+    ((types, ptx),) = kernel.inspect_asm().items()
+    assert "fma.rn.f64" in ptx and "atom" not in ptx
+    assert kernel.inspect_asm(types) == ptx
+
+
+def test_small_launches_index_in_32_bits():
+    kernel = compile_kernel(cuda.jit(axpy), SIGNATURE.args, cuda_options())
+    small = kernel_code(kernel, Assumptions((256, 1, 1), True, True), 90, "PTX").decode()
+    assert re.search(r"setp\.\w+\.[su]32", small) and not re.search(r"setp\.\w+\.[su]64", small)
+    assert ".maxntid 256" in small
+
+
+def test_what_only_cuda_has_compiles_to_a_cubin():
+    @cuda.jit("float64(float64, int64)", device=True)
+    def halve(x, n):
+        scratch = cuda.local.array(4, np.float64)
+        scratch[n & 3] = x
+        return x if n == 0 else halve(scratch[n % 4] / 2, n - 1) + scratch[0]
+
+    def kernel(out, counts):
+        tile = cuda.shared.array(32, np.float64)
+        lane = cuda.laneid
+        either = tile if lane & 1 else out
+        either[lane] = cuda.shfl_down_sync(-1, halve(out[lane], lane), 1)
+        cuda.syncwarp()
+        if lane < 7:
+            cuda.syncthreads()
+        cuda.cg.this_grid().sync()
+        cuda.atomic.inc(counts, 0, cuda.ballot_sync(cuda.activemask(), tile[1] > 0))
+        cuda.threadfence_system()
+
+    types = lw.float64[::1], lw.uint32[::1]
+    compiled = compile_kernel(cuda.jit(kernel), types, cuda_options())
+    ptx = kernel_code(compiled, Assumptions(), 90, "PTX").decode()
+    for instruction in "shfl.sync vote.sync barrier.sync stacksave .inc.u32 membar.sys".split():
+        assert instruction in ptx
+    for architecture in (75, 90, 120):
+        assert kernel_code(compiled, Assumptions(), architecture, "CUBIN").startswith(b"\x7fELF")
