@@ -54,7 +54,9 @@ def test_casts_to_integers_saturate(device, source):
     kernel[1, xs.size](xs, *outs)
     for out in outs:
         info = np.iinfo(out.dtype)
-        assert out.tolist() == [int(max(info.min, min(info.max, x))) for x in xs[:-1].tolist()] + [0]
+        assert out.tolist() == [int(max(info.min, min(info.max, x))) for x in xs[:-1].tolist()] + [
+            0
+        ]
 
 
 def test_literals_keep_every_bit(device):
@@ -81,7 +83,9 @@ def test_scalar_arguments_of_every_width(device):
 
     for big in (-5, -(2**40)):
         out = np.zeros(7)
-        kernel[1, 1](out, True, np.int8(-3), np.uint16(65535), big, 2**63 + 2**20, np.float32(1.5), 0.1)
+        kernel[1, 1](
+            out, True, np.int8(-3), np.uint16(65535), big, 2**63 + 2**20, np.float32(1.5), 0.1
+        )
         assert out.tolist() == [1, -3, 65535, big, 2**62 + 2**19, 1.5, 0.1]
 
 

@@ -13,7 +13,6 @@ import lanewise as lw
 from lanewise import cuda
 from lanewise.backends.c_family.source import State
 from lanewise.backends.cuda import device as cuda_device
-from lanewise.backends.cuda import resources
 from lanewise.cli import main
 from lanewise.runtime import allocation, devices
 
@@ -76,7 +75,12 @@ def test_a_launch_packs_its_arguments_as_the_ptx_declares_them(fake):
         kernel[(4, 2), 256, stream, 16](np.float32(a), x[3:], y)
     assert seen == [[a, x._place[0] + 12, y._place[0], 1000] for a in (2.5, -1)]
     (executable,) = (e for variants in kernel._variants.values() for e in variants.values())
-    assert re.findall(r"\.param \.\w(\d+) (?:.ptr .align 1 )?lanewise", executable._ptx()) == ["32", "64", "64", "32"]
+    assert re.findall(r"\.param \.\w(\d+) (?:.ptr .align 1 )?lanewise", executable._ptx()) == [
+        "32",
+        "64",
+        "64",
+        "32",
+    ]
     assert fake.calls[-1][0] == "cuLaunchKernel"  # Nothing waits for it.
     assert fake.calls[-1][2:10] == (4, 2, 1, 256, 1, 1, 16, int(stream))
     assert fake.names().count("cuModuleLoadData") == 1
@@ -127,7 +131,9 @@ def test_an_error_record_becomes_an_exception(fake):
 
     fake.on_launch = fail
     for _ in range(2):
-        with pytest.raises(IndexError, match=r"index 37 .* \(5,\), in thread \(5, 0, 0\) of block \(1,"):
+        with pytest.raises(
+            IndexError, match=r"index 37 .* \(5,\), in thread \(5, 0, 0\) of block \(1,"
+        ):
             kernel[2, 32](lw.zeros(5))
 
 
@@ -192,14 +198,14 @@ def test_streams_and_events(fake):
 @pytest.mark.parametrize(
     "kind, calls",
     [
-        (resources.DeviceMemory, ["cuMemAlloc", "cuMemFree"]),
-        (resources.ManagedMemory, ["cuMemAllocManaged", "cuMemFree"]),
-        (resources.PinnedMemory, ["cuMemHostAlloc", "cuMemFreeHost"]),
-        (resources.StreamOrderedMemory, ["cuMemAllocAsync", "cuMemFreeAsync"]),
+        (lw.memory.CudaResource, ["cuMemAlloc", "cuMemFree"]),
+        (lw.memory.ManagedResource, ["cuMemAllocManaged", "cuMemFree"]),
+        (lw.memory.PinnedResource, ["cuMemHostAlloc", "cuMemFreeHost"]),
+        (lw.memory.CudaAsyncResource, ["cuMemAllocAsync", "cuMemFreeAsync"]),
     ],
 )
 def test_resources_raise_memory_errors_and_free_quietly(fake, kind, calls):
-    resource, stream = kind(lw.devices()[1]), cuda.stream()
+    resource, stream = kind(), cuda.stream()
     fake.calls.clear()
     resource.deallocate(resource.allocate(0, stream), 0, stream)
     assert fake.names() == calls and not fake.memory
@@ -217,3 +223,65 @@ def test_a_driver_error_names_the_call_and_the_way_on(fake):
     fake.failing["cuCtxSynchronize"] = "ILLEGAL_ADDRESS"
     with pytest.raises(RuntimeError, match=r"cuCtxSynchronize failed with .*LANEWISE_BOUNDS=raise"):
         cuda.synchronize()
+
+
+def test_cuda_resources_need_a_gpu():
+    with pytest.raises(ValueError, match="CudaResource needs a CUDA device, and cpu is not one"):
+        lw.memory.CudaResource("cpu")
+
+
+def test_a_stream_of_another_device_is_refused(fake):
+    fake.capabilities *= 2
+    with lw.use_device("cuda:1"):
+        stream = cuda.stream()
+    with pytest.raises(lw.LaunchError, match="on cuda:0, but its stream is on cuda:1"):
+        cuda.jit(axpy)[1, 2, stream](1.0, lw.zeros(2), lw.zeros(2))
+
+
+def test_a_consumer_waits_for_our_stream(fake):
+    stream = cuda.stream()
+    array = cuda.device_array(4, stream=stream)
+    assert array.__cuda_array_interface__["stream"] == int(stream)
+    fake.calls.clear()
+    array.__dlpack__(stream=0x99)
+    events = {int(event): on for event, on in fake.arguments("cuEventRecord")}
+    waits = {
+        (waiting, events[int(event)]) for waiting, event, _ in fake.arguments("cuStreamWaitEvent")
+    }
+    assert (0x99, int(stream)) in waits
+
+
+def test_a_tensor_map_is_encoded_by_the_driver(fake):
+    fake.capabilities = [(9, 0), (8, 0)]
+    tensor = lw.empty((64, 32), "f4")
+    assert lw.tma_descriptor(tensor, (8, 16), swizzle="64B").encode() == bytes(range(128))
+    ((type, rank, address, *lists, _, swizzle, _, _),) = fake.arguments("cuTensorMapEncodeTiled")
+    assert (type.name[-7:], rank, address, swizzle.name[-3:]) == (
+        "FLOAT32",
+        2,
+        tensor._place[0],
+        "64B",
+    )
+    assert [list(map(int, each)) for each in lists] == [[32, 64], [128], [16, 8], [1, 1]]
+    with pytest.raises(RuntimeError, match=r"needs compute capability \(9, 0\), and cuda:1"):
+        lw.tma_descriptor(lw.empty(64, "f4", device="cuda:1"), (8,)).encode()
+
+
+def test_a_foreign_array_runs_on_its_own_gpu_and_in_its_stream_order(fake):
+    fake.capabilities *= 2
+    fake.cuPointerGetAttribute = lambda attribute, address: 1
+
+    class Foreign:
+        def __init__(self):
+            self.__cuda_array_interface__ = {
+                "shape": (2,),
+                "typestr": "<f8",
+                "data": (0x7000, False),
+                "version": 3,
+                "stream": 0x55,
+            }
+
+    cuda.jit(axpy)[1, 2](1.0, lw.zeros(2, device="cuda:1"), Foreign())
+    steps = [(name, args) for name, *args in fake.calls if re.search("Record|Wait|Launch", name)]
+    streams = [args[{"cuEventRecord": 1, "cuLaunchKernel": 8}.get(name, 0)] for name, args in steps]
+    assert streams == [0x55, 1, 0, 1, 0x55]  # 0 and 1 are both the default stream.

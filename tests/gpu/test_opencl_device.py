@@ -44,7 +44,9 @@ def counts(out):
 )
 def test_a_missing_feature_is_named(opencl, monkeypatch, function, feature):
     monkeypatch.setattr(opencl, "_extensions", frozenset())
-    with pytest.raises(lw.CompileError, match=rf"opencl:0 \(.+\) does not support {feature}") as caught:
+    with pytest.raises(
+        lw.CompileError, match=rf"opencl:0 \(.+\) does not support {feature}"
+    ) as caught:
         cuda.jit(function)[1, 2](np.zeros(2, "f4"))
     assert f"line {function.__code__.co_firstlineno + 1}" in str(caught.value)
 

@@ -94,7 +94,9 @@ class Emitter(Statements):
 
     def _emit_print(self, op: ir.Op) -> None:
         if len(op.args) > _MAX_PRINTED:
-            raise CompileError(f"on this device, print takes at most {_MAX_PRINTED} numbers", op.loc)
+            raise CompileError(
+                f"on this device, print takes at most {_MAX_PRINTED} numbers", op.loc
+            )
         template, items = op.attr[0].replace("%", "%%"), []
         for value, text in zip(op.args, op.attr[1:], strict=True):
             type = value.type

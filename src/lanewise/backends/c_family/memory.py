@@ -5,11 +5,11 @@ from __future__ import annotations
 from itertools import takewhile
 
 from lanewise import ir
-from lanewise.backends.c_family.source import Alignment
-from lanewise.ir.walk import functions, operands, walk
 from lanewise.backends.c_family.arithmetic import SYMBOLS, extreme
 from lanewise.backends.c_family.prelude import Prelude, unsigned
+from lanewise.backends.c_family.source import Alignment
 from lanewise.backends.c_family.values import Values
+from lanewise.ir.walk import functions, operands, walk
 from lanewise.passes.narrowing import has_short_offset
 
 _ARGUMENT_SPACES = (ir.GLOBAL, ir.GENERIC)

@@ -54,7 +54,9 @@ def _place(memories: list[ir.Allocation]) -> tuple[dict[ir.Allocation, int], int
 
 
 class Program:
-    def __init__(self, root: ir.Function, assumptions: Assumptions, dialect: Dialect, aligned: bool = True) -> None:
+    def __init__(
+        self, root: ir.Function, assumptions: Assumptions, dialect: Dialect, aligned: bool = True
+    ) -> None:
         self.aligned = aligned
         self.root, self.assumptions, self.dialect = root, assumptions, dialect
         self.prelude = Prelude(dialect)
@@ -134,7 +136,9 @@ class Program:
         """What the root function starts with."""
         lines = self._arrays(emitter) + (emitter.hoisted or [])
         if (self.has_dynamic_shared or self.carved) and not self.dialect.has_buffers:
-            lines.append(f"extern __shared__ u8 lw_shared[] __attribute__((aligned({_ALIGNMENT})));")
+            lines.append(
+                f"extern __shared__ u8 lw_shared[] __attribute__((aligned({_ALIGNMENT})));"
+            )
         if "lw_stack" in self.context:
             lines.append(f"u32 lw_stack = {cuda_helpers.stack_pointer(self.prelude)};")
         return lines

@@ -34,7 +34,9 @@ def find() -> list[Device | Unavailable]:
             f"the NVIDIA driver is for CUDA {driver}, and cannot load what NVRTC {compiler} "
             "compiles; update the driver"
         )
-    return [_usable(CudaDevice(index)) for index in range(call("cuDeviceGetCount"))]
+    gpus: list[CudaDevice] = []
+    gpus += [CudaDevice(index, gpus) for index in range(call("cuDeviceGetCount"))]
+    return [_usable(gpu) for gpu in gpus]
 
 
 def _usable(device: CudaDevice) -> Device | Unavailable:
@@ -50,8 +52,8 @@ def _usable(device: CudaDevice) -> Device | Unavailable:
 class CudaDevice(Device):
     _default_bounds = "unchecked"
 
-    def __init__(self, index: int) -> None:
-        self._index = index
+    def __init__(self, index: int, gpus: list[CudaDevice]) -> None:
+        self._index, self._gpus = index, gpus
         self._handle = call("cuDeviceGet", index)
         self._context = Context(self._handle)
         major, minor = (self._attribute(f"COMPUTE_CAPABILITY_{n}") or 0 for n in ("MAJOR", "MINOR"))
@@ -110,10 +112,14 @@ class CudaDevice(Device):
         self._context.call("cuStreamSynchronize", stream_handle(stream))
 
     def _write(self, handle: int, offset: int, source: Bytes, stream: Any) -> None:
-        self._transfer("cuMemcpyHtoDAsync", handle + offset, source.ctypes.data, source.size, stream)
+        self._transfer(
+            "cuMemcpyHtoDAsync", handle + offset, source.ctypes.data, source.size, stream
+        )
 
     def _read(self, target: Bytes, handle: int, offset: int, stream: Any) -> None:
-        self._transfer("cuMemcpyDtoHAsync", target.ctypes.data, handle + offset, target.size, stream)
+        self._transfer(
+            "cuMemcpyDtoHAsync", target.ctypes.data, handle + offset, target.size, stream
+        )
 
     def _copy(
         self, handle: int, offset: int, source: int, source_offset: int, nbytes: int, stream: Any
@@ -126,28 +132,35 @@ class CudaDevice(Device):
         count = nbytes // len(pattern)
         self._context.call(function, handle + offset, item, count, stream_handle(stream))
 
-    def _encode_tensor_map(self, plan: Any, least_capability: tuple[int, int]) -> bytes:
-        if divmod(self._architecture, 10) < least_capability:
+    def _encode_tensor_map(self, arguments: tuple[Any, ...], capability: tuple[int, int]) -> bytes:
+        type, rank, address, dims, strides, box, steps, interleave, swizzle, fetch, fill = arguments
+        if divmod(self._architecture, 10) < capability:
             raise RuntimeError(
-                f"this tensor map needs compute capability {least_capability}, and {self} "
+                f"this tensor map needs compute capability {capability}, and {self} "
                 f"({self.name}) has {divmod(self._architecture, 10)}"
             )
         tensor_map = self._context.call(
             "cuTensorMapEncodeTiled",
-            api.CUtensorMapDataType(plan.data_type),
-            plan.rank,
-            plan.global_address,
-            [api.cuuint64_t(n) for n in plan.global_dims],
+            api.CUtensorMapDataType(type),
+            rank,
+            address,
+            [api.cuuint64_t(n) for n in dims],
             # One axis has no strides, but an empty list would reach the driver as a null pointer.
-            [api.cuuint64_t(n) for n in plan.global_strides or (0,)],
-            [api.cuuint32_t(n) for n in plan.box_dims],
-            [api.cuuint32_t(n) for n in plan.element_strides],
-            api.CUtensorMapInterleave(plan.interleave),
-            api.CUtensorMapSwizzle(plan.swizzle),
-            api.CUtensorMapL2promotion(plan.l2_fetch_size),
-            api.CUtensorMapFloatOOBfill(plan.oob_fill),
+            [api.cuuint64_t(n) for n in strides or (0,)],
+            [api.cuuint32_t(n) for n in box],
+            [api.cuuint32_t(n) for n in steps],
+            api.CUtensorMapInterleave(interleave),
+            api.CUtensorMapSwizzle(swizzle),
+            api.CUtensorMapL2promotion(fetch),
+            api.CUtensorMapFloatOOBfill(fill),
         )
         return ctypes.string_at(tensor_map.getPtr(), _TENSOR_MAP_BYTES)
+
+    def _owner_of(self, address: int) -> Device:
+        if len(self._gpus) == 1:
+            return self
+        ordinal = api.CUpointer_attribute.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL
+        return self._gpus[int(self._context.call("cuPointerGetAttribute", ordinal, address))]
 
     def _stream_handle(self, stream: Any) -> int:
         return stream_handle(stream) or _LEGACY_STREAM

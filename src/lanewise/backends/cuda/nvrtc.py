@@ -60,7 +60,9 @@ def build(text: str, flags: list[str], output: Literal["CUBIN", "PTX"]) -> bytes
         (status,) = _library().nvrtcCompileProgram(program, len(flags), [f.encode() for f in flags])
         if status:
             log = fetch("ProgramLog").decode(errors="replace")
-            raise CompileError(f"NVRTC failed with {status.name}; LANEWISE_DUMP=c prints the code\n{log}")
+            raise CompileError(
+                f"NVRTC failed with {status.name}; LANEWISE_DUMP=c prints the code\n{log}"
+            )
         return fetch(output)
     finally:
         _call("nvrtcDestroyProgram", program)

@@ -55,7 +55,9 @@ def function_ptx(
     if returns_by_pointer:
         pointers = [f"{spell(value.type)}* r{n}" for n, value in enumerate(root.results)]
         type, parameters = "i32", (pointers or ["void* nothing"]) + parameters
-        emitter.line("".join(f"*r{n} = {result}; " for n, result in enumerate(results)) + "return 0;")
+        emitter.line(
+            "".join(f"*r{n} = {result}; " for n, result in enumerate(results)) + "return 0;"
+        )
     else:
         type = spell(root.results[0].type) if results else "void"
         emitter.line(f"return {''.join(results)};")
