@@ -177,6 +177,6 @@ def test_an_extension_added_late_is_not_bypassed(device):
 
 
 def test_what_is_unsupported_says_so_by_name():
-    with pytest.raises(NotImplementedError, match=r"cuda\.compile_ptx is not supported"):
-        cuda.compile_ptx(increment, ())
+    with pytest.raises(NotImplementedError, match=r"cuda\.declare_device is not supported"):
+        cuda.declare_device("f", "int32(int32)")
     assert not hasattr(cuda, "no_such_name")

@@ -16,7 +16,7 @@ Line = tuple[int, str, ir.Location | None]  # Its depth, its text and where it c
 
 
 class Statements(ABC):
-    """`tail`, wherever it appears, is the block whose end comes next if the C code falls through."""
+    """`tail` is always the block whose end comes next if the C code falls through."""
 
     def __init__(self, values: Values, function: ir.Function) -> None:
         self.values = values

@@ -121,12 +121,13 @@ def atomic(
     if ignores_type and (kind, word) in natives:
         words = [prelude.bits(type, operand) for operand in operands]
         return prelude.from_bits(type, atomic(prelude, kind, word, space, address, *words))
+    swap = atomic(prelude, "cas", word, space, "at", "seen", prelude.bits(type, "updated"))
     body = f"""
         {word} seen = *(volatile {qualifier}{word}*)at;
         for (;;) {{
           {type} old = {prelude.from_bits(type, "seen")};
           {type} updated = {_updated(kind, type)};
-          {word} found = {atomic(prelude, "cas", word, space, "at", "seen", prelude.bits(type, "updated"))};
+          {word} found = {swap};
           if (found == seen) return old;
           seen = found;
         }}

@@ -95,8 +95,9 @@ class Program:
         return None
 
     def _arrays(self, emitter: Emitter) -> list[str]:
+        shared = f"{self.dialect.shared} "
         return [
-            f"{f'{self.dialect.shared} ' * (memory.space is ir.SHARED)}u8 {name}[{memory.size or 1}]"
+            f"{shared * (memory.space is ir.SHARED)}u8 {name}[{memory.size or 1}]"
             f" __attribute__((aligned({_ALIGNMENT if memory.space is ir.SHARED else 16})));"
             for memory, name in emitter.arrays.items()
             if not self.address(memory)

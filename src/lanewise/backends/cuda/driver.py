@@ -20,7 +20,7 @@ _EXCEPTIONS: dict[str, type[Exception]] = {
 _HINTS = {
     "CUDA_ERROR_ILLEGAL_ADDRESS": "; a kernel used memory that is not its own, and this process "
     "can no longer use the GPU. LANEWISE_BOUNDS=raise finds the line",
-    "CUDA_ERROR_NOT_INITIALIZED": "; CUDA cannot be used after fork, so start processes with `spawn`",
+    "CUDA_ERROR_NOT_INITIALIZED": "; CUDA is unusable after fork; start processes with `spawn`",
 }
 
 

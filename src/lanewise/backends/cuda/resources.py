@@ -55,7 +55,7 @@ class PinnedMemory(DeviceMemory):
 
 
 class StreamOrderedMemory(DeviceMemory):
-    """`cuMemAllocAsync`: neither call waits. Other streams must be done with an array when it dies."""
+    """`cuMemAllocAsync`: neither call waits. An array must outlive its use on other streams."""
 
     def allocate(self, nbytes: int, stream: Any = None) -> int:
         return self._allocate("cuMemAllocAsync", nbytes, int(stream or 0))

@@ -11,6 +11,7 @@ from lanewise.ir.ops import WARP_OPS
 from lanewise.ir.walk import functions, operands, walk
 from lanewise.passes.inline import recursive_functions
 
+_MIXED_SPACES = {(ir.SHARED, ir.GENERIC), (ir.LOCAL, ir.GENERIC)}
 _REMEDIES = {
     "float64": "A float literal is a float64, and so is the quotient of two integers; "
     "write float32(0.5).",
@@ -43,6 +44,5 @@ def _optional_features(kernel: ir.Function) -> Iterator[tuple[str, ir.Location |
             yield "recursion", s.loc
         elif s.name == "atomic" and s.results[0].type.bits == 64:
             yield "64-bit atomics", s.loc
-        elif s.name == "cast" and s.results[0].type is ir.GENERIC:
-            if s.args[0].type in (ir.SHARED, ir.LOCAL):
-                yield "one variable for arrays in different kinds of memory", s.loc
+        elif s.name == "cast" and (s.args[0].type, s.results[0].type) in _MIXED_SPACES:
+            yield "one variable for arrays in different kinds of memory", s.loc
