@@ -95,32 +95,23 @@ def fold_items(source: Any, op: Any, convert: Any, first: int, count: int, gap: 
     return total
 
 
-@cuda.jit(device=True)
-def _fold_run(source: Any, op: Any, convert: Any, first: int, gap: int) -> Any:
-    """`fold_items` for a whole run, with loops whose lengths are known."""
-    total = _fold_in_turn(source, op, convert, first, _STEP, gap)
-    for done in range(_STEP, RUN, _STEP):
-        more = _fold_in_turn(source, op, convert, first + done * gap, _STEP, gap)
-        total = convert(op(total, more))
-    return total
-
-
 @cuda.jit
 def _fold_runs(totals: Any, source: Any, size: int, op: Any, convert: Any) -> None:
     run = cuda.grid(1)
     first = run * RUN
-    if first + RUN <= size:
-        totals[run] = _fold_run(source, op, convert, first, 1)
-    elif first < size:
-        totals[run] = fold_items(source, op, convert, first, size - first, 1)
+    if first < size:
+        totals[run] = fold_items(source, op, convert, first, min(size - first, RUN), 1)
 
 
 @cuda.jit
-def _fold_tiles(totals: Any, source: Any, tiles: int, op: Any, convert: Any) -> None:
-    """Neighbouring threads read neighbouring items. What is left after the tiles is copied."""
+def _fold_tiles(totals: Any, source: Any, tiles: int, run: int, op: Any, convert: Any) -> None:
+    """Neighbouring threads read neighbouring items. What is left after the tiles is copied.
+
+    `run` is `RUN`, as an argument so that the compiler does not spend time unrolling the loops.
+    """
     i, tile = cuda.grid(1), cuda.blockIdx.x
     if tile < tiles:
-        totals[i] = _fold_run(source, op, convert, tile * _TILE + cuda.threadIdx.x, _LANES)
+        totals[i] = fold_items(source, op, convert, tile * _TILE + cuda.threadIdx.x, run, _LANES)
     elif i < totals.size:
         totals[i] = convert(source[i + tiles * (_TILE - _LANES)])
 
@@ -137,7 +128,7 @@ def fold_to_one(source: Source, fold: Fold) -> Array:
     while fold.commutes and source.size >= 4 * _TILE:
         tiles, rest = divmod(source.size, _TILE)
         totals = empty(tiles * _LANES + rest, fold.dtype)
-        launch(_fold_tiles, totals.size, totals, source, tiles, fold.op, fold.convert, block=_LANES)
+        launch(_fold_tiles, totals.size, totals, source, tiles, RUN, fold.op, fold.convert, block=_LANES)
         source = totals
     totals = run_totals(source, fold)
     while totals.size > 1:
