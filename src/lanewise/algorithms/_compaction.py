@@ -1,4 +1,4 @@
-"""Algorithms that pick items. They count each run's picks, then move them in order."""
+"""Algorithms that pick items. They count each chunk's picks, then move them in order."""
 
 from __future__ import annotations
 
@@ -6,8 +6,9 @@ import operator
 from typing import Any
 
 from lanewise import cuda
-from lanewise.algorithms._folds import RUN, Fold
+from lanewise.algorithms._folds import LANES, RUN, TILE, Fold, tile_totals
 from lanewise.algorithms._operands import (
+    BLOCK,
     INDEX,
     Computed,
     Output,
@@ -16,50 +17,71 @@ from lanewise.algorithms._operands import (
     launch,
     on_one_device,
     prefix,
+    stored,
 )
 from lanewise.algorithms._operators import Function, checked
 from lanewise.algorithms._orders import differ
 from lanewise.algorithms._reductions import flags
-from lanewise.algorithms._scans import running_run_totals
-from lanewise.runtime.array import Array
+from lanewise.algorithms._scans import running_run_totals, scan
+from lanewise.runtime.array import Array, empty
+from lanewise.runtime.devices import current_device
 
 COUNT = Fold(operator.add, INDEX)
 
 
 @cuda.jit
-def _keep(target: Any, source: Any, picks: Any, size: int, ends: Any) -> None:
+def _keep(target: Any, source: Any, picks: Any, ends: Any, chunk: int) -> None:
     """Every item is stored, and the next one overwrites it unless it was picked: no branch."""
-    run = cuda.grid(1)
-    if run < ends.size:
-        place, end = ends[run - 1] if run else 0, ends[run]
-        for i in range(run * RUN, min(run * RUN + RUN, size)):
-            if place == end:
-                break
+    thread = cuda.grid(1)
+    if thread < ends.size:
+        i, place, end = thread * chunk, ends[thread - 1] if thread else 0, ends[thread]
+        while place < end:
             target[place] = source[i]
             place += picks[i]
+            i += 1
 
 
 @cuda.jit
-def _split(target: Any, source: Any, picks: Any, ends: Any, total: int) -> None:
-    run = cuda.grid(1)
-    if run < ends.size:
-        picked = ends[run - 1] if run else 0
-        for i in range(run * RUN, min(run * RUN + RUN, target.size)):
+def _split(target: Any, source: Any, picks: Any, ends: Any, chunk: int) -> None:
+    thread = cuda.grid(1)
+    if thread < ends.size:
+        picked, total = ends[thread - 1] if thread else 0, ends[-1]
+        for i in range(thread * chunk, min(thread * chunk + chunk, target.size)):
             pick = picks[i]
             target[picked if pick else total + i - picked] = source[i]
             picked += pick
 
 
-def _count(picks: Computed) -> tuple[Array, int]:
-    ends = running_run_totals(picks, COUNT)
-    return ends, int(ends[-1]) if ends.size else 0
+class _Counted:
+    """How many items are picked up to the end of each thread's chunk."""
+
+    def __init__(self, picks: Computed) -> None:
+        self._picks = picks
+        if current_device()._is_host:
+            # A CPU counts a tile as SIMD, and moves it as scalar code.
+            self._chunk, self._block = TILE, 1
+            partial, tiles = tile_totals(picks, COUNT), picks.size // TILE
+            counts = Computed(
+                -(-picks.size // TILE),
+                INDEX,
+                lambda n: partial[n * LANES : n * LANES + (LANES if n < tiles else TILE)].sum(),
+            )
+            self._ends = scan(empty(counts.size, INDEX), stored(counts), COUNT)
+        else:
+            self._chunk, self._block = RUN, BLOCK
+            self._ends = running_run_totals(picks, COUNT)
+        self.total = int(self._ends[-1]) if picks.size else 0
+
+    def move(self, kernel: Any, target: Array, source: Source) -> None:
+        given = target, source, self._picks, self._ends, self._chunk
+        launch(kernel, self._ends.size, *given, block=self._block)
 
 
 def keep(source: Source, picks: Computed, out: Any = None) -> Any:
     """The items of `source` where `picks` is 1."""
-    ends, total = _count(picks)
-    result = Output(prefix(out, total, source.dtype), (total,), source.dtype, source, picks)
-    launch(_keep, ends.size, result.items, source, picks, picks.size, ends)
+    counted, dtype = _Counted(picks), source.dtype
+    result = Output(prefix(out, counted.total, dtype), (counted.total,), dtype, source, picks)
+    counted.move(_keep, result.items, source)
     return result.finish()
 
 
@@ -95,6 +117,6 @@ def partition(x: Any, predicate: Function, *, out: Any = None) -> tuple[Any, int
         items = flat(x)
         picks = flags(items, predicate)
         result = Output(out, (x.size,), x.dtype, picks)
-        ends, total = _count(picks)
-        launch(_split, ends.size, result.items, items, picks, ends, total)
-        return result.finish(), total
+        counted = _Counted(picks)
+        counted.move(_split, result.items, items)
+        return result.finish(), counted.total

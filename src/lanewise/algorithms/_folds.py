@@ -18,8 +18,8 @@ from lanewise.runtime.array import Array, empty, storable
 
 RUN = 64  # Items that one thread folds.
 _STEP = 8  # Of those, items that it folds one after the other.
-_LANES = 32  # Threads whose runs interleave in a tile.
-_TILE = RUN * _LANES
+LANES = 32  # Threads whose runs interleave in a tile.
+TILE = RUN * LANES
 _COMMUTATIVE = (
     *(operator.add, operator.mul, operator.and_, operator.or_, operator.xor, min, max),
     *(np.add, np.multiply, np.minimum, np.maximum, np.fmin, np.fmax),
@@ -111,9 +111,9 @@ def _fold_tiles(totals: Any, source: Any, tiles: int, run: int, op: Any, convert
     """
     i, tile = cuda.grid(1), cuda.blockIdx.x
     if tile < tiles:
-        totals[i] = fold_items(source, op, convert, tile * _TILE + cuda.threadIdx.x, run, _LANES)
+        totals[i] = fold_items(source, op, convert, tile * TILE + cuda.threadIdx.x, run, LANES)
     elif i < totals.size:
-        totals[i] = convert(source[i + tiles * (_TILE - _LANES)])
+        totals[i] = convert(source[i + tiles * (TILE - LANES)])
 
 
 def run_totals(source: Source, fold: Fold) -> Array:
@@ -123,13 +123,18 @@ def run_totals(source: Source, fold: Fold) -> Array:
     return totals
 
 
+def tile_totals(source: Source, fold: Fold) -> Array:
+    """`LANES` partial folds for each `TILE` items, then the other items. The fold must commute."""
+    tiles, rest = divmod(source.size, TILE)
+    totals = empty(tiles * LANES + rest, fold.dtype)
+    launch(_fold_tiles, totals.size, totals, source, tiles, RUN, fold.op, fold.convert, block=LANES)
+    return totals
+
+
 def fold_to_one(source: Source, fold: Fold) -> Array:
     """An array with one item, given one or more."""
-    while fold.commutes and source.size >= 4 * _TILE:
-        tiles, rest = divmod(source.size, _TILE)
-        totals = empty(tiles * _LANES + rest, fold.dtype)
-        launch(_fold_tiles, totals.size, totals, source, tiles, RUN, fold.op, fold.convert, block=_LANES)
-        source = totals
+    while fold.commutes and source.size >= 4 * TILE:
+        source = tile_totals(source, fold)
     totals = run_totals(source, fold)
     while totals.size > 1:
         totals = run_totals(totals, fold)

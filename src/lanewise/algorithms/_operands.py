@@ -18,7 +18,7 @@ from lanewise.runtime.devices import current_device, use_device
 from lanewise.runtime.transfer import may_overlap
 
 INDEX = np.dtype(np.int64)
-_BLOCK = 128
+BLOCK = 128
 
 
 class Computed(NamedTuple):
@@ -41,7 +41,7 @@ def positions(size: int) -> Computed:
     return Computed(size, INDEX, lambda i: i)
 
 
-def launch(kernel: Any, threads: int, *args: Any, block: int = _BLOCK) -> None:
+def launch(kernel: Any, threads: int, *args: Any, block: int = BLOCK) -> None:
     kernel[-(-threads // block), block](*(Described(readable(arg)) for arg in args))
 
 

@@ -17,6 +17,8 @@ from lanewise.algorithms._scans import scan
 from lanewise.runtime.array import Array, empty
 
 _DIGITS = 256
+_CPU_CHUNK = 1 << 15  # Keys for one thread. With their values they stay in a core's cache.
+_GPU_CHUNK = 1 << 11
 
 
 def _integer_rank(key: Any) -> Any:
@@ -52,19 +54,48 @@ def _count_digits(counts: Any, keys: Any, digit_of: Any, chunk: int) -> None:
 
 @cuda.jit
 def _deal(
-    new_keys: Any, new_values: Any, keys: Any, values: Any, starts: Any, digit_of: Any, chunk: int
+    new_keys: Any, new_values: Any, keys: Any, values: Any, starts: Any, digit_of: Any
 ) -> None:
-    thread = cuda.grid(1)
-    if thread < starts.shape[1]:
+    thread, threads = cuda.grid(1), starts.size // _DIGITS
+    if thread < threads:
         places = cuda.local.array(_DIGITS, np.int64)
         for digit in range(_DIGITS):
-            places[digit] = starts[digit, thread]
-        for i in range(thread * chunk, min(thread * chunk + chunk, keys.size)):
+            places[digit] = starts[digit * threads + thread]
+        for i in range(thread * _GPU_CHUNK, min((thread + 1) * _GPU_CHUNK, keys.size)):
             key = keys[i]
             digit = digit_of(key)
             place = places[digit]
             places[digit] = place + 1
             new_keys[place] = key
+            if values is not None:
+                new_values[place] = values[i]
+
+
+@cuda.jit
+def _deal_in_order(
+    new_keys: Any, new_values: Any, keys: Any, values: Any, starts: Any, digit_of: Any
+) -> None:
+    """`_deal` for a CPU, which is slow to write 256 streams at once: one digit after another."""
+    thread, threads = cuda.grid(1), cuda.gridsize(1)
+    first = thread * _CPU_CHUNK
+    slots = cuda.local.array(_DIGITS, np.uint32)
+    order = cuda.local.array(_CPU_CHUNK, np.uint16)
+    slot = 0
+    for digit in range(_DIGITS):
+        slots[digit] = slot
+        cell = digit * threads + thread
+        slot += starts[cell + 1] - starts[cell]
+    for n in range(min(_CPU_CHUNK, keys.size - first)):
+        digit = digit_of(keys[first + n])
+        order[slots[digit]] = n
+        slots[digit] += 1
+    slot = 0
+    for digit in range(_DIGITS):
+        cell = digit * threads + thread
+        for place in range(starts[cell], starts[cell + 1]):
+            i = first + order[slot]
+            slot += 1
+            new_keys[place] = keys[i]
             if values is not None:
                 new_values[place] = values[i]
 
@@ -88,17 +119,15 @@ def _pass(rank: Function, shift: int, flip: int) -> Function:
         return (rank(key) >> (shift & 63) ^ flip) & 0xFF
 
     def run(new_keys: Array, new_values: Array | None, keys: Array, values: Any) -> None:
-        # The CPU wants a few long chunks, and a GPU many threads.
-        chunk, block = (1 << 16, 1) if keys.device._is_host else (1 << 11, 32)
+        is_cpu = keys.device._is_host
+        chunk, block = (_CPU_CHUNK, 1) if is_cpu else (_GPU_CHUNK, 32)
         threads = -(-keys.size // chunk)
-        counts, starts = empty(_DIGITS * threads + 1, INDEX), empty(_DIGITS * threads, INDEX)
-        counts[0] = 0
-        table = _DIGITS, threads
-        launch(
-            _count_digits, threads, counts[1:].reshape(table), keys, digit_of, chunk, block=block
-        )
-        scan(starts, counts[:-1], COUNT)
-        arrays = new_keys, new_values, keys, values, starts.reshape(table)
-        launch(_deal, threads, *arrays, digit_of, chunk, block=block)
+        counts = empty(_DIGITS * threads + 1, INDEX)
+        counts[0] = 0  # So that the scan gives where each digit of each chunk starts.
+        table = counts[1:].reshape(_DIGITS, threads)
+        launch(_count_digits, threads, table, keys, digit_of, chunk, block=block)
+        starts = scan(empty(counts.size, INDEX), counts, COUNT)
+        given = new_keys, new_values, keys, values, starts, digit_of
+        launch(_deal_in_order if is_cpu else _deal, threads, *given, block=block)
 
     return run

@@ -120,6 +120,9 @@ def _choose(kernel: ir.Function, general: Plan, overrides: Overrides) -> tuple[i
         candidates, key=lambda c: costs.cycles(c[0], c[1]._replace(width=max(c[1].width, 2)))
     )
     if not overrides.width and costs.gathers(function, plan):
+        if block == (1, 1, 1) and any(isinstance(s, ir.Loop) for s in walk(function.body)):
+            # Such threads each walk a chunk of their own, and side by side would fight for cache.
+            return function, plan._replace(width=1)
         plan = plan._replace(width=min(plan.width, 2 * plan.target.register_lanes))
     scalar = plan._replace(width=1)
     if not overrides.width and costs.cycles(function, scalar) < costs.cycles(function, plan):
