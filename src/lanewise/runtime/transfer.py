@@ -101,8 +101,8 @@ def may_overlap(first: Array, second: Array) -> bool:
     (a, a_offset), (b, b_offset) = first._place, second._place
     a_low, a_high = layouts.span_of(first._layout)
     b_low, b_high = layouts.span_of(second._layout)
-    if a != b and first.device._dlpack_device[0] != DLPACK_CUDA:
-        return False  # Only CUDA's handles are addresses, which two owners may both cover.
+    if a != b and not first.device._is_host and first.device._dlpack_device[0] != DLPACK_CUDA:
+        return False  # Its handles are not addresses, which two owners might both cover.
     distance = b + b_offset - a - a_offset
     return a_low < distance + b_high and distance + b_low < a_high
 
