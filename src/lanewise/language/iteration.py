@@ -59,6 +59,7 @@ class _RangeIterator(IteratorType):
     """A range, and whether its counter has yet to wrap round."""
 
     item: ir.Type
+    may_wrap: bool  # Steps of one meet the stop first.
 
     @property
     def leaves(self) -> tuple[ir.Type, ...]:
@@ -77,7 +78,7 @@ class _RangeIterator(IteratorType):
         room_below = b.op("le", b.op("sub", i.type.min, step), i)
         unwrapped = b.op("select", b.op("lt", 0, step), room_above, room_below)
         return number(b.cast(i, self.item)), Value(
-            self, (b.op("add", i, step), stop, step, unwrapped)
+            self, (b.op("add", i, step), stop, step, unwrapped if self.may_wrap else ir.TRUE)
         )
 
 
@@ -142,9 +143,14 @@ def _reverse_sequence(ctx: Context, value: Value) -> Value:
 
 
 overload(iter, on=(IteratorType,))(lambda ctx, iterator: iterator)
-overload(iter, on=(RangeType,))(
-    lambda ctx, r: Value(_RangeIterator(r.type.item), (*r.parts, ir.TRUE))
-)
+
+
+@overload(iter, on=(RangeType,))
+def _iterate_range(ctx: Context, value: Value) -> Value:
+    assert isinstance(value.type, RangeType)
+    step = value.parts[2]
+    may_wrap = not isinstance(step, ir.Const) or abs(step.value) != 1
+    return Value(_RangeIterator(value.type.item, may_wrap), (*value.parts, ir.TRUE))
 
 
 @dataclass(frozen=True)
