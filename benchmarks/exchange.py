@@ -73,4 +73,5 @@ def exchanges():
 if __name__ == "__main__":
     parts = {part.__name__: part for part in (tiny_launch, temporaries, exchanges)}
     with lw.use_device("cpu"):
-        sys.exit(not all([parts[name]() for name in sys.argv[1:] or parts]))  # noqa: C419
+        met = [parts[name]() for name in sys.argv[1:] or parts]
+    sys.exit(not all(met))

@@ -149,7 +149,9 @@ def test_records_are_views(device):
 def test_asarray_shares_only_what_it_can(device):
     host = counting(5)
     assert np.shares_memory(np.asarray(lw.asarray(host, device="cpu")), host)
+    assert lw.asarray(host[1:], device="cpu").device_ctypes_pointer.value == host.ctypes.data + 4
     assert lw.asarray(host).device is device
+    assert cuda.to_device(lw.asarray(host, device="cpu")).device is device
     assert lw.asarray(lw.asarray(host), device="cpu").tolist() == host.tolist()
     assert_same(lw.asarray(lw.asarray(host), " Float64 "), host.astype("f8"))
     assert_same(cuda.to_device(host.astype(">i4")), host)

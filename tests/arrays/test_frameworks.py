@@ -27,7 +27,6 @@ LAYOUTS = {
     "empty": lambda a: a[:0],
     "rank 0": lambda a: a[1, 2, ...],
 }
-each_layout = pytest.mark.parametrize("cut", LAYOUTS.values(), ids=LAYOUTS)
 
 
 def table(dtype="float32"):

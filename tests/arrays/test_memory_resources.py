@@ -97,7 +97,7 @@ def test_using_is_for_a_thread_or_task_and_the_default_for_the_process():
         return await asyncio.gather(keeps_its_own(), keeps_its_own())
 
     assert asyncio.run(both()) == [True, True]
-    with pytest.raises(TypeError, match="instance of lw.memory.MemoryResource"):
+    with pytest.raises(TypeError, match="expected an instance of"):
         lw.memory.set_default(HostResource)
 
 

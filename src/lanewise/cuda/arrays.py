@@ -18,19 +18,19 @@ from lanewise.runtime.layout import NDArray, order_of
 def to_device(obj: Any, stream: Any = 0, copy: bool = True, to: Array | None = None) -> Array:
     """A copy of `obj` on the current device, in `to` if that is given.
 
-    An array that is on a device already is shared, not copied. With `copy=False` only the memory
-    is allocated.
+    An `lw.Array` that is there already, or any array on a GPU, is shared and not copied. With
+    `copy=False` only the memory is allocated.
     """
     source = viewed(obj, stream_for(CPU, stream))
     if to is None and (source is obj or source._host is None):
-        return source
+        return source if source._host is None else source.to_device(current_device(), stream=stream)
     array = empty_like(source, stream=stream) if to is None else to
     if copy:
         array.copy_to_device(source, stream)
     elif to is None:
         left_unwritten(array)
     is_record = to is None and isinstance(obj, np.void) and obj.dtype.names
-    return array[()] if is_record else array  # type: ignore[no-any-return]
+    return array[()] if is_record else array
 
 
 def device_array(

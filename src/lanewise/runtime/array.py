@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import math
 import operator
 from collections.abc import Iterator, Sequence
@@ -10,7 +11,7 @@ from typing import Any, SupportsIndex
 import numpy as np
 
 from lanewise import _native
-from lanewise.backends.device import Device
+from lanewise.backends.device import DLPACK_OPENCL, Device
 from lanewise.backends.resource import MemoryResource
 from lanewise.language.signatures import as_dtype
 from lanewise.runtime import layout as layouts
@@ -99,6 +100,13 @@ class Array(_native.ArrayBase):
 
     def is_f_contiguous(self) -> bool:
         return self._layout.flags.f_contiguous
+
+    @property
+    def device_ctypes_pointer(self) -> ctypes.c_void_p:
+        """The address of the item at index 0, on the CPU or on CUDA."""
+        if self._device._dlpack_device[0] == DLPACK_OPENCL:
+            raise AttributeError(f"an array on {self._device} has no address")
+        return ctypes.c_void_p(sum(self._place))
 
     @property
     def _place(self) -> tuple[int, int]:
@@ -259,7 +267,7 @@ class Array(_native.ArrayBase):
             return self._layout.copy("K") if self._host is not None else self._fetch(stream)
         if not isinstance(ary, (np.ndarray, np.void)):
             raise TypeError(f"copy_to_host fills a NumPy array, not a {type(ary).__name__}")
-        host = np.asarray(ary) if isinstance(ary, np.ndarray) else ary[...]
+        host = np.asarray(ary)  # A view, of a record too.
         _check_copy(host, self._layout)
         if self._host is not None:
             np.copyto(host.squeeze(), self._layout.squeeze())
@@ -267,9 +275,6 @@ class Array(_native.ArrayBase):
             from lanewise.runtime.transfer import download
 
             download(self.squeeze(), self._on(stream), host.squeeze())
-        if isinstance(ary, np.void):
-            for name in self.dtype.names or ():
-                ary[name] = host[name]
         return ary
 
     def copy_to_device(self, ary: Any, stream: Any = 0) -> None:
@@ -335,7 +340,7 @@ class Record(Array):
     __setitem__ = setitem
 
     def __len__(self) -> int:
-        return len(self.dtype)
+        return len(self.dtype.names or ())
 
     def _name(self, key: Any) -> Any:
         return (self.dtype.names or ())[key] if isinstance(key, (int, np.integer)) else key

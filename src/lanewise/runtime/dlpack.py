@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -118,6 +118,7 @@ def dtype_code(dtype: np.dtype[Any]) -> tuple[int, int]:
 # What particular producers leave out of their tensors.
 
 
+@lru_cache
 def _comes_from(kind: type, *packages: str) -> bool:
     return any(base.__module__.partition(".")[0] in packages for base in kind.__mro__)
 

@@ -101,7 +101,7 @@ def _basic(item: Any) -> Any:
     """Refuses the indices for which NumPy would make a copy."""
     if item is None or item is ... or type(item) in (int, slice):
         return item
-    if isinstance(item, bool) or getattr(item, "ndim", 0) or not hasattr(item, "__index__"):
+    if isinstance(item, bool) or getattr(item, "ndim", 0) != 0 or not hasattr(item, "__index__"):
         raise IndexError(
             "an lw.Array takes only integers, slices, `...` and None as indices, not a "
             f"{type(item).__name__}; for the others, index `np.asarray(array)`"

@@ -236,5 +236,6 @@ def _check_box_bytes(box: tuple[int, ...], bits: int, interleave: int, swizzle: 
         )
     if swizzle and row > (width := int(_SWIZZLES[swizzle].partition("B")[0])):
         raise ValueError(
-            f"the box size of axis {axis} must make at most the swizzle's {width} bytes, not {row:g}"
+            f"the box size of axis {axis} must make at most the swizzle's {width} bytes, "
+            f"not {row:g}"
         )
