@@ -33,7 +33,9 @@ def test_arithmetic(device, dtype):
     z, w = random_complex(40, dtype), np.dtype(dtype).type(0.5 - 2j)
     out = np.zeros((40, 13), dtype)
     kernel[1, 40](out, z, w, z.real[::-1])
-    expected = [results(complex(a), complex(w), float(x)) for a, x in zip(z, z.real[::-1])]
+    expected = [
+        results(complex(a), complex(w), float(x)) for a, x in zip(z, z.real[::-1], strict=True)
+    ]
     np.testing.assert_allclose(out, expected, rtol=40 * np.finfo(dtype).eps)
 
 
@@ -67,6 +69,8 @@ def test_cmath_agrees_with_python(device, name):
         *itertools.starmap(complex, itertools.product(parts, parts)),
         *random_complex(99, "D"),
     ]:
+        if cmath.isnan(z) and 0 in (z.real, z.imag):
+            continue  # Python's versions disagree.
         try:
             cases[len(cases)] = z, function(z)
         except (ValueError, OverflowError):

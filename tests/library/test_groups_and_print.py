@@ -54,16 +54,16 @@ def test_print(device, capfd):
         i = cuda.grid(1)
         if i != 1:
             print(i, '5%d "é"\\', values[i], i > 2, (np.uint64(-1), 2j), None, sep="|")
-        print("same")
+        print(cuda.blockDim)
 
     kernel[2, 2](np.array([0.5, 0, -2, 3], "f4"))
     cuda.synchronize()
     tail = "(18446744073709551615, complex(0.000000, 2.000000))|None"
     assert sorted(capfd.readouterr().out.splitlines()) == [
+        *["(2, 1, 1)"] * 4,
         f'0|5%d "é"\\|0.500000|False|{tail}',
         f'2|5%d "é"\\|-2.000000|False|{tail}',
         f'3|5%d "é"\\|3.000000|True|{tail}',
-        *["same"] * 4,
     ]
 
 

@@ -1,7 +1,6 @@
 import math
 
 import numpy as np
-import pytest
 from scipy import special
 
 import lanewise as lw
@@ -28,7 +27,7 @@ def test_every_function_compiles_with_numbas_types():
             assert result == signature.return_type, name
     for name, message in refused:
         assert f"libdevice.{name} is not supported" in message
-        assert name[0] in "jy" or name.endswith(("_rd", "_ru", "_rz"))
+        assert name.endswith(("_rd", "_ru", "_rz"))
 
 
 def test_special_functions(device):
@@ -85,3 +84,19 @@ def test_integer_functions(device):
             signed(abs(u - v) + 1, 32), (a % 2**64).bit_count(),
             signed(u & 0xFFFF | (v & 0xFF) << 16 | v & 0xFF000000, 32), (a & 0xFFFFFF) << 32 | v,
         ]  # fmt: skip
+
+
+def test_bessel_functions(device):
+    @cuda.jit
+    def kernel(j, y, orders, x):
+        row, i = cuda.grid(2)
+        j[row, i], y[row, i] = libdevice.jn(orders[row], -x[i]), libdevice.yn(orders[row], x[i])
+
+    orders = np.array([0, 1, 2, 7, 40, 300])
+    x = np.concatenate([np.logspace(-12, 4, 31), np.linspace(0, 50, 32), [np.nan]])
+    j, y = np.zeros((2, 6, 64))
+    kernel[1, (6, 64)](j, y, orders, x)
+    np.testing.assert_allclose(j, special.jv(orders[:, None], -x), rtol=1e-12, atol=1e-13)
+    expected = np.where(np.isinf(y), y, special.yv(orders[:, None], x))
+    np.testing.assert_allclose(y, expected, rtol=1e-12, atol=1e-13)
+    assert not (special.yv(orders[:, None], x)[np.isinf(y)] > -1e300).any()

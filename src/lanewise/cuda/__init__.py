@@ -134,6 +134,7 @@ __all__ = [
     "blockIdx",
     "brev",
     "cbrt",
+    "cg",
     "close",
     "clz",
     "compile_ptx",
@@ -152,6 +153,7 @@ __all__ = [
     "external_stream",
     "ffs",
     "fma",
+    "fp16",
     "from_cuda_array_interface",
     "get_current_device",
     "gpus",
@@ -208,3 +210,4 @@ __all__ = [
     "vectorize",
     "warpsize",
 ]
+__all__ += list(_vectors.BY_NAME)

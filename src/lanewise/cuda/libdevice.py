@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from lanewise.errors import CompileError
-from lanewise.language import bits, maths
+from lanewise.language import bessel, bits, maths
 from lanewise.language import libdevice_maths as extra
 from lanewise.language import types as t
 from lanewise.language.context import Context
@@ -52,7 +52,7 @@ def _define(name: str, signature: str, function: Any) -> None:
 
 def _refuse(name: str) -> None:
     def rule(ctx: Context, *args: Value) -> None:
-        raise CompileError(f"libdevice.{name} is not supported")
+        raise CompileError(f"libdevice.{name} is not supported: kernels round to nearest")
 
     _FUNCTIONS[name] = Intrinsic(rule, f"libdevice.{name}")
 
@@ -89,6 +89,12 @@ def _define_reals() -> None:
         ("erfinv", "R:R", extra.erfinv),
         ("erfcinv", "R:R", extra.erfcinv),
         ("erfcx", "R:R", extra.erfcx),
+        ("j0", "R:R", lambda x: bessel.first_kind(0, x)),
+        ("j1", "R:R", lambda x: bessel.first_kind(1, x)),
+        ("jn", "R:iR", bessel.first_kind),
+        ("y0", "R:R", lambda x: bessel.second_kind(0, x)),
+        ("y1", "R:R", lambda x: bessel.second_kind(1, x)),
+        ("yn", "R:iR", bessel.second_kind),
         ("fdim", "R:RR", lambda x, y: 0.0 if x <= y else x - y),
         ("fmax", "R:RR", max),
         ("fmin", "R:RR", min),
@@ -112,9 +118,6 @@ def _define_reals() -> None:
     _define("finitef", "i:f", math.isfinite)
     _define("fast_fdividef", "f:ff", operator.truediv)
     _define("saturatef", "f:f", lambda x: min(max(x, 0.0), 1.0))
-    for name in "j0 j1 jn y0 y1 yn".split():
-        _refuse(name)
-        _refuse(f"{name}f")
 
 
 def _define_roundings() -> None:

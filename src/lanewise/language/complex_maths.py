@@ -188,7 +188,7 @@ def _atanh(z: Any) -> Any:
     return complex(real if isnan(x) else copysign(real, z.real), imag)
 
 
-_ALL = {
+_ALL: dict[str, Any] = {
     "acos": _acos,
     "acosh": _acosh,
     "asin": lambda z: _turned_back(_asinh(_turned(z))),

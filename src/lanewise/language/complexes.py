@@ -69,7 +69,7 @@ def _to_complex(ctx: Context, value: Value, wanted: ComplexType) -> Value:
 @conversion(ComplexType, NumberType)
 def _to_real(ctx: Context, value: Value, wanted: NumberType) -> Value:
     if wanted is t.boolean:
-        return _truth(ctx, value)
+        return ctx.apply(bool, value)
     raise CompileError(f"cannot convert {value} to {wanted}; take its `.real` or its abs()")
 
 

@@ -127,7 +127,8 @@ def _check_divisor(ctx: Context, divisor: ir.Value) -> None:
 @overload(operator.truediv, on=TWO_NUMBERS)
 def _divide(ctx: Context, left: Value, right: Value) -> Value:
     x, y = as_floats(ctx, left, right)
-    _check_divisor(ctx, y)
+    if not (ctx.options.fastmath and x.type is ir.F32):  # Numba's fast division has no check.
+        _check_divisor(ctx, y)
     return number(ctx.b.op("div", x, y))
 
 

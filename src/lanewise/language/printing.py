@@ -8,9 +8,10 @@ from lanewise import ir
 from lanewise.errors import CompileError
 from lanewise.language import types as t
 from lanewise.language.complexes import ComplexType
-from lanewise.language.context import Context
+from lanewise.language.context import Context, is_static
 from lanewise.language.registry import overload
-from lanewise.language.values import Value
+from lanewise.language.threads import Dim3
+from lanewise.language.values import Value, make_tuple
 
 
 def _pieces(ctx: Context, value: Value) -> Iterator[str | ir.Value]:
@@ -24,6 +25,8 @@ def _pieces(ctx: Context, value: Value) -> Iterator[str | ir.Value]:
         yield "("
         yield from _joined(ctx, value.items, ", ")
         yield ",)" if len(value.items) == 1 else ")"
+    elif is_static(value, Dim3):
+        yield from _pieces(ctx, make_tuple(ctx.attribute(value, axis) for axis in "xyz"))
     elif isinstance(value.type, (t.StaticType, t.NoneType)):
         yield str(value.known(""))
     else:

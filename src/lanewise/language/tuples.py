@@ -110,7 +110,7 @@ def _item(ctx: Context, value: Value, index: Value) -> Value:
         return items[given.value]  # type: ignore[attr-defined,no-any-return]
     position = b.op("wrap", given, len(items))
     if ctx.options.bounds == "raise" or ctx.options.checks_indices:
-        message = f"index {{0}} is out of range for a tuple of {len(items)} items"
+        message = f"tuple index out of range: {{0}}, for {len(items)} items"
         fault = ir.Fault(IndexError, message, ctx.user_location)
         ctx.check(b.op("in_bounds", position, len(items)), fault, (given,))
     return pick(ctx, items, position)

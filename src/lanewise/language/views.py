@@ -51,7 +51,7 @@ def _reshape(ctx: Context, array: Value, *shape: Value) -> Value:
 @method(ArrayType, "ravel")
 @attribute(ArrayType, "flat")
 def _ravel(ctx: Context, array: Value) -> Value:
-    return _reshape(ctx, array, ctx.attribute(array, "size"))
+    return ctx.apply(np.reshape, array, ctx.attribute(array, "size"))
 
 
 @overload(np.transpose, on=ARRAY)
