@@ -16,7 +16,9 @@ from lanewise.passes.dead_code import remove_dead_code
 from lanewise.passes.simplify import simplify
 
 _ALWAYS_INLINED_SIZE = 40
-_MAX_GROWTH = 1200  # Statements that the copies of one function may add.
+_MAX_GROWTH = 3000  # Statements that copies of larger functions may add, all together.
+# In a program of more statements, LLVM's time would grow faster than the program.
+_LARGE_PROGRAM, _LARGE_FUNCTION = 6000, 150
 _NEEDS_THE_KERNEL = SYNC | {"exit"}
 _LAUNCH_VALUES = COORDINATES | {"allocate", "dynamic_shared_size"}
 
@@ -40,6 +42,8 @@ def inline(root: ir.Function) -> ir.Function:
     sites = Counter(callee for function in order for callee in callees(function))
     inlined: dict[ir.Function, ir.Function] = {}
     kept: dict[ir.Function, ir.Function] = {}
+    is_large = sum(size(function.body) for function in order) > _LARGE_PROGRAM
+    allowance = _MAX_GROWTH
     for function in order:
         copy = _Inliner(inlined).run(function)
         if function is root:
@@ -54,9 +58,9 @@ def inline(root: ir.Function) -> ir.Function:
             )
             raise CompileError(f"a recursive function cannot {what}", needy.loc)
         statements = size(copy.body)
-        cheap = (
-            statements <= _ALWAYS_INLINED_SIZE or statements * (sites[function] - 1) <= _MAX_GROWTH
-        )
+        growth = statements * (sites[function] - 1) if statements > _ALWAYS_INLINED_SIZE else 0
+        cheap = growth <= allowance and not (is_large and statements > _LARGE_FUNCTION)
+        allowance -= growth * cheap
         wanted = cheap or needy or _may_poll(copy)
         (inlined if wanted and function is not root and function not in recursive else kept)[
             function

@@ -1,11 +1,12 @@
 """Finds the range of every integer, and drops the wraps, checks and tests that it decides.
 
 The walk follows the program, learning from each break and check what holds after it. Loop
-parameters start at their first value and are widened until a whole walk changes nothing.
+parameters start at their first value and are widened until a walk of the loop changes nothing.
 """
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 
 from lanewise import ir, limits
@@ -15,7 +16,7 @@ from lanewise.ir.walk import breaks_by_target
 from lanewise.passes.intervals import exact_range, fits, range_of, union, whole
 from lanewise.passes.specialise import Assumptions
 
-_CEILINGS = (1, 2**31 - 1, 2**32 + 2**16, 2**61)
+_CEILINGS = (2**31 - 1, 2**32 + 2**16, 2**61)
 _FLOORS = (0, -(2**31), -(2**61))
 _PATIENT_WALKS = 10  # After these, a parameter that still grows gets its type's range.
 _UNKNOWN = (0, 1)
@@ -58,23 +59,18 @@ class _Analysis:
         self.assumptions = assumptions
         self.jumps = breaks_by_target(function.body)
         self.params: dict[ir.Value, Range] = {}
-        self.walks = 0
-        self.changed = True
-        while self.changed:
-            self.changed = False
-            self.walks += 1
-            self.defined: dict[ir.Value, Range] = {}
-            self.simpler: dict[ir.Value, ir.Value] = {}
-            self.passing: set[ir.Op] = set()
-            self.decided: dict[ir.Break, ir.Value] = {}
-            self.offsets: dict[ir.Value, tuple[ir.Value, int]] = {}  # value = base + constant
-            # A value's narrower range here. For a pair (a, b), it starts at the least b - a.
-            self.facts: dict[ir.Value | Pair, Range] = {}
-            self.trail: list[tuple[ir.Value | Pair, Range | None]] = []
-            self.arriving: dict[ir.Value, Range] = {}
-            self.facts_after: dict[ir.Block, list[tuple[ir.Value | Pair, Range]]] = {}
-            self.marks: dict[ir.Block, int] = {}
-            self.body(function.body)
+        self.defined: dict[ir.Value, Range] = {}
+        self.simpler: dict[ir.Value, ir.Value] = {}
+        self.passing: set[ir.Op] = set()
+        self.decided: dict[ir.Break, ir.Value] = {}
+        self.offsets: dict[ir.Value, tuple[ir.Value, int]] = {}  # value = base + constant
+        # A value's narrower range here. For a pair (a, b), it starts at the least b - a.
+        self.facts: dict[ir.Value | Pair, Range] = {}
+        self.trail: list[tuple[ir.Value | Pair, Range | None]] = []
+        self.arriving: dict[ir.Value, Range] = {}
+        self.facts_after: dict[ir.Block, list[tuple[ir.Value | Pair, Range]]] = {}
+        self.marks: dict[ir.Block, int] = {}
+        self.body(function.body)
 
     def range(self, value: ir.Value) -> Range:
         return self.facts.get(value) or self.defined.get(value) or range_of(value)
@@ -114,11 +110,13 @@ class _Analysis:
         for key, bounds in self.facts_after.get(block, ()):
             self.learn(key, bounds)
         for result in block.results:
+            self.simpler.pop(result, None)
             if result in self.arriving:
                 self.define(result, self.arriving[result])
 
     def leave(self, jump: ir.Break) -> None:
         low, high = self.range(jump.condition)
+        self.decided.pop(jump, None)
         if low == high:
             self.decided[jump] = ir.const(ir.BOOL, low)
         if high:
@@ -135,28 +133,38 @@ class _Analysis:
         self.assume(jump.condition, False)
 
     def loop(self, loop: ir.Loop) -> None:
-        carried = [
-            row
-            for row in zip(loop.params, loop.args, loop.nexts, strict=True)
-            if _is_tracked(row[0])
-        ]
+        rows = zip(loop.params, loop.args, loop.nexts, strict=True)
+        carried = [row for row in rows if _is_tracked(row[0])]
         for param, first, _ in carried:
+            # What an earlier visit found is kept, or nested loops would cost exponentially.
             bounds = self.range(first)
             self.params[param] = union(self.params.get(param, bounds), bounds)
-            self.define(param, self.params[param])
-        self.body(loop.body)
-        for param, _, following in carried:
-            (low, high), (next_low, next_high) = self.params[param], self.range(following)
-            type, patient = param.type, self.walks < _PATIENT_WALKS
-            if next_low < low:
-                low = max([type.min, *(n for n in _FLOORS if patient and n <= next_low)])
-            if next_high > high:
-                high = min([type.max, *(n for n in _CEILINGS if patient and n >= next_high)])
-            self.changed |= (low, high) != self.params[param]
-            self.params[param] = low, high
+        mark = len(self.trail)
+        for walks in itertools.count():
+            for param, _, _ in carried:
+                self.simpler.pop(param, None)
+                self.define(param, self.params[param])
+            self.body(loop.body)
+            grown = [self.widen(p, self.range(n), walks < _PATIENT_WALKS) for p, _, n in carried]
+            if not any(grown):
+                return
+            self.forget(mark)
+
+    def widen(self, param: ir.Value, needed: Range, patient: bool) -> bool:
+        before = low, high = self.params[param]
+        if needed[0] < low:
+            low = max([param.type.min, *(n for n in _FLOORS if patient and n <= needed[0])])
+        if needed[1] > high:
+            high = min([param.type.max, *(n for n in _CEILINGS if patient and n >= needed[1])])
+        self.params[param] = low, high
+        return (low, high) != before
 
     def op(self, op: ir.Op) -> None:
+        for result in op.results:  # An earlier walk of a loop may have assumed too much.
+            self.simpler.pop(result, None)
+            self.offsets.pop(result, None)
         if op.name == "check":
+            self.passing.discard(op)
             if self.range(op.args[0])[0]:
                 self.passing.add(op)
             self.assume(op.args[0], True)
