@@ -16,7 +16,9 @@ import numpy as np
 def in_child(function, *args, **environment):
     command = [sys.executable, __file__, "--child", function.__name__, *map(str, args)]
     settings = {f"LANEWISE_{name}": value for name, value in environment.items()}
-    return json.loads(subprocess.check_output(command, env=os.environ | {"LANEWISE_DEVICE": "cpu"} | settings))
+    return json.loads(
+        subprocess.check_output(command, env=os.environ | {"LANEWISE_DEVICE": "cpu"} | settings)
+    )
 
 
 def best(run, number=1, repeat=15):
@@ -45,7 +47,10 @@ def bounds():
     for make in workloads.WORKLOADS:
         job = make(True)
         args = [cuda.to_device(a) if isinstance(a, np.ndarray) else a for a in job.args]
-        launches = [cuda.jit(job.kernel, bounds=mode)[job.grid, job.block] for mode in ("raise", "unchecked")]
+        launches = [
+            cuda.jit(job.kernel, bounds=mode)[job.grid, job.block]
+            for mode in ("raise", "unchecked")
+        ]
         rounds = [[best(lambda: launch(*args), repeat=4) for launch in launches] for _ in range(4)]
         checked, unchecked = map(min, zip(*rounds, strict=True))
         costs[make.__name__] = checked / unchecked
@@ -69,7 +74,9 @@ def data():
     before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     large = best(lambda: scale[10 * 2**17, 256](x), repeat=3)
     grown = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before
-    print(f"ten times the data (128 MiB to 1.25 GiB): {large / small:.1f}x the time, {grown} KiB more memory")
+    print(
+        f"ten times the data (128 MiB to 1.25 GiB): {large / small:.1f}x the time, {grown} KiB more memory"
+    )
 
 
 def arguments():
@@ -85,8 +92,15 @@ def arguments():
     exec(f"{head}    for i in prange(64):\n        a0[i] = {total}", scope)
     arrays = [np.ones(64) for _ in names]
     times = [best(lambda: ours[1, 64](*arrays), 2000, 5)]
-    times += [best(lambda: peer(*arrays), 2000, 5) for peer in (numba.njit(scope["add"], parallel=p) for p in (True, False))]
-    print("26 arrays: lanewise {:.2f} us, Numba parallel {:.2f} us, serial {:.2f} us".format(*(t * 1e6 for t in times)))
+    times += [
+        best(lambda: peer(*arrays), 2000, 5)
+        for peer in (numba.njit(scope["add"], parallel=p) for p in (True, False))
+    ]
+    print(
+        "26 arrays: lanewise {:.2f} us, Numba parallel {:.2f} us, serial {:.2f} us".format(
+            *(t * 1e6 for t in times)
+        )
+    )
 
 
 def large_source(lines):
@@ -109,7 +123,12 @@ def large_source(lines):
                 f"    y = y * 0.5 if x < {p} else x",
             ]
         source += ["    x += y", "    return x * 0.125"]
-    source += ["@cuda.jit(cache=False)", "def kernel(a, out):", "    i = cuda.grid(1)", "    x = 0.0"]
+    source += [
+        "@cuda.jit(cache=False)",
+        "def kernel(a, out):",
+        "    i = cuda.grid(1)",
+        "    x = 0.0",
+    ]
     source += [f"    x = step{f}(a, i, step{f}(a, i, x))" for f in range(lines // 50)]
     return "\n".join(["import math", "from lanewise import cuda", *source, "    out[i] = x"])
 

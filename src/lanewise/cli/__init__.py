@@ -6,11 +6,12 @@ from lanewise import __version__
 from lanewise.cli.cache import cache
 from lanewise.cli.demo import demo
 from lanewise.cli.devices import devices
+from lanewise.cli.explain import explain
 from lanewise.cli.export import export
 from lanewise.cli.run import run
 
 
-@click.group(commands=[cache, demo, devices, export, run])
+@click.group(commands=[cache, demo, devices, explain, export, run])
 @click.version_option(__version__)
 def main() -> None:
     """GPU-style kernels at native speed on any CPU."""

@@ -233,7 +233,7 @@ def _invert(ctx: Context, value: Value) -> Any:
 
 @overload(abs, operator.abs, on=ONE_NUMBER)
 def _abs(ctx: Context, value: Value) -> Value:
-    x = value.scalar
+    x = ctx.b.cast(value.scalar, ir.I8) if value.scalar.type is ir.BOOL else value.scalar
     return number(ctx.b.op("abs", x)) if x.type.is_float or x.type.signed else value
 
 

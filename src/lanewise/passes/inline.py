@@ -11,8 +11,9 @@ from collections import Counter
 from lanewise import ir
 from lanewise.errors import CompileError
 from lanewise.ir.ops import COORDINATES, SYNC
-from lanewise.ir.walk import callees, contains, functions, operations, size
-from lanewise.passes.dead_code import remove_dead_code
+from lanewise.ir.walk import callees, contains, functions, operations, size, walk
+from lanewise.passes.dead_code import live_values, remove_dead_code
+from lanewise.passes.polling import polls
 from lanewise.passes.simplify import simplify
 
 _ALWAYS_INLINED_SIZE = 40
@@ -73,8 +74,12 @@ def inline(root: ir.Function) -> ir.Function:
 
 
 def _may_poll(function: ir.Function) -> bool:
+    """Only the kernel itself can yield, so it must see all that a waiting loop depends on."""
+    if any(isinstance(s, ir.Loop) and polls(s) for s in walk(function.body)):
+        return True
+    live = live_values(function)
     return any(
-        op.name == "fence" or (op.name == "atomic" and op.attr in ("cas", "exch"))
+        op.name == "fence" or (op.name == "atomic" and op.results[0] in live)
         for op in operations(function.body)
     )
 

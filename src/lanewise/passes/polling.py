@@ -12,7 +12,7 @@ from lanewise.passes.uniformity import Uniformity
 def yield_while_polling(function: ir.Function) -> ir.Function:
     class Inserter(ir.Rewriter):
         def loop(self, loop: ir.Loop) -> None:
-            if _polls(loop):
+            if polls(loop):
                 original, loop = loop, ir.Loop(loop.args, loop.loc)
                 loop.params, loop.nexts = original.params, original.nexts
                 loop.body = [*original.body, ir.Op("yield", (), (), loc=loop.loc)]
@@ -21,7 +21,7 @@ def yield_while_polling(function: ir.Function) -> ir.Function:
     return Inserter().run(function)
 
 
-def _polls(loop: ir.Loop) -> bool:
+def polls(loop: ir.Loop) -> bool:
     """Whether an atomic, or a cell that the loop only watches, decides when it ends."""
     if find_counter(loop) or any(isinstance(s, ir.Op) and s.name in BARRIERS for s in loop.body):
         return False

@@ -13,6 +13,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from lanewise import _native, environment, ir, limits
+from lanewise.backends.cpu.device import CPU
 from lanewise.backends.device import Device, Executable, dump
 from lanewise.errors import LaunchError
 from lanewise.language import types as t
@@ -26,6 +27,7 @@ from lanewise.runtime.resources import ByTypes, KernelOverload, ResourceQueries
 from lanewise.runtime.shipping import Shippable
 
 if TYPE_CHECKING:
+    from lanewise.backends.cpu.explain import Explanation
     from lanewise.passes.specialise import Assumptions
 
 _MAX_BLOCK_SHAPES = 12  # Compiled separately for one set of types; one variant serves all others.
@@ -136,6 +138,15 @@ class Kernel(_native.Dispatcher, ResourceQueries, Shippable, JitFunction):
         self._translate(types, _default_options(current_device()))
         self._record(Signature(t.none, types))
         return self.overloads[types]  # type: ignore[return-value]
+
+    def explain(self, *args: Any, block: Any = 256) -> Explanation:
+        """How the CPU would run the kernel on these arguments, and what slows it. Nothing runs."""
+        from lanewise.backends.cpu.explain import explain
+
+        passed = self._convert(self._describe(args, {}))
+        kernel = self._translate(tuple(argument.type for argument in passed), _default_options(CPU))
+        with _compiling:
+            return explain(kernel, self._assume(passed, self[1, block]))
 
     def recompile(self) -> None:
         """Makes later launches read the kernel's globals and captured variables again."""

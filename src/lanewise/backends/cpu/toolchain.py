@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import itertools
 import os
+import struct
 import threading
 from functools import cache
 from typing import Any
@@ -97,6 +98,21 @@ def _c_library() -> dict[str, int]:
     }
 
 
+def undefined_symbols(code: bytes) -> list[str]:
+    """The names that an ELF64 object needs from outside."""
+    sections = {
+        s.name(): s.data()
+        for s in llvm.ObjectFileRef.from_data(code).sections()
+        if s.name() in (b".symtab", b".strtab")
+    }
+    entries = struct.iter_unpack("<I2xH16x", sections[b".symtab"])  # st_name and st_shndx
+    names = sections[b".strtab"]
+    found = (
+        names[at : names.index(0, at)].decode() for at, section in entries if at and not section
+    )
+    return [name for name in found if name != "_GLOBAL_OFFSET_TABLE_"]
+
+
 class LoadedCode:
     """Object code in executable memory, which is freed with this object.
 
@@ -107,9 +123,11 @@ class LoadedCode:
 
     def __init__(self, code: bytes, symbol: str) -> None:
         library = llvm.JITLibraryBuilder().add_object_img(code).export_symbol(symbol)
-        for name, address in (_c_library() | RUNTIME_SYMBOLS).items():
-            if name.encode() in code:
-                library.import_symbol(name, address)
+        known = _c_library() | RUNTIME_SYMBOLS
+        for name in undefined_symbols(code):
+            if name not in known:
+                raise RuntimeError(f"the compiled kernel calls `{name}`, which it may not")
+            library.import_symbol(name, known[name])
         with _lock:
             self._tracker = library.link(_linker(), f"kernel{next(self._names)}")
         self.address: int = self._tracker[symbol]

@@ -1,0 +1,130 @@
+"""Tells the user, line by line, what keeps a kernel from running faster on the CPU."""
+
+from __future__ import annotations
+
+import linecache
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from lanewise import ir
+from lanewise.backends.cpu import costs, planner
+from lanewise.backends.cpu.abi import Mode
+from lanewise.backends.cpu.device import Overrides
+from lanewise.backends.cpu.plan import Plan
+from lanewise.backends.cpu.spills import SPILL
+from lanewise.backends.cpu.target import host
+from lanewise.ir.ops import SYNC
+from lanewise.ir.walk import exits, functions, operations, walk
+from lanewise.passes.pipeline import optimise
+from lanewise.passes.ranges import annotate_ranges
+from lanewise.passes.specialise import Assumptions
+
+_REMEDIES = {
+    "gather": "let neighbouring threads use neighbouring elements: the thread's index goes last",
+    "divergence": "give neighbouring threads like work, for example by sorting the input",
+    "spill": "compute it after the barrier, or keep fewer values across barriers",
+    "float64": "write literals as float32(0.5), cast integers, and start sums at float32(0)",
+    "general path": "have all threads reach each barrier, and whole warps each warp operation",
+}
+_MODES = {
+    Mode.ROWS: "blocks merged into rows",
+    Mode.BLOCKS: "block by block",
+    Mode.THREADS: "one thread at a time",
+    Mode.COOPERATIVE: "one thread at a time, all blocks at once",
+}
+_Found = Iterator[tuple[ir.Location | None, str, str]]
+
+
+class Finding(NamedTuple):
+    """`kind` is "gather", "divergence", "spill", "float64" or "general path"."""
+
+    file: str
+    line: int
+    kind: str
+    message: str
+    remedy: str
+
+
+class Explanation(NamedTuple):
+    """How a kernel runs on the CPU. Print it for a report."""
+
+    summary: str
+    lane_width: int
+    findings: list[Finding]
+
+    def __str__(self) -> str:
+        lines, place = [self.summary], None
+        for finding in self.findings:
+            if place != (place := (finding.file, finding.line)):
+                lines.append(f"{finding.file}:{finding.line}: {linecache.getline(*place).strip()}")
+            lines += [f"    {finding.kind}: {finding.message}", f"        {finding.remedy}"]
+        return "\n".join(lines if self.findings else [*lines, "nothing holds it back"])
+
+    __repr__ = __str__
+
+
+def explain(kernel: ir.Kernel, assumptions: Assumptions) -> Explanation:
+    lowered, plan = planner.lower(kernel, assumptions, host(), Overrides())
+    function = optimise(kernel, assumptions)
+    annotate_ranges(function, assumptions)
+    is_general = plan.mode in (Mode.THREADS, Mode.COOPERATIVE)
+    found = [*_widenings(kernel), *(_waits(function) if is_general else ())]
+    if not is_general:
+        # A scalar kernel is explained by what its lanes would have met.
+        lanes = plan._replace(width=plan.width if plan.width > 1 else plan.target.register_lanes)
+        found += [*_lane_troubles(function, lanes), *_spills(lowered)]
+    findings = {
+        Finding(loc.file, loc.line, kind, text, _REMEDIES[kind]) for loc, kind, text in found if loc
+    }
+    how = f"{plan.width} lanes along {'xyz'[plan.axis]}" if plan.width > 1 else "scalar code"
+    summary = f"{kernel.function.name}: {how} ({plan.target.description}), {_MODES[plan.mode]}"
+    return Explanation(summary, plan.width, sorted(findings))
+
+
+def _lane_troubles(function: ir.Function, plan: Plan) -> _Found:
+    expected = plan.across_gang(function, analysis=costs.Expected)
+    repeated = {s for loop in walk(function.body) if isinstance(loop, ir.Loop) for s in exits(loop)}
+    for s in walk(function.body):
+        if isinstance(s, ir.Op) and s.name in ("load", "store", "atomic"):
+            pattern = costs.access_pattern(s, expected)
+            if pattern in ("strided", "scattered"):
+                array = f" of `{s.attr}`" if s.attr and s.name != "atomic" else ""
+                yield s.loc, "gather", f"the {s.name}{array} is {pattern}, so it goes lane by lane"
+        elif isinstance(s, ir.Break) and s in expected.parking and expected.varies(s.condition):
+            what = (
+                "the loop runs until its slowest lane is done"
+                if s in repeated
+                else "lanes branch apart, so both sides run"
+            )
+            yield s.loc, "divergence", what
+
+
+def _spills(lowered: ir.Function) -> _Found:
+    for op in operations(lowered.body):
+        if op.name == "store" and op.attr == SPILL and op.args[0].type is ir.LOCAL:
+            source = op.args[2].op
+            loc = source.loc if source else None
+            yield (
+                loc,
+                "spill",
+                "a value made here is kept in memory across a barrier or a stride loop",
+            )
+
+
+def _waits(function: ir.Function) -> _Found:
+    for op in operations(function.body):
+        if op.name in SYNC:
+            what = (
+                "this loop waits for another thread"
+                if op.name == "yield"
+                else "threads may meet here out of step"
+            )
+            yield op.loc, "general path", what
+
+
+def _widenings(kernel: ir.Kernel) -> _Found:
+    for op in (op for function in functions(kernel.function) for op in operations(function.body)):
+        if op.name in ("add", "sub", "mul", "div", "pow") and op.results[0].type is ir.F64:
+            casts = (ir.made_by(arg, "cast") for arg in op.args)
+            if any(cast and cast.args[0].type is ir.F32 for cast in casts):
+                yield op.loc, "float64", "float32 data is widened, which halves the lanes"

@@ -1,0 +1,296 @@
+"""The front end, against CPython itself. These run on every supported version of Python."""
+
+import collections
+import inspect
+import math
+
+import numpy as np
+import pytest
+
+import lanewise as lw
+from lanewise import cuda
+from lanewise.ir.walk import functions, operations
+
+pytestmark = pytest.mark.usefixtures("device")
+
+Point = collections.namedtuple("Point", "x y")
+ORIGIN = Point(3, 4.5)
+STEPS = (1, 2, 4)
+SETTINGS = {"scale": 3}
+TABLE = np.arange(12.0).reshape(3, 4) ** 2
+
+
+def loops_with_else(i, a):
+    total = 0
+    for k in range(i, -3, -2):
+        if k == 4:
+            break
+        if k % 3 == 0:
+            continue
+        total += k
+    else:
+        total += 100
+    while total > 7 or total < -2:
+        total = total // 2
+        if total == 13:
+            break
+    else:
+        total -= 1
+    return total
+
+
+def return_from_nested_loops(i, a):
+    for row in range(a.shape[0]):
+        for col in range(len(a[row])):
+            if a[row, col] > 2 * i:
+                return row * 10 + col
+    return -1
+
+
+def endless_loop(i, a):
+    while True:
+        i += 3
+        if i % 7 == 0:
+            return i
+
+
+def chains_and_short_circuits(i, a):
+    return (
+        (2 < i <= 9 != i)
+        + 2 * (i > 20 and a[0, 0] or i % 5)
+        + (not i)
+        + (i in STEPS)
+        + (i not in {3, 5})
+    )
+
+
+def integer_becomes_float(i, a):
+    x = y = 0
+    for k in range(i % 5):
+        y = x
+        x = x + a[1, k] / 8
+    return x + y
+
+
+def assigned_only_in_a_later_turn(i, a):
+    total = 0.0
+    for k in range(1 + i % 4):
+        if k > 0:
+            total += previous  # noqa: F821
+        previous = a[2, k]
+    return total
+
+
+def tuples(i, a):
+    first, *middle, last = (i, i + 1, i + 2, 0.5)
+    p, (q, r) = last, (first, middle[-1])
+    p, q = q, p
+    both = (p, q) + STEPS[1:]  # noqa: RUF005
+    rows, cols = a.shape
+    return (
+        both[i % 4] + r + rows * cols + max(STEPS) + min(i, 4, 9) + ((i, 1) < (5, 2)) + sum(middle)
+    )
+
+
+def named_and_global_values(i, a):
+    return (
+        ORIGIN.x * i
+        + ORIGIN[1]
+        + SETTINGS["scale"]
+        + TABLE[i % 3, -1]
+        + math.pi
+        + np.finfo(np.float32).eps * 0
+    )
+
+
+def slices(i, a):
+    window = a[i % 3 : i % 3 + 2, 1:-1]
+    backwards = a[-1][i - 20 :: -2]
+    total = window[1, -1] + window.size + a.T[2, 1] + a[..., 0][1] + a[None, 1:][0, 0, 2]
+    for position, value in enumerate(backwards):
+        total += position * value
+    return total + len(a[0, i - 9 : 30 - i : 1 + i % 3]) + a[1:3].max() + a[0].sum()
+
+
+def iterators(i, a):
+    total = 0
+    for k, (x, step) in enumerate(zip(a[0], STEPS), 2):  # noqa: B905
+        total += k * x * step
+    for k in reversed(range(1, i, 3)):
+        total = total / 2 + k
+    for k in range(2**63 - 6, 2**63 - 1, 2 + i):
+        total += 1
+    return total + len(range(i, 3, -2))
+
+
+def optional_values(i, a):
+    best = None
+    for k in range(i % 4):
+        if best is None or a[0, k] > best:
+            best = a[0, k]
+    return -1.0 if best is None else best
+
+
+def shadowed_builtins_and_annotations(i, a):
+    max: "anything" = i * 2  # noqa: F821, UP037
+    größe = (half := max // 4) + half
+    del half
+    match i:
+        case 1 | 2:
+            return 7
+        case _:
+            return größe
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        loops_with_else, return_from_nested_loops, endless_loop, chains_and_short_circuits,
+        integer_becomes_float, assigned_only_in_a_later_turn, tuples, named_and_global_values,
+        slices, iterators, optional_values, shadowed_builtins_and_annotations,
+    ],
+)  # fmt: skip
+def test_same_as_cpython(function):
+    inner = cuda.jit(function, device=True)
+
+    @cuda.jit
+    def apply(a, out):
+        i = cuda.grid(1)
+        out[i] = inner(i, a)
+
+    a, out = np.random.default_rng(0).integers(1, 60, (5, 6)).astype(float), np.zeros(40)
+    apply[1, 40](a, out)
+    np.testing.assert_allclose(out, [function(i, a) for i in range(40)], rtol=1e-7)
+
+
+def test_keywords_defaults_and_starred_calls():
+    @cuda.jit(device=True)
+    def combine(a, b=10, *rest, scale=1):
+        return (a + b + len(rest)) * scale
+
+    @cuda.jit
+    def kernel(out, *pair):
+        out[0] = combine(1)
+        out[1] = combine(1, scale=3, b=2)
+        out[2] = combine(*pair)
+        out[3] = combine(0, *pair, 5)
+
+    out = np.zeros(4, np.int64)
+    kernel[1, 1](out, 20, 30)
+    assert out.tolist() == [11, 9, 50, 22]
+
+
+def test_kernel_without_source():
+    scope = {"gpu": cuda}
+    exec("def k(out):\n    out[gpu.grid(1)] = later", scope)
+    kernel = cuda.jit(scope["k"])
+    with pytest.raises(OSError):
+        inspect.getsource(scope["k"])
+    out = np.zeros(3)
+    with pytest.raises(lw.CompileError, match="`later` is not defined"):
+        kernel[1, 3](out)
+    scope["later"] = 4
+    kernel[1, 3](out)
+    assert out.tolist() == [4] * 3
+
+
+def test_globals_are_bound_at_the_first_compilation():
+    scope = {"cuda": cuda, "value": 1}
+    exec("def k(out):\n    out[cuda.grid(1)] = value", scope)
+    kernel = cuda.jit(scope["k"])
+    kernel[1, 2](np.zeros(2))
+    scope["value"] = 2
+    other = np.zeros(4, np.int32)
+    kernel[1, 4](other)
+    assert other.tolist() == [1] * 4
+
+
+@pytest.mark.parametrize("flag", [False, True])
+def test_dead_branches_are_not_typed(flag):
+    step = cuda.jit(lambda x: x + 1, device=True) if flag else None
+
+    @cuda.jit
+    def kernel(out, extra):
+        scratch = cuda.local.array(2, out.dtype) if flag else None
+        if scratch is not None:
+            scratch[0] = step(1)
+            out[0] = scratch[0]
+        if extra is not None:
+            out[1] = extra.nothing
+
+    out = np.zeros(2, np.int16)
+    kernel[1, 1](out, None)
+    assert out.tolist() == [2 * flag, 0]
+
+
+def test_copied_loop_tests_and_tails_leave_one_barrier_each():
+    @cuda.jit
+    def kernel(a):
+        while cuda.syncthreads_or(a[cuda.threadIdx.x] > 0) and a.size:
+            a[cuda.threadIdx.x] -= 1
+        if a[cuda.threadIdx.x] < -1:
+            a[cuda.threadIdx.x] = 9
+        else:
+            a[cuda.threadIdx.x] = 7
+        wait()
+
+    wait = cuda.syncthreads
+    a = np.array([0, 3, 2])
+    kernel[1, 3](a)
+    assert a.tolist() == [9, 7, 7]
+    (translated,) = kernel._translations.values()
+    names = [op.name for f in functions(translated.function) for op in operations(f.body)]
+    assert (names.count("barrier_count"), names.count("barrier")) == (1, 1)
+
+
+def test_slice_assignment():
+    def assign(a):
+        a[0, :] = 5
+        a[1, 1:] = a[1, :-1]
+        a[2, :-2] = a[2, 2:]
+        a[3, ::2] = (1, 2, 3)
+        a[4:, :3] = a[3, 3:]
+        a[:, 5][4:].fill(-1)
+
+    found = np.arange(36).reshape(6, 6)
+    expected = found.copy()
+    assign(expected)
+    cuda.jit(assign)[1, 1](found)
+    np.testing.assert_array_equal(found, expected)
+
+
+def test_asserts_are_skipped_and_raise_ends_its_thread_when_unchecked():
+    @cuda.jit(bounds="unchecked")
+    def kernel(out):
+        i = cuda.grid(1)
+        assert 0 < i < 2 and out.size == 1, "never checked"
+        if i == 2:
+            raise ValueError("ends the thread")
+        out[i] = 1
+
+    out = np.zeros(4)
+    kernel[1, 4](out)
+    assert out.tolist() == [1, 1, 0, 1]
+
+
+def test_large_functions_stay_calls_and_keep_their_thread():
+    lines = [
+        f"    x = (x * 3 + a[(x + {n}) % a.size] + cuda.threadIdx.x) % 1009" for n in range(40)
+    ]
+    source = "\n".join(["def mix(a, x):", *lines, "    return x"])
+    scope = {"cuda": cuda}
+    exec(source, scope)
+    mix = cuda.jit(scope["mix"], device=True)
+    calls = "".join(f"    if i % {n + 2}:\n        x = mix(a, x)\n" for n in range(9))
+    exec(
+        f"def k(a, out):\n    i = x = cuda.grid(1)\n{calls}    out[i] = x",
+        inner := {"cuda": cuda, "mix": mix},
+    )
+    a, out, expected = np.arange(17) * 5, np.zeros(40, np.int64), np.zeros(40, np.int64)
+    cuda.jit(inner["k"])[1, 40](a, out)
+    for i in range(40):
+        fake = type("cuda", (), {"grid": lambda n: i, "threadIdx": Point(i, 0)})
+        scope["cuda"] = inner["cuda"] = fake
+        inner["mix"] = scope["mix"]
+        inner["k"](a, expected)
+    np.testing.assert_array_equal(out, expected)
