@@ -6,7 +6,7 @@ BUILD_INPUTS := pyproject.toml setup.py $(wildcard src/lanewise/native/*)
 
 AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo)
 
-.PHONY: opencl-driver demo test lint bench clean
+.PHONY: gpu-check gpu-wheels opencl-driver demo test lint bench clean
 
 demo: $(VENV)/installed-core
 	$(BIN)/lanewise demo
@@ -28,6 +28,14 @@ bench: $(VENV)/installed-bench
 	$(BIN)/python benchmarks/compare.py
 	$(BIN)/python benchmarks/latency.py
 	$(BIN)/python benchmarks/algorithms.py
+
+# For a machine with an NVIDIA GPU and no network. `make gpu-wheels`, elsewhere, fills WHEELS.
+WHEELS ?= build/wheels
+gpu-check:
+	$(PYTHON) tools/gpu_check.py --wheels "$(WHEELS)"
+
+gpu-wheels:
+	$(PYTHON) tools/gpu_check.py --wheels "$(WHEELS)" --download
 
 clean:
 	rm -rf $(VENV) build dist src/*.egg-info src/lanewise/*.so
