@@ -24,7 +24,7 @@ def pytest_configure(config):
 
 
 def pytest_generate_tests(metafunc):
-    if "device" in metafunc.fixturenames:
+    if "device" in metafunc.fixturenames and not hasattr(metafunc.module, "device"):
         names = metafunc.config.getoption("devices").replace(",", " ").split()
         metafunc.parametrize("device", [str(as_device(name)) for name in names], indirect=True)
 
