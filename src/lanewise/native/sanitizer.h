@@ -31,6 +31,7 @@ typedef struct {
     /* The cell at a byte offset is ((offset + bias) >> shift) * inverse: an exact division. */
     int64_t bias, shift;
     uint64_t inverse, cells;
+    uint64_t plain_cells; /* `cells` if an access is one cell, and only races can be wrong; else 0. */
     /* Three planes of `plane` records; for local memory, a uint32 for each cell of each thread. */
     void *shadow;
     uint64_t plane;

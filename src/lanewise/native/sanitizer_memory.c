@@ -34,64 +34,67 @@ static inline int precedes(sanitizer *s, record old, record new) {
     return plainly_precedes(s, old, new) || (s->facts.count > 1 && lw_is_known(s, old, rank_of(new)));
 }
 
-static inline int is_atomic(record r) { return kind_of(r) >= ATOMIC; }
-
-/* Whether an access of this block's that is not yet over makes way for `new`, as far from `kept`. */
-static inline int is_as_far(const sanitizer *s, record kept, record other, record new) {
-    if (kept < s->block_time) return 1;
-    return rank_of(kept ^ new) >= LW_WARP_SIZE || rank_of(kept ^ other) < LW_WARP_SIZE;
-}
-
-static inline void join_phase(sanitizer *s, record *first, record *second, record a, record b, record new) {
-    int a_is_over = plainly_precedes(s, a, new), b_is_over = plainly_precedes(s, b, new);
-    if (s->has_warp_syncs && !a_is_over && a >= s->block_time && rank_of(a ^ new) < LW_WARP_SIZE)
-        a_is_over = precedes(s, a, new);
-    if (!a_is_over) {
-        if (b_is_over || is_as_far(s, a, b, new)) *second = new;
-    } else if (b_is_over) {
-        *first = new;
-        if (*second) *second = 0;
-    } else {
-        *first = b;
-        *second = new;
-    }
-}
-
 /* `keeps_value`: a store of what the cell holds already. */
-static inline __attribute__((always_inline)) void
-check_cell(sanitizer *s, int64_t id, int64_t offset, record *first, record new, enum kind kind, int keeps_value) {
+static inline int is_same_phase(record old, enum kind kind, int keeps_value) {
+    return kind >= ATOMIC ? kind_of(old) >= ATOMIC : kind_of(old) == kind && (kind == READ || keeps_value);
+}
+
+/* A cell's records are `cell[0]` and `cell[plane]`, the older first, then `cell[2 * plane]`. A zero
+ * is never stored over a zero, so that planes which are not needed take no memory. */
+
+static inline void start_cell(record *cell, uint64_t plane, record new) {
+    if (cell[0]) cell[plane] = cell[2 * plane] = 0;
+    cell[0] = new;
+}
+
+static inline void start_phase(record *cell, uint64_t plane, record new) {
+    record a = cell[0], b = cell[plane];
+    cell[2 * plane] = b ? b : a;
+    cell[0] = new;
+    if (b) cell[plane] = 0;
+}
+
+static inline void join_phase(const sanitizer *s, record *cell, uint64_t plane, record new, int first_is_over) {
+    record a = cell[0], b = cell[plane];
+    if (!first_is_over) {
+        int is_as_far = a < s->block_time || rank_of(a ^ new) >= LW_WARP_SIZE || rank_of(a ^ b) < LW_WARP_SIZE;
+        if (is_as_far || plainly_precedes(s, b, new)) cell[plane] = new;
+    } else if (plainly_precedes(s, b, new)) {
+        cell[0] = new;
+        if (b) cell[plane] = 0;
+    } else {
+        cell[0] = b;
+        cell[plane] = new;
+    }
+}
+
+static void check_cell(sanitizer *s, int64_t id, int64_t offset, record *cell, record new, int keeps_value) {
     const object *o = &s->objects[id];
-    record *second = first + o->plane, *previous = second + o->plane;
+    enum kind kind = kind_of(new);
+    int needs_value = o->space == SHARED && (kind == READ || kind == ATOMIC);
+    record a = cell[0];
     /* Shared memory's shadow is not cleared between blocks. */
-    record floor = o->space == SHARED && !s->is_cooperative ? s->block_time : 1;
-    int needs_value = o->space == SHARED && (kind == READ || (kind == ATOMIC && kind_of(new) == ATOMIC));
-    record a = *first;
-    if (a < floor) {
+    if (!a || (o->space == SHARED && !s->is_cooperative && a < s->block_time)) {
         if (needs_value) lw_note_finding(s, UNWRITTEN, id, offset, new, new);
-        if (a) *second = *previous = 0;
-        *first = new;
+        start_cell(cell, o->plane, new);
         return;
     }
-    record b = *second;
-    int is_same_phase = kind == ATOMIC ? is_atomic(a) : kind_of(a) == kind && (kind == READ || keeps_value);
-    if (is_same_phase) {
-        record before = *previous;
-        if (!precedes(s, before, new))
-            lw_note_finding(s, RACE, id, offset, before, new);
-        else if (kind == READ && !before && needs_value)
-            lw_note_finding(s, UNWRITTEN, id, offset, new, new);
-        if (kind == WRITE && s->reports_same_value && !(precedes(s, a, new) && precedes(s, b, new)))
-            lw_note_finding(s, SAME_VALUE, id, offset, precedes(s, a, new) ? b : a, new);
-        join_phase(s, first, second, a, b, new);
+    record b = cell[o->plane], before = cell[2 * o->plane];
+    if (!is_same_phase(a, kind, keeps_value)) {
+        record rival = !precedes(s, a, new) ? a : !precedes(s, b, new) ? b : 0;
+        if (rival) lw_note_finding(s, RACE, id, offset, rival, new);
+        start_phase(cell, o->plane, new);
         return;
     }
-    if (!precedes(s, a, new))
-        lw_note_finding(s, RACE, id, offset, a, new);
-    else if (!precedes(s, b, new))
-        lw_note_finding(s, RACE, id, offset, b, new);
-    *previous = a > b ? a : b;
-    *first = new;
-    if (b) *second = 0;
+    if (!precedes(s, before, new))
+        lw_note_finding(s, RACE, id, offset, before, new);
+    else if (kind == READ && !before && needs_value)
+        lw_note_finding(s, UNWRITTEN, id, offset, new, new);
+    if (kind == WRITE && s->reports_same_value && !(precedes(s, a, new) && precedes(s, b, new)))
+        lw_note_finding(s, SAME_VALUE, id, offset, precedes(s, a, new) ? b : a, new);
+    int is_warp_mate = a >= s->block_time && rank_of(a ^ new) < LW_WARP_SIZE;
+    int first_is_over = s->has_warp_syncs && is_warp_mate ? precedes(s, a, new) : plainly_precedes(s, a, new);
+    join_phase(s, cell, o->plane, new, first_is_over);
 }
 
 static void check_local(sanitizer *s, int64_t id, int64_t offset, uint64_t cell, uint64_t count, record new) {
@@ -117,23 +120,49 @@ static void check_flags(sanitizer *s, int64_t id, int64_t offset, size_t size, r
 
 static inline size_t size_of(record r) { return (size_t)1 << (r >> SIZE_SHIFT & 3); }
 
-static inline __attribute__((always_inline)) void
-check(sanitizer *s, int64_t id, int64_t offset, record tag, enum kind kind, int keeps_value) {
+static inline uint64_t cell_at(const object *o, int64_t offset) {
+    return ((uint64_t)(offset + o->bias) >> o->shift) * o->inverse;
+}
+
+static __attribute__((noinline)) void check_fully(sanitizer *s, int64_t id, int64_t offset, record new, int keeps_value) {
     const object *o = &s->objects[id];
-    record new = s->now | tag;
-    uint64_t cell = ((uint64_t)(offset + o->bias) >> o->shift) * o->inverse;
-    uint64_t count = ((size_of(tag) - 1) >> o->shift) + 1;
+    uint64_t cell = cell_at(o, offset), count = ((size_of(new) - 1) >> o->shift) + 1;
     if (cell >= o->cells || count > o->cells - cell) return;
     if (o->space == LOCAL) {
         check_local(s, id, offset, cell, count, new);
         return;
     }
-    if (o->unwritten) check_flags(s, id, offset, size_of(tag), new);
-    if (!o->shadow) return;
+    if (o->unwritten) check_flags(s, id, offset, size_of(new), new);
     if (s->is_cooperative && o->space == SHARED) cell += (uint64_t)s->block * o->cells;
-    record *cells = (record *)o->shadow + cell;
-    do check_cell(s, id, offset, cells++, new, kind, keeps_value);
-    while (--count);
+    for (uint64_t n = 0; o->shadow && n < count; n++)
+        check_cell(s, id, offset, (record *)o->shadow + cell + n, new, keeps_value);
+}
+
+/* Does what `check_cell` would, without a call, if the access is plainly right. Else gives 0. */
+static inline __attribute__((always_inline)) int
+check_quickly(const sanitizer *s, const object *o, int64_t offset, record new, enum kind kind, int keeps_value) {
+    uint64_t index = cell_at(o, offset), plane = o->plane;
+    if (index >= o->plain_cells) return 0;
+    record *cell = (record *)o->shadow + index, a = cell[0];
+    if (a < s->block_time && (!a || o->space == SHARED)) {
+        if (kind != WRITE && o->space == SHARED) return 0;
+        start_cell(cell, plane, new);
+    } else if (is_same_phase(a, kind, keeps_value)) {
+        record before = cell[2 * plane];
+        if (before ? !plainly_precedes(s, before, new) : o->space == SHARED) return 0;
+        if (s->has_warp_syncs || (kind == WRITE && s->reports_same_value)) return 0;
+        join_phase(s, cell, plane, new, plainly_precedes(s, a, new));
+    } else {
+        if (!plainly_precedes(s, a, new) || !plainly_precedes(s, cell[plane], new)) return 0;
+        start_phase(cell, plane, new);
+    }
+    return 1;
+}
+
+static inline __attribute__((always_inline)) void
+check(sanitizer *s, int64_t id, int64_t offset, record tag, enum kind kind, int keeps_value) {
+    if (!check_quickly(s, &s->objects[id], offset, s->now | tag, kind, keeps_value))
+        check_fully(s, id, offset, s->now | tag, keeps_value);
 }
 
 LW_EXPORT void lw_sanitize_read(lw_worker *worker, int64_t id, int64_t offset, record tag) {

@@ -123,14 +123,12 @@ class _CheckedLaunch(NamedTuple):
     def launch(self, launcher: _native.Launcher, words: Sequence[Any]) -> None:
         provenance, options = self.variants.provenance, self.options
         grid, block = launcher.griddim, launcher.blockdim
-        is_cooperative = "grid_sync" in provenance.names
         memories = self._memories(words, launcher.sharedmem)
-        blocks_alive = math.prod(grid) if is_cooperative else 1
-        shadow = Shadow(provenance, memories, blocks_alive, math.prod(block))
+        shadow = Shadow(provenance, memories, math.prod(grid), math.prod(block))
         executable, sites = self.variants.get(shadow.watched, options.early_returns)
         with native.new_state() as state:
             state.objects, state.threads = shadow.objects, math.prod(block)
-            state.is_cooperative = is_cooperative
+            state.is_cooperative = "grid_sync" in provenance.names
             state.has_fences = "fence" in provenance.names
             state.has_warp_syncs = "warp_sync" in provenance.names
             state.reports_same_value = options.same_value_stores

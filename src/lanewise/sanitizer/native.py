@@ -38,7 +38,7 @@ def rank_of(record: int) -> int:
 class Object(ctypes.Structure):
     _fields_ = (
         *((name, c_int64) for name in ("space", "bias", "shift")),
-        *((name, c_uint64) for name in ("inverse", "cells")),
+        *((name, c_uint64) for name in ("inverse", "cells", "plain_cells")),
         ("shadow", c_void_p),
         ("plane", c_uint64),
         ("unwritten", c_void_p),

@@ -67,7 +67,8 @@ class Shadow:
     def __init__(
         self, provenance: Provenance, memories: dict[int, Memory], blocks: int, threads: int
     ) -> None:
-        """`blocks` is how many are alive at once."""
+        self._is_cooperative = "grid_sync" in provenance.names
+        blocks = blocks if self._is_cooperative else 1  # Those alive at once.
         self.objects = (native.Object * provenance.count)()
         self.watched = set(provenance.written)
         self.buffers: list[np.ndarray[Any, Any]] = []
@@ -115,6 +116,7 @@ class Shadow:
         pitch = self._pitch(group, start)
         cells = -((start - stop) // pitch)
         shadow = None
+        reused = space is Space.SHARED and not self._is_cooperative
         if space is not Space.GLOBAL or not self._provenance.written.isdisjoint(group):
             each = native.PLANES * native.RECORD_BYTES
             shadow = self._zeros(
@@ -131,8 +133,17 @@ class Shadow:
                 first_flag = flags.ctypes.data + address - span[0]
             if shadow or first_flag:
                 self.watched.add(n)
+            is_plain = shadow and not first_flag and (space is Space.GLOBAL or reused)
             self.objects[n] = native.Object(
-                space, address - start, shift, inverse, cells, shadow, cells * copies, first_flag
+                space=space,
+                bias=address - start,
+                shift=shift,
+                inverse=inverse,
+                cells=cells,
+                plain_cells=cells if is_plain and max(self._provenance.sizes[n]) <= pitch else 0,
+                shadow=shadow,
+                plane=cells * copies,
+                unwritten=first_flag,
             )
 
     def _zeros(self, nbytes: int) -> int:
