@@ -36,6 +36,11 @@ def sanitize() -> str | None:
     return None if given in choices[:4] else given if given == "strict" else "on"
 
 
+def require_sanitize() -> None:
+    """Turns the sanitizer on for all threads and child processes, unless it is on already."""
+    os.environ["LANEWISE_SANITIZE"] = sanitize() or "on"
+
+
 def bounds() -> str | None:
     return one_of(given, BOUNDS_MODES, "LANEWISE_BOUNDS") if (given := _read("BOUNDS")) else None
 

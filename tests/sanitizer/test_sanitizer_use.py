@@ -1,6 +1,8 @@
 """Turning the sanitizer on and off, and reading what it says."""
 
 import pickle
+import subprocess
+import sys
 import threading
 
 import numpy as np
@@ -20,6 +22,20 @@ def outcome():
     except lw.SanitizerError as error:
         return error.findings[0].kind
     return "clean"
+"""
+NUMBA_PROGRAM = """
+import numpy as np
+from numba import cuda
+
+@cuda.jit
+def kernel(out):
+    out[0] += 1
+
+def test_kernel():
+    kernel[1, 2](np.zeros(1))
+
+if __name__ == "__main__":
+    test_kernel()
 """
 
 
@@ -139,3 +155,20 @@ def test_a_bad_level_is_named(monkeypatch):
     monkeypatch.setenv("LANEWISE_SANITIZE", "maybe")
     with pytest.raises(ValueError, match=r"LANEWISE_SANITIZE must be one of .* 'maybe'"):
         cuda.jit(lambda: None)[1, 1]()
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "-m lanewise run --sanitize",
+        "-m pytest --disable-plugin-autoload -p pytest_lanewise --lanewise-sanitize",
+    ],
+)
+def test_the_flags_check_an_unmodified_numba_program(command, tmp_path):
+    script = tmp_path / "test_numba.py"
+    script.write_text(NUMBA_PROGRAM)
+    done = subprocess.run(
+        [sys.executable, *command.split(), script], cwd=tmp_path, capture_output=True, text=True
+    )
+    assert done.returncode == 1
+    assert "Data race on `out[0]` in global memory" in done.stdout + done.stderr

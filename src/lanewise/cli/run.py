@@ -20,12 +20,14 @@ from lanewise.runtime.devices import as_device
     help="What an index out of bounds does, in kernels that do not say.",
 )
 @click.option("--device", help="Where kernels run, such as cpu or cuda:0.")
+@click.option("--sanitize", is_flag=True, help="Check each launch for races and barrier bugs.")
 @click.argument("program")
 @click.argument("arguments", nargs=-1, type=click.UNPROCESSED)
 def run(
     is_module: bool,
     bounds: str | None,
     device: str | None,
+    sanitize: bool,
     program: str,
     arguments: tuple[str, ...],
 ) -> None:
@@ -34,6 +36,8 @@ def run(
         raise click.BadParameter(f"there is no file {program!r}", param_hint="PROGRAM")
     if bounds:
         os.environ["LANEWISE_BOUNDS"] = bounds
+    if sanitize:
+        environment.require_sanitize()
     if device:
         try:
             os.environ["LANEWISE_DEVICE"] = str(as_device(device))
