@@ -26,6 +26,8 @@ lint: $(VENV)/installed-test
 
 bench: $(VENV)/installed-bench
 	$(BIN)/python benchmarks/compare.py
+	$(BIN)/python benchmarks/compare.py --workloads benchmarks/more_workloads.py
+	$(BIN)/python benchmarks/scaling.py
 	$(BIN)/python benchmarks/latency.py
 	$(BIN)/python benchmarks/algorithms.py
 

@@ -75,7 +75,8 @@ def data():
     large = best(lambda: scale[10 * 2**17, 256](x), repeat=3)
     grown = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before
     print(
-        f"ten times the data (128 MiB to 1.25 GiB): {large / small:.1f}x the time, {grown} KiB more memory"
+        f"ten times the data (128 MiB to 1.25 GiB): {large / small:.1f}x the time, "
+        f"{grown} KiB more memory"
     )
 
 

@@ -4,7 +4,6 @@ For a long run: `PYTHONPATH=tests python -m differential.compare FIRST_SEED COUN
 """
 
 import sys
-import traceback
 from unittest import mock
 
 import numpy as np
@@ -79,9 +78,6 @@ if __name__ == "__main__":
             check(seed, ways_for(seed, each))
         except Exception as error:
             failed.append(seed)
-            print(
-                f"FAILED {seed} {ways_for(seed, each)}: {traceback.format_exception_only(error)[0][:150]!r}",
-                flush=True,
-            )
+            print(f"FAILED {seed} {ways_for(seed, each)}: {error!r:.200}", flush=True)
     print(f"{count} programs from seed {first}, {each} ways each: {len(failed)} failed {failed}")
     sys.exit(bool(failed))

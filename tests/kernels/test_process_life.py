@@ -22,7 +22,8 @@ def test_cache_notices_an_edited_callee_in_another_file(tmp_path, run_script):
     """
     for operator, want in [("+", "23"), ("*", "60")]:
         (tmp_path / "formulas.py").write_text(
-            f"from lanewise import cuda\n@cuda.jit(device=True)\ndef adjust(x):\n    return x {operator} 3\n"
+            f"from lanewise import cuda\n@cuda.jit(device=True)\n"
+            f"def adjust(x):\n    return x {operator} 3\n"
         )
         assert run_script(main) == [want]
 

@@ -57,7 +57,7 @@ def endless_loop(i, a):
 def chains_and_short_circuits(i, a):
     return (
         (2 < i <= 9 != i)
-        + 2 * (i > 20 and a[0, 0] or i % 5)
+        + 2 * ((i > 20 and a[0, 0]) or i % 5)
         + (not i)
         + (i in STEPS)
         + (i not in {3, 5})
@@ -114,7 +114,7 @@ def slices(i, a):
 
 def iterators(i, a):
     total = 0
-    for k, (x, step) in enumerate(zip(a[0], STEPS), 2):  # noqa: B905
+    for k, (x, step) in enumerate(zip(a[0], STEPS), 2):
         total += k * x * step
     for k in reversed(range(1, i, 3)):
         total = total / 2 + k

@@ -100,12 +100,21 @@ def test_unary_operators_have_numbas_types(function):
 @pytest.mark.parametrize(
     "expression, types",
     [
-        ("a // b + a % b", "f4 f4"), ("a // b", "f8 i4"), ("a % b", "f8 f8"), ("a ** b", "i2 u1"),
-        ("a ** b", "f4 i1"), ("a ** -3 + b ** 5", "f4 f4"), ("~a - b", "u1 i1"), ("-a * b", "u2 u4"),
-        ("divmod(a, b)[1] + a / b", "i4 i2"), ("round(a) + abs(b)", "f4 i1"), ("a if a > 3 else b", "i4 f4"),
-        ("(a or b) + (a and b)", "u1 i2"), ("math.copysign(a, b) + math.ldexp(a, 3)", "f8 f8"),
+        ("a // b + a % b", "f4 f4"),
+        ("a // b", "f8 i4"),
+        ("a % b", "f8 f8"),
+        ("a ** b", "i2 u1"),
+        ("a ** b", "f4 i1"),
+        ("a ** -3 + b ** 5", "f4 f4"),
+        ("~a - b", "u1 i1"),
+        ("-a * b", "u2 u4"),
+        ("divmod(a, b)[1] + a / b", "i4 i2"),
+        ("round(a) + abs(b)", "f4 i1"),
+        ("a if a > 3 else b", "i4 f4"),
+        ("(a or b) + (a and b)", "u1 i2"),
+        ("math.copysign(a, b) + math.ldexp(a, 3)", "f8 f8"),
     ],
-)  # fmt: skip
+)
 def test_values_match_numba(device, expression, types):
     rng = np.random.default_rng(0)
     columns = [

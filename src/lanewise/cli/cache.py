@@ -15,6 +15,5 @@ def cache(action: str) -> None:
         click.echo(f"removed {store.clear()} kernels from {store.folder()}")
         return
     sizes = [path.stat().st_size for path in store.entries()]
-    click.echo(
-        f"{store.folder()}: {len(sizes)} kernels, {sum(sizes) / 2**20:.1f} of at most {store.MAX_BYTES >> 20} MiB"
-    )
+    used = f"{sum(sizes) / 2**20:.1f} of at most {store.MAX_BYTES >> 20} MiB"
+    click.echo(f"{store.folder()}: {len(sizes)} kernels, {used}")

@@ -68,6 +68,7 @@ def demo() -> None:
     click.echo(f"device:     {counts.device} ({counts.device.name})")
     click.echo(f"lane width: {kernel.explain(counts, block=(16, 16)).lane_width}")
     click.echo(
-        f"time:       {min(seconds) * 1e3:.1f} ms ({seconds[0] * 1e3:.0f} ms with compilation); NumPy takes {numpy_seconds * 1e3:.0f} ms"
+        f"time:       {min(seconds) * 1e3:.1f} ms ({seconds[0] * 1e3:.0f} ms with compilation); "
+        f"NumPy takes {numpy_seconds * 1e3:.0f} ms"
     )
     click.echo(f"all {found.size} pixels match NumPy")

@@ -15,8 +15,8 @@ from lanewise import ir
 from lanewise.errors import CompileError, add_caller
 from lanewise.frontend.flow import Node
 from lanewise.frontend.interpreter import Interpreter, State
-from lanewise.language.exceptions import throw
 from lanewise.language.context import OUTER
+from lanewise.language.exceptions import throw
 from lanewise.language.types import Type, none, unify, unify_all
 from lanewise.language.values import Value, split, zero
 

@@ -167,7 +167,10 @@ class Place:
             position = b.op("wrap", given, shape[axis])
         if ctx.options.bounds == "raise" or ctx.options.checks_indices:
             extents = ", ".join(f"{{{n + 1}}}" for n in range(len(shape))) + "," * (len(shape) == 1)
-            message = f"index {{0}} is out of bounds for axis {axis} of {self.source.label} with shape ({extents})"
+            message = (
+                f"index {{0}} is out of bounds for axis {axis} "
+                f"of {self.source.label} with shape ({extents})"
+            )
             fault = ir.Fault(IndexError, message, ctx.user_location, _STRAY_INDEX_REMEDY)
             ctx.check(b.op("in_bounds", position, shape[axis]), fault, (given, *shape))
         elif ctx.options.bounds == "skip":

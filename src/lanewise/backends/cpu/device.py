@@ -45,7 +45,8 @@ class CpuDevice(Device):
 
     @property
     def name(self) -> str:
-        return f"{self._target.cpu} with {self._target.description}, {environment.num_threads()} threads"
+        target = self._target
+        return f"{target.cpu} with {target.description}, {environment.num_threads()} threads"
 
     def synchronize(self) -> None:
         """A launch on the CPU has ended by the time it returns."""
@@ -119,8 +120,8 @@ class CpuExecutable(_native.Executable):
             raise MemoryError("there is not enough memory for the threads' shared and local arrays")
         if status == abi.Status.DEADLOCK:
             raise LaunchError(
-                "deadlock: each thread of a block waits for another. Check that every lane in a warp "
-                "operation's mask makes the same call, and that all threads reach each barrier"
+                "deadlock: a block's threads all wait for each other. Check that each lane in a "
+                "warp operation's mask makes the same call, and that all reach each barrier"
             )
         number, _, *words = memoryview(record).cast("q")
         raise faults.exception(self._faults[number], words[3:], words[:3], launcher.blockdim)
