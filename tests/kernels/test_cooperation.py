@@ -60,6 +60,24 @@ def test_atomics_on_one_cell_many_cells_and_shared_memory(name, dtype):
         assert_array_equal(got, want)
 
 
+@pytest.mark.parametrize("cells", [1, 300, 5000])
+@pytest.mark.parametrize("grid", [4, 80])
+def test_scattered_atomics_lose_nothing(cells, grid):
+    @cuda.jit
+    def kernel(keys, counts):
+        for i in range(cuda.grid(1), keys.size, cuda.gridsize(1)):
+            cuda.atomic.add(counts, keys[i], 1)
+
+    @cuda.jit
+    def once_each(keys, counts):
+        cuda.atomic.add(counts, keys[cuda.grid(1)], 1)
+
+    keys, counts = np.random.default_rng(0).integers(0, cells, 80 * 256), np.zeros(cells, "f4")
+    kernel[grid, 256](keys, counts[::-1])
+    once_each[80, 256](keys, counts[::-1])
+    assert_array_equal(counts[::-1], 2 * np.bincount(keys, minlength=cells))
+
+
 def test_a_thread_sees_its_own_atomic():
     @cuda.jit
     def kernel(total, seen):

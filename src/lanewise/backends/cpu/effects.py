@@ -18,7 +18,8 @@ from lanewise.backends.cpu.assembler import (
     i64,
     type_name,
 )
-from lanewise.backends.cpu.atomics import Atomic, Pending
+from lanewise.backends.cpu.atomics import Atomic
+from lanewise.backends.cpu.combining import Combiner
 from lanewise.backends.cpu.costs import Expected
 from lanewise.backends.cpu.gang import Gang
 from lanewise.backends.cpu.lanes import Coherent, Lanes, Mask
@@ -90,7 +91,7 @@ class FunctionEmitter(Gang):
         )
         self.program, self.plan, self.function = program, plan, function
         self.live = live_values(function)
-        self.pending: dict[ir.Op, Pending] = {}  # Atomics that wait for their region to end.
+        self.combiners: dict[ir.Op, Combiner] = {}
         self.failed = self.a.label()
         self.turns = Slot("i64", 0, self.field(Worker.TURNS))
 
@@ -149,10 +150,10 @@ class FunctionEmitter(Gang):
         Access(self.lanes, op, self.plan.assumptions.small_sizes).store()
 
     def _atomic(self, op: ir.Op) -> Reg | None:
-        atomic = Atomic(self.lanes, op, self.plan.assumptions.small_sizes)
-        if op in self.pending:
-            atomic.accumulate(self.pending[op])
+        if op in self.combiners:
+            self.combiners[op].add()
             return None
+        atomic = Atomic(self.lanes, op, self.plan.assumptions.small_sizes)
         return atomic.run(op.results[0] in self.live)
 
     def _fence(self, op: ir.Op) -> None:

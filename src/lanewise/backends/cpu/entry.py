@@ -10,15 +10,16 @@ from lanewise.backends.cpu import abi
 from lanewise.backends.cpu.abi import Mode, Thread, Worker
 from lanewise.backends.cpu.arithmetic import element_of
 from lanewise.backends.cpu.assembler import Reg, i64
-from lanewise.backends.cpu.atomics import Atomic, deferrable
+from lanewise.backends.cpu.combining import Combiner, ManyCells, OneCell, can_wait
 from lanewise.backends.cpu.effects import ATTRIBUTES, FunctionEmitter, Program
 from lanewise.backends.cpu.lanes import Mask
 from lanewise.backends.cpu.plan import Plan
 from lanewise.ir.ops import SYNC
-from lanewise.ir.walk import operations, walk
+from lanewise.ir.walk import defined_in, operations, walk
 from lanewise.passes.intervals import range_of
 
 _MAX_STACK_BYTES = 32 * 1024
+_MAX_TABLES = 4
 
 
 def emit_module(kernel: ir.Function, plan: Plan, shared_bytes: int) -> str:
@@ -162,6 +163,12 @@ class _GangEntry(_Entry):
             counters[axis] = a.variable(a.binary("urem", item, counts[axis]))
             item = a.binary("udiv", item, counts[axis])
 
+        # Where no thread outlives its region, atomics can wait until all the items are done.
+        regions = [s for s in walk(self.function.body) if isinstance(s, ir.Threads)]
+        is_only = len(regions) == 1 and regions[0] not in self.repeated()
+        inner = defined_in(self.function.body)
+        combiners = self.combine_atomics(regions[0], inner, tables=True) if is_only else []
+
         a.start(top := a.label())
         self.block_idx = [a.get(counters[axis]) for axis in range(3)]
         done = i64(1)
@@ -181,6 +188,8 @@ class _GangEntry(_Entry):
             carry = a.resize(wrapped, 64, False)
         a.set(left, rest := a.binary("sub", a.get(left), done))
         a.jump_if(a.compare("ne", rest, 0), top)
+        for combiner in combiners:
+            combiner.apply()
         a.end("ret i32 0")
         a.start(self.failed)
         a.end("ret i32 1")
@@ -188,11 +197,34 @@ class _GangEntry(_Entry):
             f"define internal i32 @entry(ptr noalias %worker, i64 %first, i64 %end) {ATTRIBUTES}"
         )
 
+    def repeated(self) -> set[ir.Statement]:
+        loops = (s for s in walk(self.function.body) if isinstance(s, ir.Loop))
+        return {s for loop in loops for s in walk(loop.body)}
+
+    def combine_atomics(
+        self, region: ir.Threads, inner: set[ir.Value], tables: bool
+    ) -> list[Combiner]:
+        """Starts on the atomics whose pointers are known here. `inner` values are not."""
+        started = []
+        for op in can_wait(region, self.live):
+            pointer, offset = op.args[:2]
+            count = sum(isinstance(c, ManyCells) for c in self.combiners.values())
+            has_table = tables and pointer.type is ir.GLOBAL and count < _MAX_TABLES
+            if (
+                op not in self.combiners
+                and pointer not in inner
+                and (offset not in inner or has_table)
+            ):
+                kind = ManyCells if offset in inner else OneCell
+                self.combiners[op] = kind(self.lanes, op, self.plan.assumptions.small_sizes)
+                started.append(self.combiners[op])
+        return started
+
     def place_local_memory(self) -> None:
         """An array that one pass over the threads alone uses needs just one gang's copy."""
         body, width = self.function.body, self.plan.width
         regions = [s for s in walk(body) if isinstance(s, ir.Threads)]
-        repeated = {s for loop in walk(body) if isinstance(loop, ir.Loop) for s in walk(loop.body)}
+        repeated = self.repeated()
         passes: Counter[ir.Allocation] = Counter()
         for region in regions:
             used = {op.attr for op in operations(region.body) if op.name == "allocate"}
@@ -248,9 +280,8 @@ class _GangEntry(_Entry):
         gangs_in_row = a.binary("udiv", a.binary("add", extent, width - 1), width)
         outer_failed, self.failed = self.failed, a.label()
         self.thread_idx = [i64(0)] * 3
-        small_sizes, fixed = self.plan.assumptions.small_sizes, self.plan.assumptions.block
-        atomics = [Atomic(lanes, op, small_sizes) for op in deferrable(threads, self.live)]
-        self.pending = {atomic.op: atomic.start_pending() for atomic in atomics}
+        fixed = self.plan.assumptions.block
+        combiners = self.combine_atomics(threads, defined_in(threads.body), tables=self.is_rows)
         most = fixed[axis] if fixed and not self.is_rows else abi.TILE_THREADS
         with ExitStack() as loops:
             loops.enter_context(lanes.scope())
@@ -278,8 +309,8 @@ class _GangEntry(_Entry):
             self.note_failed_thread()
             a.start(done)
         lanes.mask, self.failed, self.thread_idx = lanes.everyone, outer_failed, [i64(0)] * 3
-        for atomic in atomics:
-            atomic.apply(self.pending[atomic.op])
+        for combiner in combiners:
+            combiner.apply()
 
     def existing_lanes(self) -> Mask:
         a, axis, width = self.a, self.plan.axis, self.plan.width

@@ -37,11 +37,10 @@ class Access:
         # Scratch memory is padded and belongs to one core, so lanes that are off may touch it.
         self.is_scratch = self.pointer.type in (ir.SHARED, ir.LOCAL)
         self.offset_element = "i32" if has_short_offset(self.pointer, small_sizes) else "i64"
-        self.is_uniform = (
-            lanes.is_uniform(self.pointer)
-            and lanes.is_uniform(self.offset)
-            and not self.is_interleaved
-        )
+
+    @property
+    def is_uniform(self) -> bool:
+        return all(map(self.lanes.is_uniform, self.op.args[:2])) and not self.is_interleaved
 
     def uniform_address(self) -> Reg:
         return self.a.address(self.lanes.first(self.pointer), self.lanes.first(self.offset))

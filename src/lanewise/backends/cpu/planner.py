@@ -119,7 +119,8 @@ def _choose(kernel: ir.Function, general: Plan, overrides: Overrides) -> tuple[i
     function, plan = min(
         candidates, key=lambda c: costs.cycles(c[0], c[1]._replace(width=max(c[1].width, 2)))
     )
-    if not overrides.width and costs.gathers(function, plan):
+    # Data of three dimensions has short rows, where a wide gang is mostly at an edge.
+    if not overrides.width and (min(extents) > 1 or costs.gathers(function, plan)):
         if block == (1, 1, 1) and any(isinstance(s, ir.Loop) for s in walk(function.body)):
             # Such threads each walk a chunk of their own, and side by side would fight for cache.
             return function, plan._replace(width=1)
