@@ -4,7 +4,6 @@ import itertools
 
 import numpy as np
 
-import lanewise as lw
 from lanewise.backends.cpu.device import CpuDevice
 from lanewise.backends.resource import MemoryResource
 
@@ -69,4 +68,3 @@ class RemoteDevice(CpuDevice):
 
 
 REMOTE = RemoteDevice()
-EVERY_DEVICE = [*lw.devices(), REMOTE]

@@ -8,7 +8,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
 from numpy.testing import assert_array_equal
-from remote_device import EVERY_DEVICE, REMOTE
+from remote_device import REMOTE
 
 import lanewise as lw
 from lanewise import cuda
@@ -22,12 +22,6 @@ seeded = settings(
     database=None,
     suppress_health_check=list(HealthCheck),
 )
-
-
-@pytest.fixture(params=EVERY_DEVICE, ids=str)
-def device(request):
-    with lw.use_device(request.param) as chosen:
-        yield chosen
 
 
 def counting(shape, dtype=np.int32, order="C"):
@@ -49,7 +43,7 @@ def shapes_and_keys(draw):
 
 @seeded
 @given(case=shapes_and_keys())
-def test_indexing_agrees_with_numpy(device, case):
+def test_indexing_agrees_with_numpy(anywhere, case):
     shape, key, order = case
     host = counting(shape, order=order)
     got, want = cuda.to_device(host)[key], host[key]
@@ -64,7 +58,7 @@ def test_indexing_agrees_with_numpy(device, case):
 
 @seeded
 @given(case=shapes_and_keys(), kind=st.sampled_from(["scalar", "host", "device", "row"]))
-def test_assignment_agrees_with_numpy(device, case, kind):
+def test_assignment_agrees_with_numpy(anywhere, case, kind):
     shape, key, order = case
     host = counting(shape, order=order)
     array = cuda.to_device(host)
@@ -78,7 +72,7 @@ def test_assignment_agrees_with_numpy(device, case, kind):
 
 
 @pytest.mark.parametrize("to, origin", [(np.s_[1:], np.s_[:-1]), (np.s_[:], np.s_[::-1])])
-def test_assignment_from_an_overlapping_view(device, to, origin):
+def test_assignment_from_an_overlapping_view(anywhere, to, origin):
     host = counting(999)
     array = cuda.to_device(host)
     array[to], host[to] = array[origin], host[origin]
@@ -86,7 +80,7 @@ def test_assignment_from_an_overlapping_view(device, to, origin):
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
-def test_every_number_type(device, dtype):
+def test_every_number_type(anywhere, dtype):
     array = lw.zeros((2, 3), dtype)
     assert_array_equal(array.copy_to_host(), np.zeros((2, 3), dtype), strict=True)
     array.fill(3)
@@ -95,7 +89,7 @@ def test_every_number_type(device, dtype):
     assert_array_equal(array.copy_to_host(), want, strict=True)
 
 
-def test_rank_zero_stays_rank_zero(device):
+def test_rank_zero_stays_rank_zero(anywhere):
     cell = lw.asarray(np.array(2.5))
     made = [lw.empty(()), lw.zeros([]), cuda.device_array_like(cell), cuda.pinned_array(())]
     same = [
@@ -111,7 +105,7 @@ def test_rank_zero_stays_rank_zero(device):
         list(cell)
 
 
-def test_reshape_shares_when_it_can_and_copies_when_it_cannot(device):
+def test_reshape_shares_when_it_can_and_copies_when_it_cannot(anywhere):
     array = cuda.to_device(counting((4, 6)))
     array.reshape(2, -1)[1, 0] = -1
     assert array[2, 0] == -1
@@ -120,7 +114,7 @@ def test_reshape_shares_when_it_can_and_copies_when_it_cannot(device):
         array.T.reshape(5, 5)
 
 
-def test_view_transpose_and_split(device):
+def test_view_transpose_and_split(anywhere):
     host = counting((2, 3, 4), np.int16)
     array = cuda.to_device(host)
     assert_same(array.view("f8"), host.view("f8"))
@@ -128,12 +122,12 @@ def test_view_transpose_and_split(device):
     assert [part.tolist() for part in array[0, 0].split(3)] == [[0, 1, 2], [3]]
 
 
-def test_sparse_view_comes_back(device):
+def test_sparse_view_comes_back(anywhere):
     host = counting((40, 3000))
     assert_same(cuda.to_device(host)[::-1, 7], host[::-1, 7])
 
 
-def test_records_are_views(device):
+def test_records_are_views(anywhere):
     array = lw.zeros(3, PARTICLE)
     array[1]["mass"] = 2.5
     array[2]["at"][1] = 4
@@ -146,12 +140,12 @@ def test_records_are_views(device):
     assert record == want[2]
 
 
-def test_asarray_shares_only_what_it_can(device):
+def test_asarray_shares_only_what_it_can(anywhere):
     host = counting(5)
     assert np.shares_memory(np.asarray(lw.asarray(host, device="cpu")), host)
     assert lw.asarray(host[1:], device="cpu").device_ctypes_pointer.value == host.ctypes.data + 4
-    assert lw.asarray(host).device is device
-    assert cuda.to_device(lw.asarray(host, device="cpu")).device is device
+    assert lw.asarray(host).device is anywhere
+    assert cuda.to_device(lw.asarray(host, device="cpu")).device is anywhere
     assert lw.asarray(lw.asarray(host), device="cpu").tolist() == host.tolist()
     assert_same(lw.asarray(lw.asarray(host), " Float64 "), host.astype("f8"))
     assert_same(cuda.to_device(host.astype(">i4")), host)
@@ -159,7 +153,7 @@ def test_asarray_shares_only_what_it_can(device):
         lw.asarray(host.astype(">i4"), device="cpu")
 
 
-def test_bad_requests_name_their_cause(device):
+def test_bad_requests_name_their_cause(anywhere):
     array = lw.zeros((2, 3))
     for error, words, action in [
         (ValueError, "negative", lambda: lw.empty((2, -1))),
@@ -180,17 +174,16 @@ def test_bad_requests_name_their_cause(device):
     assert_same(array, np.zeros((2, 3)))
 
 
-def test_repr_shows_items_dtype_and_device(device):
-    assert repr(lw.asarray([1, 2], "i2")) == f"lw.Array([1, 2], dtype=int16, device={device})"
+def test_repr_shows_items_dtype_and_device(anywhere):
+    assert repr(lw.asarray([1, 2], "i2")) == f"lw.Array([1, 2], dtype=int16, device={anywhere})"
     assert "shape=(0, 3)" in repr(lw.empty((0, 3)))
 
 
-@pytest.mark.parametrize("where", lw.devices(), ids=str)
-def test_pickle_keeps_items_and_device(where):
+def test_pickle_keeps_items_and_device(device):
     host = counting((3, 4), order="F")
-    back = pickle.loads(pickle.dumps(lw.asarray(host, device=where)[::-1]))
+    back = pickle.loads(pickle.dumps(lw.asarray(host, device=device)[::-1]))
     assert_same(back, host[::-1])
-    assert back.device is where and back.is_f_contiguous()
+    assert back.device is device and back.is_f_contiguous()
 
 
 def test_pickle_of_another_format_is_refused():
@@ -208,7 +201,7 @@ def bump(a, b, out):
         out[i] = b[i] - before
 
 
-def test_host_arguments_that_alias_still_do(device):
+def test_host_arguments_that_alias_still_do(anywhere):
     whole, out = counting(40), np.zeros(20, np.int32)
     bump[1, 32](whole[::-2], whole[1::2][::-1], out)
     assert out.tolist() == [10] * 20
@@ -218,7 +211,7 @@ def test_host_arguments_that_alias_still_do(device):
     bump[1, 32](whole[:0], whole[:0], out[:0])
 
 
-def test_mapped_and_managed_arrays_serve_both_sides(device):
+def test_mapped_and_managed_arrays_serve_both_sides(anywhere):
     for array in (cuda.mapped_array(4, "i4"), cuda.managed_array(4, "i4")):
         array[:] = range(4)
         bump[1, 4](array, array, cuda.pinned_array_like(array))

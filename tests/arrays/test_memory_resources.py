@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from remote_device import EVERY_DEVICE, REMOTE
+from remote_device import REMOTE
 
 import lanewise as lw
 from lanewise import cuda
@@ -46,11 +46,10 @@ class Ledger(MemoryResource):
             self.faults.append(ptr)
 
 
-@pytest.mark.parametrize("where", EVERY_DEVICE, ids=str)
-def test_every_allocation_goes_through_the_current_resource(where):
-    counts = StatisticsResource(PoolResource(lw.memory.current(where)))
-    assert counts.device is where
-    with lw.use_device(where), using(counts):
+def test_every_allocation_goes_through_the_current_resource(anywhere):
+    counts = StatisticsResource(PoolResource(lw.memory.current(anywhere)))
+    assert counts.device is anywhere
+    with using(counts):
         first = lw.zeros(100)
         arrays = [first.copy(), cuda.to_device(np.ones(100)), cuda.device_array_like(first)]
         arrays += [lw.asarray([1.0] * 100), first[::2], lw.empty(0)]
