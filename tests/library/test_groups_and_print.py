@@ -24,7 +24,7 @@ def test_warp_matches(device, dtype, threads):
         assert out[i].tolist() == ([peers, peers, 1] if i >= 32 else [peers, 0, 0])
 
 
-def test_grid_sync():
+def test_grid_sync(device):
     @cuda.jit(device=True)
     def step(rows, n, group):
         i = cuda.grid(1)
@@ -41,8 +41,7 @@ def test_grid_sync():
 
     rows = np.zeros((20, 7 * 32), np.int64)
     rows[0] = np.arange(7 * 32)
-    with lw.use_device("cpu"):
-        kernel[7, 32](rows)
+    kernel[7, 32](rows)
     np.testing.assert_array_equal(
         rows[1:], rows[:-1].reshape(19, 7, 32)[:, ::-1].reshape(19, -1) + 1
     )

@@ -1,7 +1,6 @@
 import numpy as np
 import pytest
 
-import lanewise as lw
 from lanewise import cuda
 
 TABLE = np.asfortranarray(np.arange(6).reshape(2, 3) * 1j)
@@ -34,7 +33,7 @@ def test_unchecked_raise_only_ends_its_thread(device):
     assert out.tolist() == [1, 0, -3]
 
 
-def test_recursion():
+def test_recursion(device):
     @cuda.jit(device=True)
     def paths(n):
         return 1 if n < 2 else paths(n - 1) + paths(n - 2)
@@ -44,8 +43,7 @@ def test_recursion():
         out[cuda.grid(1)] = paths(cuda.grid(1))
 
     out = np.zeros(8)
-    with lw.use_device("cpu"):
-        kernel[1, 8](out)
+    kernel[1, 8](out)
     assert out.tolist() == [1, 1, 2, 3, 5, 8, 13, 21]
 
 
