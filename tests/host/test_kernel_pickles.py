@@ -5,8 +5,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from lanewise import cuda, float32, sycl
+from lanewise import CompileError, cuda, float32, sycl
 from lanewise.cuda import grid, shared, syncthreads, threadIdx
+from lanewise.cuda.libdevice import fabsf
 from lanewise.sycl import PrivateArray
 
 OFFSET = 1
@@ -21,7 +22,7 @@ def triangle(n):
 @cuda.jit("void(float32[::1])")
 def reverse(x):
     tile = shared.array(8, float32)
-    tile[threadIdx.x] = TABLE[grid(1)] + triangle(threadIdx.x)
+    tile[threadIdx.x] = fabsf(TABLE[grid(1)]) + triangle(threadIdx.x)
     syncthreads()
     cuda.atomic.add(x, grid(1), tile[7 - threadIdx.x])
 
@@ -82,6 +83,11 @@ def test_the_same_pickle_gives_the_same_kernel_and_keeps_its_signatures():
     with pytest.raises(TypeError, match="no signature"):
         clone[1, 8](np.zeros(8, "f8"))
     assert copy.deepcopy([reverse])[0] is reverse
+
+
+def test_errors_still_name_the_file():
+    with pytest.raises(CompileError, match=r'test_kernel_pickles\.py", line'):
+        round_trip(cuda.jit(lambda x: x.nothing))[1, 1](1)
 
 
 def test_options_travel():

@@ -49,6 +49,8 @@ def extras() -> Members:
         **submodules("numba.core", "config"),
         "runtime": cudadrv_runtime()["runtime"],
         "CudaSupportError": CudaSupportError,
+        "MemoryInfo": contexts.MemoryInfo,
+        "implementation": "lanewise",
     }
 
 

@@ -32,7 +32,7 @@ class NumbaDeprecationWarning(NumbaWarning, DeprecationWarning):
 class _HostFunction(DeviceFunction):
     """Compiled when a kernel calls it, and plain Python when the host does."""
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:  # type: ignore[override]
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
         message = f"Numba is not installed, so `{self.__name__}` runs as plain Python on the host"
         warnings.warn(message, NumbaPerformanceWarning, stacklevel=2)
         return self.py_func(*args, **kwargs)

@@ -45,7 +45,7 @@ class _Broadcaster(Shippable):
     def _restore(
         self, function: DeviceFunction, signatures: Sequence[Signature], options: Any
     ) -> None:
-        functools.update_wrapper(self, function.py_func, updated=())  # type: ignore[arg-type]
+        functools.update_wrapper(self, function.py_func, updated=())
         self._function, self._signatures, self._options = function, signatures, options
         self._bodies: dict[Signature, DeviceFunction] = {}
         self._kernels: dict[object, Kernel] = {}

@@ -1,6 +1,7 @@
 """Pickles of kernels, device functions and ufuncs: their bytecode, and no machine code.
 
-Stored pickles name `load`, so it must keep its module, its name and its parameters.
+Stored pickles name `load`, so it must keep its module and name. A change to the functions that
+it leads to, or to a `_state`, needs a new FORMAT.
 """
 
 from __future__ import annotations
@@ -14,13 +15,14 @@ import pkgutil
 import platform
 import sys
 import threading
-from collections.abc import Iterator
-from types import CellType, FunctionType, ModuleType, SimpleNamespace
+from collections.abc import Callable, Iterator
+from types import CellType, CodeType, FunctionType, ModuleType, SimpleNamespace
 from typing import Any
 
 import cloudpickle
 
 from lanewise.language.functions import JitFunction
+from lanewise.language.registry import Intrinsic
 from lanewise.runtime.shipping import Shippable
 
 FORMAT = 1
@@ -61,8 +63,10 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         self._names = dict(_public_names())
 
     def reducer_override(self, thing: Any) -> Any:
-        if name := self._names.get(id(thing)):
+        if name := self._names.get(id(thing)) or _name_made_on_demand(thing):
             return pkgutil.resolve_name, (name,)
+        if isinstance(thing, CodeType):  # cloudpickle drops the file's name, which errors need.
+            return _code_in_file, (thing.co_filename, *self.dispatch_table[CodeType](thing))
         if isinstance(thing, Shippable):
             state = thing._state()
             if isinstance(thing, JitFunction):
@@ -70,6 +74,10 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             # The object comes before its state, which may refer back to it.
             return _blank, (type(thing),), state, None, None, _restore
         return super().reducer_override(thing)
+
+
+def _code_in_file(file: str, make: Callable[..., CodeType], args: tuple[Any, ...]) -> CodeType:
+    return make(*args).replace(co_filename=file)
 
 
 def _blank(cls: type[Shippable]) -> Shippable:
@@ -85,6 +93,15 @@ def _public_names() -> Iterator[tuple[int, str]]:
     for module_name, module in list(sys.modules.items()):
         if module_name.startswith(_VOCABULARIES):
             yield from _members(f"{module_name}:", module, depth=2)
+
+
+def _name_made_on_demand(thing: object) -> str | None:
+    """Some modules, such as `libdevice`, do not hold their members."""
+    if isinstance(thing, Intrinsic):
+        name = f"lanewise.cuda:{thing.__name__}"
+        with contextlib.suppress(AttributeError, ValueError):
+            return name if pkgutil.resolve_name(name) is thing else None
+    return None
 
 
 def _members(prefix: str, owner: object, depth: int) -> Iterator[tuple[int, str]]:

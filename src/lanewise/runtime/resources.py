@@ -87,6 +87,14 @@ class ResourceQueries:
             return assembly(as_signature(signature).args)
         return ByTypes({types: assembly(types) for types in list(self.overloads)})
 
+    def _no_such_view(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise NotImplementedError(
+            "inspect_llvm, inspect_sass and inspect_types are not supported; "
+            "use `explain`, `inspect_asm` or LANEWISE_DUMP"
+        )
+
+    inspect_llvm = inspect_sass = inspect_types = _no_such_view
+
     def _bytes(self, space: ir.Type, signature: Any) -> Any:
         sizes = {
             types: self._translate(types, Options()).declared_bytes(space)

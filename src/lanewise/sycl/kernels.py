@@ -31,7 +31,7 @@ class _Form(NamedTuple):
 
     item: type[ItemType | NdItemType]
     ndim: int
-    count: int  # Of the arguments.
+    argument_count: int
     accessors: tuple[tuple[int, Range, t.ElementType], ...]  # Position, shape and dtype.
 
 
@@ -69,7 +69,7 @@ class _Entry(Kernel):
 
     def __init__(self, body: SyclKernel, form: _Form) -> None:
         self._body, self._form = body, form
-        self._takes_item = _takes_item(body, form.count)
+        self._takes_item = _takes_item(body, form.argument_count)
         run = Intrinsic(self._run_item, body.__name__)
 
         def work_item(size0: int, size1: int, size2: int, *args: Any) -> None:
@@ -100,7 +100,7 @@ class _Entry(Kernel):
             args[position] = declare(ctx, ir.SHARED, ctx.constant(tuple(shape)), static(element))
         item = Value(type, sizes.parts[: len(type.leaves)])
         tests = map(partial(ctx.b.op, "lt"), global_ids(ctx, item), item.parts)
-        with ctx.b.only_if(reduce(partial(ctx.b.op, "and"), tests, ir.TRUE)):
+        with ctx.b.only_if(reduce(partial(ctx.b.op, "and"), [ir.TRUE, *tests])):
             result = ctx.call(self._body, *[item][: self._takes_item], *args)
         if result.type != t.none:
             code = self._body.py_func.__code__
@@ -225,10 +225,10 @@ def call_kernel_async(
     kernel_fn: Any, index_space: Range | NdRange, dependent_events: Iterable[Any], *kernel_args: Any
 ) -> tuple[SyclEvent, SyclEvent]:
     """Starts the kernel after some events. Gives the host task's event and the kernel's."""
-    events = list(dependent_events) if isinstance(dependent_events, (list, tuple)) else [None]
-    if not all(hasattr(event, "wait") for event in events):
+    is_list = isinstance(dependent_events, (list, tuple))
+    if not is_list or not all(hasattr(event, "wait") for event in dependent_events):
         raise TypeError("the third argument must be a list of events, which may be empty")
-    for event in events:
+    for event in dependent_events:
         event.wait()
     _start(kernel_fn, index_space, kernel_args)
     done = SyclEvent(kernel_args)
