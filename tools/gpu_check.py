@@ -68,7 +68,9 @@ def check(wheels, report):
     def step(title, *arguments, spare=0):
         started = time.monotonic()
         passed, output = run(arguments, end - started - spare)
-        heading = f"{title}: {'passed' if passed else 'FAILED'} in {time.monotonic() - started:.0f} s"
+        heading = (
+            f"{title}: {'passed' if passed else 'FAILED'} in {time.monotonic() - started:.0f} s"
+        )
         print(heading if passed else f"{heading}\n{output[-2000:]}", flush=True)
         sections.append(f"## {heading}\n\n```\n{output.strip()}\n```\n")
         report.write_text("\n".join(["# lanewise on a GPU\n", *sections]))
@@ -88,7 +90,9 @@ def check(wheels, report):
         and (not missing or step("Wheels", *install, "--find-links", wheels, *missing))
     ):
         pytest = ["-m", "pytest", "-q", "--tb=short", "--devices", "cuda:0", "--timeout", "90"]
-        step("Exchange and TMA", *pytest, "tests/gpu/test_on_nvidia_hardware.py", spare=SECONDS - 120)
+        step(
+            "Exchange and TMA", *pytest, "tests/gpu/test_on_nvidia_hardware.py", spare=SECONDS - 120
+        )
         workers = ["-n", min(os.cpu_count(), 12), "-k", "cuda:0"]
         step("Behaviour", *pytest, *workers, *behaviour_tests(), spare=BENCHMARK_SECONDS)
         step("Benchmarks", "benchmarks/on_gpu.py")

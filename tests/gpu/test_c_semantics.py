@@ -315,3 +315,20 @@ def test_streams_are_ordered_around_the_default_one(device):
     step[1, 64, first](data, 1)
     assert data.copy_to_host().tolist() == [(3**20003 - 1) // 2 % 1000003] * 64
     assert end.query() and start.elapsed_time(end) > 0
+
+
+def test_a_repeated_launch_notices_what_has_changed(device):
+    step = 1
+
+    @cuda.jit
+    def kernel(out, n):
+        out[cuda.threadIdx.x] += n + step * cuda.blockDim.x
+
+    data, expected = lw.zeros(4), np.zeros(4)
+    for cut, threads, n in 2 * [(1, 2, 1), (1, 2, 2**40), (1, 2, 0.5), (2, 2, 1), (1, 3, 1)]:
+        kernel[1, threads](data[::cut], n)
+        expected[::cut][:threads] += n + threads
+    step = 0
+    kernel.recompile()
+    kernel[1, 2](data, 1)
+    assert data.copy_to_host().tolist() == (expected + np.array([1, 1, 0, 0])).tolist()

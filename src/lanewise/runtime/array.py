@@ -33,7 +33,7 @@ class Array(_native.ArrayBase):
     """
 
     __module__ = "lanewise"
-    __slots__ = ("__weakref__", "_device", "_handle", "_layout", "_stream")
+    __slots__ = ("__weakref__", "_described", "_device", "_handle", "_layout", "_stream")
 
     def __init__(
         self, layout: NDArray, device: Device, handle: int = 0, stream: Any = None
@@ -43,6 +43,7 @@ class Array(_native.ArrayBase):
             raise TypeError("make an lw.Array with lw.asarray, lw.empty or lw.zeros")
         self._layout, self._device, self._handle, self._stream = layout, device, handle, stream
         self._host = layout if device._is_host else None
+        self._described: tuple[object, Sequence[Any]] | None = None  # For `repeats.py`.
 
     @property
     def device(self) -> Device:

@@ -19,7 +19,7 @@ from lanewise.errors import LaunchError
 from lanewise.language import types as t
 from lanewise.language.functions import JitFunction, Options
 from lanewise.language.signatures import Signature, as_signature, choose
-from lanewise.runtime import arguments, configuration, staging
+from lanewise.runtime import arguments, configuration, repeats, staging
 from lanewise.runtime.arguments import Argument
 from lanewise.runtime.checking import current_checker
 from lanewise.runtime.devices import SCOPE, current_device
@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from lanewise.passes.specialise import Assumptions
 
 _MAX_BLOCK_SHAPES = 12  # Compiled separately for one set of types; one variant serves all others.
+_MAX_REPEATS = 256
 _CONVERSION = struct.Struct("iiqq")  # `Conversion` in native/dispatch.c.
 
 _native.configure(
@@ -102,6 +103,7 @@ class Kernel(_native.Dispatcher, ResourceQueries, Shippable, JitFunction):
         self.specializations: dict[tuple[t.Type, ...], Kernel] = {}
         self._translations: dict[tuple[tuple[t.Type, ...], Options], ir.Kernel] = {}
         self._variants: dict[tuple[ir.Function, Device], dict[Assumptions, Executable]] = {}
+        self._repeats: dict[object, Executable] = {}
         for signature in signatures:
             if signature.return_type not in (None, t.none):
                 raise TypeError(
@@ -152,6 +154,7 @@ class Kernel(_native.Dispatcher, ResourceQueries, Shippable, JitFunction):
         """Makes later launches read the kernel's globals and captured variables again."""
         with _compiling:
             self._bindings, self._translations, self._variants = {}, {}, {}
+            self._repeats = {}
             self._forget()
 
     @property
@@ -190,6 +193,10 @@ class Kernel(_native.Dispatcher, ResourceQueries, Shippable, JitFunction):
     def _run(
         self, launcher: _native.Launcher, args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> None:
+        summary = None if kwargs else repeats.summarise(launcher, args)
+        if summary and (known := self._repeats.get(summary[0])):
+            known.launch(launcher, summary[1])
+            return
         given = self._describe(args, kwargs)
         passed = self._convert(given)
         device = _device_of(passed)
@@ -214,6 +221,10 @@ class Kernel(_native.Dispatcher, ResourceQueries, Shippable, JitFunction):
                 assumptions.small_integers,
                 conversions,
             )
+        if summary and is_plain and conversions == b"" and not checker:
+            # With many shapes or sizes of shared memory, start again so that it stays small.
+            kept = self._repeats if len(self._repeats) < _MAX_REPEATS else {}
+            self._repeats = kept | {summary[0]: executable}
         staging.launch(executable, launcher, passed, device)
 
     def _describe(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Argument]:

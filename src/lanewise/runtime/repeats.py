@@ -1,0 +1,49 @@
+"""A short way to repeat a launch on a GPU, whose arguments are its own arrays and plain numbers."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import numpy as np
+
+from lanewise import _native, ir, limits
+from lanewise.runtime import arguments
+from lanewise.runtime.array import Array
+from lanewise.runtime.devices import SCOPE
+
+_FLOATS = frozenset({float, np.float32, np.float64})
+_INTEGERS = frozenset({int, bool, *(np.dtype(code).type for code in "?bBhHiIlLqQ")})
+_kinds: dict[Hashable, object] = {}  # Types are slow to hash, so a plain object stands for each.
+
+
+def summarise(launcher: _native.Launcher, args: Sequence[Any]) -> tuple[Hashable, list[Any]] | None:
+    """All that decides which variant runs, and the launch's words. None if it is not so simple."""
+    grid, block = launcher.griddim, launcher.blockdim
+    is_small = max(grid[0] * block[0], grid[1] * block[1], grid[2] * block[2]) <= limits.SMALL
+    key: list[Hashable] = [id(SCOPE.get()), block, is_small, launcher.sharedmem]
+    words: list[Any] = []
+    has_array = False
+    for arg in args:
+        kind = type(arg)
+        if kind is Array and arg._host is None:
+            described = arg._described or _describe(arg)
+            key.append(described[0])
+            words += described[1]
+            has_array = True
+        elif kind in _FLOATS:
+            key.append(kind)
+            words.append(float(arg))
+        elif kind in _INTEGERS and ir.I64.min <= (number := int(arg)) <= ir.I64.max:
+            key.append((kind, ir.I32.min <= number <= ir.I32.max))
+            words.append(number)
+        else:
+            return None
+    return (tuple(key), words) if has_array else None
+
+
+def _describe(array: Array) -> tuple[object, Sequence[Any]]:
+    argument = arguments.describe(array)
+    kind = argument.type, arguments.has_small_size(argument), array.device
+    array._described = _kinds.setdefault(kind, object()), argument.words
+    return array._described
