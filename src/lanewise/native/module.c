@@ -2,10 +2,16 @@
 #define LANEWISE_IMPORTS_NUMPY
 #include "module.h"
 
+#include <pthread.h>
 #include <structmember.h>
 
 Settings settings;
 static lw_pool *pool, *serial_pool; /* Never destroyed: a daemon thread may be launching at exit. */
+
+/* Only it runs signal handlers. Other threads need not wait for the GIL during a launch. */
+static unsigned long main_thread;
+
+static void become_main_thread(void) { main_thread = PyThread_get_thread_ident(); }
 
 /* Runs Python's signal handlers, so that Ctrl-C ends a launch. */
 static int check_signals(void *thread_state) {
@@ -24,7 +30,7 @@ PyObject *run_executable(Executable *executable, Launcher *launcher, const int64
     launch.dynamic_shared = launcher->shared;
     launch.pace = &executable->pace;
     launch.allocator = NULL;
-    launch.interrupted = check_signals;
+    launch.interrupted = PyThread_get_thread_ident() == main_thread ? check_signals : NULL;
     launch.context = PyEval_SaveThread();
     enum lw_status status = lw_run(executable->is_serial ? serial_pool : pool, &launch);
     PyEval_RestoreThread(launch.context);
@@ -87,7 +93,8 @@ static PyObject *configure(PyObject *Py_UNUSED(module), PyObject *args) {
 
 static PyObject *start_pool(PyObject *Py_UNUSED(module), PyObject *args) {
     int threads;
-    if (!PyArg_ParseTuple(args, "i", &threads)) return NULL;
+    if (!PyArg_ParseTuple(args, "ik", &threads, &main_thread)) return NULL;
+    if (!pool && pthread_atfork(NULL, NULL, become_main_thread)) return PyErr_NoMemory();
     if (!serial_pool && !(serial_pool = lw_pool_create(1))) return PyErr_NoMemory();
     if (!pool && !(pool = lw_pool_create(threads))) return PyErr_NoMemory();
     Py_RETURN_NONE;

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import struct
+import threading
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
@@ -87,7 +88,7 @@ class CpuDevice(Device):
             code = get_or_build(f"{settings}\n{ir.to_text(kernel.function)}", build)
         else:
             code = build()
-        _native.start_pool(environment.num_threads())
+        _native.start_pool(environment.num_threads(), threading.main_thread().ident or 0)
         return CpuExecutable(kernel, toolchain.LoadedCode(code, abi.DESCRIPTOR))
 
 
