@@ -18,6 +18,7 @@ enum {
     MAX_SHARES = 256,
     CHUNKS_PER_SHARE = 16,
     WORTH_HELP_NS = 12000,
+    WORTH_TIMING_NS = 1000, /* Reading the clock would be much of a shorter launch. */
     SPIN_NS = 100000,        /* How long a thread looks for more work before it sleeps. */
     INTERRUPT_NS = 20000000, /* Between two calls of `interrupted`. */
     RECURSION_BYTES = 1 << 20,
@@ -38,7 +39,7 @@ typedef struct lw_job {
     int is_first_round;
     _Atomic int status, waits_for_grid;
     int share_count, has_pool, has_asked;
-    int64_t started, last_interrupt_check;
+    int64_t started, last_interrupt_check; /* `started` is 0 while the launch is not timed. */
     share shares[MAX_SHARES];
 } lw_job;
 
@@ -101,6 +102,7 @@ static int poll_job(lw_worker *worker) {
     lw_job *job = worker->job;
     if (!worker->is_caller) return job->status != LW_OK;
     int64_t now = now_ns();
+    if (!job->started) job->started = job->last_interrupt_check = now;
     if (now - job->started > WORTH_HELP_NS) ask_for_help(job);
     return check_interrupt(job, now);
 }
@@ -159,7 +161,7 @@ static int64_t work(lw_job *job, int index) {
                 launch->fault.thread[kernel->axis] += worker.fault.lane;
             }
             done += end - first;
-            if (done < job->items) poll_job(&worker);
+            if (done < job->items && index == 0 && job->started) poll_job(&worker);
         }
     }
     if (memory != small) lw_deallocate(launch->allocator, memory, (size_t)bytes);
@@ -287,11 +289,16 @@ static void run_round(lw_job *job) {
     int64_t chunk = is_brief ? each + 1 : each / CHUNKS_PER_SHARE + 1, least = job->launch->kernel->least_chunk;
     job->chunk = chunk < least ? least : chunk;
     job->has_pool = job->has_asked = 0;
-    job->started = now_ns();
+    int is_timed = !is_brief || known * (float)job->items >= WORTH_TIMING_NS || job->block_states;
+    job->started = is_timed ? now_ns() : 0;
     if (job->is_first_round) job->last_interrupt_check = job->started;
     if (known > 0 && !is_brief) ask_for_help(job);
-    int64_t done = work(job, 0), elapsed = now_ns() - job->started;
-    if (pace && done) atomic_store_explicit(pace, (float)(elapsed + 1) / (float)done, memory_order_relaxed);
+    int64_t done = work(job, 0);
+    if (pace && done) {
+        /* A pace that was not measured grows until it is. If the launch polled, it is unknown. */
+        float next = is_timed ? (float)(now_ns() - job->started + 1) / (float)done : job->started ? 0 : known * 1.25f;
+        atomic_store_explicit(pace, next, memory_order_relaxed);
+    }
     if (job->has_pool) wait_for_helpers(job);
 }
 
