@@ -107,8 +107,8 @@ static int take_integer(subject about, lw_argument given, lw_word *word) {
                   (unsigned long long)(is_negative ? -given.value.u : given.value.u));
 }
 
-int lw_take_argument(const lw_entry *entry, int position, lw_argument given, lw_word *words, lw_error *error) {
-    subject about = {entry, &entry->parameters[position], error};
+/* Returns the number of words, or -1. */
+static int take(subject about, lw_argument given, lw_word *words) {
     char wanted = about.parameter->kind;
     int is_whole = given.kind == 'b' || given.kind == 'i' || given.kind == 'u';
     if (wanted == 'T' && given.kind == 'T') return take_tensor(about, given.value.pointer, words);
@@ -123,4 +123,13 @@ int lw_take_argument(const lw_entry *entry, int position, lw_argument given, lw_
                         : is_whole          ? "an integer"
                                             : given.value.pointer;
     return REFUSE(about, "TypeError", "be %s, not %s", about.parameter->type, found);
+}
+
+int lw_take_arguments(const lw_entry *entry, const lw_argument *arguments, lw_word *words, lw_error *error) {
+    for (int position = 0; position < entry->parameter_count; position++) {
+        int count = take((subject){entry, &entry->parameters[position], error}, arguments[position], words);
+        if (count < 0) return -1;
+        words += count;
+    }
+    return 0;
 }

@@ -76,9 +76,10 @@ int64_t lw_host_launch(call *self, int64_t number, int64_t facts, int64_t grid_x
     const lw_variant *variant = site->variants;
     while (!serves(variant, facts, x, y, z)) variant++;
     lw_context *context = self->context;
-    lw_launch launch;
-    _Static_assert(offsetof(lw_launch, fault) + sizeof(lw_fault) == sizeof launch, "all else must be cleared");
-    memset(&launch, 0, offsetof(lw_launch, fault));
+    lw_launch launch; /* Not cleared, which would be a good part of a short call's time. */
+    _Static_assert(offsetof(lw_launch, fault) == 13 * 8, "set each field before `fault`");
+    launch.interrupted = NULL;
+    launch.context = NULL;
     launch.kernel = variant->code[lw_level];
     launch.args = &self->words->i;
     launch.grid[0] = grid_x, launch.grid[1] = grid_y, launch.grid[2] = grid_z;
@@ -130,7 +131,10 @@ int lw_call(const lw_entry *entry, lw_context *context, const lw_word *arguments
     self.allocated = 0;
     error->type = NULL;
 
-    lw_thread thread = {.frame = (char *)frame};
+    lw_thread thread;
+    thread.resume = 0;
+    thread.frame = (char *)frame;
+    for (int axis = 0; axis < 3; axis++) thread.thread_idx[axis] = thread.block_idx[axis] = 0;
     int has_failed;
     do has_failed = entry->code->entry.thread(&self.worker, &thread);
     while (!has_failed && thread.wait != LW_RETURNED);

@@ -59,17 +59,12 @@ static lw_argument from_ffi(lw_any given) {
 static int check_and_call(const lw_entry *entry, void *handle, const lw_argument *arguments, lw_word *result,
                           lw_error *error) {
     lw_context *context;
-    if (lw_resolve(entry, handle, &context, error)) return -1;
     lw_word words[entry->argument_words + 1];
-    for (int position = 0, used = 0; position < entry->parameter_count; position++) {
-        int count = lw_take_argument(entry, position, arguments[position], words + used, error);
-        if (count < 0) return -1;
-        used += count;
-    }
+    if (lw_resolve(entry, handle, &context, error) || lw_take_arguments(entry, arguments, words, error)) return -1;
     return lw_call(entry, context, words, result, error);
 }
 
-static int check_packing(const lw_entry *entry, int count, int has_arguments, int has_result, lw_error *error) {
+static inline int check_packing(const lw_entry *entry, int count, int has_arguments, int has_result, lw_error *error) {
     if (count != entry->parameter_count)
         return lw_fail(error, "TypeError", "`%s` takes %d argument%s, not %d: %s", entry->name, entry->parameter_count,
                        entry->parameter_count == 1 ? "" : "s", count, entry->signature);

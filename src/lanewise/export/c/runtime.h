@@ -95,8 +95,8 @@ typedef struct {
 } lw_error;
 
 /* Sets an error of a built-in type. It returns -1. */
-int lw_fail(lw_error *error, const char *type, const char *format, ...) __attribute__((format(printf, 3, 4)));
-void lw_append(lw_error *error, const char *format, ...) __attribute__((format(printf, 2, 3)));
+int lw_fail(lw_error *error, const char *type, const char *format, ...) __attribute__((cold, format(printf, 3, 4)));
+void lw_append(lw_error *error, const char *format, ...) __attribute__((cold, format(printf, 2, 3)));
 /* `kernel` and `block` are NULL for a fault in the entry's own code. */
 void lw_report_fault(lw_error *error, const lw_report *reports, const lw_fault *fault, const char *kernel,
                      const int64_t *block);
@@ -123,13 +123,12 @@ int lw_call(const lw_entry *entry, lw_context *context, const lw_word *arguments
 
 /* An argument as any door hands it on. */
 typedef struct {
-    char kind; /* As in lw_parameter, or 0 if `value.pointer` is a description of something else. */
+    int64_t kind; /* As in lw_parameter, or 0 if `value.pointer` is a description of something else. */
     lw_word value;
 } lw_argument;
 
-/* Checks an argument and writes its words. Returns their number, or -1. */
-int lw_take_argument(const lw_entry *entry, int position, lw_argument argument, lw_word *words,
-                     lw_error *error);
+/* Checks an entry's arguments and writes their words. Returns 0 or -1. */
+int lw_take_arguments(const lw_entry *entry, const lw_argument *arguments, lw_word *words, lw_error *error);
 
 /* doors.c */
 
