@@ -17,6 +17,7 @@ from lanewise.backends.cpu.target import host
 
 HERE = Path(__file__).parent
 STRICT = ["-Wall", "-Wextra", "-Werror"]
+LINKS = ["-L.", "-lcallers", "-Wl,-rpath,$ORIGIN", "-pthread"]
 LONG_TEXT = '100%s "sure" ??/ \\ ' + "é" * 2000
 
 
@@ -97,8 +98,7 @@ def test_the_classic_loader_is_clean_under_valgrind(folder):
 def test_cpp_with_the_real_headers(folder):
     includes = [f"-I{tvm_ffi.libinfo.find_include_path()}", "-I."]
     includes.append(f"-I{tvm_ffi.libinfo.find_dlpack_include_path()}")
-    links = ["-L.", "-lcallers", "-Wl,-rpath,$ORIGIN", "-pthread"]
-    run("c++", *STRICT, *includes, HERE / "typed_caller.cpp", *links, "-o", "typed", cwd=folder)
+    run("c++", *STRICT, *includes, HERE / "typed_caller.cpp", *LINKS, "-o", "typed", cwd=folder)
     assert run(folder / "typed").splitlines()[:4] == [
         "0 3 4",
         "0 5",
@@ -137,3 +137,17 @@ def test_the_example(tmp_path):
     run("cc", *STRICT, "-I.", example / "main.c", *links, "-o", "main", cwd=tmp_path)
     lines = run(tmp_path / "main").splitlines()
     assert lines[:2] == ["3 values: 1.5 2.5 3.5", "ValueError: negative shift"]
+
+
+@pytest.mark.skipif(not shutil.which("qemu-x86_64"), reason="qemu-user is not installed")
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="the library is not for x86-64")
+@pytest.mark.parametrize("model", ["qemu64", "SandyBridge"])
+def test_an_older_processor_gets_code_that_it_can_run(folder, model):
+    source = (
+        '#include <stdio.h>\n#include "libcallers.h"\n'
+        "int main(void) { double v[300] = {0}; int64_t n = 300;"
+        "DLTensor x = {v, {1, 0}, 1, {2, 64, 1}, &n, NULL, 0}; shift_twice_call(0, 2, &x, 0);"
+        'printf("%s %g", callers_cpu(), v[299]); }'
+    )
+    run("cc", "-I.", "-xc", "-", *LINKS, "-o", "older", input=source, cwd=folder)
+    assert run("qemu-x86_64", "-cpu", model, folder / "older") == "x86-64 4"

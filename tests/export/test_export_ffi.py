@@ -176,6 +176,26 @@ def other_launches(a):
     cuda.synchronize()
 
 
+@cuda.jit
+def misbehave(out):
+    tile = cuda.shared.array(20_000, np.float64)
+    tile[cuda.threadIdx.x] = 1
+    if cuda.threadIdx.x == 0:
+        cuda.syncwarp(3)
+    cuda.syncthreads()
+    out[0] = tile[1]
+
+
+@lw.entry("void(int64)")
+def cannot_run(shared_bytes):
+    misbehave[1, 2, 0, shared_bytes](np.zeros(1))
+
+
+@lw.entry("int64(int64)")
+def fibonacci(n):
+    return n if n < 2 else fibonacci(n - 1) + fibonacci(n - 2)
+
+
 ENTRIES = [thing for thing in list(globals().values()) if type(thing) is type(twice)]
 
 
@@ -206,15 +226,15 @@ def test_any_strides(call, view):
     np.testing.assert_array_equal(x, expected)
 
 
-def test_torch_tensors(library):
+def test_torch_tensors(call):
     import torch
 
     x = torch.arange(12, dtype=torch.float64).reshape(3, 4)
-    assert library.shift_twice(1, x[:, 2]) == 3
+    assert call(shift_twice, 1, x[:, 2]) == 3
     assert x.tolist() == [[0, 1, 4, 3], [4, 5, 8, 7], [8, 9, 12, 11]]
-    assert library.total(torch.ones(1000), 64) == 1000
-    with pytest.raises(TypeError, match="dtype is bfloat16"):
-        library.total(torch.ones(4, dtype=torch.bfloat16), 64)
+    assert call(total, torch.ones(1000), 64) == 1000
+    with pytest.raises(TypeError, match=r"`x` of `total` must be float32.*float16"):
+        call(total, torch.ones(4, dtype=torch.float16), 64)
 
 
 @pytest.mark.parametrize("base", [-7, 2**40])
@@ -262,6 +282,7 @@ def test_scalars(call):
     assert call(mix, np.int8(-3), np.int64(9), True, 4, 2) == 15.0
     assert call(mix, -3, 9, 0, np.float32(4), -2) == -28.0
     assert call(twice, 2**61) == 2**62
+    assert call(fibonacci, 10) == 55
 
 
 def test_other_dtypes(call):
@@ -334,6 +355,9 @@ MISALIGNED = np.zeros(65, np.uint8)[1:].view(np.float64)
         ("scratch", [-1, 2], ValueError, "an array cannot have the shape (-1, 2)"),
         ("scratch", [2**40, 2**40], MemoryError, "not enough memory for an array of shape (1099"),
         ("scratch", [2**28, 2**28], MemoryError, "not enough memory for an array of shape (2684"),
+        ("cannot_run", [0], ValueError, "deadlock: each thread of a block of `misbehave`"),
+        ("cannot_run", [10**5], ValueError, "with 260000 bytes of shared memory; the limit is"),
+        ("fibonacci", [10**7], RuntimeError, "RecursionError: the recursion is too deep"),
         # TVM FFI has no class of its own for these.
         ("mix", [128, 0, 0, 0, 1], RuntimeError, "OverflowError: argument `a` of `mix` must fit"),
         ("mix", [0, -1, 0, 0, 1], RuntimeError, "must fit in uint16, and -1 does not"),

@@ -12,6 +12,8 @@ from lanewise.language import types as t
 from lanewise.language.functions import JitFunction
 from lanewise.language.signatures import Fit, Signature, as_signature, fit
 from lanewise.runtime import arguments
+from lanewise.runtime.array import Array
+from lanewise.runtime.creation import viewed
 
 _DLPACK_KINDS = {"i": 0, "u": 1, "f": 2, "c": 5, "b": 6}
 _DLPACK_BFLOAT = 4
@@ -82,7 +84,10 @@ class Entry(JitFunction):
                 raise TypeError(f"{subject}: {error}") from None
             if not _fits(given, found, wanted):
                 raise TypeError(f"{subject} must be {wanted}, not {found}")
-            return given
+            if isinstance(given, (np.ndarray, Array)):
+                return given
+            array = viewed(given)  # The entry expects NumPy's attributes, which torch's are not.
+            return array if array._host is None else array._host
         assert isinstance(wanted, t.NumberType)
         given = given.item() if isinstance(given, np.generic) else given
         if not isinstance(given, (int, float) if wanted.scalar.is_float else int):

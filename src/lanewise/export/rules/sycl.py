@@ -1,4 +1,4 @@
-"""`sycl.call_kernel` in an entry. A `Range` is a tuple, and an `NdRange` is a named pair of them."""
+"""`sycl.call_kernel` in an entry. A `Range` is a tuple, and an `NdRange` a named pair of them."""
 
 from __future__ import annotations
 
