@@ -153,6 +153,13 @@ def test_asarray_shares_only_what_it_can(anywhere):
         lw.asarray(host.astype(">i4"), device="cpu")
 
 
+def test_dlpack_reaches_the_host_from_every_device(anywhere):
+    host = counting((3, 4))
+    view = lw.from_dlpack(cuda.to_device(host)[::-1, 1:])
+    assert view.device is anywhere
+    assert_array_equal(np.from_dlpack(view, device="cpu"), host[::-1, 1:], strict=True)
+
+
 def test_bad_requests_name_their_cause(anywhere):
     array = lw.zeros((2, 3))
     for error, words, action in [

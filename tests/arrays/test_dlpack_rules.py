@@ -1,7 +1,6 @@
 """DLPack's rules, with hand-built capsules and with NumPy."""
 
 import ctypes
-import gc
 import sys
 import threading
 import weakref
@@ -76,7 +75,6 @@ def test_malformed_tensor_is_refused_and_deleted_once(words, tensor):
     producer = Handmade(**tensor)
     with pytest.raises(BufferError, match=words):
         lw.from_dlpack(producer.__dlpack__())
-    gc.collect()
     assert producer.deletions == 1
 
 
