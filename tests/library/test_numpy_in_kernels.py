@@ -63,6 +63,7 @@ def test_ufuncs_with_an_output_broadcast(device):
     ("call", "error", "message"),
     [
         (lambda a: np.sin(a), lw.CompileError, "needs an output array"),
+        (lambda a: 2 * a, lw.CompileError, r"np.multiply\(a, b, out\)"),
         (lambda a: np.spacing(a[0]), lw.CompileError, "np.spacing is not supported"),
         (lambda a: np.sin(a[:2], a[2:5]), ValueError, "length 2 to one of length 3"),
         (lambda a: np.sin(a[:-1], a[1:]), ValueError, "overlaps"),
@@ -103,3 +104,15 @@ def test_views_and_reductions(device):
     cuda.jit(compute)[1, 1](a, got)
     compute(a, expected)
     np.testing.assert_allclose(got, expected, rtol=1e-14)
+
+
+def test_debug_checks_only_the_users_divisions(device):
+    @cuda.jit(debug=True)
+    def kernel(out, zeros, z):
+        out[:] = zeros.mean(), cuda.libdevice.rsqrt(zeros[0]), abs(1 / z)
+
+    out = np.ones(3)
+    kernel[1, 1](out, np.zeros(2), 2j)
+    assert out.tolist() == [0, np.inf, 0.5]
+    with pytest.raises(ZeroDivisionError):
+        kernel[1, 1](out, np.zeros(2), 0j)

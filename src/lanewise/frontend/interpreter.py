@@ -45,7 +45,6 @@ class Interpreter(Context, ABC):
     """Each `_do_` method runs one kind of instruction, and returns what it pushes."""
 
     source: JitFunction
-    is_library: bool  # Our own code: it has no lines of its own, and may call plain functions.
 
     def execute(self, instruction: Instruction, state: State) -> None:
         pushed = getattr(self, "_do_" + instruction.name)(state, instruction.arg)

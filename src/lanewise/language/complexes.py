@@ -142,7 +142,7 @@ def _divide(ctx: Context, z: Value, w: Value) -> Value:
     """Smith's method, which does not overflow on the way. A divisor of 0 acts as in NumPy."""
     (a, b), (c, d) = (value.parts for value in as_complex(ctx, z, w))
     op, nonzero = ctx.b.op, ctx.truth(w)
-    if ctx.options.debug:
+    if ctx.options.debug and not ctx.is_library:
         ctx.require(nonzero, ZeroDivisionError, "complex division by zero")
     swap = op("lt", op("abs", c), op("abs", d))
     large, small = op("select", swap, d, c), op("select", swap, c, d)

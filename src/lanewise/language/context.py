@@ -52,6 +52,7 @@ class Context(ABC):
 
     b: ir.Builder
     options: Options
+    is_library: bool  # Our own code: it has no lines of its own, and may call plain functions.
 
     @property
     @abstractmethod

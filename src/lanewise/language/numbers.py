@@ -120,7 +120,7 @@ overload(operator.ge, on=TWO_NUMBERS)(partial(_compare, "le", True))
 
 
 def _check_divisor(ctx: Context, divisor: ir.Value) -> None:
-    if ctx.options.debug:
+    if ctx.options.debug and not ctx.is_library:  # rsqrt(0) is infinity, say.
         ctx.require(ctx.b.op("ne", divisor, 0), ZeroDivisionError, "division by zero")
 
 

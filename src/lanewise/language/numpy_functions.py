@@ -3,20 +3,31 @@
 from __future__ import annotations
 
 import operator
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from lanewise.errors import CompileError
 from lanewise.language import registry
 from lanewise.language.arrays import ARRAY
 from lanewise.language.context import Context
 from lanewise.language.numbers import ONE_NUMBER
 from lanewise.language.registry import deferred, overload
+from lanewise.language.types import Type
 from lanewise.language.values import Value
 
 for _ufunc in {thing for thing in vars(np).values() if isinstance(thing, np.ufunc)}:
     if not _ufunc.signature:  # Last, so that a rule for particular types goes first.
         registry.CALLS.setdefault(_ufunc, []).append(((), deferred("ufuncs", "call", _ufunc)))
+
+
+def _refuse_expression(ufunc: np.ufunc, ctx: Context, left: Value, right: Value) -> None:
+    raise CompileError(
+        "a kernel cannot allocate the result of arithmetic on whole arrays; "
+        f"write a loop, or np.{ufunc.__name__}(a, b, out)"
+    )
+
 
 for _operator, _ufunc in {
     operator.iadd: np.add,
@@ -33,6 +44,9 @@ for _operator, _ufunc in {
     operator.irshift: np.right_shift,
 }.items():
     overload(_operator, on=ARRAY)(deferred("ufuncs", "in_place", _ufunc))
+    _plain = getattr(operator, f"__{_operator.__name__[1:]}__")
+    for _pattern in (ARRAY, (Type, *ARRAY)):
+        overload(_plain, on=_pattern)(partial(_refuse_expression, _ufunc))
 
 
 @overload(np.round, np.around, on=ONE_NUMBER)

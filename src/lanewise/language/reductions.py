@@ -99,7 +99,7 @@ def _sum(ctx: Context, items: Value, start: Value | None = None) -> Any:
 
 def _mean(array: Any) -> Any:
     total = array.sum()
-    return type(total / total)(total / array.size)
+    return type(total / np.float32(1))(total / array.size)
 
 
 def _add_squared_deviation(state: Any, item: Any) -> Any:
