@@ -188,3 +188,16 @@ def test_threads_that_wait_for_each_other_are_reported():
 
     with pytest.raises(lw.LaunchError, match="deadlock"):
         kernel[1, 32]()
+
+
+@pytest.mark.parametrize("start", [0, 1])
+def test_outputs_too_large_for_the_cache_are_right(start):
+    @cuda.jit
+    def count(out):
+        i = cuda.grid(1)
+        if i < out.size:
+            out[i] = i
+
+    out = np.zeros(13 * 2**20 + 5, np.int32)[start:]
+    count[out.size // 256 + 1, 256](out)
+    np.testing.assert_array_equal(out, np.arange(out.size, dtype=np.int32))

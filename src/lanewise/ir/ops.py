@@ -78,6 +78,7 @@ _TABLE = {
         # Each thread writes its operands, in one piece, between the texts of the tuple `attr`,
         # which has one more item. Integers are decimal, floats as by C's %f, bools True or False.
         "print": "*",
+        "expect_turns": "I",  # The next loop walks an array, and ends within this many turns.
         "exit": "",  # Ends the thread. Inlining turns it into a break.
     },
     Effect.SYNC: {

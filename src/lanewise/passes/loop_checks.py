@@ -5,6 +5,8 @@ The original loop stays, for indices that wrap round or stray. It reads and keep
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from lanewise import ir
 from lanewise.ir.ops import SYNC
 from lanewise.ir.walk import contains, defined_in, operations, size, walk
@@ -14,6 +16,7 @@ from lanewise.passes.loops import Counter, find_counter, is_innermost
 from lanewise.passes.uniformity import Uniformity
 
 _MAX_COPIED_SIZE = 120  # In a longer loop the checks cost little.
+_TINY_SIZE, _TINY_LOOP_COPIES = 24, 4
 
 
 def check_before_loops(function: ir.Function, uniformity: Uniformity) -> ir.Function:
@@ -50,18 +53,13 @@ class _Versioner(ir.Rewriter):
 
     def version(self, loop: ir.Loop, counter: Counter) -> None:
         b, inner = self.b, defined_in([loop])
-        after_exit = loop.body[loop.body.index(counter.exit) :]
-        tests = [
-            (_unwrapped(op.args[0]), op.args[1])
-            for op in operations(after_exit)
-            if op.name == "in_bounds"
-        ]
+        exit_at = loop.body.index(counter.exit)
         steady = [
             (index, extent)
-            for index, extent in dict.fromkeys(tests)
+            for index, extent in dict.fromkeys(_tests(loop.body[exit_at:]))
             if index in inner
             and extent not in inner
-            and not any(map(self.uniformity.varies, (index, extent, counter.stop)))
+            and not any(map(self.uniformity.varies, (index, extent, counter.param, counter.stop)))
             and _monotonic_range(index, counter, inner)
         ]
         wraps = counter.param.type is not ir.I64 or not fits(
@@ -76,20 +74,39 @@ class _Versioner(ir.Rewriter):
             assert value.op
             return b.op(value.op.name, *(at(arg, turn) for arg in value.op.args))
 
-        inside: ir.Value = ir.TRUE
-        for turn in (self.value(counter.start), b.op("sub", self.value(counter.stop), 1)):
-            for index, extent in steady:
-                inside = b.op("and", inside, b.op("in_bounds", at(index, turn), self.value(extent)))
-        with b.only_if(inside):
-            self.safe = set(steady)
-            before_exit = loop.body[: loop.body.index(counter.exit)]
-            self.safe -= {
-                (_unwrapped(op.args[0]), op.args[1])
-                for op in operations(before_exit)
-                if op.name in ("wrap", "in_bounds")
-            }
-            super().loop(loop)
-            self.safe = set()
+        start, stop = self.value(counter.start), self.value(counter.stop)
+        checked = ir.Block()
+        with b.inside(checked):
+            for turn in (start, b.op("sub", stop, 1)):
+                for index, extent in steady:
+                    inside = b.op("in_bounds", at(index, turn), self.value(extent))
+                    if not b.ended:
+                        b.leave(checked, when=b.op("not", inside))
+            if not b.ended:
+                b.emit("expect_turns", (b.op("max", b.op("sub", stop, start), 0),))
+                self.safe = set(steady) - set(_tests(loop.body[:exit_at]))
+                self.copy_unchecked(loop)
+                self.safe = set()
+
+    def copy_unchecked(self, loop: ir.Loop) -> None:
+        """A tiny scalar loop also takes several turns for each jump back."""
+        is_scalar = not any(map(self.uniformity.varies, defined_in([loop])))
+        copy = ir.Loop(self.mapped(loop.args), loop.loc)
+        with self.b.inside(copy):
+            values: Sequence[ir.Value] = copy.params
+            for _ in range(_TINY_LOOP_COPIES if is_scalar and size(loop.body) <= _TINY_SIZE else 1):
+                self.bind(loop.params, values)
+                self.body(loop.body)
+                if self.b.ended:
+                    return
+                values = self.mapped(loop.nexts)
+            copy.nexts = tuple(values)
+
+
+def _tests(body: Sequence[ir.Statement]) -> list[tuple[ir.Value, ir.Value]]:
+    """The index and extent of each wrap and check."""
+    ops = (op for op in operations(body) if op.name in ("wrap", "in_bounds"))
+    return [(_unwrapped(op.args[0]), op.args[1]) for op in ops]
 
 
 def _unwrapped(index: ir.Value) -> ir.Value:

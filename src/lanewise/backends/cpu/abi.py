@@ -6,7 +6,7 @@ from enum import IntEnum
 from typing import NamedTuple
 
 DESCRIPTOR = "lanewise_kernel"  # The symbol of a module's `lw_kernel`.
-TILE_THREADS = 8192  # The most threads of a row that run as one block.
+TILE_THREADS = 16384  # The most threads of a row that run as one block.
 POLL_TURNS = 1 << 13  # Turns of loops between two calls of `poll`.
 
 

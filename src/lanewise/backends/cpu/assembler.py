@@ -81,11 +81,12 @@ class Module:
         self.declarations: dict[str, str] = {}
 
     def text(self) -> str:
-        weights = [
+        metadata = [
             '!0 = !{!"branch_weights", i32 2000, i32 1}',
             '!1 = !{!"branch_weights", i32 1, i32 2000}',
+            "!2 = !{i32 1}",
         ]
-        return "\n".join([*self.definitions, *self.declarations.values(), *weights, ""])
+        return "\n".join([*self.definitions, *self.declarations.values(), *metadata, ""])
 
 
 class Assembler:
@@ -315,6 +316,9 @@ class Assembler:
 
     def store(self, value: Reg, address: Reg) -> None:
         self.line(f"store {value}, {address}, align 1")
+
+    def store_past_cache(self, value: Reg, address: Reg) -> None:
+        self.line(f"store {value}, {address}, align 16, !nontemporal !2")
 
     def _alloca(self, description: str) -> Reg:
         name = f"%s{next(self._numbers)}"

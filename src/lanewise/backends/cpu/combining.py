@@ -27,7 +27,7 @@ def can_wait(region: ir.Threads, live: set[ir.Value]) -> list[ir.Op]:
     ops = [
         op
         for op in operations(region.body)
-        if OPS[op.name].effect not in silent and op.name not in WARP_OPS
+        if OPS[op.name].effect not in silent and op.name not in WARP_OPS | {"expect_turns"}
     ]
 
     def commutes(atomic: ir.Op, other: ir.Op) -> bool:

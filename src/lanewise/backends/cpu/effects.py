@@ -92,6 +92,7 @@ class FunctionEmitter(Gang):
         self.program, self.plan, self.function = program, plan, function
         self.live = live_values(function)
         self.combiners: dict[ir.Op, Combiner] = {}
+        self.streamed: dict[ir.Op, Reg] = {}  # Whether a store bypasses the cache.
         self.failed = self.a.label()
         self.turns = Slot("i64", 0, self.field(Worker.TURNS))
 
@@ -127,10 +128,10 @@ class FunctionEmitter(Gang):
     def threads(self, threads: ir.Threads) -> None:
         raise AssertionError("only a kernel has regions")
 
-    def poll(self) -> None:
+    def poll(self, turns: Reg | None = None) -> None:
         a = self.a
-        a.set(self.turns, left := a.binary("sub", a.get(self.turns), 1))
-        with a.when(a.compare("eq", left, 0), "unlikely"):
+        a.set(self.turns, left := a.binary("sub", a.get(self.turns), turns or 1))
+        with a.when(a.compare("sle" if turns else "eq", left, 0), "unlikely"):
             a.line(f"call {self.program.poll_convention} void @poll({WORKER})")
             a.set(self.turns, granted := a.load("i64", 0, self.field(Worker.TURNS)))
             a.jump_if(a.compare("eq", granted, 0), self.failed)
@@ -147,7 +148,9 @@ class FunctionEmitter(Gang):
         return Access(self.lanes, op, self.plan.assumptions.small_sizes).load()
 
     def _store(self, op: ir.Op) -> None:
-        Access(self.lanes, op, self.plan.assumptions.small_sizes).store()
+        Access(self.lanes, op, self.plan.assumptions.small_sizes).store(
+            self.streamed.get(op, FALSE)
+        )
 
     def _atomic(self, op: ir.Op) -> Reg | None:
         if op in self.combiners:

@@ -6,7 +6,7 @@ from collections import Counter
 from contextlib import ExitStack
 
 from lanewise import ir, limits
-from lanewise.backends.cpu import abi
+from lanewise.backends.cpu import abi, streaming
 from lanewise.backends.cpu.abi import Mode, Thread, Worker
 from lanewise.backends.cpu.arithmetic import element_of
 from lanewise.backends.cpu.assembler import Reg, i64
@@ -71,8 +71,7 @@ class _Entry(FunctionEmitter):
         self.block_idx = self.thread_idx = [i64(0)] * 3
         words = a.load("ptr", 0, self.field(Worker.ARGS))
         for n, param in enumerate(kernel.params):
-            if param in self.live:
-                self.define(param, self.from_word(a.address(words, 8 * n), param.type))
+            self.define(param, self.from_word(a.address(words, 8 * n), param.type))
 
     def from_word(self, address: Reg, type: ir.Type) -> Reg:
         a = self.a
@@ -149,6 +148,10 @@ class _GangEntry(_Entry):
         self.place_shared_memory()
         self.place_local_memory()
         self.turns = a.variable(i64(abi.POLL_TURNS))
+        if self.is_rows and plan.width > 1 and plan.target.triple.startswith("x86"):
+            for store, axis_zero in streaming.streamed_stores(self.function).items():
+                size = a.binary("mul", *map(self.lanes.first, axis_zero))
+                self.streamed[store] = a.compare("sge", size, streaming.MIN_BYTES)
         self.totals = [a.binary("mul", *pair) for pair in zip(self.grid, self.block, strict=True)]
         order = self.order if self.is_rows else [0, 1, 2]
         counts = list(self.totals if self.is_rows else self.grid)
@@ -190,6 +193,8 @@ class _GangEntry(_Entry):
         a.jump_if(a.compare("ne", rest, 0), top)
         for combiner in combiners:
             combiner.apply()
+        if self.streamed:
+            a.call("llvm.x86.sse.sfence", "void", 0)
         a.end("ret i32 0")
         a.start(self.failed)
         a.end("ret i32 1")

@@ -55,14 +55,18 @@ class Gang(ABC):
     def threads(self, threads: ir.Threads) -> None: ...
 
     @abstractmethod
-    def poll(self) -> None:
-        """Counts a turn of a loop, and now and then asks whether the launch is to stop."""
+    def poll(self, turns: Reg | None = None) -> None:
+        """Counts turns of a loop, and now and then asks whether the launch is to stop."""
 
     def body(self, statements: Sequence[ir.Statement]) -> None:
+        is_counted = False
         for s in statements:
             if isinstance(s, ir.Op):
                 if s.args and s.name in PURE and s.name not in LIBRARY_MATH:
                     self._arithmetic(s)
+                elif s.name == "expect_turns":
+                    self.poll(self.lanes.first(s.args[0]))
+                    is_counted = True
                 else:
                     self.effect(s)
             elif isinstance(s, ir.Break):
@@ -71,7 +75,7 @@ class Gang(ABC):
             elif isinstance(s, ir.Block):
                 self._block(s)
             elif isinstance(s, ir.Loop):
-                self._loop(s)
+                self._loop(s, is_counted or _is_brief(s))
             else:
                 self.threads(s)
 
@@ -82,7 +86,7 @@ class Gang(ABC):
             lanes.held[result] = self._inside[op.args]
         elif stride is None and (guess := linear.guess(lanes, op)):
             lanes.held[result] = guess
-        elif op.name == "wrap" and op.results[0] in self._checked:
+        elif op.name == "wrap" and (stride == 0 or result in self._checked):
             self._wrap(op)
         elif stride is None:
             lanes.held[result] = short.guess(lanes, op) or lanes.compute(op)
@@ -229,7 +233,7 @@ class Gang(ABC):
             lanes.mask = Mask(lanes.to_bits(vector), vector)
             a.jump_if(lanes.is_empty(lanes.mask), onward)
 
-    def _loop(self, loop: ir.Loop) -> None:
+    def _loop(self, loop: ir.Loop, is_counted: bool) -> None:
         a, lanes = self.a, self.lanes
         slots = [self._slot(param) for param in loop.params]
         for slot, first in zip(slots, loop.args, strict=True):
@@ -250,7 +254,7 @@ class Gang(ABC):
                 mask or (), self._forms(lanes.mask, len(mask or ())), strict=False
             ):
                 a.set(slot, form)
-            if not _is_brief(loop):
+            if not is_counted:
                 self.poll()
             a.jump(top)
 

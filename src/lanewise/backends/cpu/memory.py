@@ -24,6 +24,8 @@ from lanewise.backends.cpu.lanes import Lanes, Linear, Mask
 from lanewise.backends.cpu.spills import SPILL
 from lanewise.passes.narrowing import has_short_offset
 
+_CACHE_LINE = 64
+
 
 class Access:
     """The addresses of one load, store or atomic."""
@@ -115,7 +117,7 @@ class Access:
             linear, contiguous, strided, contiguous if self.is_scratch else masked, slowly
         )
 
-    def store(self) -> None:
+    def store(self, is_streamed: Reg = FALSE) -> None:
         a, lanes, value = self.a, self.lanes, self.op.args[2]
         if self.is_uniform:  # The last active lane wins.
             stored = lanes.scalar_or_vector(value)
@@ -137,7 +139,13 @@ class Access:
         start = a.address(lanes.first(self.pointer), linear.first)
 
         def contiguous() -> None:
-            a.store(vector, start)
+            streams = is_streamed if self.size * lanes.width >= _CACHE_LINE else FALSE
+            if streams != FALSE:
+                misalignment = a.binary("and", a.cast("ptrtoint", start, "i64"), 15)
+                streams = a.all(streams, a.compare("eq", misalignment, 0))
+            a.choose(
+                streams, lambda: a.store_past_cache(vector, start), lambda: a.store(vector, start)
+            )
 
         def strided() -> None:
             for lane, address in enumerate(self._steps(start, linear.stride)):
