@@ -68,7 +68,10 @@ class Context:
             (status,) = getattr(api, query)(handle)
         finally:
             api.cuCtxPopCurrent()
-        return status.name != "CUDA_ERROR_NOT_READY" and _unwrap(query, status) == ()
+        if status.name == "CUDA_ERROR_NOT_READY":
+            return False
+        _unwrap(query, status)
+        return True
 
     def release(self, name: str, *args: Any) -> None:
         """Frees something and discards the status, for the driver may have shut down.
