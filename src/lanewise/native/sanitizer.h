@@ -50,6 +50,9 @@ typedef struct {
     record start, barrier, time; /* Covers a block up to `barrier`, and some lanes up to `time`. */
     uint32_t warp, lanes, mark;
     fact_id before[2];
+    /* The releases at one address form a chain, named by its first link, in which each link has
+     * all the earlier ones. `link` is the first that took this fact in. */
+    fact_id chain, link;
 } fact;
 
 enum scope { IN_BLOCK, IN_GRID };

@@ -8,6 +8,8 @@
 
 #include "sanitizer.h"
 
+enum { HASTY_SEARCH_STEPS = 512 };
+
 static int grow(sanitizer *s, void *items, size_t *room, size_t size) {
     size_t wanted = *room ? 2 * *room : 256;
     void *old, *grown;
@@ -57,7 +59,7 @@ int64_t lw_block_at(const sanitizer *s, record access) {
 /* Facts */
 
 static fact_id add_fact(sanitizer *s, uint32_t warp, uint32_t lanes, fact_id first, fact_id second) {
-    fact made = {s->block_time, s->barrier_time, s->now, warp, lanes, 0, {first, second}};
+    fact made = {s->block_time, s->barrier_time, s->now, warp, lanes, 0, {first, second}, 0, 0};
     if (!lanes) made.barrier = made.start; /* A mere join covers nothing of itself. */
     return APPEND(s, s->facts, made) ? (fact_id)s->facts.count - 1 : 0;
 }
@@ -102,11 +104,14 @@ static void reach(sanitizer *s, fact_id id) {
 
 /* Goes breadth first through the facts that can lead to `oldest`, until one covers the access. */
 static int search(sanitizer *s, record access, fact_id oldest) {
+    fact_id link = s->facts.items[oldest].link;
     if (s->newest_deferred >= oldest) {
         while (s->deferred.count && APPEND(s, s->queue, s->deferred.items[s->deferred.count - 1])) s->deferred.count--;
         s->newest_deferred = 0;
     }
-    while (s->searched < s->queue.count) {
+    for (size_t steps = 0; s->searched < s->queue.count; steps++) {
+        /* Failing searches are long. Once the launch is sure to fail, only its counts can suffer. */
+        if (steps > HASTY_SEARCH_STEPS && s->finding_count) return 1;
         fact_id id = s->queue.items[s->searched++];
         if (id < oldest) {
             if (APPEND(s, s->deferred, id) && id > s->newest_deferred) s->newest_deferred = id;
@@ -115,7 +120,7 @@ static int search(sanitizer *s, record access, fact_id oldest) {
         const fact *f = &s->facts.items[id];
         reach(s, f->before[0]);
         reach(s, f->before[1]);
-        if (covers(f, access)) return 1;
+        if (covers(f, access) || (link && id >= link && f->chain == s->facts.items[link].chain)) return 1;
     }
     s->searched = s->queue.count = 0;
     return 0;
@@ -205,15 +210,20 @@ LW_EXPORT void lw_sanitize_fence(lw_worker *worker, record tag, int64_t widest) 
 LW_EXPORT void lw_sanitize_signal(lw_worker *worker, int64_t id, int64_t address, record tag, int64_t has_changed) {
     sanitizer *s = state_of(worker);
     knowledge *own = &s->knows[rank_of(tag)];
-    for (int scope = IN_BLOCK; scope <= (s->objects[id].space == SHARED ? IN_BLOCK : IN_GRID); scope++) {
+    for (int scope = s->objects[id].space == SHARED ? IN_BLOCK : IN_GRID; scope >= IN_BLOCK; scope--) {
         int64_t block = scope == IN_BLOCK ? s->block : -1;
         channel *at = find_channel(s, address, block);
         if (!at) return;
         own->seen[scope] = join(s, own->seen[scope], at->released);
-        if (has_changed && own->published[scope]) {
-            s->channels.count += !at->released;
-            *at = (channel){address, block, join(s, at->released, own->published[scope])};
-        }
+        fact_id published = own->published[scope], last = at->released;
+        if (!has_changed || includes(s, last, published)) continue;
+        fact_id link = add_fact(s, 0, 0, last, published);
+        if (!link) return;
+        fact *facts = s->facts.items;
+        facts[link].chain = last ? facts[last].chain : link;
+        if (!facts[published].link) facts[published].link = link;
+        s->channels.count += !last;
+        *at = (channel){address, block, link};
     }
 }
 
