@@ -19,6 +19,7 @@ import lanewise as lw
 from differential import oracle
 from differential.compare import assert_same
 from differential.generator import generate
+from lanewise import algorithms
 from lanewise.runtime.kernel import Kernel
 
 ROOT = Path(__file__).parents[2]
@@ -89,11 +90,29 @@ def test_every_mutant_of_the_histogram_with_global_atomics_is_caught():
     assert len(found) == 4 and all("race" in kinds for kinds in found)
 
 
+def example(name):
+    return runpy.run_path(str(ROOT / "examples" / name))
+
+
 def test_examples_are_clean():
-    example = runpy.run_path(str(ROOT / "examples/export/shift.py"))
-    x = np.zeros(250)
-    assert kinds_found(example["shift_kernel"], 3, 100, (2.0, x)) == set()
-    assert (x == 2).all()
+    x, image = np.zeros(250), np.ones((20, 50), np.float32)
+    swiglu = example("torch_autograd.py")
+    gate, value = (swiglu["torch"].zeros(300, requires_grad=True) for _ in range(2))
+    with lw.sanitize(same_value_stores=True, early_returns=True):
+        example("export/shift.py")["shift_kernel"][3, 100](2.0, x)
+        blurred = example("dask_stencil.py")["blur"](image)
+        swiglu["SwiGLU"].apply(gate, value + 1).sum().backward()
+    assert (x == 2).all() and (blurred == 1).all() and (gate.grad == 0.5).all()
+
+
+def test_algorithms_are_clean():
+    x = np.random.default_rng(4).integers(0, 50, 100_003, np.int32)
+    with lw.use_device("cpu"), lw.sanitize():
+        assert algorithms.reduce(x) == x.sum()
+        assert np.array_equal(algorithms.inclusive_scan(x), x.cumsum())
+        assert np.array_equal(algorithms.sort(x), np.sort(x))
+        assert np.array_equal(algorithms.copy_if(x, lambda v: v > 9), x[x > 9])
+        assert np.array_equal(algorithms.histogram(x, 50, (0, 50))[0], np.bincount(x))
 
 
 def is_well_behaved(program):
@@ -179,17 +198,16 @@ def needed_lines(program):
     return {line for line, _ in mutants(program.source) if races_without(line)}
 
 
-def check_mutants(program):
-    """Requires a race in just those mutants that have one, and gives how many do."""
-    needed = needed_lines(program)
-    for line, source in mutants(program.source):
-        kernel = program._replace(source=source).kernel()
-        kinds = kinds_found(kernel, program.grid, program.block, program.arguments())
-        assert ("race" in kinds) == (line in needed), f"line {line} of\n{program.source}"
-    return len(needed)
-
-
-@pytest.mark.parametrize("seed", [3, 30, 62, 89, 98, 124, 168, 169])
-def test_generated_mutants_are_caught_exactly_if_they_race(seed):
-    program = generate(seed)
-    assert is_well_behaved(program) and check_mutants(program), "choose seeds that synchronise"
+def test_generated_mutants_are_caught_exactly_if_they_race():
+    caught = 0
+    for program in filter(is_well_behaved, map(generate, range(400))):
+        candidates = list(mutants(program.source))
+        if len(candidates) < 3 or len(needed := needed_lines(program)) < 2:
+            continue
+        for line, source in candidates:
+            kernel = program._replace(source=source).kernel()
+            kinds = kinds_found(kernel, program.grid, program.block, program.arguments())
+            assert ("race" in kinds) == (line in needed), f"line {line} of\n{program.source}"
+        if (caught := caught + len(needed)) >= 15:
+            break
+    assert caught >= 15

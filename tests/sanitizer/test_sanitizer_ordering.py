@@ -102,6 +102,21 @@ def test_a_lock_needs_a_wide_enough_fence_on_both_sides(blocks, locks):
             assert counts.sum() == blocks * 120
 
 
+def test_a_long_history_of_one_lock_is_followed():
+    @cuda.jit
+    def kernel(lock, cells):
+        while cuda.atomic.cas(lock, 0, 0, 1) != 0:
+            pass
+        cuda.threadfence()
+        cells[cuda.grid(1) % cells.size] += 1
+        cuda.threadfence()
+        cuda.atomic.exch(lock, 0, 0)
+
+    cells = zeros(2**15)
+    assert found(kernel[512, 256], zeros(1), cells) == []
+    assert (cells == 4).all()
+
+
 def test_different_locks_do_not_protect_one_cell():
     @cuda.jit
     def kernel(locks, total):

@@ -60,6 +60,14 @@ class JitFunction:
         """The argument types of each compilation."""
         return list(self.overloads)
 
+    def _parameter_name(self, position: int) -> str:
+        """What the source calls an argument: `x`, or `rest[1]` for one that `*rest` takes."""
+        code = self.py_func.__code__
+        if position < code.co_argcount:
+            return code.co_varnames[position]
+        rest = code.co_varnames[code.co_argcount + code.co_kwonlyargcount]
+        return f"{rest}[{position - code.co_argcount}]"
+
     def _record(self, signature: Signature) -> None:
         self.overloads.setdefault(signature.args, Overload(signature))
 

@@ -247,10 +247,7 @@ class Kernel(_native.Dispatcher, ResourceQueries, Shippable, JitFunction):
         return described
 
     def _label(self, position: int) -> str:
-        code = self.py_func.__code__
-        return (
-            f"argument `{code.co_varnames[min(position, code.co_argcount)]}` of `{self.__name__}`"
-        )
+        return f"argument `{self._parameter_name(position)}` of `{self.__name__}`"
 
     def _convert(self, given: list[Argument]) -> list[Argument]:
         if not self._declared:

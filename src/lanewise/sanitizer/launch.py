@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ctypes
-import inspect
 import math
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -72,7 +71,7 @@ class Sanitizer(NamedTuple):
         if not isinstance(device, CpuDevice):
             raise LaunchError(
                 f"the sanitizer runs kernels on the CPU, but this launch of `{kernel.__name__}` is "
-                f"on {device}; make its arrays under the sanitizer, or wrap it in lw.sanitize(False)"
+                f"on {device}; make its arrays on the CPU, or wrap it in lw.sanitize(False)"
             )
         variants = kernel._variant(passed, _DEVICE, assumptions)
         assert isinstance(variants, _Variants)
@@ -95,10 +94,9 @@ def _named_arrays(kernel: Kernel, passed: list[Argument]) -> Iterator[tuple[str,
             for item in argument.items:
                 yield from within(name, item)
 
-    names, rest, _ = inspect.getargs(kernel.py_func.__code__)
-    count = kernel.py_func.__code__.co_argcount
-    for n, argument in enumerate(passed):
-        yield from within(names[n] if n < count else f"{rest}[{n - count}]", argument)
+    for position, argument in enumerate(passed):
+        if any(leaf.is_pointer for leaf in argument.type.leaves):
+            yield from within(kernel._parameter_name(position), argument)
 
 
 class _CheckedLaunch(NamedTuple):

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Sequence
+import textwrap
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from lanewise import ir, limits
@@ -28,13 +29,13 @@ _KINDS: dict[int, Kind] = {
 # A bug of an earlier kind is often the cause of the later ones.
 _ORDER = "divergent-barrier warp-mask race uninitialised-read stray-index".split()
 
-_OWN_CELL = "give each thread an element of its own, or update it with an atomic"
+_OWN_CELL = "give each thread its own element, or use atomics"
 _RACE_CURES = {
     "within a warp": "A warp's lanes do not move in step. Put syncwarp() or a barrier between the "
     f"two, {_OWN_CELL}.",
     "between warps": f"Put a barrier between the two, {_OWN_CELL}.",
     "between blocks": "No block barrier orders two blocks. Use an atomic, or two launches, or "
-    "grid.sync(). A lock or a flag needs threadfence() before it is released and after it is taken.",
+    "grid.sync(). A lock or a flag needs threadfence() before its release and after it is taken.",
 }
 _UNWRITTEN_CURES = {
     Space.SHARED: "Shared memory starts as garbage. Write each element that is read, padding "
@@ -81,9 +82,13 @@ class Reporter(NamedTuple):
     grid: Sequence[int]
     block: Sequence[int]
 
-    def error(self, noted: Iterable[native.RawFinding], stray: Stray | None) -> SanitizerError:
+    def error(self, noted: Sequence[native.RawFinding], stray: Stray | None) -> SanitizerError:
         merged: dict[object, Finding] = {}
+        races = (raw for raw in noted if raw.bug == Bug.RACE)
+        racing = {(raw.object, native.site_of(access)) for raw in races for access in raw.accesses}
         for raw in noted:
+            if raw.bug == Bug.UNWRITTEN and (raw.object, native.site_of(raw.accesses[0])) in racing:
+                continue  # Most likely the read merely came first.
             finding = self._finding(raw)
             lines = frozenset((step.file, step.line) for step in finding.steps)
             key = finding.kind, finding.array, lines
@@ -177,5 +182,5 @@ class Reporter(NamedTuple):
 
 
 def _assemble(kind: Kind, title: str, parts: Sequence[_Part], cure: str, count: int) -> Finding:
-    message = "\n  ".join([title, *map(str, parts), cure])
+    message = "\n  ".join([title, *map(str, parts), *textwrap.wrap(cure, 90)])
     return Finding(kind, None, None, tuple(part.step for part in parts), count, message)

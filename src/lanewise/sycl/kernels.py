@@ -89,15 +89,15 @@ class _Entry(Kernel):
             types[position] = t.int64
         return Signature(t.none, (t.int64,) * 3 + tuple(types))
 
-    def _label(self, position: int) -> str:
-        code = self._body.py_func.__code__
-        name = code.co_varnames[min(position - 3 + self._takes_item, code.co_argcount)]
-        return f"argument `{name}` of `{self.__name__}`"
+    def _parameter_name(self, position: int) -> str:
+        return self._body._parameter_name(position - 3 + self._takes_item)
 
     def _run_item(self, ctx: Context, sizes: Value, given: Value) -> None:
         type, args = self._form.item(self._form.ndim), given.items
         for position, shape, element in self._form.accessors:
             args[position] = declare(ctx, ir.SHARED, ctx.constant(tuple(shape)), static(element))
+            if allocation := ir.made_by(args[position].parts[0], "allocate"):
+                allocation.attr.name = self._parameter_name(position + 3)
         item = Value(type, sizes.parts[: len(type.leaves)])
         tests = map(partial(ctx.b.op, "lt"), global_ids(ctx, item), item.parts)
         with ctx.b.only_if(reduce(partial(ctx.b.op, "and"), [ir.TRUE, *tests])):
