@@ -29,6 +29,7 @@ bench: $(VENV)/installed-bench
 	$(BIN)/python benchmarks/compare.py --workloads benchmarks/more_workloads.py
 	$(BIN)/python benchmarks/scaling.py
 	$(BIN)/python benchmarks/latency.py
+	$(BIN)/python benchmarks/sanitizer.py
 	$(BIN)/python benchmarks/algorithms.py
 
 # For a machine with an NVIDIA GPU and no network. `make gpu-wheels`, elsewhere, fills WHEELS.
