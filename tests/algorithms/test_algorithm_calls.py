@@ -1,6 +1,7 @@
 """What the algorithms take, where their results go, and what they refuse."""
 
 import math
+import operator
 import re
 from pathlib import Path
 from types import SimpleNamespace
@@ -164,6 +165,22 @@ def test_positions_past_two_to_the_31():
     with lw.use_device("cpu"):
         assert la.reduce(x) == 204
         assert la.gather(x, [x.size - 4000, -1]).tolist() == [200, 3]
+
+
+def test_the_sanitizer_finds_nothing():
+    x = np.random.default_rng(0).integers(0, 200, 40_000)
+    order = np.argsort(x, kind="stable")
+    with lw.sanitize(same_value_stores=True, early_returns=True):
+        keys, places = la.sort_by_key(x, np.arange(x.size))
+        assert_array_equal(la.scatter(la.gather(x, places), places), x)
+        assert_array_equal(
+            la.argsort(x[:999], less=operator.gt), np.argsort(-x[:999], kind="stable")
+        )
+        assert_array_equal(la.reduce_by_key(keys, keys)[1], np.bincount(x, x))
+        assert_array_equal(la.partition(x, lambda v: v > 9)[0][:99], x[x > 9][:99])
+        assert_array_equal(la.histogram(x)[0], np.histogram(x)[0])
+        assert la.upper_bound(keys, 9) == np.sum(x <= 9)
+    assert_array_equal(places, order)
 
 
 def test_the_manuals_example_runs(device):

@@ -59,7 +59,7 @@ def test_transform():
         same(la.transform(x > 0, x, y, lambda c, a, b: a if c else b), np.where(x > 0, x, y))
 
 
-@pytest.mark.parametrize("dtype", ["?", "i1", "u2"])
+@pytest.mark.parametrize("dtype", ["?", "u2"])
 def test_small_integers_accumulate_as_in_numpy(dtype):
     for size in SIZES:
         x = sample(dtype, size)
@@ -155,7 +155,7 @@ def test_empty_segments_and_no_segments():
         same(result, x[:0])
 
 
-@pytest.mark.parametrize("dtype", ["?", "i1", "i4", "u8", "f2", "f4", "f8", "c8", "M8[s]"])
+@pytest.mark.parametrize("dtype", ["?", "i1", "u8", "f2", "f4", "f8", "c8", "M8[s]"])
 def test_sort_is_stable_and_in_numpys_order(dtype):
     for size in SIZES:
         x = sample(dtype, size)

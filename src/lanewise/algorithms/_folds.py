@@ -12,7 +12,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lanewise import cuda
-from lanewise.algorithms._operands import Computed, Source, first_item, launch, readable
+from lanewise.algorithms._operands import (
+    Computed,
+    Source,
+    device_function,
+    first_item,
+    launch,
+    readable,
+)
 from lanewise.algorithms._operators import DType, Function, checked, result_dtype
 from lanewise.runtime.array import Array, empty, storable
 
@@ -77,7 +84,7 @@ def with_first(init: Any, source: Source, size: int, fold: Fold) -> Computed:
     return Computed(size, fold.dtype, lambda i: init if i == 0 else convert(items[i - 1]))
 
 
-@cuda.jit(device=True)
+@device_function
 def _fold_in_turn(source: Any, op: Any, convert: Any, first: int, count: int, gap: int) -> Any:
     total = convert(source[first])
     for n in range(1, count):
@@ -85,7 +92,7 @@ def _fold_in_turn(source: Any, op: Any, convert: Any, first: int, count: int, ga
     return total
 
 
-@cuda.jit(device=True)
+@device_function
 def fold_items(source: Any, op: Any, convert: Any, first: int, count: int, gap: int) -> Any:
     """Folds one item or more, `gap` apart. Two levels keep the rounding error of a sum small."""
     total = _fold_in_turn(source, op, convert, first, min(count, _STEP), gap)
@@ -109,7 +116,8 @@ def _fold_tiles(totals: Any, source: Any, tiles: int, run: int, op: Any, convert
 
     `run` is `RUN`, as an argument so that the compiler does not spend time unrolling the loops.
     """
-    i, tile = cuda.grid(1), cuda.blockIdx.x
+    i = cuda.grid(1)
+    tile: Any = cuda.blockIdx.x
     if tile < tiles:
         totals[i] = fold_items(source, op, convert, tile * TILE + cuda.threadIdx.x, run, LANES)
     elif i < totals.size:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
@@ -19,6 +19,7 @@ from lanewise.runtime.transfer import may_overlap
 
 INDEX = np.dtype(np.int64)
 BLOCK = 128
+device_function: Callable[[Function], Function] = cuda.jit(device=True)
 
 
 class Computed(NamedTuple):

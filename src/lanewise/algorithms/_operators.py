@@ -122,7 +122,7 @@ def _state(thing: Any, attributes: frozenset[str], owners: tuple[int, ...]) -> H
     if isinstance(thing, (np.ndarray, np.generic)):
         return thing.dtype, thing.shape, hash(thing.tobytes())
     if isinstance(thing, (int, float, complex, str, bytes, np.dtype)):
-        return type(thing), repr(thing)
+        return type(thing).__name__, repr(thing)
     if id(thing) in owners:
         return None
     owners = (*owners, id(thing))

@@ -11,7 +11,7 @@ from lanewise.algorithms._folds import combined, fold_to_one, request, run_total
 from lanewise.algorithms._maps import mapped
 from lanewise.algorithms._operands import INDEX, Computed, Source, first_item, flat, on_one_device
 from lanewise.algorithms._operators import Function, checked
-from lanewise.algorithms._orders import order_of
+from lanewise.algorithms._orders import differ, order_of
 from lanewise.runtime.array import Array
 
 
@@ -67,8 +67,7 @@ def _first_extreme(x: Any, wants_greatest: bool) -> np.int64:
         if not size:
             raise ValueError("an empty array has no least or greatest item")
         best = combined(items, lambda a, b: b if (b != b) | ((a == a) & less(b, a)) else a)
-        is_best = (lambda v: v != v) if best != best else (lambda v: v == best)
-        places = Computed(size, INDEX, lambda i: i if is_best(items[i]) else size)
+        places = Computed(size, INDEX, lambda i: size if differ(items[i], best) else i)
         return np.int64(combined(places, min))
 
 

@@ -6,13 +6,20 @@ from typing import Any
 
 import numpy as np
 
-from lanewise import cuda
-from lanewise.algorithms._operands import INDEX, Computed, Output, flat, on_one_device, store
+from lanewise.algorithms._operands import (
+    INDEX,
+    Computed,
+    Output,
+    device_function,
+    flat,
+    on_one_device,
+    store,
+)
 from lanewise.algorithms._operators import Function
 from lanewise.algorithms._orders import order_of
 
 
-@cuda.jit(device=True)
+@device_function
 def count_leading(items: Any, value: Any, is_before: Any) -> int:
     """How many items `is_before(item, value)` holds for, given that they all come first.
 
