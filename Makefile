@@ -6,18 +6,23 @@ BUILD_INPUTS := pyproject.toml setup.py $(wildcard src/lanewise/native/*)
 
 AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo)
 
-.PHONY: gpu-check gpu-wheels opencl-driver demo test lint bench clean
+.PHONY: gpu-check gpu-wheels opencl-driver export-tools demo test lint bench clean
 
 demo: $(VENV)/installed-core
 	$(BIN)/lanewise demo
 
-test: $(VENV)/installed-test opencl-driver
+test: $(VENV)/installed-test opencl-driver export-tools
 	$(BIN)/pytest -q -n auto --devices cpu,opencl --cubins
 
 # PoCL runs OpenCL on the CPU. Any driver that is installed already will do instead.
 opencl-driver:
 	@ls /etc/OpenCL/vendors/*.icd >/dev/null 2>&1 || \
 	{ $(AS_ROOT) apt-get update -qq && $(AS_ROOT) apt-get install -qqy pocl-opencl-icd; }
+
+# Exported libraries are called from C++, under valgrind, and on emulated older processors.
+export-tools:
+	@{ command -v c++ && command -v valgrind && command -v qemu-x86_64; } >/dev/null || \
+	{ $(AS_ROOT) apt-get update -qq && $(AS_ROOT) apt-get install -qqy g++ valgrind qemu-user; }
 
 lint: $(VENV)/installed-test
 	$(BIN)/ruff check .
@@ -29,6 +34,7 @@ bench: $(VENV)/installed-bench
 	$(BIN)/python benchmarks/compare.py --workloads benchmarks/more_workloads.py
 	$(BIN)/python benchmarks/scaling.py
 	$(BIN)/python benchmarks/latency.py
+	$(BIN)/python benchmarks/exported.py
 	$(BIN)/python benchmarks/sanitizer.py
 	$(BIN)/python benchmarks/algorithms.py
 
