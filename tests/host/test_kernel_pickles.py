@@ -67,7 +67,9 @@ def test_a_pickle_holds_the_values_that_the_kernel_was_compiled_with(device, mon
 
     x = np.zeros(1)
     fill[1, 1](x)
+    scaled = cuda.vectorize(["f8(f8)"], target="cuda")(lambda x: x * scale)
     scale = 20
+    assert round_trip(scaled)(1.0) == 10
     monkeypatch.setitem(globals(), "OFFSET", 2)
     round_trip(fill)[1, 1](x)
     assert x[0] == 11

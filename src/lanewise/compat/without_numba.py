@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import importlib
 import warnings
-from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import lanewise
@@ -45,11 +43,6 @@ def _jit(function: Any = None, *args: Any, **options: Any) -> Any:
     return _HostFunction
 
 
-def _on_any_target(decorator: Callable[..., Any], *args: Any, **options: Any) -> Any:
-    kept = {name: value for name, value in options.items() if name not in ("target", "identity")}
-    return decorator(*args, **kept)
-
-
 def _load_cuda(name: str) -> Any:
     if name != "cuda":
         raise AttributeError(f"numba.{name} needs Numba, which is not installed")
@@ -87,8 +80,8 @@ def top() -> Members:
         "njit": _jit,
         "prange": range,
         "typeof": lambda value: describe(value).type,
-        "vectorize": partial(_on_any_target, cuda.vectorize),
-        "guvectorize": partial(_on_any_target, cuda.guvectorize),
+        "vectorize": cuda.vectorize,
+        "guvectorize": cuda.guvectorize,
         "__getattr__": _load_cuda,
         "__version__": "0.68.1",  # The release whose `numba.cuda` lanewise follows.
     }

@@ -20,6 +20,8 @@ from lanewise.runtime.kernel import DeviceFunction, Kernel
 from lanewise.runtime.shipping import Shippable
 from lanewise.runtime.streams import as_stream
 
+_WITHOUT_EFFECT = frozenset({"target", "identity"})  # Of Numba's options.
+
 
 class _Broadcaster(Shippable):
     __name__: str
@@ -27,6 +29,7 @@ class _Broadcaster(Shippable):
     _outputs: list[Core]
 
     def __init__(self, function: Any, signatures: Sequence[Signature], options: Any) -> None:
+        options = {name: options[name] for name in options if name not in _WITHOUT_EFFECT}
         self._restore(jit(function, device=True, **options), signatures, options)
         for signature in signatures:
             if len(signature.args) != self._parameter_count():
@@ -63,6 +66,8 @@ class _Broadcaster(Shippable):
         if signature not in self._bodies:
             body = DeviceFunction(self._function.py_func, [signature], self._function._options)
             self._bodies[signature] = body
+            # A pickle takes the globals from `_function`.
+            self._function._bindings = body._bindings | self._function._bindings
         return self._bodies[signature]
 
     def _output_dtypes(self, signature: Signature) -> list[np.dtype[Any]]:
