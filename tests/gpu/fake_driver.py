@@ -9,7 +9,6 @@ import itertools
 import re
 
 from cuda.bindings import driver as api
-from cuda.pathfinder import DynamicLibNotFoundError
 
 _NEED_NO_CONTEXT = re.compile("cuInit|cuDriver|cuDevice|cuCtxPush")
 _STATIC_LIMIT = 48 * 1024
@@ -37,7 +36,7 @@ class FakeDriver:
         def function(*args):
             try:
                 real(*args)
-            except DynamicLibNotFoundError:
+            except RuntimeError:  # No driver. A bad argument is a TypeError or an OverflowError.
                 pass
             else:
                 raise AssertionError(f"{name} reached a real driver")
