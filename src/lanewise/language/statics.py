@@ -88,8 +88,8 @@ def _static_comparison(compare: Callable[..., Any], ctx: Context, left: Value, r
     return NotImplemented
 
 
-for _function in (operator.eq, operator.ne):
-    overload(_function)(partial(_static_comparison, _function))
+for _compare in (operator.eq, operator.ne):
+    overload(_compare)(partial(_static_comparison, _compare))
 
 
 @overload(operator.is_)

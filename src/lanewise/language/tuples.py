@@ -94,7 +94,9 @@ overload(operator.add, on=TWO_TUPLES)(lambda ctx, a, b: make_tuple(a.items + b.i
 
 @overload(operator.getitem, on=(TupleType, SliceType))
 def _cut(ctx: Context, value: Value, cut: Value) -> Value:
-    bounds = [bound and number(bound).known("a slice of a tuple") for bound in slice_bounds(cut)]
+    bounds: list[Any] = [
+        bound and number(bound).known("a slice of a tuple") for bound in slice_bounds(cut)
+    ]
     if bounds[2] == 0:
         raise CompileError("a slice's step cannot be zero")
     return make_tuple(value.items[slice(*bounds)])
@@ -107,7 +109,7 @@ def _item(ctx: Context, value: Value, index: Value) -> Value:
     if isinstance(given, ir.Const) or not items:
         if not items or not -len(items) <= given.value < len(items):  # type: ignore[attr-defined]
             raise CompileError(f"the index is out of range for a tuple of {len(items)} items")
-        return items[given.value]  # type: ignore[attr-defined,no-any-return]
+        return items[given.value]  # type: ignore[attr-defined]
     position = b.op("wrap", given, len(items))
     if ctx.options.bounds == "raise" or ctx.options.checks_indices:
         message = f"tuple index out of range: {{0}}, for {len(items)} items"
