@@ -7,11 +7,12 @@ wrote.
 
 from __future__ import annotations
 
-import ctypes
 import weakref
 from typing import Any, NamedTuple
 
 import numpy as np
+
+from lanewise import _native
 
 Bytes = np.ndarray[Any, np.dtype[np.uint8]]
 # A NaN, as a float32 and twice over as a float64, and an unlikely integer.
@@ -29,7 +30,7 @@ _tracked: dict[int, _Tracked] = {}  # By address.
 
 
 def _bytes_at(address: int, count: int) -> Bytes:
-    return np.frombuffer((ctypes.c_uint8 * count).from_address(address), np.uint8)
+    return _native.bytes_at(address, count, True, None)
 
 
 def _pattern(count: int) -> Bytes:
