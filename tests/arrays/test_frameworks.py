@@ -113,6 +113,7 @@ def test_tensors_whose_memory_is_not_their_value_are_refused():
         ("detach", torch.nn.Parameter(real)),
         ("resolve_conj", imaginary.conj()),
         ("resolve_neg", imaginary.conj().imag),
+        ("resolve_neg", torch._neg_view(real)),
         ("to_dense", real.to_sparse()),
         ("no data", real.to("meta")),
     ]:

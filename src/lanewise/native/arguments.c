@@ -97,20 +97,12 @@ static int is_false(PyObject *result) {
     return result == Py_False;
 }
 
-/* PyTorch's lazy negations come from `z.conj().imag`, whose items are never side by side. Asking
- * every tensor would add a third to the cost of a launch. */
-static int has_neighbours(const Tensor *tensor) {
-    for (int axis = 0; tensor->strides && axis < tensor->ndim; axis++)
-        if (tensor->strides[axis] == 1 && tensor->shape[axis] > 1) return 1;
-    return 0;
-}
-
 static uint32_t pack_exchanged(Packed *packed, int64_t **cursor, PyObject *arg, const Admitted *kind) {
     if (kind->requires_grad && kind->api->borrow) { /* PyTorch has no read-only tensors, so needs no flags. */
         Tensor tensor;
         int is_plain = is_false(Py_TYPE(kind->requires_grad)->tp_descr_get(kind->requires_grad, arg, NULL)) &&
                        !kind->api->borrow(arg, &tensor) &&
-                       (has_neighbours(&tensor) || is_false(PyObject_CallOneArg(kind->is_neg, arg))) &&
+                       is_false(PyObject_CallOneArg(kind->is_neg, arg)) && /* DLPack hides lazy negation. */
                        (tensor.code != DL_COMPLEX || is_false(PyObject_CallOneArg(kind->is_conj, arg)));
         return is_plain ? pack_tensor(packed, cursor, &tensor, 0) : 0;
     }
