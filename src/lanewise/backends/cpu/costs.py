@@ -7,8 +7,8 @@ from typing import Literal
 
 from lanewise import ir
 from lanewise.backends.cpu.plan import Plan
-from lanewise.ir.ops import LIBRARY_MATH, PURE
-from lanewise.ir.walk import operations
+from lanewise.ir.ops import LIBRARY_MATH
+from lanewise.ir.walk import operations, walk
 from lanewise.passes.uniformity import Stride, Uniformity
 
 Pattern = Literal["uniform", "contiguous", "strided", "scattered"]
@@ -16,12 +16,25 @@ Pattern = Literal["uniform", "contiguous", "strided", "scattered"]
 _TURNS = 12  # Of a loop.
 _BUSY_IN_RAGGED_LOOP = 0.6  # The share of lanes that are active.
 _SCALAR_CYCLES = {"div": 4, "sqrt": 5, "floordiv": 8, "mod": 8, "call": 60, "load": 0.5, "store": 1}
+_VECTOR_CYCLES = 0.4  # The least for an operation on one register.
 _LANE_CYCLES: dict[Pattern, float] = {"strided": 1.1, "scattered": 1.6}
+_MISPREDICTION = 6  # On average, where scalar code chooses by data.
+_STREAMS_PENALTY = 5  # When each lane writes a row of its own, their cache lines evict each other.
 _FAR = 1 << 16  # Stands for a stride that is known only at run time.
+
+
+def _is_far(stride: Stride) -> bool:
+    return bool(stride and stride % _FAR == 0)
 
 
 class Expected(Uniformity):
     """Uniformity as it usually turns out at run time; `linear` has the rules that this mirrors."""
+
+    def _loop(self, loop: ir.Loop) -> None:
+        for param, first in zip(loop.params, loop.args, strict=True):
+            if _is_far(self.stride(first)):  # Only a fixed stride survives a loop.
+                self.strides[param] = None
+        super()._loop(loop)
 
     def _linear(self, op: ir.Op, strides: list[int]) -> Stride:
         exact = super()._linear(op, strides)
@@ -29,7 +42,7 @@ class Expected(Uniformity):
         if exact is not None:
             return exact
         if op.results[0].type is ir.BOOL:
-            return 0
+            return None if any(map(_is_far, strides)) else 0
         if not op.results[0].type.is_integer or len(moving) > 1:
             return None
         if name == "mul":
@@ -84,21 +97,44 @@ def gathers(kernel: ir.Function, plan: Plan) -> bool:
     return any(access_pattern(op, expected) in _LANE_CYCLES for op in accesses)
 
 
+def walks_rows(kernel: ir.Function, plan: Plan) -> bool:
+    """Whether each lane goes along a row of its own in a loop."""
+    expected = plan.across_gang(kernel, analysis=Expected)
+    for loop in (s for s in walk(kernel.body) if isinstance(s, ir.Loop)):
+        moving = set(loop.params)
+        for op in operations(loop.body):
+            if not moving.isdisjoint(op.args):
+                moving.update(op.results)
+            is_access = op.name in ("load", "store") and op.args[1] in moving
+            if is_access and access_pattern(op, expected) == "strided":
+                return True
+    return False
+
+
+def _scalar_cycles(op: ir.Op) -> float:
+    """Integer work is mostly addressing, which costs a scalar loop next to nothing."""
+    if op.name in LIBRARY_MATH:
+        return 25
+    return _SCALAR_CYCLES.get(op.name, 0.5 if any(arg.type.is_float for arg in op.args) else 0.2)
+
+
 def cycles(kernel: ir.Function, plan: Plan) -> float:
     expected = plan.across_gang(kernel, analysis=Expected)
     registers = plan.width / plan.target.register_lanes
+    by_data = (
+        expected
+        if plan.width > 1
+        else plan._replace(width=2).across_gang(kernel, analysis=Expected)
+    )
     total = 0.0
     for s, turns, busy in weighted(kernel.body, expected):
         if isinstance(s, ir.Break):
             total += turns * (1 + registers if s in expected.parking else 0.5) / busy
             continue
-        scalar = (
-            25
-            if s.name in LIBRARY_MATH
-            else _SCALAR_CYCLES.get(s.name, 0.5 if s.name in PURE else 0.4)
-        )
-        cost = scalar
-        if plan.width > 1 and s.name in ("load", "store", "atomic"):
+        cost = scalar = _scalar_cycles(s)
+        if plan.width == 1 and s.name == "select" and by_data.stride(s.args[0]) is None:
+            cost = _MISPREDICTION
+        elif plan.width > 1 and s.name in ("load", "store", "atomic"):
             pattern = (
                 "scattered"
                 if s.name == "atomic" and expected.varies(s.args[1])
@@ -109,7 +145,10 @@ def cycles(kernel: ir.Function, plan: Plan) -> float:
                 if pattern in _LANE_CYCLES
                 else scalar * (1 + registers)
             )
+            if s.name == "store" and pattern in _LANE_CYCLES and turns > 1:
+                cost *= _STREAMS_PENALTY
         elif any(expected.stride(v) is None for v in (*s.args, *s.results)):
-            cost = scalar * max(registers * max(v.type.bits for v in (*s.args, *s.results)) / 32, 1)
+            bits = max(v.type.bits for v in (*s.args, *s.results))
+            cost = max(scalar, _VECTOR_CYCLES) * max(registers * bits / 32, 1)
         total += turns * cost / busy
     return total / plan.width

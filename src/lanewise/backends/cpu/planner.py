@@ -27,6 +27,7 @@ MAX_WIDTH = 32
 _MIN_ROW = 4  # A shorter side of a block hints at a short side of the data.
 _LARGE_KERNEL = 1500  # Statements, past which one register a gang keeps compile time down.
 _MAX_LOCAL_BYTES_IN_TILE = 256
+_CACHE_WAYS = 8  # Rows a power of two apart share a set of the cache, which holds this many.
 
 
 def lower(
@@ -124,7 +125,8 @@ def _choose(kernel: ir.Function, general: Plan, overrides: Overrides) -> tuple[i
         if block == (1, 1, 1) and any(isinstance(s, ir.Loop) for s in walk(function.body)):
             # Such threads each walk a chunk of their own, and side by side would fight for cache.
             return function, plan._replace(width=1)
-        plan = plan._replace(width=min(plan.width, 2 * plan.target.register_lanes))
+        most = _CACHE_WAYS if costs.walks_rows(function, plan) else 2 * plan.target.register_lanes
+        plan = plan._replace(width=min(plan.width, most))
     scalar = plan._replace(width=1)
     if not overrides.width and costs.cycles(function, scalar) < costs.cycles(function, plan):
         return function, scalar
