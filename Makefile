@@ -14,9 +14,9 @@ demo: $(VENV)/installed-core
 test: $(VENV)/installed-test opencl-driver export-tools
 	$(BIN)/pytest -q -n auto --devices cpu,opencl --cubins
 
-# PoCL runs OpenCL on the CPU. Any driver that is installed already will do instead.
+# PoCL runs OpenCL on the CPU.
 opencl-driver:
-	@ls /etc/OpenCL/vendors/*.icd >/dev/null 2>&1 || \
+	@ls /etc/OpenCL/vendors/pocl.icd >/dev/null 2>&1 || \
 	{ $(AS_ROOT) apt-get update -qq && $(AS_ROOT) apt-get install -qqy pocl-opencl-icd; }
 
 # Exported libraries are called from C++, under valgrind, and on emulated older processors.

@@ -10,6 +10,7 @@ from pathlib import Path
 import click
 
 from lanewise.cli import main
+from lanewise.language.types import Type
 from lanewise.runtime.kernel import DeviceFunction, Kernel
 
 LIST = Path(__file__).with_name("public_surface.txt")
@@ -45,6 +46,8 @@ def parameters(thing):
 
 
 def members(name, cls):
+    if issubclass(cls, Type):  # Users only name types; their methods are the compiler's.
+        return
     ours = [base for base in cls.__mro__ if base.__module__.startswith("lanewise")]
     for member in {key for base in ours for key in vars(base) if not key.startswith("_")}:
         yield f"{name}.{member}{parameters(inspect.getattr_static(cls, member))}"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import builtins
 import operator
 from abc import ABC
 from collections.abc import Callable, Hashable
@@ -113,7 +114,7 @@ class Interpreter(Context, ABC):
 
     def _do_global(self, state: State, name: str) -> Value:
         function = self.source.py_func
-        scope = function.__globals__ if name in function.__globals__ else function.__builtins__
+        scope = function.__globals__ if name in function.__globals__ else vars(builtins)
         return self._outer_variable(state, name, lambda: scope[name])
 
     def _do_captured(self, state: State, name: str) -> Value:

@@ -25,7 +25,7 @@ def summarise(launcher: _native.Launcher, args: Sequence[Any]) -> tuple[Hashable
     words: list[Any] = []
     has_array = False
     for arg in args:
-        kind = type(arg)
+        kind: Any = type(arg)
         if kind is Array and arg._host is None:
             described = arg._described or _describe(arg)
             key.append(described[0])

@@ -52,15 +52,13 @@ class Explanation(NamedTuple):
     lane_width: int
     findings: list[Finding]
 
-    def __str__(self) -> str:
+    def __repr__(self) -> str:
         lines, place = [self.summary], None
         for finding in self.findings:
             if place != (place := (finding.file, finding.line)):
                 lines.append(f"{finding.file}:{finding.line}: {linecache.getline(*place).strip()}")
             lines += [f"    {finding.kind}: {finding.message}", f"        {finding.remedy}"]
         return "\n".join(lines if self.findings else [*lines, "nothing holds it back"])
-
-    __repr__ = __str__
 
 
 def explain(kernel: ir.Kernel, assumptions: Assumptions) -> Explanation:

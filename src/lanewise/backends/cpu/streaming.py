@@ -11,7 +11,7 @@ MIN_BYTES = 48 * 2**20  # A smaller array may still be in the cache when the nex
 
 
 def streamed_stores(kernel: ir.Function) -> dict[ir.Op, tuple[ir.Value, ir.Value]]:
-    """Each store that is its array's only use, with the extent and stride of the array's first axis.
+    """Each store that is its array's only use, with the extent and stride of the first axis.
 
     Such stores are weakly ordered, so there are none if threads might hand data to each other.
     """
