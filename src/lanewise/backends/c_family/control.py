@@ -42,6 +42,9 @@ class Statements(ABC):
         self._depth -= 1
         self.lines.append((self._depth, "}", None))
 
+    def repeat(self, turn: Callable[[], None]) -> None:
+        self.braces("for (;;)", turn)
+
     def declare(self, value: ir.Value, expression: str = "") -> None:
         declaration = self.values.declaration(value)
         if self.hoisted is None:
@@ -145,7 +148,7 @@ class Statements(ABC):
         outer = self._after_loop, self.is_polling
         self._after_loop = tail
         self.is_polling = self.is_polling or contains(loop.body, {"yield"})
-        self.braces("for (;;)", turn)
+        self.repeat(turn)
         self._after_loop, self.is_polling = outer
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from lanewise import ir
@@ -30,6 +31,7 @@ class Emitter(Statements):
         self.give_up = give_up
         self.barrier = "barrier"
         self.stops: int | None = None  # Counts the places to resume at, in a kernel of rounds.
+        self.resumes: dict[int, str] = {}  # The next label on the way to each of them.
         self.arrays: dict[ir.Allocation, str] = {}
 
     def op(self, op: ir.Op) -> None:
@@ -114,7 +116,19 @@ class Emitter(Statements):
     def _stop(self, status: str) -> None:
         assert self.stops is not None
         self.stops += 1
-        self.line(rounds.stop(self.stops, status))
+        self.resumes[self.stops] = f"lw_resume_{self.stops}"
+        self.line(rounds.stop(self.stops, status, self.resumes[self.stops]))
+
+    def repeat(self, turn: Callable[[], None]) -> None:
+        """A thread resumes inside a loop by way of its top: a jump into one crashes PoCL."""
+        outer, self.resumes, start = self.resumes, {}, len(self.lines)
+        super().repeat(turn)
+        if self.resumes:
+            top = f"to_{next(iter(self.resumes.values()))}"
+            self.lines.insert(start + 1, (self._depth + 1, rounds.resume(self.resumes), None))
+            self.lines.insert(start, (self._depth, f"{top}:;", None))
+            outer |= dict.fromkeys(self.resumes, top)
+        self.resumes = outer
 
     def _emit_barrier(self, op: ir.Op) -> None:
         if self.stops is None:

@@ -161,7 +161,7 @@ class Program:
             emitter.line(emitter.give_up)
         body = render(emitter.lines)
         if emitter.stops is not None:
-            body = rounds.around(body, emitter.stops, dialect)
+            body = rounds.around(body, emitter.resumes, dialect)
         entry = f"lanewise_{identifier(root.name)}"
         start = dialect.any_block_kernel
         if block:

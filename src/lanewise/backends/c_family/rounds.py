@@ -35,14 +35,18 @@ def needs_rounds(kernel: ir.Function, assumptions: Assumptions) -> bool:
     return has_divergent_barrier(kernel, assumptions, strict=True)
 
 
-def stop(number: int, status: str) -> str:
-    return f"lw_resume = {number}; lw_status = {status}; goto lw_meet; lw_resume_{number}:;"
+def stop(number: int, status: str, label: str) -> str:
+    return f"lw_resume = {number}; lw_status = {status}; goto lw_meet; {label}: lw_resume = 0;"
 
 
-def around(body: str, stops: int, dialect: Dialect) -> str:
+def resume(labels: dict[int, str]) -> str:
+    cases = "".join(f"case {number}: goto {label}; " for number, label in labels.items())
+    return f"switch (lw_resume) {{ {cases}}}"
+
+
+def around(body: str, resumes: dict[int, str], dialect: Dialect) -> str:
     """Three tallies take turns, so that one can be cleared while the others are in use."""
     barrier = dialect.operations["barrier"]
-    cases = "".join(f"    case {n}: goto lw_resume_{n};\n" for n in range(1, stops + 1))
     return f"""\
   __local u32 lw_tallies[3];
   bool lw_first = (get_local_id(0) | get_local_id(1) | get_local_id(2)) == 0;
@@ -52,8 +56,7 @@ def around(body: str, stops: int, dialect: Dialect) -> str:
   do {{
   if (lw_status == 0 || (lw_status != {RUNNING} && (lw_tally & {RUNNING}))) goto lw_meet;
   lw_status = 0;
-  switch (lw_resume) {{
-{cases}  }}
+  {resume(resumes)}
 {body}\
   lw_meet:
   if (lw_status) atomic_or(&lw_tallies[lw_turn], lw_status & ~1u);
