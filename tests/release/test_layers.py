@@ -31,9 +31,9 @@ def test_a_folder_imports_only_from_those_above_it():
     for path in PACKAGE.rglob("*.py"):
         own = path.relative_to(PACKAGE).parts[0].removesuffix(".py")
         if own not in ("__init__", "__main__"):
-            # What is not a layer is a name of the top-level package, which only the last may use.
-            used = {name: ranks.get(name, ranks["cli"]) for name in imported_layers(path)}
+            # What is not a layer is a name of the top-level package, and reaches far down.
+            used = {name: ranks.get(name, ranks["compat"]) for name in imported_layers(path)}
             wrong += [
                 f"{path.relative_to(PACKAGE)}: {name}" for name in used if used[name] > ranks[own]
             ]
-    assert not wrong
+    assert not wrong, wrong

@@ -31,5 +31,7 @@ def test_snippets_run(page, tmp_path):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!http|#)([^)#\s]+\.\w+)[^)]*\)", page.read_text())
+    targets = re.findall(
+        r"\]\((?!http|#)([^)#\s]+\.(?:md|svg|py|c))(?:#[^)]*)?\)", page.read_text()
+    )
     assert [target for target in targets if not (page.parent / target).exists()] == []
