@@ -154,7 +154,19 @@ class FakeDriver:
 
     cuLaunchKernel = cuLaunchCooperativeKernel
 
-    def cuTensorMapEncodeTiled(self, *args):
-        tensor_map = api.CUtensorMap()
-        ctypes.memmove(tensor_map.getPtr(), bytes(range(128)), 128)
-        return tensor_map
+    def cuGetProcAddress(self, symbol, version, flags):
+        assert (symbol, version, flags) == (b"cuTensorMapEncodeTiled", 12000, 0)
+        word, number = ctypes.c_uint64, ctypes.c_uint32
+        lists = map(ctypes.POINTER, (word, word, number, number))
+        prototype = ctypes.CFUNCTYPE(number, word, number, number, word, *lists, *[number] * 4)
+        self._callback = prototype(self._encode_tiled)
+        found = api.CUdriverProcAddressQueryResult.CU_GET_PROC_ADDRESS_SUCCESS
+        return ctypes.cast(self._callback, ctypes.c_void_p).value, found
+
+    def _encode_tiled(self, tensor_map, type, rank, address, dims, strides, box, steps, *options):
+        lists = dims[:rank], strides[: rank - 1], box[:rank], steps[:rank]
+        self.calls.append(("cuTensorMapEncodeTiled", type, rank, address, *lists, *options))
+        if tensor_map % 128 or not self.contexts or "cuTensorMapEncodeTiled" in self.failing:
+            return int(api.CUresult.CUDA_ERROR_INVALID_VALUE)
+        ctypes.memmove(tensor_map, bytes(range(128)), 128)
+        return 0

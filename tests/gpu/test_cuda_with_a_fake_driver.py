@@ -7,7 +7,7 @@ import re
 import numpy as np
 import pytest
 from click.testing import CliRunner
-from fake_driver import FakeDriver
+from fake_driver import FakeDriver, api
 
 import lanewise as lw
 from lanewise import cuda
@@ -95,7 +95,7 @@ def test_host_arrays_go_in_and_come_back(fake):
     assert y.tolist() == [7, 7]
     steps = [name for name in fake.names() if "Synchronize" not in name]
     assert steps[:4] == ["cuMemAlloc", "cuMemcpyHtoDAsync", "cuLaunchKernel", "cuMemcpyDtoHAsync"]
-    assert fake.names()[-2:] == ["cuStreamSynchronize", "cuMemFree"]
+    assert fake.names()[-3:] == ["cuStreamSynchronize", "cuCtxSynchronize", "cuMemFree"]
     kernel[0, 2](1, y, y)
     assert fake.names().count("cuLaunchKernel") == 1
 
@@ -175,6 +175,24 @@ def test_recursion_gets_a_stack(fake):
 
     kernel[1, 1](lw.zeros(1, "i8"))
     assert fake.stack > 8 * 1024
+    fake.stack, fake.cuCtxSetLimit = 4096, lambda limit, value: None  # As when it is clamped.
+    with pytest.raises(lw.LaunchError, match=r"bytes of stack for each thread; .* is 4096"):
+        kernel[1, 1](lw.zeros(1, "i4"))
+
+
+def test_a_stream_outlives_its_memory_in_a_garbage_cycle(fake):
+    fake.failing["cuLaunchKernel"] = "LAUNCH_FAILED"
+    with lw.memory.using(lw.memory.CudaAsyncResource()):
+        try:
+            cuda.jit(axpy)[1, 2, cuda.stream()](1.0, np.zeros(2), np.zeros(2))
+        except RuntimeError as error:
+            cycle = [error]  # Its traceback holds the stream and the copies of the arrays.
+    cycle.append(cycle)
+    del cycle
+    gc.collect()
+    gc.collect()
+    ends = [name for name in fake.names() if name in ("cuMemFreeAsync", "cuStreamDestroy")]
+    assert ends == ["cuMemFreeAsync", "cuMemFreeAsync", "cuStreamDestroy"]
 
 
 def test_streams_and_events(fake):
@@ -198,8 +216,8 @@ def test_streams_and_events(fake):
 @pytest.mark.parametrize(
     "kind, calls",
     [
-        (lw.memory.CudaResource, ["cuMemAlloc", "cuMemFree"]),
-        (lw.memory.ManagedResource, ["cuMemAllocManaged", "cuMemFree"]),
+        (lw.memory.CudaResource, ["cuMemAlloc", "cuCtxSynchronize", "cuMemFree"]),
+        (lw.memory.ManagedResource, ["cuMemAllocManaged", "cuCtxSynchronize", "cuMemFree"]),
         (lw.memory.PinnedResource, ["cuMemHostAlloc", "cuMemFreeHost"]),
         (lw.memory.CudaAsyncResource, ["cuMemAllocAsync", "cuMemFreeAsync"]),
     ],
@@ -210,7 +228,7 @@ def test_resources_raise_memory_errors_and_free_quietly(fake, kind, calls):
     resource.deallocate(resource.allocate(0, stream), 0, stream)
     assert fake.names() == calls and not fake.memory
     pointer = resource.allocate(8)
-    fake.failing = {calls[0]: "OUT_OF_MEMORY", calls[1]: "ILLEGAL_ADDRESS"}
+    fake.failing = {calls[0]: "OUT_OF_MEMORY", calls[-1]: "ILLEGAL_ADDRESS"}
     with pytest.raises(MemoryError):
         resource.allocate(8)
     resource.deallocate(pointer, 8)
@@ -236,6 +254,9 @@ def test_a_stream_of_another_device_is_refused(fake):
         stream = cuda.stream()
     with pytest.raises(lw.LaunchError, match="on cuda:0, but its stream is on cuda:1"):
         cuda.jit(axpy)[1, 2, stream](1.0, lw.zeros(2), lw.zeros(2))
+    with pytest.raises(lw.LaunchError, match="on cuda:0, but its stream is on cuda:1"):
+        cuda.jit(axpy)[1, 2, stream](1.0, np.zeros(2), lw.zeros(2))
+    assert "cuMemcpyHtoDAsync" not in fake.names()
 
 
 def test_a_consumer_waits_for_our_stream(fake):
@@ -255,14 +276,14 @@ def test_a_tensor_map_is_encoded_by_the_driver(fake):
     fake.capabilities = [(9, 0), (8, 0)]
     tensor = lw.empty((64, 32), "f4")
     assert lw.tma_descriptor(tensor, (8, 16), swizzle="64B").encode() == bytes(range(128))
-    ((type, rank, address, *lists, _, swizzle, _, _),) = fake.arguments("cuTensorMapEncodeTiled")
-    assert (type.name[-7:], rank, address, swizzle.name[-3:]) == (
-        "FLOAT32",
-        2,
-        tensor._place[0],
-        "64B",
-    )
-    assert [list(map(int, each)) for each in lists] == [[32, 64], [128], [16, 8], [1, 1]]
+    float32 = api.CUtensorMapDataType.CU_TENSOR_MAP_DATA_TYPE_FLOAT32
+    swizzle = api.CUtensorMapSwizzle.CU_TENSOR_MAP_SWIZZLE_64B
+    assert fake.arguments("cuTensorMapEncodeTiled") == [
+        [float32, 2, tensor._place[0], [32, 64], [128], [16, 8], [1, 1], 0, swizzle, 0, 0]
+    ]
+    fake.failing["cuTensorMapEncodeTiled"] = "INVALID_VALUE"
+    with pytest.raises(RuntimeError, match="EncodeTiled failed with CUDA_ERROR_INVALID_VALUE"):
+        lw.tma_descriptor(tensor, (8, 16)).encode()
     with pytest.raises(RuntimeError, match=r"needs compute capability \(9, 0\), and cuda:1"):
         lw.tma_descriptor(lw.empty(64, "f4", device="cuda:1"), (8,)).encode()
 

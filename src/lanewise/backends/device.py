@@ -12,7 +12,7 @@ import numpy as np
 
 from lanewise import environment, ir
 from lanewise.backends.queues import Queue
-from lanewise.errors import CompileError
+from lanewise.errors import CompileError, LaunchError
 
 if TYPE_CHECKING:
     from lanewise._native import Launcher
@@ -120,6 +120,10 @@ class Device(ABC):
     def _fill(self, handle: int, offset: int, nbytes: int, pattern: bytes, stream: Any) -> None:
         """Repeats 1, 2 or 4 bytes over a range that is aligned to as many. It need not wait."""
         raise NotImplementedError
+
+    def _check_launch_stream(self, stream: Any) -> None:
+        if stream is not None and stream.device is not self:
+            raise LaunchError(f"the launch is on {self}, but its stream is on {stream.device}")
 
     def _stream_handle(self, stream: Any) -> int | None:
         """A stream as DLPack numbers it (CUDA's legacy default is 1). None if it has no number."""

@@ -61,7 +61,7 @@ class Allocation:
 
     __slots__ = ("_nbytes", "_resource", "_stream", "handle")
     # What `__del__` needs is reached through the class, which outlives the module's globals.
-    _live: ClassVar[dict[Any, tuple[Device, int]]] = {}
+    _live: ClassVar[dict[Any, tuple[Device, int, Any]]] = {}
     _free = staticmethod(free_quietly)
 
     def __init__(
@@ -78,13 +78,14 @@ class Allocation:
             if not handle:
                 raise MemoryError(f"{type(self._resource).__name__} returned a null pointer")
         except MemoryError as error:
-            used = sum(n for on, n in self._live.copy().values() if str(on) == str(device))
+            used = sum(n for on, n, _ in self._live.copy().values() if str(on) == str(device))
             raise MemoryError(
                 f"cannot allocate {nbytes} bytes on {device}, where arrays have {used} bytes in use"
                 + (f": {error}" if str(error) else "")
             ) from error
         self.handle = operator.index(handle)
-        self._live[id(self)] = device, nbytes
+        # Held from here, the stream outlives the block even when both are in a garbage cycle.
+        self._live[id(self)] = device, nbytes, stream
 
     def __del__(self) -> None:
         if self.handle:

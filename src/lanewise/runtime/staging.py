@@ -35,6 +35,7 @@ def launch(
         executable.launch(launcher, [word for argument in passed for word in argument.words])
         return
     stream = launcher.stream
+    device._check_launch_stream(stream)  # Before a copy hands it to the wrong driver.
     leaves = [leaf for argument in passed for leaf in argument.leaves()]
     hosts = {n: leaf.host for n, leaf in enumerate(leaves) if leaf.host is not None}
     pointers = dict.fromkeys(hosts, device._pointer(0, 0))  # Empty arrays keep this one.

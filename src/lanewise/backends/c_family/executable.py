@@ -76,10 +76,7 @@ class GpuExecutable(ABC):
 
     def launch(self, launcher: Launcher, words: Sequence[Any]) -> None:
         stream = launcher.stream
-        if stream is not None and stream.device is not self.device:
-            raise LaunchError(
-                f"the launch is on {self.device}, but its stream is on {stream.device}"
-            )
+        self.device._check_launch_stream(stream)
         if 0 in launcher.griddim:
             return
         if self._is_misaligned(words):

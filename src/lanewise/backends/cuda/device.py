@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import ctypes
 from functools import partial
 from typing import TYPE_CHECKING, Any, Literal
 
 from lanewise import ir
-from lanewise.backends.cuda import nvrtc, resources
+from lanewise.backends.cuda import nvrtc, resources, tensor_maps
 from lanewise.backends.cuda.driver import Context, api, call
 from lanewise.backends.cuda.executable import CudaExecutable
 from lanewise.backends.cuda.queues import CudaQueue, stream_handle
@@ -19,7 +18,6 @@ if TYPE_CHECKING:
 
 _LEGACY_STREAM = 1  # CU_STREAM_LEGACY, which the handle 0 also means.
 _NAME_BYTES = 256
-_TENSOR_MAP_BYTES = 128
 
 
 def find() -> list[Device | Unavailable]:
@@ -133,28 +131,12 @@ class CudaDevice(Device):
         self._context.call(function, handle + offset, item, count, stream_handle(stream))
 
     def _encode_tensor_map(self, arguments: tuple[Any, ...], capability: tuple[int, int]) -> bytes:
-        type, rank, address, dims, strides, box, steps, interleave, swizzle, fetch, fill = arguments
         if divmod(self._architecture, 10) < capability:
             raise RuntimeError(
                 f"this tensor map needs compute capability {capability}, and {self} "
                 f"({self.name}) has {divmod(self._architecture, 10)}"
             )
-        tensor_map = self._context.call(
-            "cuTensorMapEncodeTiled",
-            api.CUtensorMapDataType(type),
-            rank,
-            address,
-            [api.cuuint64_t(n) for n in dims],
-            # One axis has no strides, but an empty list would reach the driver as a null pointer.
-            [api.cuuint64_t(n) for n in strides or (0,)],
-            [api.cuuint32_t(n) for n in box],
-            [api.cuuint32_t(n) for n in steps],
-            api.CUtensorMapInterleave(interleave),
-            api.CUtensorMapSwizzle(swizzle),
-            api.CUtensorMapL2promotion(fetch),
-            api.CUtensorMapFloatOOBfill(fill),
-        )
-        return ctypes.string_at(tensor_map.getPtr(), _TENSOR_MAP_BYTES)
+        return tensor_maps.encode(self._context, arguments)
 
     def _owner_of(self, address: int) -> Device:
         if len(self._gpus) == 1:

@@ -62,6 +62,17 @@ class Context:
         finally:
             api.cuCtxPopCurrent()
 
+    def call_by_address(self, name: str, version: int, prototype: Any, *args: Any) -> None:
+        """Goes round the bindings. `prototype` is the ctypes type of that CUDA version's ABI."""
+        address, found = self.call("cuGetProcAddress", name.encode(), version, 0)
+        if not address:
+            raise RuntimeError(f"the NVIDIA driver has no {name} ({found.name})")
+        self._push()
+        try:
+            _unwrap(name, api.CUresult(prototype(int(address))(*args)))
+        finally:
+            api.cuCtxPopCurrent()
+
     def is_done(self, query: str, handle: Any) -> bool:
         self._push()
         try:

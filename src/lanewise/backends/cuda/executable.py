@@ -86,6 +86,8 @@ class CudaExecutable(GpuExecutable):
         limit = api.CUlimit.CU_LIMIT_STACK_SIZE
         if self._context.call("cuCtxGetLimit", limit) < nbytes:
             self._context.call("cuCtxSetLimit", limit, nbytes)
+            granted = self._context.call("cuCtxGetLimit", limit)  # The driver may clamp it.
+            self._require(nbytes, granted, "bytes of stack for each thread")
 
     def max_cooperative_blocks(self, threads: int, dynamic_shared: int) -> int:
         """How many blocks can be alive at once."""

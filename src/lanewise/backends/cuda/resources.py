@@ -30,6 +30,8 @@ class DeviceMemory(MemoryResource):
         return self._allocate("cuMemAlloc", nbytes)
 
     def deallocate(self, ptr: int, nbytes: int, stream: Any = None) -> None:
+        # A kernel may still be using it, and `cuMemFree` does not promise to wait.
+        self._context.release("cuCtxSynchronize")
         self._context.release("cuMemFree", ptr)
 
 
