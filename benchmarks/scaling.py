@@ -3,12 +3,14 @@
 import argparse
 import json
 import os
+import re
 import resource
 import statistics
 import subprocess
 import sys
 import time
 import timeit
+from pathlib import Path
 
 import numpy as np
 
@@ -139,7 +141,10 @@ def time_first_launch(lines):
     exec(large_source(int(lines)), scope)
     start = time.process_time()
     scope["kernel"][2, 128](np.ones((256, 8)), np.zeros(256))
-    return time.process_time() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    seconds = time.process_time() - start
+    # Unlike ru_maxrss, this peak is not inherited from the parent.
+    peak = re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]
+    return seconds, int(peak) / 1024
 
 
 def size():
