@@ -22,8 +22,8 @@ from lanewise.language.types import (
     uint32,
     uint64,
 )
-from lanewise.runtime.array import Array, empty, zeros
-from lanewise.runtime.creation import asarray, from_dlpack
+from lanewise.runtime.array import Array
+from lanewise.runtime.creation import asarray, empty, from_dlpack, zeros
 from lanewise.runtime.devices import current_device, devices, use_device
 from lanewise.sanitizer import SanitizerError, sanitize
 

@@ -23,7 +23,8 @@ from lanewise.algorithms._operators import Function, checked
 from lanewise.algorithms._orders import differ
 from lanewise.algorithms._reductions import flags
 from lanewise.algorithms._scans import running_run_totals, scan
-from lanewise.runtime.array import Array, empty
+from lanewise.runtime.array import Array
+from lanewise.runtime.creation import empty
 from lanewise.runtime.devices import current_device
 
 COUNT = Fold(operator.add, INDEX)

@@ -20,8 +20,8 @@ from lanewise.algorithms._operands import (
 )
 from lanewise.algorithms._operators import Function
 from lanewise.algorithms._searches import count_leading
-from lanewise.runtime.array import Array, zeros
-from lanewise.runtime.creation import asarray, viewed
+from lanewise.runtime.array import Array
+from lanewise.runtime.creation import asarray, viewed, zeros
 
 
 @cuda.jit

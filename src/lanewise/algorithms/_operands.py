@@ -12,8 +12,8 @@ import numpy as np
 from lanewise import cuda
 from lanewise.algorithms._operators import Described, DType, Function
 from lanewise.errors import LaunchError
-from lanewise.runtime.array import Array, empty, is_foreign
-from lanewise.runtime.creation import asarray, viewed
+from lanewise.runtime.array import Array, is_foreign
+from lanewise.runtime.creation import asarray, empty, viewed
 from lanewise.runtime.devices import current_device, use_device
 from lanewise.runtime.transfer import may_overlap
 

@@ -8,7 +8,8 @@ from lanewise import cuda
 from lanewise.algorithms._folds import RUN, Fold, request, run_totals, with_first
 from lanewise.algorithms._operands import Output, Source, flat, launch, on_one_device
 from lanewise.algorithms._operators import Function
-from lanewise.runtime.array import Array, empty
+from lanewise.runtime.array import Array
+from lanewise.runtime.creation import empty
 
 
 @cuda.jit

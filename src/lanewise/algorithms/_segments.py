@@ -27,7 +27,8 @@ from lanewise.algorithms._operands import (
     stored,
 )
 from lanewise.algorithms._operators import Function
-from lanewise.runtime.array import Array, empty
+from lanewise.runtime.array import Array
+from lanewise.runtime.creation import empty
 
 _SHORT = 4 * RUN  # One thread folds a segment of up to so many items.
 

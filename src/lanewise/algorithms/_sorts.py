@@ -24,7 +24,8 @@ from lanewise.algorithms._operands import (
 )
 from lanewise.algorithms._operators import Function
 from lanewise.algorithms._orders import order_of
-from lanewise.runtime.array import Array, empty
+from lanewise.runtime.array import Array
+from lanewise.runtime.creation import empty
 
 
 @cuda.jit

@@ -8,9 +8,9 @@ from typing import Any, Literal
 
 import numpy as np
 
-from lanewise.runtime.array import Array, Record, Shape, allocate, is_foreign, stream_for
+from lanewise.runtime.array import Array, Record, is_foreign, stream_for
 from lanewise.runtime.checking import left_unwritten
-from lanewise.runtime.creation import empty_like, viewed
+from lanewise.runtime.creation import Shape, allocate, empty_like, viewed
 from lanewise.runtime.devices import CPU, current_device
 from lanewise.runtime.layout import NDArray, order_of
 

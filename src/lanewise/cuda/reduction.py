@@ -9,7 +9,8 @@ import numpy as np
 
 from lanewise.cuda.operands import as_operand
 from lanewise.language.threads import grid
-from lanewise.runtime.array import Array, empty
+from lanewise.runtime.array import Array
+from lanewise.runtime.creation import empty
 from lanewise.runtime.kernel import DeviceFunction, Kernel
 from lanewise.runtime.shipping import Shippable
 

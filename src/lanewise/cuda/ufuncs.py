@@ -15,7 +15,8 @@ from lanewise.cuda.operands import as_operand
 from lanewise.cuda.reduction import Reduce
 from lanewise.language import types as t
 from lanewise.language.signatures import Fit, Signature, as_signatures, fit
-from lanewise.runtime.array import Array, empty
+from lanewise.runtime.array import Array
+from lanewise.runtime.creation import empty
 from lanewise.runtime.kernel import DeviceFunction, Kernel
 from lanewise.runtime.shipping import Shippable
 from lanewise.runtime.streams import as_stream

@@ -1,27 +1,21 @@
-"""`lw.Array`: an array on a device."""
+"""`lw.Array`: an array on a device. `creation.py` makes them."""
 
 from __future__ import annotations
 
 import ctypes
-import math
-import operator
 from collections.abc import Iterator, Sequence
-from typing import Any, SupportsIndex
+from typing import Any
 
 import numpy as np
 
 from lanewise import _native
 from lanewise.backends.device import DLPACK_OPENCL, Device
-from lanewise.backends.resource import MemoryResource
 from lanewise.language.signatures import as_dtype
 from lanewise.runtime import layout as layouts
-from lanewise.runtime.allocation import Allocation
-from lanewise.runtime.checking import left_unwritten
 from lanewise.runtime.devices import CPU, as_device
 from lanewise.runtime.layout import SHADOW_ORIGIN, NDArray, Shadow
 from lanewise.runtime.streams import Stream, as_stream, is_default
 
-Shape = SupportsIndex | Sequence[SupportsIndex]
 _PICKLE_FORMAT = 1
 _FLAGS = ("C_CONTIGUOUS", "F_CONTIGUOUS", "WRITEABLE")
 
@@ -172,7 +166,7 @@ class Array(_native.ArrayBase):
                 return "F" if self._layout.flags.fnc else "C"
             case "K":
                 return layouts.order_of(self._layout)
-        return _as_order(order)
+        return layouts.as_order(order)
 
     # Items
 
@@ -258,6 +252,8 @@ class Array(_native.ArrayBase):
         return self._copied(device, self._order("K"), stream)
 
     def _copied(self, device: Device, order: layouts.Order, stream: Any) -> Array:
+        from lanewise.runtime.creation import allocate
+
         result = allocate(self.shape, self.dtype, device, order, stream=stream)
         result[...] = self
         return result
@@ -394,15 +390,6 @@ def stream_for(device: Device, stream: Any) -> Stream | None:
     return given
 
 
-def _as_order(order: str) -> layouts.Order:
-    match str(order).strip().upper():
-        case "C":
-            return "C"
-        case "F":
-            return "F"
-    raise ValueError(f"the order must be 'C' or 'F', not {order!r}")
-
-
 def storable(dtype_like: Any, may_swap: bool = False) -> np.dtype[Any]:
     """The dtype, if an array on a device can have it."""
     if isinstance(dtype_like, str) and dtype_like.strip().lower() == "bfloat16":
@@ -415,75 +402,3 @@ def storable(dtype_like: Any, may_swap: bool = False) -> np.dtype[Any]:
             "an array with swapped byte order cannot be shared; copy it with cuda.to_device"
         )
     return dtype if dtype.isnative else dtype.newbyteorder("=")
-
-
-def allocate(
-    shape: Shape,
-    dtype: Any,
-    device: Device,
-    order: str = "C",
-    strides: Shape | None = None,
-    stream: Any = None,
-    resource: MemoryResource | None = None,
-) -> Array:
-    """A new array, from the device's current resource unless one is given."""
-    # NumPy turns the axes of a dtype into the array's.
-    item = np.empty((), storable(dtype, may_swap=True))
-    extents = _integers("shape", shape) + item.shape
-    if min(extents, default=0) < 0:
-        raise ValueError(f"the shape {extents} has a negative extent")
-    steps = layouts.compact_strides(extents, item.itemsize, _as_order(order))
-    if strides is not None:
-        steps = _integers("strides", strides) + item.strides
-        if len(steps) != len(extents):
-            raise ValueError(f"the strides {steps} do not go with the shape {extents}")
-    elif not math.prod(extents):
-        steps = (0,) * len(extents)
-    low, high = layouts.span(extents, steps, item.itemsize)
-    stream = stream_for(device, stream)
-    pending = stream if stream and stream._runs_in_background else None  # The others share blocks.
-    owner = Allocation(high - low, device, pending, resource) if high > low else None
-    handle = owner.handle if owner else 0
-    return wrap(handle, -low, extents, steps, item.dtype, device, owner, stream=stream)
-
-
-def wrap(
-    handle: int,
-    offset: int,
-    shape: Sequence[int],
-    strides: Sequence[int],
-    dtype: np.dtype[Any],
-    device: Device,
-    owner: object,
-    writable: bool = True,
-    stream: Any = None,
-) -> Array:
-    """An array over memory that `owner` keeps alive."""
-    if device._is_host:
-        layout = layouts.at(handle + offset, shape, strides, dtype, owner, writable)
-    else:
-        layout = layouts.at(SHADOW_ORIGIN + offset, shape, strides, dtype, owner, writable, Shadow)
-    return Array(layout, device, handle, stream)
-
-
-def _integers(name: str, given: Any) -> tuple[int, ...]:
-    try:
-        return tuple(map(operator.index, given if np.iterable(given) else [given]))
-    except TypeError:
-        raise TypeError(f"the {name} must be made of integers, not {given!r}") from None
-
-
-def empty(
-    shape: Shape, dtype: Any = np.float64, order: str = "C", device: Device | str | None = None
-) -> Array:
-    """A new array, whose contents are whatever its memory held."""
-    return left_unwritten(allocate(shape, dtype, as_device(device), order))
-
-
-def zeros(
-    shape: Shape, dtype: Any = np.float64, order: str = "C", device: Device | str | None = None
-) -> Array:
-    """A new array of zeros."""
-    array = allocate(shape, dtype, as_device(device), order)
-    array[...] = np.zeros((), array.dtype)
-    return array

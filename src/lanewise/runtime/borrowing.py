@@ -13,7 +13,8 @@ from lanewise import _native
 from lanewise.backends.device import DLPACK_CUDA, Device
 from lanewise.runtime import dlpack
 from lanewise.runtime import layout as layouts
-from lanewise.runtime.array import Array, storable, wrap
+from lanewise.runtime.array import Array, storable
+from lanewise.runtime.creation import wrap
 from lanewise.runtime.devices import CPU, as_device, current_device
 from lanewise.runtime.dlpack import LEGACY_STREAM
 

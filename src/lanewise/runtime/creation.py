@@ -1,16 +1,97 @@
-"""Arrays from whatever users have."""
+"""Makes arrays: new ones, and views or copies of whatever users have."""
 
 from __future__ import annotations
 
+import math
+import operator
 import sys
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, SupportsIndex
 
 import numpy as np
 
 from lanewise.backends.device import Device
-from lanewise.runtime.array import Array, allocate, is_foreign, storable
+from lanewise.backends.resource import MemoryResource
+from lanewise.runtime import layout as layouts
+from lanewise.runtime.allocation import Allocation
+from lanewise.runtime.array import Array, is_foreign, storable, stream_for
+from lanewise.runtime.checking import left_unwritten
 from lanewise.runtime.devices import CPU, as_device
-from lanewise.runtime.layout import order_of
+from lanewise.runtime.layout import SHADOW_ORIGIN, Shadow, order_of
+
+Shape = SupportsIndex | Sequence[SupportsIndex]
+
+
+def allocate(
+    shape: Shape,
+    dtype: Any,
+    device: Device,
+    order: str = "C",
+    strides: Shape | None = None,
+    stream: Any = None,
+    resource: MemoryResource | None = None,
+) -> Array:
+    """A new array, from the device's current resource unless one is given."""
+    # NumPy turns the axes of a dtype into the array's.
+    item = np.empty((), storable(dtype, may_swap=True))
+    extents = _integers("shape", shape) + item.shape
+    if min(extents, default=0) < 0:
+        raise ValueError(f"the shape {extents} has a negative extent")
+    steps = layouts.compact_strides(extents, item.itemsize, layouts.as_order(order))
+    if strides is not None:
+        steps = _integers("strides", strides) + item.strides
+        if len(steps) != len(extents):
+            raise ValueError(f"the strides {steps} do not go with the shape {extents}")
+    elif not math.prod(extents):
+        steps = (0,) * len(extents)
+    low, high = layouts.span(extents, steps, item.itemsize)
+    stream = stream_for(device, stream)
+    pending = stream if stream and stream._runs_in_background else None  # The others share blocks.
+    owner = Allocation(high - low, device, pending, resource) if high > low else None
+    handle = owner.handle if owner else 0
+    return wrap(handle, -low, extents, steps, item.dtype, device, owner, stream=stream)
+
+
+def wrap(
+    handle: int,
+    offset: int,
+    shape: Sequence[int],
+    strides: Sequence[int],
+    dtype: np.dtype[Any],
+    device: Device,
+    owner: object,
+    writable: bool = True,
+    stream: Any = None,
+) -> Array:
+    """An array over memory that `owner` keeps alive."""
+    if device._is_host:
+        layout = layouts.at(handle + offset, shape, strides, dtype, owner, writable)
+    else:
+        layout = layouts.at(SHADOW_ORIGIN + offset, shape, strides, dtype, owner, writable, Shadow)
+    return Array(layout, device, handle, stream)
+
+
+def _integers(name: str, given: Any) -> tuple[int, ...]:
+    try:
+        return tuple(map(operator.index, given if np.iterable(given) else [given]))
+    except TypeError:
+        raise TypeError(f"the {name} must be made of integers, not {given!r}") from None
+
+
+def empty(
+    shape: Shape, dtype: Any = np.float64, order: str = "C", device: Device | str | None = None
+) -> Array:
+    """A new array, whose contents are whatever its memory held."""
+    return left_unwritten(allocate(shape, dtype, as_device(device), order))
+
+
+def zeros(
+    shape: Shape, dtype: Any = np.float64, order: str = "C", device: Device | str | None = None
+) -> Array:
+    """A new array of zeros."""
+    array = allocate(shape, dtype, as_device(device), order)
+    array[...] = np.zeros((), array.dtype)
+    return array
 
 
 def viewed(thing: Any, stream: Any = None) -> Array:

@@ -68,6 +68,15 @@ def at(
     return kind(shape, dtype, memory, -low, strides)
 
 
+def as_order(order: str) -> Order:
+    match str(order).strip().upper():
+        case "C":
+            return "C"
+        case "F":
+            return "F"
+    raise ValueError(f"the order must be 'C' or 'F', not {order!r}")
+
+
 def order_of(layout: NDArray) -> Order:
     """The compact order that is nearest to this layout's."""
     steps = [abs(s) for n, s in zip(layout.shape, layout.strides, strict=True) if n > 1 and s]

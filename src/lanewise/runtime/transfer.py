@@ -12,8 +12,8 @@ from lanewise import _native
 from lanewise.backends.device import DLPACK_CUDA, Bytes
 from lanewise.language.threads import grid, gridsize
 from lanewise.runtime import layout as layouts
-from lanewise.runtime.array import Array, allocate, is_foreign, wrap
-from lanewise.runtime.creation import viewed
+from lanewise.runtime.array import Array, is_foreign
+from lanewise.runtime.creation import allocate, viewed, wrap
 from lanewise.runtime.kernel import Kernel
 from lanewise.runtime.layout import NDArray
 
