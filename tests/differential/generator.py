@@ -1,7 +1,7 @@
 """Makes a random race-free kernel from a seed, with the same program written for the oracle."""
 
 import random
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import NamedTuple
 
 import numpy as np
@@ -198,7 +198,8 @@ class _Writer:
                 forms += [self.store, self.atomic] + [self.use_local] * 2 * self.has_local
                 forms += [self.call] * 3 * bool(self.function)
                 forms += [self.stride_loop] * (not self.has_stride_loop and not self.loops)
-                forms += [self.meet] * 6 * (self.has_barriers and self.is_uniform)
+                if self.has_barriers and self.is_uniform:
+                    forms += [self.meet] * 6 + [self.multiply_tiles] * 4 * (self.block[1] > 1)
             self.rng.choice(forms)()
 
     def target(self, value):
@@ -321,6 +322,28 @@ class _Writer:
         with self.loop_body("i", False):
             self.statements(1)
             self.fill("line[i] = {}", self.e.of_type("i8"))
+
+    def multiply_tiles(self):
+        """Every row of the block reads the same rows of a tile."""
+        rng, columns, rows = self.rng, *self.block
+        self.fill("shared[t] = {}", self.e.of_type("i8"))
+        self.write("cuda.syncthreads()", "yield")
+        self.write("column, row = cuda.threadIdx.x, cuda.threadIdx.y", "column, row = tx, ty")
+        self.write(f"for j in range({rng.choice(['5', '8', 'n % 7'])}):")
+        with self.indented():
+            is_guarded = rng.random() < 0.3
+            if is_guarded:
+                self.write(f"if column != {rng.choice(['j', '1'])}:")
+            with self.indented() if is_guarded else nullcontext():
+                across, down = (
+                    Text("i8", f"shared[{index}]", f"read(shared, {index})")
+                    for index in (
+                        f"row * {columns} + j % {columns}",
+                        f"j % {rows} * {columns} + column",
+                    )
+                )
+                self.fill("v0 = {}", binary("+", same("i8", "v0"), binary("*", across, down)))
+        self.write("cuda.syncthreads()", "yield")
 
     def meet(self):
         rng, e = self.rng, self.e

@@ -156,15 +156,17 @@ class Loop:
 class Threads:
     """Runs its body for each thread of a block. It appears only once barriers are split.
 
-    Threads whose index on the lane axis is `limit` or more would do nothing.
+    Threads whose index on the lane axis is `limit` or more would do nothing. The body does the
+    work of `rows` neighbouring rows of threads, and runs only for the first.
     """
 
-    __slots__ = ("body", "limit")
+    __slots__ = ("body", "limit", "rows")
     results: tuple[Value, ...] = ()
 
     def __init__(self, limit: Value | None = None) -> None:
         self.body: list[Statement] = []
         self.limit = limit
+        self.rows = 1
 
 
 Statement = Op | Block | Break | Loop | Threads

@@ -57,7 +57,9 @@ class _Printer:
                 if isinstance(s, Block):
                     self.lines.append(f"{head}block b{self.number(s)}:")
                 else:
-                    self.lines.append(f"{head}threads({self.use([s.limit] if s.limit else [])}):")
+                    limit = f" below {self.use([s.limit])}" if s.limit else ""
+                    rows = f", {s.rows} rows at once" if s.rows > 1 else ""
+                    self.lines.append(f"{head}threads{limit}{rows}:")
                 self.body(s.body, indent + "  ")
 
     def attr(self, attr: object) -> str:

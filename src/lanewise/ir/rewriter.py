@@ -59,6 +59,7 @@ class Rewriter:
             self.block(statement)
         elif isinstance(statement, Threads):
             threads = Threads(statement.limit and self.value(statement.limit))
+            threads.rows = statement.rows
             with self.b.inside(threads):
                 self.body(statement.body)
         else:

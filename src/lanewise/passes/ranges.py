@@ -145,6 +145,8 @@ class _Analysis:
                 self.simpler.pop(param, None)
                 self.define(param, self.params[param])
             self.body(loop.body)
+            if any(self.decided.get(s) is ir.TRUE for s in loop.body if isinstance(s, ir.Break)):
+                return  # There is no second turn, and what follows that break means nothing.
             grown = [self.widen(p, self.range(n), walks < _PATIENT_WALKS) for p, _, n in carried]
             if not any(grown):
                 return

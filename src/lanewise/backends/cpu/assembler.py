@@ -6,10 +6,12 @@ import itertools
 import struct
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial, reduce
 from typing import Literal, NamedTuple
 
 Odds = Literal["likely", "unlikely", None]
 _WEIGHTS = {None: "", "likely": ", !prof !0", "unlikely": ", !prof !1"}
+_MAX_COPIES_SEARCHED = 4
 _MANGLED = {"float": "f32", "double": "f64", "ptr": "p0"}
 
 
@@ -90,7 +92,11 @@ class Module:
 
 
 class Assembler:
-    """The body of one function."""
+    """The body of one function.
+
+    Arithmetic that has already run on every way to a place is not written again. That takes all
+    loops to be entered at their tops; clear `reuses_values` if they are not.
+    """
 
     def __init__(self, module: Module) -> None:
         self.module = module
@@ -98,6 +104,11 @@ class Assembler:
         self._lines: list[str] = []
         self._numbers = itertools.count()
         self.is_open = True  # The current basic block has no terminator yet.
+        self.reuses_values = True
+        # Sets of basic blocks are bits. These are the blocks that all ways here have passed.
+        self._block = self._dominators = 1
+        self._dominators_of: dict[str, int] = {}
+        self._computed: dict[str, list[tuple[int, Reg]]] = {}  # By its text, with its block.
 
     def finish(self, header: str) -> None:
         self.end("unreachable")
@@ -114,17 +125,21 @@ class Assembler:
         self.jump(label)
         self._lines.append(f"{label}:")
         self.is_open = True
+        self._block <<= 1
+        self._dominators = self._dominators_of.get(label, 0) | self._block
 
-    def end(self, terminator: str) -> None:
+    def end(self, terminator: str, *successors: str) -> None:
         if self.is_open:
             self.line(terminator)
+            for label in successors:
+                self._dominators_of[label] = self._dominators_of.get(label, -1) & self._dominators
             self.is_open = False
 
     def jump(self, label: str) -> None:
-        self.end(f"br label %{label}")
+        self.end(f"br label %{label}", label)
 
     def branch(self, condition: Reg, yes: str, no: str, odds: Odds = None) -> None:
-        self.end(f"br {condition}, label %{yes}, label %{no}{_WEIGHTS[odds]}")
+        self.end(f"br {condition}, label %{yes}, label %{no}{_WEIGHTS[odds]}", yes, no)
 
     def jump_if(self, condition: Reg, label: str, odds: Odds = None) -> None:
         self.branch(condition, label, after := self.label(), odds)
@@ -194,6 +209,15 @@ class Assembler:
         self.line(f"{name} = {text}")
         return Reg(element, lanes, name)
 
+    def _pure(self, element: str, lanes: int, text: str) -> Reg:
+        copies = self._computed.setdefault(text, [])
+        for block, reg in reversed(copies[-_MAX_COPIES_SEARCHED:]) if self.reuses_values else ():
+            if block & self._dominators:
+                return reg
+        reg = self.value(element, lanes, text)
+        copies.append((self._block, reg))
+        return reg
+
     def _pair(self, left: Operand, right: Operand) -> tuple[Reg, Reg]:
         like = left if isinstance(left, Reg) else right
         assert isinstance(like, Reg)
@@ -205,39 +229,27 @@ class Assembler:
 
     def binary(self, opcode: str, left: Operand, right: Operand) -> Reg:
         left, right = self._pair(left, right)
-        return self.value(left.element, left.lanes, f"{opcode} {left}, {right.text}")
+        return self._pure(left.element, left.lanes, f"{opcode} {left}, {right.text}")
 
     def compare(self, predicate: str, left: Operand, right: Operand) -> Reg:
         left, right = self._pair(left, right)
         opcode = "fcmp" if left.element in ("float", "double") else "icmp"
-        return self.value("i1", left.lanes, f"{opcode} {predicate} {left}, {right.text}")
+        return self._pure("i1", left.lanes, f"{opcode} {predicate} {left}, {right.text}")
 
     def select(self, condition: Reg, yes: Operand, no: Operand) -> Reg:
         yes, no = self._pair(yes, no)
-        return self.value(yes.element, yes.lanes, f"select {condition}, {yes}, {no}")
+        return self._pure(yes.element, yes.lanes, f"select {condition}, {yes}, {no}")
 
     def all(self, *conditions: Reg) -> Reg:
-        result = TRUE
-        for condition in conditions:
-            if FALSE in (result, condition):
-                return FALSE
-            result = (
-                condition
-                if result == TRUE
-                else result
-                if condition == TRUE
-                else self.binary("and", result, condition)
-            )
-        return result
+        if FALSE in conditions:
+            return FALSE
+        unknown = [condition for condition in conditions if condition != TRUE]
+        return reduce(partial(self.binary, "and"), unknown) if unknown else TRUE
 
     def any(self, first: Reg, second: Reg) -> Reg:
-        return (
-            second
-            if first == FALSE
-            else first
-            if second == FALSE
-            else self.binary("or", first, second)
-        )
+        if FALSE in (first, second):
+            return second if first == FALSE else first
+        return self.binary("or", first, second)
 
     def invert(self, value: Reg) -> Reg:
         return self.binary("xor", value, -1)
@@ -246,7 +258,7 @@ class Assembler:
         lanes = value.lanes if lanes is None else lanes
         if (element, lanes) == value[:2]:
             return value
-        return self.value(element, lanes, f"{opcode} {value} to {type_name(element, lanes)}")
+        return self._pure(element, lanes, f"{opcode} {value} to {type_name(element, lanes)}")
 
     def resize(self, value: Reg, bits: int, signed: bool) -> Reg:
         return self.cast(
@@ -262,14 +274,14 @@ class Assembler:
 
     def shuffle(self, vector: Reg, order: Sequence[int]) -> Reg:
         text = f"shufflevector {vector}, {vector.type} poison, {constants('i32', order)}"
-        return self.value(vector.element, len(order), text)
+        return self._pure(vector.element, len(order), text)
 
     def insert(self, vector: Reg, item: Reg, lane: Reg) -> Reg:
-        return self.value(vector.element, vector.lanes, f"insertelement {vector}, {item}, {lane}")
+        return self._pure(vector.element, vector.lanes, f"insertelement {vector}, {item}, {lane}")
 
     def extract(self, vector: Reg, lane: Reg) -> Reg:
         return (
-            self.value(vector.element, 0, f"extractelement {vector}, {lane}")
+            self._pure(vector.element, 0, f"extractelement {vector}, {lane}")
             if vector.lanes
             else vector
         )
@@ -282,26 +294,28 @@ class Assembler:
 
     def call(self, name: str, element: str, lanes: int, *args: Reg) -> Reg:
         """Calls a function of the process. For `void`, the result means nothing."""
-        result = type_name(element, lanes)
-        self.module.declarations[name] = (
-            f"declare {result} @{name}({', '.join(arg.type for arg in args)})"
-        )
-        text = f"call {result} @{name}({', '.join(map(str, args))})"
+        text = self._call_text(name, type_name(element, lanes), *args)
         if element != "void":
             return self.value(element, lanes, text)
         self.line(text)
         return TRUE
 
+    def _call_text(self, name: str, result: str, *args: Reg) -> str:
+        types = ", ".join(arg.type for arg in args)
+        self.module.declarations[name] = f"declare {result} @{name}({types})"
+        return f"call {result} @{name}({', '.join(map(str, args))})"
+
     def intrinsic(self, name: str, first: Reg, *others: Operand) -> Reg:
-        """One of LLVM's intrinsics whose result has the type of its first operand."""
+        """One of LLVM's pure intrinsics whose result has the type of its first operand."""
         rest = (self._pair(first, other)[1] for other in others)
-        return self.call(f"llvm.{name}.{mangled(first)}", first.element, first.lanes, first, *rest)
+        text = self._call_text(f"llvm.{name}.{mangled(first)}", first.type, first, *rest)
+        return self._pure(first.element, first.lanes, text)
 
     # Memory
 
     def address(self, pointer: Reg, offset: Reg | int) -> Reg:
         offset = offset if isinstance(offset, Reg) else i64(offset)
-        return self.value(
+        return self._pure(
             "ptr", pointer.lanes or offset.lanes, f"getelementptr i8, {pointer}, {offset}"
         )
 
@@ -319,6 +333,10 @@ class Assembler:
 
     def store_past_cache(self, value: Reg, address: Reg) -> None:
         self.line(f"store {value}, {address}, align 16, !nontemporal !2")
+
+    def prefetch(self, address: Reg) -> None:
+        """For reading, into every level of the data cache. Any address will do."""
+        self.call("llvm.prefetch.p0", "void", 0, address, *(constant("i32", n) for n in (0, 3, 1)))
 
     def _alloca(self, description: str) -> Reg:
         name = f"%s{next(self._numbers)}"

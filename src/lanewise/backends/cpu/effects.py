@@ -23,7 +23,7 @@ from lanewise.backends.cpu.combining import Combiner
 from lanewise.backends.cpu.costs import Expected
 from lanewise.backends.cpu.gang import Gang
 from lanewise.backends.cpu.lanes import Coherent, Lanes, Mask
-from lanewise.backends.cpu.memory import Access
+from lanewise.backends.cpu.memory import Access, Prefetch
 from lanewise.backends.cpu.plan import Plan
 from lanewise.ir.ops import LIBRARY_MATH
 from lanewise.passes.dead_code import live_values
@@ -93,6 +93,7 @@ class FunctionEmitter(Gang):
         self.live = live_values(function)
         self.combiners: dict[ir.Op, Combiner] = {}
         self.streamed: dict[ir.Op, Reg] = {}  # Whether a store bypasses the cache.
+        self.prefetched: dict[ir.Op, Prefetch] = {}
         self.failed = self.a.label()
         self.turns = Slot("i64", 0, self.field(Worker.TURNS))
 
@@ -145,7 +146,9 @@ class FunctionEmitter(Gang):
         return self.a.buffer(op.attr.size)  # Only a recursive function has any.
 
     def _load(self, op: ir.Op) -> Reg:
-        return Access(self.lanes, op, self.plan.assumptions.small_sizes).load()
+        return Access(self.lanes, op, self.plan.assumptions.small_sizes).load(
+            self.prefetched.get(op)
+        )
 
     def _store(self, op: ir.Op) -> None:
         Access(self.lanes, op, self.plan.assumptions.small_sizes).store(

@@ -6,14 +6,16 @@ from collections import Counter
 from contextlib import ExitStack
 
 from lanewise import ir, limits
-from lanewise.backends.cpu import abi, streaming
+from lanewise.backends.cpu import abi, costs, streaming
 from lanewise.backends.cpu.abi import Mode, Thread, Worker
 from lanewise.backends.cpu.arithmetic import element_of
 from lanewise.backends.cpu.assembler import Reg, i64
 from lanewise.backends.cpu.combining import Combiner, ManyCells, OneCell, can_wait
 from lanewise.backends.cpu.effects import ATTRIBUTES, FunctionEmitter, Program
 from lanewise.backends.cpu.lanes import Mask
+from lanewise.backends.cpu.memory import Prefetch
 from lanewise.backends.cpu.plan import Plan
+from lanewise.backends.cpu.toolchain import HAS_GATHERS
 from lanewise.ir.ops import SYNC
 from lanewise.ir.walk import defined_in, operations, walk
 from lanewise.passes.intervals import range_of
@@ -48,7 +50,7 @@ def emit_module(kernel: ir.Function, plan: Plan, shared_bytes: int) -> str:
         f"@{abi.DESCRIPTOR} = constant {{ ptr{', i64' * len(fields)} }} "
         f"{{ ptr @entry{''.join(f', i64 {int(field)}' for field in fields)} }}"
     )
-    return program.module.text()
+    return (HAS_GATHERS if costs.gathers(kernel, plan) else "") + program.module.text()
 
 
 def _round_up(number: int, multiple: int) -> int:
@@ -148,10 +150,11 @@ class _GangEntry(_Entry):
         self.place_shared_memory()
         self.place_local_memory()
         self.turns = a.variable(i64(abi.POLL_TURNS))
-        if self.is_rows and plan.width > 1 and plan.target.triple.startswith("x86"):
-            for store, axis_zero in streaming.streamed_stores(self.function).items():
-                size = a.binary("mul", *map(self.lanes.first, axis_zero))
-                self.streamed[store] = a.compare("sge", size, streaming.MIN_BYTES)
+        for store in streaming.streamed_stores(self.function, plan):
+            self.streamed[store] = self.has_bytes(store, streaming.MIN_STREAMED_BYTES)
+        for load, distance in streaming.prefetched_loads(self.function, plan).items():
+            is_large = self.has_bytes(load, streaming.MIN_PREFETCHED_BYTES)
+            self.prefetched[load] = Prefetch(is_large, distance)
         self.totals = [a.binary("mul", *pair) for pair in zip(self.grid, self.block, strict=True)]
         order = self.order if self.is_rows else [0, 1, 2]
         counts = list(self.totals if self.is_rows else self.grid)
@@ -202,6 +205,10 @@ class _GangEntry(_Entry):
             f"define internal i32 @entry(ptr noalias %worker, i64 %first, i64 %end) {ATTRIBUTES}"
         )
 
+    def has_bytes(self, access: ir.Op, least: int) -> Reg:
+        extent, stride = map(self.lanes.first, streaming.first_axis(self.function, access.args[0]))
+        return self.a.compare("sge", self.a.binary("mul", extent, stride), least)
+
     def repeated(self) -> set[ir.Statement]:
         loops = (s for s in walk(self.function.body) if isinstance(s, ir.Loop))
         return {s for loop in loops for s in walk(loop.body)}
@@ -233,7 +240,7 @@ class _GangEntry(_Entry):
         passes: Counter[ir.Allocation] = Counter()
         for region in regions:
             used = {op.attr for op in operations(region.body) if op.name == "allocate"}
-            passes.update(dict.fromkeys(used, 2 if region in repeated else 1))
+            passes.update(dict.fromkeys(used, 2 if region in repeated else region.rows))
         escapes = any(op.name == "store" and op.args[2].type.is_pointer for op in operations(body))
         self.on_stack: dict[ir.Allocation, Reg] = {}
         self.per_gang: set[ir.Allocation] = set()
@@ -296,7 +303,8 @@ class _GangEntry(_Entry):
                 loops.enter_context(a.when(a.compare("sgt", extent, 0)))
             row = i64(0)
             for other in () if self.is_rows else self.order[:0:-1]:
-                self.thread_idx[other] = loops.enter_context(a.count(self.block[other]))
+                step = threads.rows if other == self.plan.row_axis else 1
+                self.thread_idx[other] = loops.enter_context(a.count(self.block[other], step))
                 row = a.binary(
                     "add", a.binary("mul", row, self.block[other]), self.thread_idx[other]
                 )
@@ -335,6 +343,7 @@ class _ThreadEntry(_Entry):
 
     def emit(self) -> None:
         a = self.a
+        a.reuses_values = False  # A thread may resume in the middle of a loop.
         self.place_shared_memory()
         for memory in self.declared(ir.LOCAL):
             self.offsets[memory] = self.frame_bytes

@@ -17,7 +17,7 @@ from lanewise.backends.cpu.arithmetic import element_of
 from lanewise.backends.cpu.assembler import FALSE, TRUE, Reg, Slot, constant
 from lanewise.backends.cpu.lanes import Coherent, Lanes, Linear, Mask, Short
 from lanewise.ir.ops import LIBRARY_MATH, PURE
-from lanewise.ir.walk import operations
+from lanewise.ir.walk import exits, operations, walk
 from lanewise.passes.intervals import range_of
 from lanewise.passes.loops import find_counter, is_innermost
 from lanewise.passes.uniformity import Uniformity
@@ -41,6 +41,12 @@ class Gang(ABC):
         self, lanes: Lanes, uniformity: Uniformity, expected: Uniformity, function: ir.Function
     ) -> None:
         self._ragged = expected.leaky
+        self._rare_exits = {
+            jump
+            for loop in walk(function.body)
+            if isinstance(loop, ir.Loop) and _needs_no_mask(loop, uniformity)
+            for jump in exits(loop)
+        }
         self._checked = {op.args[0] for op in operations(function.body) if op.name == "in_bounds"}
         self._inside: dict[tuple[ir.Value, ...], Reg | Coherent] = {}  # By (index, extent).
         self.lanes, self.a, self.uniformity = lanes, lanes.a, uniformity
@@ -222,6 +228,8 @@ class Gang(ABC):
                 a.set(staying, rest := a.binary("xor", mask.bits, bits))
                 a.jump_if(lanes.is_empty(Mask(rest)), onward)
             lanes.mask = Mask(a.get(staying))
+        elif jump in self._rare_exits:
+            self._leave_loop(jump, when, onward)
         else:
             leaving = lanes.where(when)
             if len(jump.args) <= _MAX_BLENDS_WITHOUT_TEST:
@@ -232,6 +240,19 @@ class Gang(ABC):
             vector = a.binary("xor", lanes.to_vector(mask), lanes.to_vector(leaving))
             lanes.mask = Mask(lanes.to_bits(vector), vector)
             a.jump_if(lanes.is_empty(lanes.mask), onward)
+
+    def _leave_loop(self, jump: ir.Break, when: ir.Value, onward: str) -> None:
+        """In most turns no lane leaves, and then the mask and the results need no registers."""
+        a, lanes, mask = self.a, self.lanes, self.lanes.mask
+        bits = a.binary("and", lanes.to_bits(lanes.vector(when, lanes.bool_element)), mask.bits)
+        staying = [a.variable(form) for form in mask if form]
+        with a.when(a.compare("ne", bits, 0), "unlikely"), lanes.scope():
+            self._arrive(jump, Mask(bits))
+            rest = Mask(a.binary("xor", mask.bits, bits))
+            for slot, form in zip(staying, self._forms(rest, len(staying)), strict=True):
+                a.set(slot, form)
+            a.jump_if(lanes.is_empty(rest), onward)
+        lanes.mask = Mask(*map(a.get, staying))
 
     def _loop(self, loop: ir.Loop, is_counted: bool) -> None:
         a, lanes = self.a, self.lanes
@@ -257,6 +278,13 @@ class Gang(ABC):
             if not is_counted:
                 self.poll()
             a.jump(top)
+
+
+def _needs_no_mask(loop: ir.Loop, uniformity: Uniformity) -> bool:
+    """Whether it only computes, on what is in registers or the same for all lanes."""
+    return is_innermost(loop) and all(
+        op.name in PURE or not any(map(uniformity.varies, op.args)) for op in operations(loop.body)
+    )
 
 
 def _is_brief(loop: ir.Loop) -> bool:

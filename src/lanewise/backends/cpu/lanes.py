@@ -233,9 +233,14 @@ class Lanes:
         return self.a.compare("eq", mask.bits, 0)
 
     def to_bits(self, bools: Reg) -> Reg:
-        a = self.a
+        a, step = self.a, self.target.register_lanes
+        if bools.lanes > step and not self.target.has_mask_registers:
+            # A register at a time: LLVM would first pack them all into one, with slow shuffles.
+            bools, half = a.resize(bools, 32, True), bools.lanes // 2
+            low, high = (self.to_bits(a.shuffle(bools, range(n, n + half))) for n in (0, half))
+            return a.binary("or", low, a.binary("shl", high, half))
         flags = bools if bools.element == "i1" else a.compare("slt", bools, 0)
-        return a.resize(a.cast("bitcast", flags, f"i{self.width}", 0), 32, False)
+        return a.resize(a.cast("bitcast", flags, f"i{bools.lanes}", 0), 32, False)
 
     def to_vector(self, mask: Mask) -> Reg:
         """The mask as stored bools."""

@@ -7,6 +7,7 @@ for all lanes is a contiguous access.
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 from lanewise import ir
 from lanewise.backends.cpu.arithmetic import element_of
@@ -25,6 +26,11 @@ from lanewise.backends.cpu.spills import SPILL
 from lanewise.passes.narrowing import has_short_offset
 
 _CACHE_LINE = 64
+
+
+class Prefetch(NamedTuple):
+    is_wanted: Reg
+    bytes: int  # How far ahead.
 
 
 class Access:
@@ -77,7 +83,7 @@ class Access:
             unroll,
         )
 
-    def load(self) -> Reg:
+    def load(self, ahead: Prefetch | None = None) -> Reg:
         a, lanes, width = self.a, self.lanes, self.lanes.width
         if self.is_uniform:
             return a.load(self.element, 0, self.uniform_address())
@@ -98,6 +104,10 @@ class Access:
             )
 
         def contiguous() -> Reg:
+            if ahead:
+                with a.when(ahead.is_wanted):
+                    for line in range(0, self.size * width, _CACHE_LINE):
+                        a.prefetch(a.address(start, ahead.bytes + line))
             return a.load(self.element, width, start)
 
         def strided() -> Reg:
@@ -154,7 +164,9 @@ class Access:
         def masked() -> None:
             flags = lanes.to_flags(lanes.mask)
             if self.is_scratch and not lanes.target.has_mask_registers:
-                a.store(a.select(flags, vector, a.load(self.element, lanes.width, start)), start)
+                # Volatile, or LLVM would make a masked store of this, which is slow on AMD.
+                before = a.load(self.element, lanes.width, start, volatile=True)
+                a.store(a.select(flags, vector, before), start)
             else:
                 a.call(
                     f"llvm.masked.store.{mangled(vector)}.p0",
@@ -201,10 +213,14 @@ class Access:
         )
 
     def _steps(self, start: Reg, stride: int | Reg) -> list[Reg]:
-        addresses = [start]
-        for _ in range(self.lanes.width - 1):
-            addresses.append(self.a.address(addresses[-1], stride))
-        return addresses
+        """Four lanes share a base, which x86 can add to a scaled stride for free."""
+        a, step = self.a, stride if isinstance(stride, Reg) else i64(stride)
+        multiples = [a.binary("mul", step, n) for n in range(5)]
+        addresses: list[Reg] = []
+        while len(addresses) < self.lanes.width:
+            addresses += [a.address(start, offset) for offset in multiples[:4]]
+            start = a.address(start, multiples[4])
+        return addresses[: self.lanes.width]
 
     def _gather(self) -> Reg:
         a, lanes, offsets = self.a, self.lanes, self.offsets()

@@ -25,6 +25,11 @@ class Plan(NamedTuple):
     axis: int = 0  # Neighbours along it are neighbouring lanes.
     width: int = 1
 
+    @property
+    def row_axis(self) -> int:
+        """Neighbours along it are neighbouring rows of gangs."""
+        return int(self.axis == 0)
+
     def across_gang(
         self,
         function: ir.Function,

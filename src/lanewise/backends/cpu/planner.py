@@ -9,10 +9,11 @@ from lanewise.backends.cpu.device import Overrides
 from lanewise.backends.cpu.idle_gangs import skip_idle_gangs
 from lanewise.backends.cpu.lone_waiters import spin_in_place
 from lanewise.backends.cpu.maths import lower_maths
+from lanewise.backends.cpu.paired_rows import pair_rows
 from lanewise.backends.cpu.plan import Plan
 from lanewise.backends.cpu.regions import can_split, split_regions
 from lanewise.backends.cpu.resumable import make_resumable
-from lanewise.backends.cpu.stride_loops import invert_stride_loops
+from lanewise.backends.cpu.stride_loops import invert_stride_loops, takes_long_steps
 from lanewise.backends.cpu.target import Target
 from lanewise.ir.ops import BARRIERS, LIBRARY_MATH, WARP_OPS
 from lanewise.ir.walk import contains, functions, operations, size, walk
@@ -53,6 +54,8 @@ def lower(
         if can_split(function, uniformity) and _warps_keep_step(function, plan):
             function = split_regions(function, uniformity)
             skip_idle_gangs(function, plan.axis)
+            if plan.mode is Mode.BLOCKS:
+                pair_rows(function, plan)
             return function, plan
         plan = Plan(target, assumptions, Mode.THREADS)
     return make_resumable(function), plan
@@ -151,8 +154,10 @@ def _widest(kernel: ir.Function, target: Target) -> int:
     statements = [s for function in reached for s in walk(function.body)]
     ops = [s for s in statements if isinstance(s, ir.Op)]
     floats = [op.results[0].type for op in ops if op.results and op.results[0].type.is_float]
-    is_light = len(floats) < 24 and not any(isinstance(s, ir.Loop) for s in statements)
-    registers = 4 if is_light and not contains(kernel.body, LIBRARY_MATH) else 2
+    # Library maths is long chains of dependent operations, with few values alive at a time.
+    needs_few = len(floats) < 24 or contains(kernel.body, LIBRARY_MATH)
+    loops = [s for s in statements if isinstance(s, ir.Loop) and not takes_long_steps(s)]
+    registers = 4 if needs_few and not loops else 2
     lanes = target.register_lanes // (2 if floats.count(ir.F64) * 2 > len(floats) else 1)
     return min(registers * lanes, MAX_WIDTH)
 

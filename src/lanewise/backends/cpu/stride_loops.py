@@ -22,6 +22,11 @@ def invert_stride_loops(kernel: ir.Function, block: Uniformity, gang: Uniformity
     return _Inverter(kernel_exit(kernel), block, gang).run(kernel)
 
 
+def takes_long_steps(loop: ir.Loop) -> bool:
+    counter = find_counter(loop)
+    return counter is not None and range_of(counter.step)[0] >= _MIN_STEP
+
+
 class _Inverter(ir.Rewriter):
     def __init__(self, exit: ir.Block | None, block: Uniformity, gang: Uniformity) -> None:
         super().__init__()
@@ -39,11 +44,11 @@ class _Inverter(ir.Rewriter):
         before_exit = loop.body[: loop.body.index(counter.exit)]
         others = set(loop.params) - {counter.param}
         accesses = (op for op in operations(loop.body) if op.name in ("load", "store", "atomic"))
-        least, most = range_of(counter.step)
         return (
             counter.is_plain
-            and least >= _MIN_STEP
-            and most < 2**42
+            and counter.param.type is ir.I64
+            and takes_long_steps(loop)
+            and range_of(counter.step)[1] < 2**42
             and fits((0, range_of(counter.stop)[1] * 2), ir.I64)
             and range_of(counter.start)[0] > -(2**42)
             and loop not in block.partial
@@ -61,10 +66,13 @@ class _Inverter(ir.Rewriter):
         b = self.b
         others = [param for param in loop.params if param is not counter.param]
         nexts = dict(zip(loop.params, loop.nexts, strict=True))
-        copy = ir.Loop(self.mapped(loop.args), b.loc)
-        self.bind(loop.params, copy.params)
+        starts = dict(zip(loop.params, self.mapped(loop.args), strict=True))
+        copy = ir.Loop([ir.const(ir.I64, 0), *(starts[param] for param in others)], b.loc)
+        distance, *carried = copy.params
+        self.bind(others, carried)
         with b.inside(copy):
-            i, stop = self.value(counter.param), self.value(counter.stop)
+            stop, step = self.value(counter.stop), self.value(counter.step)
+            self.values[counter.param] = i = b.op("add", starts[counter.param], distance)
             turn = ir.Block([ir.Value(param.type) for param in others])
             with b.inside(turn):
                 b.leave(turn, self.mapped(others), b.op("le", stop, i))
@@ -72,11 +80,11 @@ class _Inverter(ir.Rewriter):
                 if not b.ended:
                     b.leave(turn, [self.value(nexts[param]) for param in others])
             self.bind(others, turn.results)
-            self.values[counter.param] = following = b.op("add", i, self.value(counter.step))
-            (busy,) = b.emit("barrier_count", (b.op("lt", following, stop),), (ir.I32,), "any")
-            b.leave(
-                self.blocks[counter.exit.target],
-                self.mapped(counter.exit.args),
-                b.op("eq", busy, 0),
-            )
-            copy.nexts = tuple(self.mapped(loop.params))
+            goes_on = b.op("lt", b.op("add", i, step), stop)
+            (busy,) = b.emit("barrier_count", (goes_on,), (ir.I32,), "any")
+            # No thread is busy past `furthest`. Saying so shows that the counter cannot overflow.
+            further = b.op("add", distance, step)
+            furthest = range_of(counter.stop)[1] - range_of(counter.start)[0]
+            is_done = b.op("or", b.op("eq", busy, 0), b.op("le", furthest, further))
+            b.leave(self.blocks[counter.exit.target], self.mapped(counter.exit.args), is_done)
+            copy.nexts = (further, *self.mapped(others))

@@ -7,6 +7,8 @@ import itertools
 import os
 import struct
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
@@ -30,11 +32,11 @@ ALLOWED_SYMBOLS = {
 RUNTIME_SYMBOLS: dict[str, int] = {}  # Addresses of the functions that `extern` operations name.
 
 # Our own passes have done the optimising. LLVM's instruction combiner is left out on purpose:
-# it turns masks back into vectors of i1, which are slow without mask registers.
+# it turns masks back into vectors of i1, which are slow without mask registers. So is
+# NewGVN, which fails its own assertions on some kernels.
 _PASSES = (
     "sroa",
     "sccp",
-    "new_gvn",
     "simplify_cfg",
     "jump_threading",
     "aggressive_dce",
@@ -42,6 +44,11 @@ _PASSES = (
     "sinking",
     "simplify_cfg",
 )
+
+# Starts a module that builds vectors lane by lane. Each lane must go into its vector as soon as
+# it is loaded: LLVM's scheduler sees to that, and its sinking pass undoes it. In other modules the
+# scheduler would run a gang's registers one after another, where their latencies should overlap.
+HAS_GATHERS = "; Has gathers.\n"
 
 _lock = threading.RLock()
 os.register_at_fork(
@@ -67,18 +74,30 @@ def _optimised(text: str, target: Target) -> Any:
     module.verify()
     passes = llvm.create_new_module_pass_manager()
     for name in _PASSES:
-        getattr(passes, f"add_{name}_pass")()
+        if name != "sinking" or not text.startswith(HAS_GATHERS):
+            getattr(passes, f"add_{name}_pass")()
     passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
     return module
 
 
-def to_object(text: str, target: Target) -> bytes:
+@contextmanager
+def _options_for(text: str) -> Iterator[None]:
+    """LLVM has this option only for the whole process, which may share it with Numba."""
     with _lock:
+        llvm.set_option("lanewise", f"-enable-misched={int(text.startswith(HAS_GATHERS))}")
+        try:
+            yield
+        finally:
+            llvm.set_option("lanewise", "-enable-misched=1")
+
+
+def to_object(text: str, target: Target) -> bytes:
+    with _options_for(text):
         return bytes(_machine(target).emit_object(_optimised(text, target)))
 
 
 def to_assembly(text: str, target: Target) -> str:
-    with _lock:
+    with _options_for(text):
         return str(_machine(target).emit_assembly(_optimised(text, target)))
 
 
