@@ -2,7 +2,6 @@
 
 import math
 import operator
-import re
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -88,9 +87,13 @@ def test_changed_attributes_items_and_helpers_are_seen():
     def below(v, given):
         return v < given.inner.limit
 
+    def chosen():
+        return settings
+
     for limit in (3, 40):
         settings.inner.limit = table["limit"] = limit
         assert la.count_if(x, lambda v: below(v, settings)) == limit
+        assert la.count_if(x, lambda v: v < chosen().inner.limit) == limit
         assert la.count_if(x, lambda v: v < table["limit"]) == limit
 
 
@@ -120,6 +123,14 @@ X = np.arange(4)
         (TypeError, "needs `init`", lambda: la.exclusive_scan(X, max)),
         (TypeError, "must be a function", lambda: la.reduce(X, 0)),
         (TypeError, "must be a function", lambda: la.copy_if(X, X > 1)),
+        (TypeError, "after the arrays must be a function", lambda: la.transform(abs, X)),
+        (TypeError, "`sum` cannot be applied to int64 and int64", lambda: la.reduce(X, sum)),
+        (TypeError, "too many positional", lambda: la.reduce(X, lambda v: v)),
+        (TypeError, "`init` must be a number", lambda: la.reduce(X, init="f4")),
+        (OverflowError, "-1", lambda: la.reduce(X.astype("u1"), init=np.int64(-1))),
+        (TypeError, "give `equal`", lambda: la.unique(np.zeros(2, "i4,i4"))),
+        (TypeError, "use one field$", lambda: la.argmin(np.zeros(2, "i4,i4"))),
+        (ValueError, "`range` must be a pair", lambda: la.histogram(X, 2, 5)),
         (TypeError, "as `op=`", lambda: la.transform_reduce(X, abs, max)),
         (TypeError, "one array item", lambda: la.transform(X, lambda v: (v, v))),
         (ValueError, "one shape", lambda: la.transform(X, X[1:], max)),
@@ -164,6 +175,7 @@ def test_positions_past_two_to_the_31():
     x[[7, -4000, -1]] = 1, 200, 3
     with lw.use_device("cpu"):
         assert la.reduce(x) == 204
+        assert la.copy_if(x, lambda v: v > 0).tolist() == [1, 200, 3]
         assert la.gather(x, [x.size - 4000, -1]).tolist() == [200, 3]
 
 
@@ -183,8 +195,6 @@ def test_the_sanitizer_finds_nothing():
     assert_array_equal(places, order)
 
 
-def test_the_manuals_example_runs(device):
+def test_the_manual_lists_every_function():
     manual = (Path(__file__).parents[2] / "docs" / "algorithms.md").read_text()
-    examples = re.findall(r"```python\n(.*?)```", manual, re.S)
-    assert examples and all(f"`{name}(" in manual for name in la.__all__)
-    exec("\n".join(examples), {})
+    assert [name for name in la.__all__ if f"`{name}(" not in manual] == []

@@ -3,6 +3,7 @@
 import itertools
 import math
 
+import ml_dtypes
 import numpy as np
 import pytest
 
@@ -66,6 +67,8 @@ def test_small_integers_accumulate_as_in_numpy(dtype):
         total = la.reduce(x)
         assert type(total) is type(x.sum()) and total == x.sum()
         same(la.inclusive_scan(x), x.cumsum())
+    same(la.reduce(x, np.add), np.add.reduce(x))
+    same(la.inclusive_scan(x[:9], np.multiply), np.multiply.accumulate(x[:9]))
 
 
 def test_exclusive_scan_and_init():
@@ -75,6 +78,7 @@ def test_exclusive_scan_and_init():
         same(la.exclusive_scan(x, init=7), x.cumsum() - x + 7)
         same(la.reduce(x, init=7), x.sum() + 7)
     same(la.reduce(x, init=0.5), x.sum() + 0.5)
+    same(la.reduce(np.array([2**60], "u8"), init=np.int64(1)), np.uint64(2**60 + 1))
 
 
 def test_operators_that_do_not_commute():
@@ -214,3 +218,9 @@ def test_histogram(dtype):
                 same(got, wanted)
     if dtype == "f4":
         same(la.histogram(np.array([math.nan, 0, 1, math.inf], dtype), 2, (0, 1))[0], [1, 1])
+
+
+def test_a_histogram_of_bfloat16():
+    counts, edges = la.histogram(np.array([1, 2, 2.5, 3], ml_dtypes.bfloat16), 2)
+    same(counts, [1, 3])
+    same(edges, np.array([1, 2, 3], "f4"))

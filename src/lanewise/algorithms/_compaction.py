@@ -11,16 +11,15 @@ from lanewise.algorithms._operands import (
     BLOCK,
     INDEX,
     Computed,
-    Output,
     Source,
     flat,
     launch,
     on_one_device,
-    prefix,
     stored,
 )
 from lanewise.algorithms._operators import Function, checked
 from lanewise.algorithms._orders import differ
+from lanewise.algorithms._outputs import Output, prefix
 from lanewise.algorithms._reductions import flags
 from lanewise.algorithms._scans import running_run_totals, scan
 from lanewise.runtime.array import Array
@@ -35,7 +34,8 @@ def _keep(target: Any, source: Any, picks: Any, ends: Any, chunk: int) -> None:
     """Every item is stored, and the next one overwrites it unless it was picked: no branch."""
     thread = cuda.grid(1)
     if thread < ends.size:
-        i, place, end = thread * chunk, ends[thread - 1] if thread else 0, ends[thread]
+        i, end = thread * chunk, ends[thread]
+        place = ends[thread - 1] if thread else 0
         while place < end:
             target[place] = source[i]
             place += picks[i]
@@ -46,7 +46,8 @@ def _keep(target: Any, source: Any, picks: Any, ends: Any, chunk: int) -> None:
 def _split(target: Any, source: Any, picks: Any, ends: Any, chunk: int) -> None:
     thread = cuda.grid(1)
     if thread < ends.size:
-        picked, total = ends[thread - 1] if thread else 0, ends[-1]
+        picked = ends[thread - 1] if thread else 0
+        total = ends[-1]
         for i in range(thread * chunk, min(thread * chunk + chunk, target.size)):
             pick = picks[i]
             target[picked if pick else total + i - picked] = source[i]
@@ -90,6 +91,8 @@ def starts(items: Array, equal: Function | None, size: int) -> Computed:
     """1 where a row of equal items starts, and past the end if `size` reaches there."""
     if equal is not None:
         checked(equal, "`equal`")
+    elif items.dtype.names:
+        raise TypeError("records cannot be compared whole: use one field, or give `equal`")
     is_new = differ if equal is None else lambda a, b: not equal(a, b)
     return Computed(
         size,

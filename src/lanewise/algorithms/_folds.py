@@ -30,7 +30,7 @@ LANES = 32  # Threads whose runs interleave in a tile.
 TILE = RUN * LANES
 _COMMUTATIVE = (
     *(operator.add, operator.mul, operator.and_, operator.or_, operator.xor, min, max),
-    *(np.add, np.multiply, np.minimum, np.maximum, np.fmin, np.fmax),
+    *(np.minimum, np.maximum, np.fmin, np.fmax),
 )
 
 
@@ -60,17 +60,34 @@ class Request(NamedTuple):
     of_nothing: Any  # The result for no items, or None if there is none.
 
 
+def _widening(op: Function | None) -> Function:
+    """A ufunc keeps its operands' width, but NumPy's sums and products widen as operators do."""
+    if op is None or op is np.add:
+        return operator.add
+    return operator.mul if op is np.multiply else checked(op, "`op`")
+
+
+def _with_room_for(init: Any, dtype: DType) -> tuple[Any, DType]:
+    """`init` as it is to be converted, and the dtype that holds both it and `dtype`."""
+    if init is None or dtype.names:
+        return init, dtype
+    both = np.result_type(dtype, init)
+    if dtype.kind in "iu" and np.asarray(init).dtype.kind in "iu" and both.kind == "f":
+        return int(init), dtype  # uint64 with int64 would be float64, which loses digits.
+    return init, both
+
+
 def request(items: DType, op: Function | None, init: Any, dtype: Any) -> Request:
-    op = operator.add if op is None else checked(op, "`op`")
-    is_sum = op is operator.add or op is np.add
+    op = _widening(op)
+    is_sum = op is operator.add
     if np.ndim(init):
         raise TypeError(f"`init` must be a scalar, but it has shape {np.shape(init)}")
-    if dtype is not None:
-        dtype = storable(dtype)
+    if isinstance(init, (str, bytes, type)):  # NumPy would take it for a dtype.
+        raise TypeError(f"`init` must be a number, a time or a record, not {init!r}")
+    if dtype is None:
+        init, dtype = _with_room_for(init, result_dtype(op, items, items))
     else:
-        dtype = result_dtype(op, items, items)
-        if init is not None and not dtype.names:
-            dtype = np.result_type(dtype, init)
+        dtype = storable(dtype)
     is_half = dtype.name in ("float16", "bfloat16")
     working = np.dtype(np.float32) if is_sum and is_half else dtype
     init = None if init is None else np.array(init, working)[()]

@@ -12,13 +12,14 @@ from lanewise.algorithms._folds import combined
 from lanewise.algorithms._operands import (
     INDEX,
     Computed,
-    Output,
     flat,
     launch,
     on_one_device,
     store,
+    stored,
 )
 from lanewise.algorithms._operators import Function
+from lanewise.algorithms._outputs import Output
 from lanewise.algorithms._searches import count_leading
 from lanewise.runtime.array import Array
 from lanewise.runtime.creation import asarray, viewed, zeros
@@ -38,6 +39,8 @@ def _count(rows: Any, items: Any, edges: Any, bin_of: Any, chunk: int) -> None:
 def _even_edges(items: Array, bins: int, limits: Any) -> np.ndarray[Any, Any]:
     if bins < 1:
         raise ValueError(f"`bins` must be 1 or more, not {bins}")
+    if limits is not None and np.shape(limits) != (2,):
+        raise ValueError(f"`range` must be a pair of numbers, not {limits!r}")
     if limits is None and items.size:
         least = combined(items, lambda a, b: b if (b < a) | (b != b) else a)
         limits = least, combined(items, max)
@@ -80,12 +83,20 @@ def _searched_bin(edges: Array) -> Function:
     return lambda item: count_leading(inner, item, operator.le)
 
 
+def _real_items(x: Array) -> Array:
+    if x.dtype == bool:
+        return flat(x.view(np.uint8))
+    if x.dtype.name == "bfloat16":  # NumPy cannot space edges in it.
+        return stored(flat(x), np.dtype(np.float32))
+    if x.dtype.kind not in "iuf":
+        raise TypeError(f"a histogram needs real numbers, not {x.dtype}")
+    return flat(x)
+
+
 def histogram(x: Any, bins: Any = 10, range: Any = None, *, out: Any = None) -> tuple[Any, Array]:
     """The int64 counts and the edges, as from `np.histogram`. `bins` is a count or the edges."""
     with on_one_device(x, out=out) as (x,):
-        items = flat(x.view(np.uint8) if x.dtype == bool else x)
-        if items.dtype.kind not in "iuf":
-            raise TypeError(f"a histogram needs real numbers, not {x.dtype}")
+        items = _real_items(x)
         is_even = isinstance(bins, (int, np.integer))
         host = _even_edges(items, int(bins), range) if is_even else _given_edges(bins)
         edges = asarray(host)

@@ -11,39 +11,47 @@ from lanewise.algorithms._folds import combined
 from lanewise.algorithms._operands import (
     INDEX,
     Computed,
-    Output,
     flat,
     launch,
     on_one_device,
     require_integers,
     require_same_size,
     store,
-    writable,
 )
 from lanewise.algorithms._operators import Function, checked, result_dtype
+from lanewise.algorithms._outputs import Output, writable
 from lanewise.runtime.array import Array, storable
 
 
-def mapped(function: Function, arrays: list[Array]) -> Computed:
-    """`function` of the items of arrays of one shape."""
+def arrays_and_function(*arguments: Any) -> tuple[list[Any], Function]:
+    *things, function = arguments
     checked(function, "the argument after the arrays")
-    if not 1 <= len(arrays) <= 3:
-        raise TypeError(f"a function can be applied to 1, 2 or 3 arrays, not {len(arrays)}")
+    if not 1 <= len(things) <= 3:
+        raise TypeError(f"a function can be applied to 1, 2 or 3 arrays, not {len(things)}")
+    return things, function
+
+
+def _applied(function: Function, rows: tuple[Array, ...]) -> Function:
+    if len(rows) == 1:
+        return lambda i: function(rows[0][i])
+    if len(rows) == 2:
+        return lambda i: function(rows[0][i], rows[1][i])
+    return lambda i: function(rows[0][i], rows[1][i], rows[2][i])
+
+
+def mapped(function: Function, arrays: list[Array]) -> Computed:
+    """`function` of the items of one to three arrays of one shape."""
     if len({array.shape for array in arrays}) > 1:
         shapes = " and ".join(str(array.shape) for array in arrays)
         raise ValueError(f"the arrays must have one shape, but they have {shapes}")
     rows = tuple(map(flat, arrays))
-    item = (
-        lambda i: function(rows[0][i]),
-        lambda i: function(rows[0][i], rows[1][i]),
-        lambda i: function(rows[0][i], rows[1][i], rows[2][i]),
-    )[len(rows) - 1]
-    return Computed(rows[0].size, result_dtype(function, *(row.dtype for row in rows)), item)
+    dtype = result_dtype(function, *(row.dtype for row in rows))
+    return Computed(rows[0].size, dtype, _applied(function, rows))
 
 
 def transform(x: Any, *others_then_function: Any, dtype: Any = None, out: Any = None) -> Any:
     """`transform(x, f)` is `f` of each item; `transform(x, y, f)` is `f` of each pair."""
-    *things, function = x, *others_then_function
+    things, function = arrays_and_function(x, *others_then_function)
     with on_one_device(*things, out=out) as arrays:
         source = mapped(function, arrays)
         dtype = source.dtype if dtype is None else storable(dtype)
@@ -71,7 +79,7 @@ def _checked_indices(indices: Array, extent: int) -> Array:
 
 
 def gather(x: Any, indices: Any, *, out: Any = None) -> Any:
-    """`x[indices]`, with the shape of `indices`."""
+    """`np.take(x, indices)`, with the shape of `indices`."""
     with on_one_device(x, indices, out=out) as (x, indices):
         items, row = flat(x), _checked_indices(indices, x.size)
         result = Output(out, indices.shape, x.dtype, items, row)
@@ -87,7 +95,7 @@ def _scatter(target: Any, source: Any, indices: Any) -> None:
 
 
 def scatter(x: Any, indices: Any, *, out: Any = None) -> Any:
-    """`out[indices] = x`, where no index may repeat. By default `out` is zeros like `x`."""
+    """`np.put(out, indices, x)`, where no index may repeat. By default `out` is zeros like `x`."""
     with on_one_device(x, indices, out=out) as (x, indices):
         require_same_size(x=x, indices=indices)
         before = None if out is None else writable(out, x.dtype)

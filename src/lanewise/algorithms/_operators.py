@@ -10,7 +10,7 @@ import dis
 import operator
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any
@@ -18,6 +18,7 @@ from typing import Any
 import numpy as np
 
 from lanewise import ir
+from lanewise.errors import CompileError
 from lanewise.frontend import compile_function
 from lanewise.language import registry
 from lanewise.language.context import OUTER, Context
@@ -38,8 +39,7 @@ class ClosureType(Type):
     file: str  # Code objects compare equal without it.
     names: tuple[str, ...]  # Of outer variables, and of parameters with defaults.
     captured: tuple[Type, ...]
-    attributes: frozenset[str]  # That it, or a function that it captures, may read.
-    state: Hashable  # Of the captured objects that are compiled in.
+    state: Hashable = ()  # Of the objects that are compiled in. Only the outermost has it.
 
     @cached_property
     def leaves(self) -> tuple[ir.Type, ...]:
@@ -71,6 +71,8 @@ class Described:
 
     def __init__(self, thing: object) -> None:
         self.argument = _describe(thing, ())
+        if isinstance(type := self.argument.type, ClosureType):
+            self.argument = self.argument._replace(type=_with_state(type))
 
 
 describe.register(Described)(lambda described: described.argument)
@@ -89,12 +91,8 @@ def _describe_function(function: FunctionType, callers: tuple[object, ...]) -> A
     code = function.__code__
     captured = {name: _describe(thing, callers) for name, thing in _captures(function)}
     types = tuple(argument.type for argument in captured.values())
-    attributes = _names(code, "LOAD_ATTR", "LOAD_METHOD").union(
-        *(type.attributes for type in types if isinstance(type, ClosureType))
-    )
-    state = tuple(_state(t.object, attributes, ()) for t in types if isinstance(t, StaticType))
     return Argument(
-        ClosureType(code, code.co_filename, tuple(captured), types, attributes, state),
+        ClosureType(code, code.co_filename, tuple(captured), types),
         [word for argument in captured.values() for word in argument.words],
         items=list(captured.values()),
     )
@@ -115,6 +113,21 @@ def _captures(function: FunctionType) -> Iterator[tuple[str, object]]:
     if defaults := function.__defaults__:
         yield from zip(code.co_varnames[code.co_argcount - len(defaults) :], defaults, strict=False)
     yield from (function.__kwdefaults__ or {}).items()
+
+
+def _closures(outermost: ClosureType) -> Iterator[ClosureType]:
+    yield outermost
+    for type in outermost.captured:
+        if isinstance(type, ClosureType):
+            yield from _closures(type)
+
+
+def _with_state(outermost: ClosureType) -> ClosureType:
+    """An object that one function captures may be handed to any other, and read there."""
+    closures = list(_closures(outermost))
+    attributes = frozenset().union(*(_names(c.code, "LOAD_ATTR", "LOAD_METHOD") for c in closures))
+    statics = (t for closure in closures for t in closure.captured if isinstance(t, StaticType))
+    return replace(outermost, state=tuple(_state(t.object, attributes, ()) for t in statics))
 
 
 def _state(thing: Any, attributes: frozenset[str], owners: tuple[int, ...]) -> Hashable:
@@ -147,9 +160,15 @@ def checked(function: Any, role: str) -> Function:
 
 def result_dtype(function: Function, *dtypes: DType) -> DType:
     """The dtype of what `function` gives for items of these dtypes."""
-    result = _result_type(Described(function).argument.type, *map(element_type, dtypes))
+    name = getattr(function, "__name__", function)
+    try:
+        result = _result_type(Described(function).argument.type, *map(element_type, dtypes))
+    except CompileError as error:
+        if any(loc.file != __file__ for loc in error._chain):
+            raise
+        given = " and ".join(map(str, dtypes))  # The call itself failed, at no line of the user's.
+        raise TypeError(f"`{name}` cannot be applied to {given}: {error._reason}") from None
     if not isinstance(result, ElementType):
-        name = getattr(function, "__name__", function)
         raise TypeError(f"`{name}` must always return one array item, but it returns {result}")
     return result.dtype
 

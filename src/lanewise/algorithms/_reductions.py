@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from lanewise.algorithms._folds import combined, fold_to_one, request, run_totals, with_first
-from lanewise.algorithms._maps import mapped
+from lanewise.algorithms._maps import arrays_and_function, mapped
 from lanewise.algorithms._operands import INDEX, Computed, Source, first_item, flat, on_one_device
 from lanewise.algorithms._operators import Function, checked
 from lanewise.algorithms._orders import differ, order_of
@@ -41,7 +41,7 @@ def transform_reduce(
     dtype: Any = None,
 ) -> Any:
     """`reduce(transform(x, ..., f), op, init)` without the array in between."""
-    *things, function = x, *others_then_function
+    things, function = arrays_and_function(x, *others_then_function)
     if any(map(callable, things[1:])):
         raise TypeError("transform_reduce takes one function; give the other as `op=`")
     with on_one_device(*things) as arrays:
@@ -63,6 +63,8 @@ def count_if(x: Any, predicate: Function) -> np.int64:
 
 def _first_extreme(x: Any, wants_greatest: bool) -> np.int64:
     with on_one_device(x) as (x,):
+        if x.dtype.names:
+            raise TypeError("records have no least or greatest: use one field")
         items, size, less = flat(x), x.size, order_of(x.dtype, descending=wants_greatest)
         if not size:
             raise ValueError("an empty array has no least or greatest item")

@@ -6,8 +6,9 @@ from typing import Any
 
 from lanewise import cuda
 from lanewise.algorithms._folds import RUN, Fold, request, run_totals, with_first
-from lanewise.algorithms._operands import Output, Source, flat, launch, on_one_device
+from lanewise.algorithms._operands import Source, flat, launch, on_one_device
 from lanewise.algorithms._operators import Function
+from lanewise.algorithms._outputs import Output
 from lanewise.runtime.array import Array
 from lanewise.runtime.creation import empty
 

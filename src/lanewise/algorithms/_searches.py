@@ -9,7 +9,6 @@ import numpy as np
 from lanewise.algorithms._operands import (
     INDEX,
     Computed,
-    Output,
     device_function,
     flat,
     on_one_device,
@@ -17,6 +16,7 @@ from lanewise.algorithms._operands import (
 )
 from lanewise.algorithms._operators import Function
 from lanewise.algorithms._orders import order_of
+from lanewise.algorithms._outputs import Output
 
 
 @device_function

@@ -14,19 +14,17 @@ from lanewise.algorithms._folds import RUN, Fold, Request, combined, fold_items,
 from lanewise.algorithms._operands import (
     INDEX,
     Computed,
-    Output,
     flat,
     launch,
     on_one_device,
-    pair,
     positions,
-    prefix,
     require_integers,
     require_same_size,
     store,
     stored,
 )
 from lanewise.algorithms._operators import Function
+from lanewise.algorithms._outputs import Output, pair, prefix
 from lanewise.runtime.array import Array
 from lanewise.runtime.creation import empty
 
@@ -62,17 +60,8 @@ def _fold(
     has_middles = longest > _SHORT * scale
     if has_middles:
         _fold(totals, run_totals(items, fold), offsets, fold, longest, scale * RUN)
-    launch(
-        _fold_segments,
-        totals.size,
-        totals,
-        items,
-        offsets,
-        scale,
-        has_middles,
-        fold.op,
-        fold.convert,
-    )
+    given = totals, items, offsets, scale, has_middles, fold.op, fold.convert
+    launch(_fold_segments, totals.size, *given)
 
 
 def _lengths(offsets: Array) -> Computed:

@@ -12,18 +12,17 @@ from lanewise.algorithms import _radix
 from lanewise.algorithms._folds import RUN
 from lanewise.algorithms._operands import (
     INDEX,
-    Output,
     Source,
     flat,
     launch,
     on_one_device,
-    pair,
     positions,
     require_same_size,
     store,
 )
 from lanewise.algorithms._operators import Function
 from lanewise.algorithms._orders import order_of
+from lanewise.algorithms._outputs import Output, pair
 from lanewise.runtime.array import Array
 from lanewise.runtime.creation import empty
 
