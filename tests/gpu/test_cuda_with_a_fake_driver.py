@@ -256,7 +256,9 @@ def test_a_stream_of_another_device_is_refused(fake):
         cuda.jit(axpy)[1, 2, stream](1.0, lw.zeros(2), lw.zeros(2))
     with pytest.raises(lw.LaunchError, match="on cuda:0, but its stream is on cuda:1"):
         cuda.jit(axpy)[1, 2, stream](1.0, np.zeros(2), lw.zeros(2))
-    assert "cuMemcpyHtoDAsync" not in fake.names()
+    with pytest.raises(ValueError, match="stream is on cuda:1, but the memory is on cuda:0"):
+        lw.memory.CudaAsyncResource().allocate(8, stream)
+    assert {"cuMemcpyHtoDAsync", "cuMemAllocAsync"}.isdisjoint(fake.names())
 
 
 def test_a_consumer_waits_for_our_stream(fake):

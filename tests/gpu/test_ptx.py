@@ -47,6 +47,14 @@ def test_options_reach_the_code():
     assert "approx" in cuda.compile_ptx(divide, (float32, float32), device=True, fastmath=True)[0]
 
 
+@pytest.mark.parametrize("fma, wanted", [(True, ["fma"]), (False, ["mul", "add"])])
+def test_fast_math_leaves_fusing_to_the_fma_option(fma, wanted):
+    ptx, _ = cuda.compile_ptx(cuda.jit(axpy, fma=fma, fastmath=True), SIGNATURE)
+    # The assembler may fuse a multiply and an add only if they have no rounding mode.
+    found = re.findall(r"\b(?:fma|mul|add)\S*\.f32", ptx)
+    assert found == [f"{name}.rn.ftz.f32" for name in wanted]
+
+
 def test_device_functions_under_both_conventions():
     ptx, result = cuda.compile_ptx(product, (float32, float32), device=True)
     assert result == float32

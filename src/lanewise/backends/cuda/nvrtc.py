@@ -43,9 +43,13 @@ def architectures() -> tuple[int, ...]:
 
 
 def options(architecture: int, fastmath: bool, lineinfo: bool = False) -> list[str]:
-    """The IR has already decided which multiplies and adds to fuse."""
-    extras = ["--use_fast_math"] * bool(fastmath) + ["--generate-line-info"] * bool(lineinfo)
-    return [f"--gpu-architecture=sm_{architecture}", "--disable-warnings", *extras, "--fmad=false"]
+    flags = [f"--gpu-architecture=sm_{architecture}", "--disable-warnings"]
+    if fastmath:
+        flags.append("--use_fast_math")
+    if lineinfo:
+        flags.append("--generate-line-info")
+    # The IR has already decided which multiplies and adds to fuse. It overrides fast math.
+    return [*flags, "--fmad=false"]
 
 
 def build(text: str, flags: list[str], output: Literal["CUBIN", "PTX"]) -> bytes:

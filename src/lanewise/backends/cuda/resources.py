@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from lanewise.backends.cpu.device import CPU
+from lanewise.backends.cuda.queues import stream_handle
 from lanewise.backends.resource import MemoryResource, checked_size
 
 if TYPE_CHECKING:
@@ -60,7 +61,11 @@ class StreamOrderedMemory(DeviceMemory):
     """`cuMemAllocAsync`: neither call waits. An array must outlive its use on other streams."""
 
     def allocate(self, nbytes: int, stream: Any = None) -> int:
-        return self._allocate("cuMemAllocAsync", nbytes, int(stream or 0))
+        if getattr(stream, "device", self.device) is not self.device:
+            raise ValueError(
+                f"the stream is on {stream.device}, but the memory is on {self.device}"
+            )
+        return self._allocate("cuMemAllocAsync", nbytes, stream_handle(stream))
 
     def deallocate(self, ptr: int, nbytes: int, stream: Any = None) -> None:
-        self._context.release("cuMemFreeAsync", ptr, int(stream or 0))
+        self._context.release("cuMemFreeAsync", ptr, stream_handle(stream))
