@@ -26,6 +26,7 @@ WHEELS = {
     "pytest_timeout": "pytest-timeout",
 }
 SECONDS = 470
+EXCHANGE_SECONDS = 120  # From the start, so with the build.
 BENCHMARK_SECONDS = 170
 
 
@@ -57,9 +58,11 @@ def run(arguments, seconds):
 
 
 def behaviour_tests():
-    """The files with a test that takes the `device` fixture; others need more packages."""
-    files = sorted(ROOT.glob("tests/*/test_*.py"))
-    return [file for file in files if re.search(r"def test\w+\([^)]*\bdevice\b", file.read_text())]
+    """The files with a test that uses the `device` fixture; others need more packages."""
+    uses = re.compile(r'def test\w+\([^)]*\bdevice\b|usefixtures\("device"\)')
+    return [
+        file for file in sorted(ROOT.glob("tests/*/test_*.py")) if uses.search(file.read_text())
+    ]
 
 
 def check(wheels, report):
@@ -74,7 +77,8 @@ def check(wheels, report):
         print(heading if passed else f"{heading}\n{output[-2000:]}", flush=True)
         sections.append(f"## {heading}\n\n```\n{output.strip()}\n```\n")
         report.write_text("\n".join(["# lanewise on a GPU\n", *sections]))
-        failed.extend([title] * (not passed))
+        if not passed:
+            failed.append(title)
         return passed
 
     missing = [name for module, name in WHEELS.items() if not importlib.util.find_spec(module)]
@@ -90,9 +94,8 @@ def check(wheels, report):
         and (not missing or step("Wheels", *install, "--find-links", wheels, *missing))
     ):
         pytest = ["-m", "pytest", "-q", "--tb=short", "--devices", "cuda:0", "--timeout", "90"]
-        step(
-            "Exchange and TMA", *pytest, "tests/gpu/test_on_nvidia_hardware.py", spare=SECONDS - 120
-        )
+        hardware_tests = "tests/gpu/test_on_nvidia_hardware.py"
+        step("Exchange and TMA", *pytest, hardware_tests, spare=SECONDS - EXCHANGE_SECONDS)
         workers = ["-n", min(os.cpu_count(), 12), "-k", "cuda:0"]
         step("Behaviour", *pytest, *workers, *behaviour_tests(), spare=BENCHMARK_SECONDS)
         step("Benchmarks", "benchmarks/on_gpu.py")
