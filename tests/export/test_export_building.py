@@ -104,6 +104,7 @@ def test_names_that_are_refused(tmp_path, names, reason):
         ([make_waves], {"cpu": "sm_90"}, ValueError, "exports only CPU code"),
         ([make_waves], {"cpu": "fast"}, ValueError, "cpu must be one of portable, native"),
         ([], {}, ValueError, "no entries"),
+        (math, {}, TypeError, "only a function with @lw.entry"),
         ([waves], {}, TypeError, "write an entry that launches it"),
         (waves, {}, TypeError, "write an entry that launches it"),
         ([lw.entry("(int64[:],)", name="f")(lambda x: x)], {}, TypeError, "cannot return int64"),
@@ -127,6 +128,11 @@ def test_exports_that_are_refused(tmp_path, entries, options, error, text):
 def test_entries_that_are_refused(signature, function, text):
     with pytest.raises(TypeError, match=text):
         lw.entry(signature)(function)
+
+
+def test_a_name_must_be_a_string():
+    with pytest.raises(TypeError, match="`name` must be a string"):
+        constant(1, name=b"f")
 
 
 def plain(x):

@@ -10,6 +10,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 import tvm_ffi.libinfo
+from shift_example import FOLDER as EXAMPLE
+from shift_example import shift_twice
 
 import lanewise as lw
 from lanewise import cuda
@@ -22,27 +24,11 @@ LONG_TEXT = '100%s "sure" ??/ \\ ' + "é" * 2000
 
 
 @cuda.jit
-def add(by, x):
-    i = cuda.grid(1)
-    if i < x.size:
-        x[i] += by
-
-
-@cuda.jit
 def flip(source, target):
     tile, t = cuda.shared.array(1024, np.float64), cuda.threadIdx.x
     tile[t] = source[t]
     cuda.syncthreads()
     target[t] = tile[1023 - t]
-
-
-@lw.entry("int64(float64, float64[:])")
-def shift_twice(by, x):
-    if by < 0:
-        raise ValueError("negative shift")
-    for _ in range(2):
-        add[(x.size + 99) // 100, 100](by, x)
-    return x.size
 
 
 @lw.entry("float64(int64, float64[::1])")
@@ -125,16 +111,25 @@ def test_it_needs_only_libc_and_shows_only_its_interface(folder):
     needed = set(re.findall(r"NEEDED.*\[(\w+)", dynamic))
     assert {"libc"} <= needed <= {"libc", "libm", "libdl", "libpthread"}  # Before glibc 2.34.
     symbols = run("nm", "--dynamic", "--defined-only", folder / "libcallers.so").split()[2::3]
-    ours = r"(__tvm_ffi_)?(shift_twice|flip_often|complain|awkward)(_call)?|callers_\w+"
-    assert [name for name in symbols if not re.fullmatch(ours, name)] == ["__TVMAPISetLastError"]
+    entries = "shift_twice flip_often complain awkward".split()
+    own = "abi_version cpu last_error context_create context_destroy".split()
+    assert set(symbols) == {
+        *(form.format(name) for name in entries for form in ("{}", "{}_call", "__tvm_ffi_{}")),
+        *(f"callers_{name}" for name in own),
+        "__TVMAPISetLastError",
+    }
+
+
+def test_the_header_declares_what_was_promised(folder):
+    flags = ["-std=c11", *STRICT, "-fsyntax-only", "-I."]
+    assert run("cc", *flags, HERE / "promised_interface.c", cwd=folder) == ""
 
 
 def test_the_example(tmp_path):
-    example = HERE.parent.parent / "examples" / "export"
     library = tmp_path / "libshift.so"
-    run(sys.executable, "-m", "lanewise", "export", example / "shift.py", "-o", library)
+    run(sys.executable, "-m", "lanewise", "export", EXAMPLE / "shift.py", "-o", library)
     links = ["-L.", "-lshift", "-Wl,-rpath,$ORIGIN"]
-    run("cc", *STRICT, "-I.", example / "main.c", *links, "-o", "main", cwd=tmp_path)
+    run("cc", *STRICT, "-I.", EXAMPLE / "main.c", *links, "-o", "main", cwd=tmp_path)
     lines = run(tmp_path / "main").splitlines()
     assert lines[:2] == ["3 values: 1.5 2.5 3.5", "ValueError: negative shift"]
 

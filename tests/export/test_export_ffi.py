@@ -5,6 +5,7 @@ import math
 import numpy as np
 import pytest
 import tvm_ffi
+from shift_example import shift_twice
 
 import lanewise as lw
 from lanewise import cuda, sycl
@@ -73,15 +74,6 @@ def insist(x):
         raise TooCold("at", i, x[i])
 
 
-@lw.entry("int64(float64, float64[:])")
-def shift_twice(by, x):
-    if by < 0:
-        raise ValueError("negative shift")
-    for _ in range(2):
-        add[(x.size + 99) // 100, 100](by, x)
-    return x.size
-
-
 @lw.entry("void(int64[:, :], int64)")
 def number(a, base):
     number_cells[((a.shape[0] + 3) // 4, (a.shape[1] + 7) // 8), (4, 8)](a, base)
@@ -144,6 +136,16 @@ def other_dtypes(flags, z, half):
 @lw.entry("uint64(uint64)")
 def twice(n):
     return n + n
+
+
+@lw.entry("int8(float64)")
+def to_byte(x):
+    return x
+
+
+@lw.entry("int64(int64)")
+def cube(n):
+    return n * n * n
 
 
 @lw.entry("int64(int64, int64)")
@@ -283,6 +285,11 @@ def test_scalars(call):
     assert call(mix, -3, 9, 0, np.float32(4), -2) == -28.0
     assert call(twice, 2**61) == 2**62
     assert call(fibonacci, 10) == 55
+
+
+def test_a_result_converts_as_in_a_kernel(call):
+    assert [call(to_byte, x) for x in (-2.9, 300.0, -math.inf, math.nan)] == [-2, 127, -128, 0]
+    assert call(cube, 2**32 + 1) == 3 * 2**32 + 1
 
 
 def test_other_dtypes(call):

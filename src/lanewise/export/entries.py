@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -71,7 +72,7 @@ class Entry(JitFunction):
             return result
         if result is None:
             raise TypeError(f"`{self.name}` must return {wanted}, not None")
-        return np.asarray(result).astype(wanted.dtype).item()
+        return _as_result(result, wanted)
 
     def _take(self, parameter: str, given: Any) -> Any:
         """The argument as the library would take it, so that kernels see the same types."""
@@ -98,6 +99,16 @@ class Entry(JitFunction):
         return value.item() if wanted in (t.boolean, t.int64, t.float64) else value
 
 
+def _as_result(result: Any, wanted: t.NumberType) -> Any:
+    """As the library converts it: an integer wraps, and a float saturates, with NaN giving 0."""
+    number, scalar = np.asarray(result).item(), wanted.scalar
+    if not scalar.is_integer:
+        return wanted.dtype.type(number).item()
+    if isinstance(number, float):
+        return 0 if math.isnan(number) else int(max(scalar.min, min(scalar.max, number)))
+    return scalar.wrap(int(number))
+
+
 def _fits(array: Any, found: t.Type, wanted: t.ArrayType) -> bool:
     if isinstance(found, t.ArrayType) and (found.layout, wanted.layout) == ("C", "F"):
         is_both = 0 in array.shape or sum(extent > 1 for extent in array.shape) <= 1
@@ -112,5 +123,7 @@ def entry(signature: Any, *, name: str | None = None) -> Callable[[Any], Entry]:
     """
     if inspect.isfunction(signature):
         raise TypeError('an entry needs a signature, as in @lw.entry("void(float32[:], int64)")')
+    if not isinstance(name, str | None):
+        raise TypeError(f"`name` must be a string, not {name!r}")
     parsed = as_signature(signature)
     return lambda function: Entry(function, parsed, name)

@@ -82,15 +82,16 @@ def _wording(fault: ir.Fault) -> list[tuple[str, int | None]]:
     if fault.args is None:
         parsed = string.Formatter().parse(fault.message)
         return [(text, None if field is None else int(field)) for text, field, _, _ in parsed]
-    is_tuple = len(fault.args) > 1
+    # Python shows an exception's one argument as a string, and several as a tuple.
+    opening, show, closing = ("(", repr, ")") if len(fault.args) > 1 else ("", str, "")
     pieces: list[tuple[str, int | None]] = []
     for n, arg in enumerate(fault.args):
-        before = ", " if n else "(" * is_tuple
+        before = ", " if n else opening
         if isinstance(arg, ir.Reported):
             pieces.append((before, arg.position))
         else:
-            pieces.append((before + (repr(arg) if is_tuple else str(arg)), None))
-    return [*pieces, (")" * is_tuple, None)]
+            pieces.append((before + show(arg), None))
+    return [*pieces, (closing, None)]
 
 
 def _report(fault: ir.Fault, in_kernel: bool) -> str:

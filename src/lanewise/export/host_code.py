@@ -110,19 +110,17 @@ class _Lowering(ir.Rewriter):
         if not isinstance(op.attr, Launch):
             super().op(op)
             return
-        b, args = self.b, self.mapped(op.args)
+        b = self.b
+        contiguous, small_sizes, small_integers, *shape = op.args
         facts: ir.Value = ir.const(ir.I64, 0)
-        for bit, fact in enumerate(args[:3]):
+        for bit, fact in enumerate(self.mapped([contiguous, small_sizes, small_integers])):
             facts = b.op("or", facts, b.op("shl", b.cast(fact, ir.I64), bit))
-        number = ir.const(ir.I64, len(self.sites))
-        self.bind(
-            op.results, b.emit("extern", (number, facts, *args[3:]), (ir.I64,), "lw_host_launch")
-        )
-        blocks = list(itertools.product(*map(self.constants, op.args[6:9])))
-        small_integers = op.args[2].value if isinstance(op.args[2], ir.Const) else None
-        self.sites.append(
-            Site(op.attr, blocks if len(blocks) <= _MAX_BLOCK_SHAPES else [], small_integers)
-        )
+        args = ir.const(ir.I64, len(self.sites)), facts, *self.mapped(shape)
+        self.bind(op.results, b.emit("extern", args, (ir.I64,), "lw_host_launch"))
+        block = shape[3:6]  # After the grid.
+        blocks = list(itertools.product(*map(self.constants, block)))
+        known = small_integers.value if isinstance(small_integers, ir.Const) else None
+        self.sites.append(Site(op.attr, blocks if len(blocks) <= _MAX_BLOCK_SHAPES else [], known))
 
     def constants(self, value: ir.Value) -> list[int]:
         """All that a value can be, if it is a choice among constants."""

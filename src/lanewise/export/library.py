@@ -77,7 +77,9 @@ def _check_replaceable(library: Path, header_path: Path) -> None:
 
 
 def _checked(entries: Entry | Iterable[Entry]) -> list[Entry]:
-    chosen = [entries] if callable(entries) or isinstance(entries, str) else list(entries)
+    if isinstance(entries, str) or not isinstance(entries, Iterable):
+        entries = [entries]
+    chosen = list(entries)
     for entry in chosen:
         if not isinstance(entry, Entry):
             raise TypeError(

@@ -1,7 +1,7 @@
 /* Checks an entry's arguments, and turns them into the words that its code takes. */
 #include "runtime.h"
 
-enum { CUDA_PINNED = 3, ROCM_PINNED = 11, MAX_AXES_SHOWN = 16 };
+enum { CUDA = 2, CUDA_PINNED = 3, ROCM_PINNED = 11, MAX_AXES_SHOWN = 16 };
 
 typedef struct {
     const lw_entry *entry;
@@ -17,7 +17,8 @@ static void append_axes(lw_error *error, const char *label, const int64_t *value
     lw_append(error, "%s (", label);
     for (int axis = 0; axis < count && axis < MAX_AXES_SHOWN; axis++)
         lw_append(error, axis ? ", %lld" : "%lld", (long long)values[axis]);
-    lw_append(error, count > MAX_AXES_SHOWN ? ", ...)" : count == 1 ? ",)" : ")");
+    if (count > MAX_AXES_SHOWN) lw_append(error, ", ...");
+    lw_append(error, count == 1 ? ",)" : ")");
 }
 
 static int refuse_dtype(subject about, DLDataType given) {
@@ -55,7 +56,7 @@ static int take_tensor(subject about, const DLTensor *tensor, lw_word *words) {
     int device = tensor->device.device_type, ndim = wanted->ndim;
     if (device != kDLCPU && device != CUDA_PINNED && device != ROCM_PINNED)
         return REFUSE(about, "ValueError", "be on the CPU, but it is on DLPack's device type %d%s", device,
-                      device == 2 ? " (CUDA)" : "");
+                      device == CUDA ? " (CUDA)" : "");
     if (!has_dtype(tensor->dtype, wanted->dtype)) return refuse_dtype(about, tensor->dtype);
     if (tensor->ndim != ndim)
         return REFUSE(about, "TypeError", "be %s, of rank %d, but its rank is %d", wanted->type, ndim, tensor->ndim);
@@ -107,22 +108,33 @@ static int take_integer(subject about, lw_argument given, lw_word *word) {
                   (unsigned long long)(is_negative ? -given.value.u : given.value.u));
 }
 
+static double as_double(lw_argument number) {
+    if (number.kind == 'f') return number.value.f;
+    return number.kind == 'u' ? (double)number.value.u : (double)number.value.i;
+}
+
+static const char *description(lw_argument given) {
+    switch (given.kind) {
+    case 'T': return "a tensor";
+    case 'f': return "a float";
+    case 'b': return "a bool";
+    case 'i':
+    case 'u': return "an integer";
+    default: return given.value.pointer;
+    }
+}
+
 /* Returns the number of words, or -1. */
 static int take(subject about, lw_argument given, lw_word *words) {
     char wanted = about.parameter->kind;
     int is_whole = given.kind == 'b' || given.kind == 'i' || given.kind == 'u';
     if (wanted == 'T' && given.kind == 'T') return take_tensor(about, given.value.pointer, words);
     if (wanted == 'f' && (is_whole || given.kind == 'f')) {
-        words->f = given.kind == 'f' ? given.value.f : given.kind == 'u' ? (double)given.value.u : (double)given.value.i;
+        words->f = as_double(given);
         return 1;
     }
     if (wanted != 'T' && is_whole) return take_integer(about, given, words);
-    const char *found = given.kind == 'T'   ? "a tensor"
-                        : given.kind == 'f' ? "a float"
-                        : given.kind == 'b' ? "a bool"
-                        : is_whole          ? "an integer"
-                                            : given.value.pointer;
-    return REFUSE(about, "TypeError", "be %s, not %s", about.parameter->type, found);
+    return REFUSE(about, "TypeError", "be %s, not %s", about.parameter->type, description(given));
 }
 
 int lw_take_arguments(const lw_entry *entry, const lw_argument *arguments, lw_word *words, lw_error *error) {

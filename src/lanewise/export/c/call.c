@@ -141,5 +141,5 @@ int lw_call(const lw_entry *entry, lw_context *context, const lw_word *arguments
     if (self.latest) lw_host_release(&self, 0);
     if (has_failed && !error->type) lw_report_fault(error, entry->reports, &self.worker.fault, NULL, NULL);
     if (!has_failed && entry->result) *result = words[0];
-    return -!!has_failed;
+    return has_failed ? -1 : 0;
 }

@@ -56,6 +56,21 @@ static lw_argument from_ffi(lw_any given) {
     }
 }
 
+/* A bool goes as an integer, because older loaders have no code for it. */
+static enum classic_code classic_code_of(char result) {
+    if (!result) return CLASSIC_NULL;
+    return result == 'f' ? CLASSIC_FLOAT : CLASSIC_INT;
+}
+
+static enum ffi_index ffi_index_of(char result) {
+    switch (result) {
+    case 0: return FFI_NONE;
+    case 'f': return FFI_FLOAT;
+    case 'b': return FFI_BOOL;
+    default: return FFI_INT;
+    }
+}
+
 static int check_and_call(const lw_entry *entry, void *handle, const lw_argument *arguments, lw_word *result,
                           lw_error *error) {
     lw_context *context;
@@ -97,9 +112,8 @@ int lw_classic_door(const lw_entry *entry, const TVMValue *args, const int *type
         if (__TVMAPISetLastError) __TVMAPISetLastError(error.message);
         return lw_keep_error(&error);
     }
-    /* A bool goes as an integer, because older loaders have no code for it. */
     if (entry->result) result->v_int64 = value.i;
-    if (result_code) *result_code = !entry->result ? CLASSIC_NULL : entry->result == 'f' ? CLASSIC_FLOAT : CLASSIC_INT;
+    if (result_code) *result_code = classic_code_of(entry->result);
     return 0;
 }
 
@@ -128,7 +142,6 @@ int lw_ffi_door(const lw_entry *entry, void *handle, const lw_any *args, int32_t
         raise_in_ffi(&error);
         return lw_keep_error(&error);
     }
-    char kind = entry->result;
-    if (result) *result = (lw_any){!kind ? FFI_NONE : kind == 'f' ? FFI_FLOAT : kind == 'b' ? FFI_BOOL : FFI_INT, 0, value};
+    if (result) *result = (lw_any){ffi_index_of(entry->result), 0, value};
     return 0;
 }

@@ -40,7 +40,8 @@ int lw_keep_error(const lw_error *error) {
 
 const char *lw_last_error(void) {
     const char *message = has_key ? pthread_getspecific(last_error) : NULL;
-    return message ? message : has_lost_error ? "MemoryError: there was no room to keep the error" : "";
+    if (message) return message;
+    return has_lost_error ? "MemoryError: there was no room to keep the error" : "";
 }
 
 static void append_list(lw_error *error, const char *format, va_list values) {
@@ -84,7 +85,7 @@ int lw_fail(lw_error *error, const char *type, const char *format, ...) {
 /* As Python writes it: with the fewest digits that read back the same. */
 static void append_float(lw_error *error, double value) {
     if (!isfinite(value)) {
-        lw_append(error, "%s", isnan(value) ? "nan" : value < 0 ? "-inf" : "inf");
+        lw_append(error, "%f", isnan(value) ? fabs(value) : value); /* Python shows no sign on a NaN. */
         return;
     }
     char text[32];

@@ -57,10 +57,10 @@ def _call(ctx: Context, callee: Value, /, *args: Value, **kwargs: Value) -> Any:
 def _refuse_call(ctx: Context, callee: Value, /, *args: Value, **kwargs: Value) -> Any:
     if not IN_ENTRY.get():
         return NotImplemented
-    hint = "; if it is yours, decorate it with @cuda.jit(device=True) or @lw.entry"
-    raise CompileError(
-        f"{callee} cannot be called in an entry{hint * is_static(callee, FunctionType)}"
-    )
+    reason = f"{callee} cannot be called in an entry"
+    if is_static(callee, FunctionType):
+        reason += "; if it is yours, decorate it with @cuda.jit(device=True) or @lw.entry"
+    raise CompileError(reason)
 
 
 CALLS[operator.call].append((STATIC, _refuse_call))  # After every other rule.

@@ -32,7 +32,8 @@ def _temporary(
         raise CompileError(f"an array's order must be 'C' or 'F', not {order!r}")
     b = ctx.b
     size: ir.Value = ir.const(ir.I64, element.dtype.itemsize)
-    shown = f"({', '.join(f'{{{n}}}' for n in range(len(extents)))}{',' * (len(extents) == 1)})"
+    fields = ", ".join(f"{{{n}}}" for n in range(len(extents)))
+    shown = f"({fields},)" if len(extents) == 1 else f"({fields})"
     is_valid = all_of(b, [b.op("le", 0, extent) for extent in extents])
     ctx.require(is_valid, ValueError, f"an array cannot have the shape {shown}", *extents)
     no_room = f"there is not enough memory for an array of shape {shown}"
