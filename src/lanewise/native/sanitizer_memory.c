@@ -81,8 +81,10 @@ static void check_cell(sanitizer *s, int64_t id, int64_t offset, record *cell, r
     }
     record b = cell[o->plane], before = cell[2 * o->plane];
     if (!is_same_phase(a, kind, keeps_value)) {
-        record rival = !precedes(s, a, new) ? a : !precedes(s, b, new) ? b : 0;
-        if (rival) lw_note_finding(s, RACE, id, offset, rival, new);
+        if (!precedes(s, a, new))
+            lw_note_finding(s, RACE, id, offset, a, new);
+        else if (!precedes(s, b, new))
+            lw_note_finding(s, RACE, id, offset, b, new);
         start_phase(cell, o->plane, new);
         return;
     }

@@ -14,7 +14,10 @@ static int grow(sanitizer *s, void *items, size_t *room, size_t size) {
     size_t wanted = *room ? 2 * *room : 256;
     void *old, *grown;
     memcpy(&old, items, sizeof old);
-    if (wanted > UINT32_MAX || !(grown = realloc(old, wanted * size))) return !(s->trouble = NO_MEMORY);
+    if (wanted > UINT32_MAX || !(grown = realloc(old, wanted * size))) {
+        s->trouble = NO_MEMORY;
+        return 0;
+    }
     memcpy(items, &grown, sizeof grown);
     *room = wanted;
     return 1;
@@ -51,7 +54,10 @@ int64_t lw_block_at(const sanitizer *s, record access) {
     size_t low = 0, high = s->visits.count;
     while (high - low > 1) {
         size_t middle = (low + high) / 2;
-        *(s->visits.items[middle].start <= access ? &low : &high) = middle;
+        if (s->visits.items[middle].start <= access)
+            low = middle;
+        else
+            high = middle;
     }
     return high ? s->visits.items[low].block : 0;
 }
@@ -70,7 +76,8 @@ static int includes(const sanitizer *s, fact_id whole, fact_id part) {
 }
 
 static fact_id join(sanitizer *s, fact_id a, fact_id b) {
-    return includes(s, a, b) ? a : includes(s, b, a) ? b : add_fact(s, 0, 0, a, b);
+    if (includes(s, a, b)) return a;
+    return includes(s, b, a) ? b : add_fact(s, 0, 0, a, b);
 }
 
 static int covers(const fact *f, record access) {

@@ -37,6 +37,9 @@ class Finding(NamedTuple):
     message: str
 
 
+Step.__module__ = Finding.__module__ = "lanewise.sanitizer"  # Pickles hold this name.
+
+
 class SanitizerError(Exception):
     """A checked launch has bugs. `findings` holds them as data."""
 

@@ -63,6 +63,12 @@ def _with_numbers(values: Sequence[ir.Value]) -> list[ir.Type]:
     return [value.type for value in values] + [ir.I64] * len(_pointers(values))
 
 
+def _kind(access: ir.Op) -> Access:
+    if access.name == "atomic":
+        return Access.EXCHANGE if access.attr == "exch" else Access.ATOMIC
+    return Access.READ if access.name == "load" else Access.WRITE
+
+
 class _Program:
     def __init__(self, provenance: Provenance, watched: Set[int], counts_arrivals: bool) -> None:
         self.provenance, self.watched, self.counts_arrivals = provenance, watched, counts_arrivals
@@ -218,13 +224,9 @@ class _Instrumenter(ir.Rewriter):
         if program.watched.isdisjoint(objects):
             super().op(op)
             return
-        kind = {"load": Access.READ, "store": Access.WRITE}.get(
-            op.name, Access.EXCHANGE if op.attr == "exch" else Access.ATOMIC
-        )
-        size = access_size(op).bit_length() - 1
-        tag = self.tag(
-            self.site(op, objects) | kind << native.KIND_SHIFT | size << native.SIZE_SHIFT
-        )
+        kind, log2_size = _kind(op), access_size(op).bit_length() - 1
+        site = self.site(op, objects)
+        tag = self.tag(site | kind << native.KIND_SHIFT | log2_size << native.SIZE_SHIFT)
         number, (pointer, offset, *values) = self.object_of(op.args[0]), self.mapped(op.args)
         if kind is Access.WRITE:
             # Local memory is interleaved among lanes, so it has no plain address.

@@ -14,8 +14,8 @@ MAX_FINDINGS = 1024
 MAX_SITES = 1 << 16
 NO_SITE = 0
 KIND_SHIFT, SIZE_SHIFT, RANK_SHIFT = 16, 18, 20
-PLANES = 3
-RECORD_BYTES, LOCAL_CELL_BYTES = 8, 4
+CELL_BYTES = 3 * 8  # A record in each of three planes.
+LOCAL_CELL_BYTES = 4
 _HOOKS = (
     "read write atomic signal fence start_block arrive pass_barrier pass_grid_sync "
     "join_warp meet_warp"

@@ -75,6 +75,13 @@ def _element(memory: Memory, address: int) -> str:
     return f"`{memory.name}[{', '.join(map(str, index))}]`" if index else f"`{memory.name}`"
 
 
+def _scope(race: native.RawFinding) -> str:
+    if race.blocks[0] != race.blocks[1]:
+        return "between blocks"
+    warps = {native.rank_of(record) // limits.WARP_SIZE for record in race.accesses}
+    return "between warps" if len(warps) > 1 else "within a warp"
+
+
 class Reporter(NamedTuple):
     kernel: str
     sites: Sequence[Site]
@@ -98,12 +105,10 @@ class Reporter(NamedTuple):
         findings = [*merged.values(), *([self._stray(*stray.args)] if stray else [])]
         findings.sort(key=lambda f: _ORDER.index(f.kind) if f.kind in _ORDER else len(_ORDER))
         count = len(findings)
+        bugs = "1 bug" if count == 1 else f"{count} bugs"
         parts = [
-            f"{count} bug{'s' * (count > 1)} in `{self.kernel}[{self.grid}, {self.block}]`",
-            *(
-                f.message + f"\n  Seen {f.occurrences:,} times." * (f.occurrences > 1)
-                for f in findings[:_MAX_SHOWN]
-            ),
+            f"{bugs} in `{self.kernel}[{self.grid}, {self.block}]`",
+            *map(_with_count, findings[:_MAX_SHOWN]),
         ]
         if count > _MAX_SHOWN:
             parts.append(f"The error's `findings` has {count - _MAX_SHOWN} more.")
@@ -133,12 +138,10 @@ class Reporter(NamedTuple):
             parts.append(self._raw_part(raw, 1, "waits at"))
         elif raw.bug == Bug.EARLY_RETURN:
             title, cure = "A thread returns before a barrier", _RETURN_CURE
-            parts.append(self._raw_part(raw, 1, "has returned", False))
+            parts.append(self._raw_part(raw, 1, "has returned", came=False))
         elif raw.bug == Bug.UNNAMED_LANE:
-            title, cure = (
-                f"The mask {mask} leaves out lane {lane}, which makes the call",
-                _MASK_CURE,
-            )
+            title = f"The mask {mask} leaves out lane {lane}, which makes the call"
+            cure = _MASK_CURE
         else:
             title, cure = f"The mask {mask} names lane {lane}, which is absent", _MASK_CURE
             waits = native.site_of(raw.accesses[1]) != native.NO_SITE
@@ -162,9 +165,7 @@ class Reporter(NamedTuple):
             title, parts = f"Uninitialised read of {subject}", [part(0)]
             cure = _UNWRITTEN_CURES[memory.space]
         else:
-            warps = {native.rank_of(record) // limits.WARP_SIZE for record in raw.accesses}
-            scope = "between warps" if len(warps) > 1 else "within a warp"
-            scope = "between blocks" if raw.blocks[0] != raw.blocks[1] else scope
+            scope = _scope(raw)
             title, parts = f"Data race on {subject}, {scope}", [part(0), part(1)]
             cure = _RACE_CURES[scope]
             if raw.bug == Bug.SAME_VALUE:
@@ -179,6 +180,12 @@ class Reporter(NamedTuple):
         name = re.search("`(.*)`", fault.message)
         finding = _assemble("stray-index", title, [part], _STRAY_CURE, 1)
         return finding._replace(array=name[1] if name else None, element=values[:1])
+
+
+def _with_count(finding: Finding) -> str:
+    if finding.occurrences == 1:
+        return finding.message
+    return f"{finding.message}\n  Seen {finding.occurrences:,} times."
 
 
 def _assemble(kind: Kind, title: str, parts: Sequence[_Part], cure: str, count: int) -> Finding:

@@ -118,10 +118,9 @@ class Shadow:
         shadow = None
         reused = space is Space.SHARED and not self._is_cooperative
         if space is not Space.GLOBAL or not self._provenance.written.isdisjoint(group):
-            each = native.PLANES * native.RECORD_BYTES
-            shadow = self._zeros(
-                cells * copies * (native.LOCAL_CELL_BYTES if space is Space.LOCAL else each)
-            )
+            each = native.LOCAL_CELL_BYTES if space is Space.LOCAL else native.CELL_BYTES
+            shadow = self._zeros(cells * copies * each)
+        # The runtime divides by the pitch exactly: a shift, then the inverse of its odd part.
         shift = (pitch & -pitch).bit_length() - 1
         inverse = pow(pitch >> shift, -1, 2**64)
         for n, span in zip(group, spans, strict=True):

@@ -76,9 +76,8 @@ def _notice_writes(address: int, entry: _Tracked, first: int, last: int) -> None
     first = max(min(first, size - word), 0) // word * word
     last = size if size - last < 2 * word else last + -last % word
     marks = entry.flags[first:last]
-    changed = (_bytes_at(address + first, last - first) != _pattern(last - first)) & marks.view(
-        bool
-    )
+    differs = _bytes_at(address + first, last - first) != _pattern(last - first)
+    changed = differs & marks.view(bool)
     whole = max(changed.size // word - 1, 0) * word
     words = np.dtype(f"u{word}")
     marks[:whole].view(words)[changed[:whole].view(words) != 0] = 0

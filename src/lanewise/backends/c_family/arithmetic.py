@@ -37,7 +37,9 @@ def compute(values: Values, op: ir.Op) -> Typed:
 def extreme(name: str, x: str, y: str, type: ir.Type) -> str:
     """`min` or `max`. Spelt out for floats too, since `fmin` may give either of 0.0 and -0.0."""
     is_better = f"{y} {'<' if name == 'min' else '>'} {x}"
-    return f"{is_better}{f' || {x} != {x}' if type.is_float else ''} ? {y} : {x}"
+    if type.is_float:
+        is_better += f" || {x} != {x}"
+    return f"{is_better} ? {y} : {x}"
 
 
 def _float(prelude: Prelude, name: str, operands: list[str], type: ir.Type) -> str:

@@ -11,6 +11,7 @@ from lanewise.backends.c_family.values import Values
 from lanewise.ir.walk import breaks_by_target, contains
 
 _MAX_NESTING = 24  # Deeper than this, a `goto` reads better, and compilers have limits too.
+_MAX_ROW_WIDTH = 120
 
 Line = tuple[int, str, ir.Location | None]  # Its depth, its text and where it came from.
 
@@ -158,7 +159,8 @@ def render(lines: Sequence[Line]) -> str:
     file, previous = None, None
     for depth, text, loc in lines:
         place = loc and (depth, loc.file, loc.line)
-        if place and place == previous and rows[-1].endswith(";") and len(rows[-1] + text) < 120:
+        continues = place and place == previous and rows[-1].endswith(";")
+        if continues and len(rows[-1] + text) < _MAX_ROW_WIDTH:
             rows[-1] += f" {text}"
             continue
         if loc and loc.line > 0:

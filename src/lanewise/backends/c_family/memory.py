@@ -54,8 +54,8 @@ class Access:
         )
 
     def _cell(self, volatile: bool = False) -> str:
-        cell = f"{'volatile ' * volatile}{self.qualifier}{self.prelude.in_memory(self.type)}"
-        return f"*({cell}*)({self.address})"
+        qualifiers = f"volatile {self.qualifier}" if volatile else self.qualifier
+        return f"*({qualifiers}{self.prelude.in_memory(self.type)}*)({self.address})"
 
     def _bytewise(self, result: object, name: str, more: str, steps: str) -> str:
         size = self.type.size

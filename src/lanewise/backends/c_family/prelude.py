@@ -52,17 +52,20 @@ class Prelude:
         if type.is_pointer:
             return f"({self.type(type)})0"
         if type.is_float and not math.isfinite(value):
-            raw = struct.pack("<f" if type is ir.F32 else "<d", value)
-            suffix = "u" + self.dialect.long_suffix * (type is ir.F64)
-            return self.from_bits(type, f"0x{raw[::-1].hex()}{suffix}")
+            raw = struct.pack(">f" if type is ir.F32 else ">d", value)
+            return self.from_bits(type, f"0x{raw.hex()}{self._suffix(unsigned(type))}")
         if type.is_float:
             text = f"{np.float32(value):.9}f" if type is ir.F32 else repr(float(value))
         else:
-            number = type.wrap(int(value))
-            suffix = "u" * (type in (ir.U32, ir.U64)) + self.dialect.long_suffix * (type.bits == 64)
+            number, suffix = type.wrap(int(value)), self._suffix(type)
             # The most negative number has no literal.
             text = f"{number + 1}{suffix} - 1" if 0 > number == type.min else f"{number}{suffix}"
         return f"({text})" if text.startswith("-") else text
+
+    def _suffix(self, type: ir.Type) -> str:
+        """Of an integer's literal."""
+        long = self.dialect.long_suffix
+        return {ir.U32: "u", ir.I64: long, ir.U64: f"u{long}"}.get(type, "")
 
     def bits(self, type: ir.Type, value: str) -> str:
         """The value as `unsigned(type)`."""

@@ -21,6 +21,8 @@ from lanewise.passes.ranges import annotate_ranges
 from lanewise.passes.specialise import Assumptions
 
 _ALIGNMENT = 64
+_LOCAL_ALIGNMENT = 16
+_MAX_NAME_LENGTH = 48
 
 
 def translate(
@@ -40,8 +42,8 @@ def translate(
     return source
 
 
-def identifier(name: str) -> str:
-    return re.sub(r"\W", "_", name, flags=re.ASCII)[:48]
+def _identifier(name: str) -> str:
+    return re.sub(r"\W", "_", name, flags=re.ASCII)[:_MAX_NAME_LENGTH]
 
 
 def _place(memories: list[ir.Allocation]) -> tuple[dict[ir.Allocation, int], int]:
@@ -63,7 +65,7 @@ class Program:
         self.functions = functions(root)
         for function in self.functions:
             annotate_ranges(function, assumptions)
-        self.names = {f: f"f{n}_{identifier(f.name)}" for n, f in enumerate(self.functions)}
+        self.names = {f: f"f{n}_{_identifier(f.name)}" for n, f in enumerate(self.functions)}
         ops = [op for function in self.functions for op in operations(function.body)]
         self.used = {op.name for op in ops}
         self.may_fail = "check" in self.used
@@ -95,13 +97,18 @@ class Program:
         return None
 
     def _arrays(self, emitter: Emitter) -> list[str]:
-        shared = f"{self.dialect.shared} "
-        return [
-            f"{shared * (memory.space is ir.SHARED)}u8 {name}[{memory.size or 1}]"
-            f" __attribute__((aligned({_ALIGNMENT if memory.space is ir.SHARED else 16})));"
-            for memory, name in emitter.arrays.items()
-            if not self.address(memory)
-        ]
+        """Declares those that are arrays of their own."""
+        kinds = {
+            ir.SHARED: (f"{self.dialect.shared} u8", _ALIGNMENT),
+            ir.LOCAL: ("u8", _LOCAL_ALIGNMENT),
+        }
+        lines = []
+        for memory, name in emitter.arrays.items():
+            if not self.address(memory):
+                type, alignment = kinds[memory.space]
+                size = memory.size or 1
+                lines.append(f"{type} {name}[{size}] __attribute__((aligned({alignment})));")
+        return lines
 
     def _callee(self, function: ir.Function) -> tuple[str, str]:
         """Its head and its body. It gives false after a failed check."""
@@ -162,7 +169,7 @@ class Program:
         body = render(emitter.lines)
         if emitter.stops is not None:
             body = rounds.around(body, emitter.resumes, dialect)
-        entry = f"lanewise_{identifier(root.name)}"
+        entry = f"lanewise_{_identifier(root.name)}"
         start = dialect.any_block_kernel
         if block:
             start = dialect.kernel.format(*block, threads=block[0] * block[1] * block[2])
@@ -171,17 +178,17 @@ class Program:
         for memory, offset in self.constants.items():
             constants += bytes(offset - len(constants)) + memory.data
         return Source(
-            self.unit(head, indented(setup + self.preamble(emitter)) + body),
-            entry,
-            tuple(parameters),
-            bytes(constants),
-            sum(memory.size or 0 for memory in self._in(ir.SHARED)),
-            self.carved_shared,
-            sum(memory.size or 0 for memory in self._in(ir.LOCAL)),
-            is_cooperative,
-            self.is_recursive,
-            "print" in self.used,
-            alignments(root) if self.aligned else (),
+            text=self.unit(head, indented(setup + self.preamble(emitter)) + body),
+            entry=entry,
+            parameters=tuple(parameters),
+            constants=bytes(constants),
+            static_shared=sum(memory.size or 0 for memory in self._in(ir.SHARED)),
+            carved_shared=self.carved_shared,
+            local_bytes=sum(memory.size or 0 for memory in self._in(ir.LOCAL)),
+            is_cooperative=is_cooperative,
+            is_recursive=self.is_recursive,
+            prints="print" in self.used,
+            alignments=alignments(root) if self.aligned else (),
         )
 
     def _parameters(self, emitter: Emitter) -> tuple[dict[Parameter, str], list[str]]:

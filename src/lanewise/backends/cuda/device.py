@@ -32,7 +32,7 @@ def find() -> list[Device | Unavailable]:
             f"the NVIDIA driver is for CUDA {driver}, and cannot load what NVRTC {compiler} "
             "compiles; update the driver"
         )
-    gpus: list[CudaDevice] = []
+    gpus: list[CudaDevice] = []  # Each of them holds this list.
     gpus += [CudaDevice(index, gpus) for index in range(call("cuDeviceGetCount"))]
     return [_usable(gpu) for gpu in gpus]
 
@@ -75,7 +75,7 @@ class CudaDevice(Device):
         from lanewise.backends.c_family.program import translate
 
         source = translate(kernel, assumptions, CUDA, aligned=aligned)
-        twin = partial(self._compile, kernel, assumptions, cache, False)
+        twin = partial(self._compile, kernel, assumptions, cache, aligned=False)
         return CudaExecutable(self, kernel, source, twin, cache)
 
     def _queue(self, handle: int | None) -> CudaQueue:

@@ -91,7 +91,7 @@ class OpenClDevice(Device):
 
         vet = partial(refuse_missing, self, self._extensions)
         source = translate(kernel, assumptions, OPENCL, vet, aligned)
-        twin = partial(self._compile, kernel, assumptions, cache, False)
+        twin = partial(self._compile, kernel, assumptions, cache, aligned=False)
         return OpenClExecutable(self, kernel, source, twin, cache)
 
     def _queue(self, handle: int | None) -> OpenClQueue:

@@ -36,7 +36,8 @@ class OpenClExecutable(GpuExecutable):
     ) -> None:
         super().__init__(device, kernel, source, for_misaligned)
         hardware = device._hardware
-        sizes = (p.type.size * (1 + (p.type is ir.GLOBAL)) for p in source.parameters)
+        # A pointer is passed as a buffer and an offset.
+        sizes = (p.type.size * (2 if p.type is ir.GLOBAL else 1) for p in source.parameters)
         if (size := sum(sizes)) > hardware.max_parameter_size:
             raise UnsupportedOnDevice(
                 f"the arguments of `{kernel.function.name}` take {size} bytes; the limit on "
