@@ -15,7 +15,7 @@ from lanewise.errors import CompileError, add_caller
 from lanewise.export.host_code import Site
 from lanewise.language import types as t
 from lanewise.passes.specialise import Assumptions
-from lanewise.runtime.kernel import _default_options
+from lanewise.runtime.kernel import default_options
 
 
 class Fact(IntFlag):
@@ -68,7 +68,7 @@ class Objects:
         types = site.launch.types
         if Fact.CONTIGUOUS in needs:
             types = tuple(map(_contiguous, types))
-        kernel = site.launch.kernel._translate(types, _default_options(CpuDevice()))
+        kernel = site.launch.kernel._translate(types, default_options(CpuDevice()))
         assumptions = Assumptions(block, Fact.SMALL_SIZES in needs, Fact.SMALL_INTEGERS in needs)
         symbols = {
             level: self.add(kernel, assumptions, Overrides(target))

@@ -39,23 +39,40 @@ PyObject *admit(PyObject *Py_UNUSED(module), PyObject *args) {
     Py_RETURN_NONE;
 }
 
-/* Each of these returns the argument's part of the key, or 0. */
+static int has_room(const Packed *packed, const int64_t *cursor, int ndim) {
+    return cursor + 1 + 2 * ndim <= packed->words + MAX_FAST_WORDS - MAX_FAST_ARGS; /* Scalars need no check. */
+}
+
+/* Steps over an array's words, and returns the span that `has_small_size` in runtime/smallness.py tests. */
+static double finish_array(Packed *packed, int64_t **cursor, int ndim) {
+    const int64_t *shape = *cursor + 1, *strides = shape + ndim;
+    double span = 0;
+    for (int axis = 0; axis < ndim; axis++)
+        span += (double)(shape[axis] ? shape[axis] : 1) * (strides[axis] ? fabs((double)strides[axis]) : 1);
+    packed->key.small_sizes &= span <= (double)settings.small;
+    *cursor += 1 + 2 * ndim;
+    return span;
+}
+
+static uint32_t order_bits(int is_c, int is_f) {
+    if (is_c) return C_ORDER;
+    return is_f ? F_ORDER : 0;
+}
+
+/* Each `pack_` function returns the argument's part of the key, or 0. */
 
 static uint32_t pack_array(Packed *packed, int64_t **cursor, PyArrayObject *array) {
     int ndim = PyArray_NDIM(array), type = PyArray_TYPE(array), flags = PyArray_FLAGS(array);
     int64_t *words = *cursor;
     if (!(PyTypeNum_ISNUMBER(type) || PyTypeNum_ISUSERDEF(type)) || PyArray_ISBYTESWAPPED(array)) return 0;
-    if (words + 1 + 2 * ndim > packed->words + MAX_FAST_WORDS - MAX_FAST_ARGS) return 0;
+    if (!has_room(packed, words, ndim)) return 0;
     words[0] = (int64_t)PyArray_DATA(array);
-    double span = 0;
     for (int axis = 0; axis < ndim; axis++) {
-        int64_t extent = words[1 + axis] = PyArray_DIM(array, axis);
-        int64_t stride = words[1 + ndim + axis] = PyArray_STRIDE(array, axis);
-        span += (double)(extent ? extent : 1) * (stride ? fabs((double)stride) : 1);
+        words[1 + axis] = PyArray_DIM(array, axis);
+        words[1 + ndim + axis] = PyArray_STRIDE(array, axis);
     }
-    packed->key.small_sizes &= span <= (double)settings.small;
-    *cursor += 1 + 2 * ndim;
-    uint32_t order = flags & NPY_ARRAY_C_CONTIGUOUS ? C_ORDER : flags & NPY_ARRAY_F_CONTIGUOUS ? F_ORDER : 0;
+    finish_array(packed, cursor, ndim);
+    uint32_t order = order_bits(flags & NPY_ARRAY_C_CONTIGUOUS, flags & NPY_ARRAY_F_CONTIGUOUS);
     return (uint32_t)(1 + type) | (uint32_t)ndim << 16 | order | (flags & NPY_ARRAY_WRITEABLE ? 0 : READ_ONLY);
 }
 
@@ -74,21 +91,18 @@ static uint32_t pack_tensor(Packed *packed, int64_t **cursor, const Tensor *tens
     int ndim = tensor->ndim, itemsize = tensor->bits / 8;
     int64_t *words = *cursor;
     if (tensor->device_type != DL_CPU || tensor->lanes != 1 || flags & DL_COPIED || ndim < 0 || ndim > NPY_MAXDIMS ||
-        (ndim && !(tensor->shape && tensor->strides)) || !tensor->data ||
-        words + 1 + 2 * ndim > packed->words + MAX_FAST_WORDS - MAX_FAST_ARGS)
+        (ndim && !(tensor->shape && tensor->strides)) || !tensor->data || !has_room(packed, words, ndim))
         return 0;
     words[0] = (int64_t)((uint64_t)tensor->data + tensor->byte_offset);
-    double span = 0, nbytes = itemsize;
+    double nbytes = itemsize;
     for (int axis = 0; axis < ndim; axis++) {
         int64_t extent = words[1 + axis] = tensor->shape[axis], *stride = &words[1 + ndim + axis];
         if (extent <= 0 || __builtin_mul_overflow(tensor->strides[axis], itemsize, stride)) return 0;
-        span += (double)extent * (*stride ? fabs((double)*stride) : 1);
         nbytes *= (double)extent;
     }
-    if (span + nbytes + (double)tensor->byte_offset > 0x1p60) return 0;
-    packed->key.small_sizes &= span <= (double)settings.small;
-    *cursor += 1 + 2 * ndim;
-    uint32_t order = is_compact(tensor, ndim - 1, -1) ? C_ORDER : is_compact(tensor, 0, 1) ? F_ORDER : 0;
+    double span = finish_array(packed, cursor, ndim);
+    if (span + nbytes + (double)tensor->byte_offset > 0x1p60) return 0; /* Sizes might overflow. */
+    uint32_t order = order_bits(is_compact(tensor, ndim - 1, -1), is_compact(tensor, 0, 1));
     return FOREIGN | (uint32_t)(tensor->bits | tensor->code << 8 | ndim << 16) | order | (flags & DL_READ_ONLY ? READ_ONLY : 0);
 }
 

@@ -107,6 +107,7 @@ static int read_configuration(Launcher *launcher, PyObject *key, int is_checked)
         Py_SETREF(launcher->stream, Py_NewRef(PyTuple_GET_ITEM(key, 2)));
         return 1;
     }
+    /* Only Python checks the limit on all threads, which so few blocks cannot reach. */
     return grid[0] * grid[1] * grid[2] < INT64_C(1) << 50 && (count == 2 || read_count(PyTuple_GET_ITEM(key, 2), &zero, 0, 0));
 }
 

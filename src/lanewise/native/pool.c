@@ -296,7 +296,8 @@ static void run_round(lw_job *job) {
     int64_t done = work(job, 0);
     if (pace && done) {
         /* A pace that was not measured grows until it is. If the launch polled, it is unknown. */
-        float next = is_timed ? (float)(now_ns() - job->started + 1) / (float)done : job->started ? 0 : known * 1.25f;
+        float next = job->started ? 0 : known * 1.25f;
+        if (is_timed) next = (float)(now_ns() - job->started + 1) / (float)done;
         atomic_store_explicit(pace, next, memory_order_relaxed);
     }
     if (job->has_pool) wait_for_helpers(job);

@@ -3,21 +3,17 @@
 from __future__ import annotations
 
 import enum
-import sys
-import warnings
 from collections.abc import Sequence
 from functools import singledispatch
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from lanewise import _native, ir, limits
+from lanewise import _native
 from lanewise.backends.device import Device
-from lanewise.errors import LossyCastWarning
 from lanewise.language import enums
 from lanewise.language import types as t
 from lanewise.language.records import RecordType
-from lanewise.language.signatures import Fit, fit, passed_as
 from lanewise.runtime.array import Array, Record, is_foreign
 from lanewise.runtime.creation import refuse_masked
 
@@ -26,7 +22,7 @@ class Argument(NamedTuple):
     type: t.Type
     words: Sequence[Any] = ()  # A Python number for each parameter that the type declares.
     source: Any = None  # The object itself, which must outlive the launch.
-    items: Sequence[Argument] = ()  # Of a tuple.
+    items: Sequence[Argument] = ()  # Of a tuple; a record has one, its array of shape ().
     device: Device | None = None  # Of a device array.
     # Host memory that the first word points at. A launch elsewhere copies it in and back.
     host: np.ndarray[Any, Any] | None = None
@@ -34,7 +30,12 @@ class Argument(NamedTuple):
     lender_stream: int | None = None
 
     def leaves(self) -> list[Argument]:
-        return [leaf for item in self.items for leaf in item.leaves()] if self.items else [self]
+        return leaves_of(self.items) if self.items else [self]
+
+
+def leaves_of(arguments: Sequence[Argument]) -> list[Argument]:
+    """The arguments, with tuples taken apart."""
+    return [leaf for argument in arguments for leaf in argument.leaves()]
 
 
 class UnusableArray(BufferError, TypeError):
@@ -109,10 +110,10 @@ def _member(arg: enum.Enum) -> Argument:
 
 @describe.register(tuple)
 def _tuple(arg: tuple[Any, ...]) -> Argument:
-    return _join([describe(item) for item in arg], getattr(arg, "_fields", ()))
+    return joined([describe(item) for item in arg], getattr(arg, "_fields", ()))
 
 
-def _join(items: Sequence[Argument], fields: tuple[str, ...]) -> Argument:
+def joined(items: Sequence[Argument], fields: tuple[str, ...]) -> Argument:
     type = t.TupleType(tuple(item.type for item in items), fields)
     return Argument(type, [word for item in items for word in item.words], items=items)
 
@@ -146,50 +147,3 @@ def _device_array(arg: Array) -> Argument:
 @describe.register(Record)
 def _device_record(arg: Record) -> Argument:
     return as_record(_device_array(arg))
-
-
-def converted(argument: Argument, wanted: t.Type, name: str) -> Argument:
-    """The argument as a signature wants it, given that it fits."""
-    type = passed_as(argument.type, wanted)
-    if type == argument.type:
-        return argument
-    if isinstance(type, t.TupleType):
-        return _join(
-            [converted(*pair, name) for pair in zip(argument.items, type.items, strict=True)],
-            type.fields,
-        )
-    assert isinstance(type, t.ElementType)
-    value = argument.source
-    if fit(argument.type, type) is Fit.DROPS_FRACTION and not float(value).is_integer():
-        warnings.warn(
-            f"{name} takes {type}, so {value} loses its fraction",
-            LossyCastWarning,
-            stacklevel=_user_depth(),
-        )
-    if isinstance(type, t.NumberType) and type.scalar.is_integer:
-        if not type.scalar.min - 1 < np.asarray(value).item() < type.scalar.max + 1:
-            raise OverflowError(f"{value} does not fit in {type}")
-        value = int(value)
-    return describe(np.asarray(value).astype(type.dtype)[()])
-
-
-def _user_depth() -> int:
-    """The `stacklevel`, for this function's caller, of the nearest frame that is not ours."""
-    depth = 1
-    while sys._getframe(depth).f_globals.get("__name__", "").startswith("lanewise."):
-        depth += 1
-    return depth
-
-
-def has_small_size(argument: Argument) -> bool:
-    if not isinstance(argument.type, t.ArrayType):
-        return True
-    ndim = argument.type.ndim
-    axes = zip(argument.words[1 : 1 + ndim], argument.words[1 + ndim :], strict=True)
-    return bool(sum((extent or 1) * (abs(stride) or 1) for extent, stride in axes) <= limits.SMALL)
-
-
-def is_small_integer(argument: Argument) -> bool:
-    """True also of an argument that is no integer."""
-    numbers = () if isinstance(argument.type, t.ArrayType) else argument.words
-    return all(not isinstance(word, int) or ir.I32.min <= word <= ir.I32.max for word in numbers)

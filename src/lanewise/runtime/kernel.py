@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import copyreg
-import inspect
 import operator
 import os
-import struct
 import threading
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -18,9 +16,9 @@ from lanewise.backends.device import Device, Executable, dump
 from lanewise.errors import LaunchError
 from lanewise.language import types as t
 from lanewise.language.functions import JitFunction, Options
-from lanewise.language.signatures import Signature, as_signature, choose
-from lanewise.runtime import arguments, configuration, repeats, staging
-from lanewise.runtime.arguments import Argument
+from lanewise.language.signatures import Signature, as_signature
+from lanewise.runtime import arguments, binding, configuration, repeats, smallness, staging
+from lanewise.runtime.arguments import Argument, leaves_of
 from lanewise.runtime.checking import current_checker
 from lanewise.runtime.devices import SCOPE, current_device
 from lanewise.runtime.resources import ByTypes, KernelOverload, ResourceQueries
@@ -32,7 +30,6 @@ if TYPE_CHECKING:
 
 _MAX_BLOCK_SHAPES = 12  # Compiled separately for one set of types; one variant serves all others.
 _MAX_REPEATS = 256
-_CONVERSION = struct.Struct("iiqq")  # `Conversion` in native/dispatch.c.
 
 _native.configure(
     SCOPE,
@@ -48,7 +45,7 @@ os.register_at_fork(
 )
 
 
-def _default_options(device: Device) -> Options:
+def default_options(device: Device) -> Options:
     bounds = environment.bounds() or device._default_bounds
     return Options(bounds, checks_indices=device._checks_indices)  # type: ignore[arg-type]
 
@@ -123,7 +120,8 @@ class Kernel(_native.Dispatcher, ResourceQueries, Shippable, JitFunction):
 
     def specialize(self, *args: Any) -> Kernel:
         """A kernel for just the types of these arguments."""
-        types = tuple(argument.type for argument in self._convert(self._describe(args, {})))
+        passed = binding.convert(self, binding.bind(self, args, {}))
+        types = tuple(argument.type for argument in passed)
         if types not in self.specializations:
             special = Kernel(self.py_func, (), self._options, self._cache)
             special._bindings, special._extensions = dict(self._bindings), self._extensions
@@ -137,7 +135,7 @@ class Kernel(_native.Dispatcher, ResourceQueries, Shippable, JitFunction):
         types = as_signature(sig).args
         if self._declared and all(types != declared.args for declared in self._declared):
             raise TypeError(f"`{self.__name__}` takes only {', '.join(map(repr, self._declared))}")
-        self._translate(types, _default_options(current_device()))
+        self._translate(types, default_options(current_device()))
         self._record(Signature(t.none, types))
         return KernelOverload(Signature(t.none, types), self)
 
@@ -145,10 +143,10 @@ class Kernel(_native.Dispatcher, ResourceQueries, Shippable, JitFunction):
         """How the CPU would run the kernel on these arguments, and what slows it. Nothing runs."""
         from lanewise.backends.cpu.explain import explain
 
-        passed = self._convert(self._describe(args, {}))
-        kernel = self._translate(tuple(argument.type for argument in passed), _default_options(CPU))
+        passed = binding.convert(self, binding.bind(self, args, {}))
+        kernel = self._translate(tuple(argument.type for argument in passed), default_options(CPU))
         with _compiling:
-            return explain(kernel, self._assume(passed, self[1, block]))
+            return explain(kernel, _assume(leaves_of(passed), self[1, block]))
 
     def recompile(self) -> None:
         """Makes later launches read the kernel's globals and captured variables again."""
@@ -197,10 +195,10 @@ class Kernel(_native.Dispatcher, ResourceQueries, Shippable, JitFunction):
         if summary and (known := self._repeats.get(summary[0])):
             known.launch(launcher, summary[1])
             return
-        given = self._describe(args, kwargs)
-        passed = self._convert(given)
-        device = _device_of(passed)
-        assumptions = self._assume(passed, launcher)
+        given = binding.bind(self, args, kwargs)
+        passed = binding.convert(self, given)
+        leaves = leaves_of(passed)
+        device, assumptions = _device_of(leaves), _assume(leaves, launcher)
         if checker := current_checker():
             executable = checker.executable(self, passed, device, assumptions)
         else:
@@ -211,7 +209,7 @@ class Kernel(_native.Dispatcher, ResourceQueries, Shippable, JitFunction):
                 f"the limit is {limits.MAX_SHARED_BYTES}"
             )
         is_plain = len(args) == len(given) and not self._extensions
-        conversions = _native_conversions(given, passed) if is_plain else None
+        conversions = binding.native_conversions(given, passed) if is_plain else None
         if isinstance(executable, _native.Executable) and conversions is not None:
             self._remember(
                 launcher,
@@ -226,52 +224,6 @@ class Kernel(_native.Dispatcher, ResourceQueries, Shippable, JitFunction):
             kept = self._repeats if len(self._repeats) < _MAX_REPEATS else {}
             self._repeats = kept | {summary[0]: executable}
         staging.launch(executable, launcher, passed, device)
-
-    def _describe(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Argument]:
-        code = self.py_func.__code__
-        if kwargs or len(args) != code.co_argcount:
-            try:
-                bound = inspect.signature(self.py_func, follow_wrapped=False).bind(*args, **kwargs)
-            except TypeError as error:
-                raise TypeError(f"cannot launch `{self.__name__}`: {error}") from None
-            bound.apply_defaults()
-            if not bound.kwargs.keys().isdisjoint(kwargs):
-                raise TypeError(f"cannot launch `{self.__name__}` with keyword-only arguments")
-            args = bound.args
-        described = []
-        for position, arg in enumerate(args):
-            try:
-                described.append(arguments.describe(arg))
-            except (TypeError, OverflowError) as error:
-                raise type(error)(f"{self._label(position)}: {error}") from None
-        return described
-
-    def _label(self, position: int) -> str:
-        return f"argument `{self._parameter_name(position)}` of `{self.__name__}`"
-
-    def _convert(self, given: list[Argument]) -> list[Argument]:
-        if not self._declared:
-            return given
-        signature = choose(self.__name__, self._declared, [argument.type for argument in given])
-        passed = []
-        for position, (argument, wanted) in enumerate(zip(given, signature.args, strict=True)):
-            try:
-                passed.append(arguments.converted(argument, wanted, self._label(position)))
-            except OverflowError as error:
-                raise OverflowError(f"{self._label(position)}: {error}") from None
-        return passed
-
-    def _assume(self, passed: list[Argument], launcher: _native.Launcher) -> Assumptions:
-        from lanewise.passes.specialise import Assumptions
-
-        leaves = [leaf for argument in passed for leaf in argument.leaves()]
-        threads = (
-            blocks * each for blocks, each in zip(launcher.griddim, launcher.blockdim, strict=True)
-        )
-        small_sizes = max(threads) <= limits.SMALL and all(map(arguments.has_small_size, leaves))
-        return Assumptions(
-            launcher.blockdim, small_sizes, all(map(arguments.is_small_integer, leaves))
-        )
 
     def _translate(self, types: tuple[t.Type, ...], defaults: Options) -> ir.Kernel:
         key = types, defaults._replace(**self._options)
@@ -289,15 +241,13 @@ class Kernel(_native.Dispatcher, ResourceQueries, Shippable, JitFunction):
         self, passed: list[Argument], device: Device, assumptions: Assumptions
     ) -> Executable:
         kernel = self._translate(
-            tuple(argument.type for argument in passed), _default_options(device)
+            tuple(argument.type for argument in passed), default_options(device)
         )
         variants = self._variants.setdefault((kernel.function, device), {})
         if assumptions not in variants:
             with _compiling:
-                if (
-                    len({known.block for known in variants} - {assumptions.block})
-                    >= _MAX_BLOCK_SHAPES
-                ):
+                other_shapes = {known.block for known in variants} - {assumptions.block}
+                if len(other_shapes) >= _MAX_BLOCK_SHAPES:
                     assumptions = assumptions._replace(block=None)
                 if assumptions not in variants:
                     variants[assumptions] = device._compile(kernel, assumptions, self._cache)
@@ -319,13 +269,8 @@ def _type_if_known(arg: object) -> t.Type | None:
         return None
 
 
-def _device_of(passed: list[Argument]) -> Device:
-    found = {
-        str(leaf.device): leaf.device
-        for argument in passed
-        for leaf in argument.leaves()
-        if leaf.device
-    }
+def _device_of(leaves: list[Argument]) -> Device:
+    found = {str(leaf.device): leaf.device for leaf in leaves if leaf.device}
     if len(found) > 1:
         raise LaunchError(
             f"the arrays of one launch are on different devices: {' and '.join(found)}"
@@ -333,21 +278,12 @@ def _device_of(passed: list[Argument]) -> Device:
     return next(iter(found.values()), None) or current_device()
 
 
-def _native_conversions(given: list[Argument], passed: list[Argument]) -> bytes | None:
-    """How the fast path is to convert these arguments, or None if it cannot."""
-    steps = b""
-    for position, (before, after) in enumerate(zip(given, passed, strict=True)):
-        if before.type == after.type:
-            continue
-        if not isinstance(before.type, t.NumberType) or not isinstance(after.type, t.NumberType):
-            return None
-        source, target = before.type.scalar, after.type.scalar
-        if (source.is_float and target is ir.F64) or (source is ir.F64 and target is ir.F32):
-            continue  # Floats travel as doubles.
-        if source.is_float or target is ir.BOOL:
-            return None
-        low, high = (
-            (-(2**53), 2**53) if target.is_float else (target.min, min(target.max, ir.I64.max))
-        )
-        steps += _CONVERSION.pack(position, target.is_float, max(low, source.min), high)
-    return steps
+def _assume(leaves: list[Argument], launcher: _native.Launcher) -> Assumptions:
+    from lanewise.passes.specialise import Assumptions
+
+    is_small = smallness.is_small_launch(launcher.griddim, launcher.blockdim)
+    return Assumptions(
+        launcher.blockdim,
+        small_sizes=is_small and all(map(smallness.has_small_size, leaves)),
+        small_integers=all(map(smallness.has_small_integers, leaves)),
+    )

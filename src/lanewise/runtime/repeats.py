@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from lanewise import _native, ir, limits
+from lanewise import _native, ir
 from lanewise.runtime import arguments
 from lanewise.runtime.array import Array
 from lanewise.runtime.devices import SCOPE
+from lanewise.runtime.smallness import has_small_size, is_small_integer, is_small_launch
 
 _FLOATS = frozenset({float, np.float32, np.float64})
 _INTEGERS = frozenset({int, bool, *(np.dtype(code).type for code in "?bBhHiIlLqQ")})
@@ -19,8 +20,8 @@ _kinds: dict[Hashable, object] = {}  # Types are slow to hash, so a plain object
 
 def summarise(launcher: _native.Launcher, args: Sequence[Any]) -> tuple[Hashable, list[Any]] | None:
     """All that decides which variant runs, and the launch's words. None if it is not so simple."""
-    grid, block = launcher.griddim, launcher.blockdim
-    is_small = max(grid[0] * block[0], grid[1] * block[1], grid[2] * block[2]) <= limits.SMALL
+    block = launcher.blockdim
+    is_small = is_small_launch(launcher.griddim, block)
     key: list[Hashable] = [id(SCOPE.get()), block, is_small, launcher.sharedmem]
     words: list[Any] = []
     has_array = False
@@ -35,7 +36,7 @@ def summarise(launcher: _native.Launcher, args: Sequence[Any]) -> tuple[Hashable
             key.append(kind)
             words.append(float(arg))
         elif kind in _INTEGERS and ir.I64.min <= (number := int(arg)) <= ir.I64.max:
-            key.append((kind, ir.I32.min <= number <= ir.I32.max))
+            key.append((kind, is_small_integer(number)))
             words.append(number)
         else:
             return None
@@ -44,6 +45,6 @@ def summarise(launcher: _native.Launcher, args: Sequence[Any]) -> tuple[Hashable
 
 def _describe(array: Array) -> tuple[object, Sequence[Any]]:
     argument = arguments.describe(array)
-    kind = argument.type, arguments.has_small_size(argument), array.device
+    kind = argument.type, has_small_size(argument), array.device
     array._described = _kinds.setdefault(kind, object()), argument.words
     return array._described

@@ -12,7 +12,7 @@ from lanewise import _native
 from lanewise.backends.device import Device, Executable
 from lanewise.runtime import layout as layouts
 from lanewise.runtime.allocation import Allocation
-from lanewise.runtime.arguments import Argument
+from lanewise.runtime.arguments import Argument, leaves_of
 from lanewise.runtime.layout import NDArray
 
 _ALIGNMENT = 16  # A copy is as aligned as its original, up to this.
@@ -36,7 +36,7 @@ def launch(
         return
     stream = launcher.stream
     device._check_launch_stream(stream)  # Before a copy hands it to the wrong driver.
-    leaves = [leaf for argument in passed for leaf in argument.leaves()]
+    leaves = leaves_of(passed)
     hosts = {n: leaf.host for n, leaf in enumerate(leaves) if leaf.host is not None}
     pointers = dict.fromkeys(hosts, device._pointer(0, 0))  # Empty arrays keep this one.
     copies = []
