@@ -22,6 +22,7 @@ MODULES = [
     ".cuda.libdevice",
     ".cuda.random",
     ".memory",
+    ".sanitizer",
     ".sycl",
 ]
 
