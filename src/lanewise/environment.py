@@ -8,6 +8,11 @@ from pathlib import Path
 
 BOUNDS_MODES = ("raise", "skip", "unchecked")
 DUMP_STAGES = ("ir", "optimised", "llvm", "c", "asm")
+_SANITIZE_LEVELS = {
+    **dict.fromkeys(("0", "false", "no", "off")),
+    **dict.fromkeys(("1", "true", "yes", "on"), "on"),
+    "strict": "strict",
+}
 # Dask, joblib and torchrun tell workers their share of the cores by this. It is read once, as
 # BLAS libraries do, because Dask also sets it in the process that starts the workers.
 _OMP_THREADS = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
@@ -31,9 +36,8 @@ def device() -> str:
 
 def sanitize() -> str | None:
     """The sanitizer's level, `on` or `strict`, unless it is off."""
-    choices = ("0", "false", "no", "off", "1", "true", "yes", "on", "strict")
-    given = one_of(_read("SANITIZE") or "0", choices, "LANEWISE_SANITIZE")
-    return None if given in choices[:4] else given if given == "strict" else "on"
+    given = one_of(_read("SANITIZE") or "0", list(_SANITIZE_LEVELS), "LANEWISE_SANITIZE")
+    return _SANITIZE_LEVELS[given]
 
 
 def require_sanitize() -> None:

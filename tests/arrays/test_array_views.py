@@ -193,9 +193,30 @@ def test_pickle_keeps_items_and_device(device):
     assert back.device is device and back.is_f_contiguous()
 
 
+def test_a_copy_of_a_record_is_a_record(device):
+    particles = lw.zeros(2, PARTICLE)
+    particles[1]["mass"] = 3
+    for clone in (copy.copy(particles[1]), pickle.loads(pickle.dumps(particles[1]))):
+        assert type(clone["mass"]) is np.float32 and clone["mass"] == 3
+        clone["mass"] = 4
+    assert particles[1]["mass"] == 3
+
+
+def test_only_a_copy_takes_the_order_k(anywhere):
+    """NumPy's `ravel("K")` follows memory, and "C" or "F" in its place would give other items."""
+    array = lw.asarray(counting((2, 3, 4))).transpose(1, 0, 2)
+    assert_same(array.copy("k"), counting((2, 3, 4)).transpose(1, 0, 2))
+    with pytest.raises(ValueError, match="order"):
+        array.ravel("K")
+
+
+def test_names_from_ml_dtypes_need_no_import(run_script):
+    assert run_script('print(lw.empty(1, "float8_e5m2").dtype)') == ["float8_e5m2"]
+
+
 def test_pickle_of_another_format_is_refused():
     load, (version, *state) = lw.zeros(2).__reduce__()
-    with pytest.raises(ValueError, match=f"format {version + 1}"):
+    with pytest.raises(pickle.UnpicklingError, match=f"format {version + 1}"):
         load(version + 1, *state)
 
 

@@ -172,8 +172,22 @@ def test_an_extension_added_late_is_not_bypassed(device):
     kernel[1, 1](x)
     kernel.extensions.append(OnlyIn())
     kernel[1, 1](x)
-    kernel[1, 1](x)
+    kernel[1, 1](x=x)
     assert x[0] == 1 and finished == [lw.float64[::1]] * 2
+
+
+def test_recompile_reaches_later_specialisations(device, monkeypatch):
+    kernel, x = cuda.jit(increment), np.zeros(1)
+    kernel.specialize(x)[1, 1](x)
+    monkeypatch.setitem(globals(), "STEP", 10)
+    kernel.recompile()
+    kernel.specialize(x)[1, 1](x)
+    assert x[0] == 11
+
+
+def test_a_kernel_is_not_compiled_for_a_signature_with_a_result():
+    with pytest.raises(TypeError, match="returns nothing"):
+        cuda.jit(increment).compile("int32(float64[:])")
 
 
 def test_what_is_unsupported_says_so_by_name():

@@ -20,6 +20,17 @@ def product(matrix, vector, scale, out, largest):
     largest[0] = max(out)
 
 
+@cuda.guvectorize(["void(f8[::1], f8[::1])"], "(n)->(n)")
+def mirror(row, out):
+    for i in range(row.size):
+        out[i] = row[row.size - 1 - i]
+
+
+@cuda.guvectorize(["void(f8[:],)"], "(n)->")
+def clear_first(row):
+    row[0] = 0
+
+
 def numbers(*shape, dtype="f8"):
     return np.random.default_rng(sum(shape)).integers(-99, 99, shape).astype(dtype)
 
@@ -65,6 +76,28 @@ def test_out_may_be_an_input_or_overlap_one(device):
     assert_array_equal(a, expected)
 
 
+def test_out_may_overlap_an_input_on_the_device(device):
+    host = numbers(5000)
+    a = cuda.to_device(host)
+    weigh(a[::-1], 1.0, out=a)
+    assert_array_equal(a.copy_to_host(), host[::-1] + 2)
+    mirror(a, out=a)
+    assert_array_equal(a.copy_to_host(), host + 2)
+
+
+def test_a_contiguous_signature_takes_strided_inputs(device):
+    a = numbers(3, 4)
+    assert_array_equal(mirror(a.T), a.T[:, ::-1])
+    assert_array_equal(mirror(a.astype("i4").T), a.T[:, ::-1])
+    assert_array_equal(mirror(cuda.to_device(a).T).copy_to_host(), a.T[:, ::-1])
+
+
+def test_a_widening_reduction_stays_on_the_current_device(device):
+    with lw.memory.using(lw.memory.StatisticsResource(lw.memory.current())) as counts:
+        assert add.reduce(np.ones(1000, "i1")) == 1000
+    assert counts.total_bytes >= 8000
+
+
 @pytest.mark.parametrize(
     ("call", "error", "why"),
     [
@@ -75,6 +108,10 @@ def test_out_may_be_an_input_or_overlap_one(device):
         (lambda: weigh(np.ones(2), 1, out=np.ones(1)), ValueError, "needs"),
         (lambda: weigh(np.ones(2), 1, out=np.ones(2, int)), TypeError, "holds int64"),
         (lambda: weigh(np.ones(2), 1, out=[0, 0]), TypeError, "must be an array"),
+        (lambda: weigh(1, 1, out=np.broadcast_to(0.0, 2)), ValueError, "read-only"),
+        (lambda: mirror(np.ones(2), out=np.ones(2, "f4")), TypeError, "holds float32"),
+        (lambda: mirror(np.ones(2), out=np.ones(4)[::2]), TypeError, r"strides \(16,\)"),
+        (lambda: clear_first(np.ones(2, "f4")), TypeError, "works in place"),
         (lambda: weigh(np.ma.ones(2), 1), TypeError, "mask"),
         (lambda: product(np.ones((2, 3)), np.ones(4), 1), ValueError, "axis n has size 4"),
         (lambda: product(np.ones(3), np.ones(3), 1), ValueError, "needs the axes"),

@@ -62,7 +62,10 @@ class HostResource(MemoryResource):
 
 
 def checked_size(nbytes: Any) -> int:
-    size = operator.index(nbytes)
+    try:
+        size = operator.index(nbytes)
+    except TypeError:
+        raise TypeError(f"a size in bytes must be a whole number, not {nbytes!r}") from None
     if size < 0:
         raise ValueError(f"a size in bytes cannot be negative, as {size} is")
     return size

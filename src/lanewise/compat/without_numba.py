@@ -9,7 +9,7 @@ from typing import Any
 import lanewise
 from lanewise import cuda
 from lanewise.compat.numba_cuda import Members, submodules
-from lanewise.language.functions import JitFunction
+from lanewise.cuda.decorators import is_function
 from lanewise.language.types import Type
 from lanewise.runtime.arguments import describe
 from lanewise.runtime.kernel import DeviceFunction
@@ -38,7 +38,7 @@ class _HostFunction(DeviceFunction):
 
 def _jit(function: Any = None, *args: Any, **options: Any) -> Any:
     """Signatures are not compiled now: host code may use what kernels cannot."""
-    if hasattr(function, "__code__") or isinstance(function, JitFunction):
+    if is_function(function):
         return _HostFunction(function)
     return _HostFunction
 

@@ -21,6 +21,8 @@ def to_device(obj: Any, stream: Any = 0, copy: bool = True, to: Array | None = N
     An `lw.Array` that is there already, or any array on a GPU, is shared and not copied. With
     `copy=False` only the memory is allocated.
     """
+    if to is not None and not hasattr(to, "copy_to_device"):
+        raise TypeError(f"`to` must be a device array, not a {type(to).__name__}")
     source = viewed(obj, stream_for(CPU, stream))
     if to is None and (source is obj or source._host is None):
         return source if source._host is None else source.to_device(current_device(), stream=stream)
@@ -150,19 +152,19 @@ def mapped(*arrays: NDArray, stream: Any = 0) -> Iterator[Any]:
 class _StandsFor(type):
     """Makes one of Numba's classes a constructor of ours, and a test for its instances."""
 
-    ours: type[Array]
+    _ours: type[Array]
 
     def __instancecheck__(cls, thing: object) -> bool:
-        return isinstance(thing, cls.ours)
+        return isinstance(thing, cls._ours)
 
     def __subclasscheck__(cls, other: type) -> bool:
-        return other is cls or issubclass(other, cls.ours)
+        return other is cls or issubclass(other, cls._ours)
 
 
 class DeviceNDArray(metaclass=_StandsFor):
     """Numba's name for `lw.Array`."""
 
-    ours = Array
+    _ours = Array
 
     def __new__(cls, shape: Shape, strides: Any, dtype: Any, stream: Any = 0) -> Any:
         return device_array(shape, dtype, strides, stream=stream)
@@ -171,7 +173,7 @@ class DeviceNDArray(metaclass=_StandsFor):
 class DeviceRecord(metaclass=_StandsFor):
     """One item with fields, on a device."""
 
-    ours = Record
+    _ours = Record
 
     def __new__(cls, dtype: Any, stream: Any = 0) -> Any:
         return device_array((), dtype, stream=stream)[()]

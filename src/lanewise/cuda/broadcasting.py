@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from lanewise.language.threads import grid, gridsize
-from lanewise.runtime.configuration import DEFAULT_BLOCK
+from lanewise.runtime.configuration import block_for
 from lanewise.runtime.kernel import DeviceFunction, Kernel
 
 Shape = tuple[int, ...]
@@ -89,8 +89,7 @@ def loop_kernel(body: DeviceFunction, rank: int, accesses: Sequence[Access], cac
 
 def launch(kernel: Kernel, shape: Shape, operands: Sequence[Any], stream: Any) -> None:
     rows, columns = math.prod(shape[:-1]), shape[-1]
-    width = DEFAULT_BLOCK if rows == 1 or columns > 128 else 32 if columns > 8 else 4
-    height = DEFAULT_BLOCK // width
+    width, height = block_for(rows, columns)
     down = -(-rows // height)
     layers = -(-down // _MAX_BLOCKS_IN_Y)
     blocks = -(-columns // width), -(-down // max(layers, 1)), layers

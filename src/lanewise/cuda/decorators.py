@@ -15,6 +15,12 @@ _WITHOUT_EFFECT = frozenset(
 )
 
 
+def is_function(thing: object) -> bool:
+    """Whether a decorator was given its function, and not signatures."""
+    function = getattr(thing, "py_func", thing)
+    return isinstance(function, staticmethod) or hasattr(function, "__code__")
+
+
 def jit(
     func_or_sig: Any = None,
     device: bool = False,
@@ -44,10 +50,8 @@ def jit(
     options: dict[str, Any] = {name: bool(flag) for name, flag in flags.items() if flag is not None}
     if bounds is not None:
         options["bounds"] = environment.one_of(bounds, environment.BOUNDS_MODES, "bounds")
-    is_function = isinstance(func_or_sig, staticmethod) or hasattr(
-        getattr(func_or_sig, "py_func", func_or_sig), "__code__"
-    )
-    signatures = [] if is_function or func_or_sig is None else as_signatures(func_or_sig)
+    is_bare = is_function(func_or_sig)
+    signatures = [] if is_bare or func_or_sig is None else as_signatures(func_or_sig)
 
     def decorate(function: Any) -> Any:
         if device:
@@ -56,4 +60,4 @@ def jit(
         kernel._extensions.extend(extensions)
         return kernel
 
-    return decorate(func_or_sig) if is_function else decorate
+    return decorate(func_or_sig) if is_bare else decorate

@@ -10,16 +10,17 @@ import numpy as np
 
 from lanewise.cuda import broadcasting
 from lanewise.cuda.broadcasting import Access, Core, Shape
-from lanewise.cuda.decorators import jit
+from lanewise.cuda.decorators import is_function, jit
 from lanewise.cuda.operands import as_operand
 from lanewise.cuda.reduction import Reduce
 from lanewise.language import types as t
 from lanewise.language.signatures import Fit, Signature, as_signatures, fit
 from lanewise.runtime.array import Array
-from lanewise.runtime.creation import empty
+from lanewise.runtime.creation import empty, viewed
 from lanewise.runtime.kernel import DeviceFunction, Kernel
 from lanewise.runtime.shipping import Shippable
 from lanewise.runtime.streams import as_stream
+from lanewise.runtime.transfer import may_overlap
 
 _WITHOUT_EFFECT = frozenset({"target", "identity"})  # Of Numba's options.
 
@@ -95,10 +96,8 @@ class _Broadcaster(Shippable):
                 outputs.append(
                     empty(wanted, dtype, device=device) if device else np.empty(wanted, dtype)
                 )
-            elif (1,) * (len(wanted) - outputs[position].ndim) + outputs[position].shape != wanted:
-                raise ValueError(f"`out` has shape {outputs[position].shape}, but needs {wanted}")
-            elif not np.can_cast(dtype, outputs[position].dtype, "same_kind"):
-                raise TypeError(f"`out` holds {outputs[position].dtype}, but the result is {dtype}")
+            else:
+                _check_output(outputs[position], wanted, dtype)
         if given:
             inputs = [self._apart(each, outputs) for each in inputs]
         self._run(signature, shape, inputs + outputs, stream)
@@ -115,7 +114,9 @@ class _Broadcaster(Shippable):
             )
         if out is not None and len(args) > self.nin:
             raise ValueError("`out` is given twice: by position and by name")
-        given = list(args[self.nin :] if out is None else out if type(out) is tuple else [out])
+        given = list(args[self.nin :])
+        if out is not None:
+            given = list(out) if type(out) is tuple else [out]
         if given and len(given) != self.nout:
             raise ValueError(
                 f"`{self.__name__}` has {self.nout} outputs, but `out` has {len(given)}"
@@ -126,13 +127,11 @@ class _Broadcaster(Shippable):
 
     def _apart(self, operand: Any, outputs: Sequence[Any]) -> Any:
         """A copy of an input that would be overwritten before it is read."""
-        if str(operand.device) != "cpu":
-            return operand
-        source = np.asarray(operand)
-        for target in (np.asarray(each) for each in outputs if str(each.device) == "cpu"):
+        source = viewed(operand)
+        for target in map(viewed, outputs):
             is_in_place = isinstance(self, Ufunc) and _placement(source) == _placement(target)
-            if not is_in_place and np.may_share_memory(source, target):
-                return source.copy()
+            if not is_in_place and may_overlap(source, target):
+                return operand.copy()
         return operand
 
     def _choose(self, inputs: Sequence[Any], outputs: Sequence[Any]) -> Signature:
@@ -171,6 +170,11 @@ class _Broadcaster(Shippable):
             kind = self._access(signature, position)
             if position < self.nin:
                 operand = self._converted(operand, signature.args[position])
+            elif kind != "result" and not _suits(operand, signature.args[position]):
+                raise TypeError(
+                    f"`out` must be made of {signature.args[position]}, but it holds "
+                    f"{operand.dtype} with strides {operand.strides}"
+                )
             if kind == "slice" and not operand.ndim:
                 operand = operand.reshape(1)
             moves = tuple(size != 1 for size in operand.shape[: operand.ndim - len(core)])
@@ -190,13 +194,20 @@ class _Broadcaster(Shippable):
             # By way of a Python number, an integer that does not fit raises OverflowError.
             scalar = operand[()] if operand.dtype == dtype else dtype.type(operand.item())
             return np.asarray(scalar) if isinstance(wanted, t.ArrayType) else scalar
-        if operand.dtype == dtype or not isinstance(wanted, t.ArrayType):
-            return operand  # The kernel converts each item.
+        if _suits(operand, wanted):
+            return operand
+        if not self._outputs:
+            raise TypeError(
+                f"`{self.__name__}` works in place, so it needs {wanted} itself, and cannot "
+                f"convert {operand.dtype} with strides {operand.strides}"
+            )
+        if operand.dtype == dtype:
+            return operand.copy("C")
         if isinstance(operand, Array):
             raise TypeError(
                 f"`{self.__name__}` takes {wanted}, not a device array of {operand.dtype}"
             )
-        return operand.astype(dtype)
+        return operand.astype(dtype, "C")
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.__name__}>"
@@ -230,7 +241,8 @@ class Ufunc(_Broadcaster):
             raise TypeError("cannot reduce an empty array")
         signature = self._choose([items, items], [])
         if (dtype := self._output_dtypes(signature)[0]) != items.dtype:
-            items = _identity()(items, out=empty(items.size, dtype, device=items.device))
+            device = items.device if isinstance(items, Array) else None
+            items = _identity()(items, out=empty(items.size, dtype, device=device))
             signature = self._choose([items, items], [])
         if signature not in self._reductions:
             self._reductions[signature] = Reduce(self._body(signature))
@@ -264,7 +276,8 @@ class GeneralizedUfunc(_Broadcaster):
         cores = self._inputs + self._outputs
         for position, (wanted, core) in enumerate(zip(signature.args, cores, strict=False)):
             ndim = wanted.ndim if isinstance(wanted, t.ArrayType) else 0
-            if ndim not in ({len(core)} if core else {0, 1} if position < self.nin else {1}):
+            is_plain_input = position < self.nin and not core and not ndim
+            if ndim != (len(core) or 1) and not is_plain_input:
                 raise TypeError(
                     f"argument {position + 1} of {signature} does not suit {self.signature!r}; "
                     "a scalar output is an array of one item"
@@ -291,6 +304,23 @@ class GeneralizedUfunc(_Broadcaster):
         return "slice" if is_array and not (self._inputs + self._outputs)[position] else "item"
 
 
+def _check_output(out: Any, shape: Shape, dtype: np.dtype[Any]) -> None:
+    if (1,) * (len(shape) - out.ndim) + out.shape != shape:
+        raise ValueError(f"`out` has shape {out.shape}, but needs {shape}")
+    if not np.can_cast(dtype, out.dtype, "same_kind"):
+        raise TypeError(f"`out` holds {out.dtype}, but the result is {dtype}")
+    if not out.flags["WRITEABLE"]:
+        raise ValueError("`out` is read-only")
+
+
+def _suits(array: Any, wanted: t.Type) -> bool:
+    """Whether the function can take the array's items, or its slices, without a copy."""
+    if not isinstance(wanted, t.ArrayType):
+        return True  # The kernel converts each item.
+    is_laid_out = wanted.layout != "C" or array.flags["C_CONTIGUOUS"]
+    return bool(is_laid_out and array.dtype == wanted.dtype.dtype)
+
+
 def _element(wanted: t.Type) -> t.ElementType:
     element = wanted.dtype if isinstance(wanted, t.ArrayType) else wanted
     if not isinstance(element, t.ElementType):
@@ -302,8 +332,8 @@ def _is_scalar(operand: Any) -> bool:
     return isinstance(operand, np.ndarray) and not operand.ndim
 
 
-def _placement(array: np.ndarray[Any, Any]) -> tuple[Any, ...]:
-    return array.ctypes.data, array.shape, array.strides
+def _placement(array: Array) -> tuple[Any, ...]:
+    return array._place, array.shape, array.strides
 
 
 @functools.cache
@@ -317,7 +347,7 @@ def vectorize(ftylist_or_function: Any = (), **options: Any) -> Any:
     It takes signatures such as `"float32(float32, float32)"`, or none to compile for any types.
     The options are those of `cuda.jit`.
     """
-    if hasattr(getattr(ftylist_or_function, "py_func", ftylist_or_function), "__code__"):
+    if is_function(ftylist_or_function):
         return Ufunc(ftylist_or_function, [], options)
     signatures = as_signatures(ftylist_or_function) if ftylist_or_function else []
     return lambda function: Ufunc(function, signatures, options)

@@ -62,9 +62,10 @@ class LimitingResource(_Counting):
 
     __module__ = "lanewise.memory"
 
-    def __init__(self, upstream: MemoryResource | None, limit: int) -> None:
+    def __init__(self, upstream: MemoryResource | None, limit: float) -> None:
         super().__init__(upstream)
-        self.limit = checked_size(int(limit) if limit == int(limit) else limit)  # 1e9 will do.
+        is_whole_float = isinstance(limit, float) and limit % 1 == 0  # 1e9 will do.
+        self.limit = checked_size(int(limit) if is_whole_float else limit)
 
     def allocate(self, nbytes: int, stream: Any = None) -> int:
         nbytes = checked_size(nbytes)

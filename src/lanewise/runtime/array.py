@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import ctypes
+import operator
+import pickle
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -17,6 +19,7 @@ from lanewise.runtime.layout import SHADOW_ORIGIN, NDArray, Shadow
 from lanewise.runtime.streams import Stream, as_stream, is_default
 
 _PICKLE_FORMAT = 1
+_FROM_ML_DTYPES = ("bfloat16", "float8_")
 _FLAGS = ("C_CONTIGUOUS", "F_CONTIGUOUS", "WRITEABLE")
 
 
@@ -30,10 +33,11 @@ class Array(_native.ArrayBase):
     __slots__ = ("__weakref__", "_described", "_device", "_handle", "_layout", "_stream")
 
     def __init__(
-        self, layout: NDArray, device: Device, handle: int = 0, stream: Any = None
+        self, layout: NDArray, device: Device, handle: int = 0, stream: Any = None, /
     ) -> None:
         """`layout` keeps the memory alive. It is the data on the host, and a Shadow elsewhere."""
-        if not isinstance(layout, np.ndarray) or device._is_host == isinstance(layout, Shadow):
+        is_ours = isinstance(layout, np.ndarray) and isinstance(device, Device)
+        if not is_ours or device._is_host == isinstance(layout, Shadow):
             raise TypeError("make an lw.Array with lw.asarray, lw.empty or lw.zeros")
         self._layout, self._device, self._handle, self._stream = layout, device, handle, stream
         self._host = layout if device._is_host else None
@@ -131,7 +135,7 @@ class Array(_native.ArrayBase):
         return self.transpose()
 
     def squeeze(self, axis: int | tuple[int, ...] | None = None, stream: Any = 0) -> Array:
-        return self._viewed(self._layout.squeeze(axis))
+        return Array(self._layout.squeeze(axis), self._device, self._handle, self._on(stream))
 
     def view(self, dtype: Any = None) -> Array:
         """The same bytes as another dtype."""
@@ -161,11 +165,8 @@ class Array(_native.ArrayBase):
         return (whole[start : start + section] for start in range(0, len(self), section))
 
     def _order(self, order: str) -> layouts.Order:
-        match str(order).strip().upper():
-            case "A":
-                return "F" if self._layout.flags.fnc else "C"
-            case "K":
-                return layouts.order_of(self._layout)
+        if str(order).strip().upper() == "A":
+            return "F" if self._layout.flags.fnc else "C"
         return layouts.as_order(order)
 
     # Items
@@ -241,21 +242,23 @@ class Array(_native.ArrayBase):
         return np.asarray(self._fetch(), dtype)
 
     def copy(self, order: str = "K", stream: Any = 0) -> Array:
-        """A compact copy on the same device."""
-        return self._copied(self._device, self._order(order), self._on(stream))
+        """A compact copy on the same device. "K" picks the nearer of "C" and "F"."""
+        keeps = str(order).strip().upper() == "K"
+        chosen = layouts.order_of(self._layout) if keeps else self._order(order)
+        return self._copied(self._device, chosen, self._on(stream))
 
     def to_device(self, device: Device | str, /, *, stream: Any = 0) -> Array:
         """The array on another device, or itself if it is there already."""
         device = as_device(device)
         if str(device) == str(self._device):
             return self
-        return self._copied(device, self._order("K"), stream)
+        return self._copied(device, layouts.order_of(self._layout), stream)
 
     def _copied(self, device: Device, order: layouts.Order, stream: Any) -> Array:
         from lanewise.runtime.creation import allocate
 
         result = allocate(self.shape, self.dtype, device, order, stream=stream)
-        result[...] = self
+        result.setitem(..., self, stream)
         return result
 
     def copy_to_host(self, ary: Any = None, stream: Any = 0) -> Any:
@@ -312,7 +315,8 @@ class Array(_native.ArrayBase):
         return self.copy()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _unpickle, (_PICKLE_FORMAT, self._fetch(), self._order("K"), str(self._device))
+        order = layouts.order_of(self._layout)
+        return _unpickle, (_PICKLE_FORMAT, self._fetch(), order, str(self._device))
 
     def __repr__(self) -> str:
         items = np.array2string(self._fetch(), separator=", ", prefix="lw.Array(")
@@ -339,6 +343,12 @@ class Record(Array):
     def __len__(self) -> int:
         return len(self.dtype.names or ())
 
+    def _copied(self, device: Device, order: layouts.Order, stream: Any) -> Any:
+        return super()._copied(device, order, stream)[()]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return operator.getitem, (self._viewed(self._layout), ())
+
     def _name(self, key: Any) -> Any:
         return (self.dtype.names or ())[key] if isinstance(key, (int, np.integer)) else key
 
@@ -346,8 +356,9 @@ class Record(Array):
 def _unpickle(version: int, *state: Any) -> Array:
     """Stored pickles name this function, so it stays here."""
     if version != _PICKLE_FORMAT:
-        raise ValueError(
-            f"this array was pickled in format {version}, and this lanewise reads {_PICKLE_FORMAT}"
+        raise pickle.UnpicklingError(
+            f"this array was pickled in format {version}, but this lanewise reads format "
+            f"{_PICKLE_FORMAT}; use the same lanewise on both sides"
         )
     host, order, device = state
     return Array(host, CPU)._copied(as_device(device), order, None)
@@ -392,7 +403,7 @@ def stream_for(device: Device, stream: Any) -> Stream | None:
 
 def storable(dtype_like: Any, may_swap: bool = False) -> np.dtype[Any]:
     """The dtype, if an array on a device can have it."""
-    if isinstance(dtype_like, str) and dtype_like.strip().lower() == "bfloat16":
+    if isinstance(dtype_like, str) and dtype_like.strip().lower().startswith(_FROM_ML_DTYPES):
         import ml_dtypes  # noqa: F401  (It teaches NumPy the name.)
     dtype = as_dtype(dtype_like)
     if dtype.hasobject:

@@ -50,6 +50,14 @@ def covering(tasks: Any, block: Any) -> tuple[int, int]:
     return -(-count // max(threads, 1)), threads
 
 
+def block_for(rows: int, columns: int) -> tuple[int, int]:
+    """The width and height of a block for a table. Short rows get a narrow one, so few idle."""
+    if rows == 1 or columns > DEFAULT_BLOCK // 2:
+        return DEFAULT_BLOCK, 1
+    width = limits.WARP_SIZE if columns > 8 else 4
+    return width, DEFAULT_BLOCK // width
+
+
 def _stream(stream: Any) -> Any:
     if is_default(stream):
         return None

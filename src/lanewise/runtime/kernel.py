@@ -50,6 +50,15 @@ def default_options(device: Device) -> Options:
     return Options(bounds, checks_indices=device._checks_indices)  # type: ignore[arg-type]
 
 
+def kernel_types(signature: Signature) -> tuple[t.Type, ...]:
+    """The argument types of a signature that is meant for a kernel."""
+    if signature.return_type not in (None, t.none):
+        raise TypeError(
+            f"a kernel returns nothing, but the signature is {signature}; add device=True?"
+        )
+    return signature.args
+
+
 class DeviceFunction(Shippable, JitFunction):
     """A function that kernels call. Made by `cuda.jit(device=True)`."""
 
@@ -102,11 +111,7 @@ class Kernel(_native.Dispatcher, ResourceQueries, Shippable, JitFunction):
         self._variants: dict[tuple[ir.Function, Device], dict[Assumptions, Executable]] = {}
         self._repeats: dict[object, Executable] = {}
         for signature in signatures:
-            if signature.return_type not in (None, t.none):
-                raise TypeError(
-                    f"a kernel returns nothing, but the signature is {signature}; add device=True?"
-                )
-            self._translate(signature.args, Options())
+            self._translate(kernel_types(signature), Options())
             self._record(Signature(t.none, signature.args))
 
     def __call__(self, *args: Any, **kwargs: Any) -> NoReturn:
@@ -132,7 +137,7 @@ class Kernel(_native.Dispatcher, ResourceQueries, Shippable, JitFunction):
 
     def compile(self, sig: Any) -> KernelOverload:
         """Checks the kernel for a signature now. Machine code waits for a launch's shape."""
-        types = as_signature(sig).args
+        types = kernel_types(as_signature(sig))
         if self._declared and all(types != declared.args for declared in self._declared):
             raise TypeError(f"`{self.__name__}` takes only {', '.join(map(repr, self._declared))}")
         self._translate(types, default_options(current_device()))
@@ -152,7 +157,7 @@ class Kernel(_native.Dispatcher, ResourceQueries, Shippable, JitFunction):
         """Makes later launches read the kernel's globals and captured variables again."""
         with _compiling:
             self._bindings, self._translations, self._variants = {}, {}, {}
-            self._repeats = {}
+            self._repeats, self.specializations = {}, {}
             self._forget()
 
     @property
@@ -184,6 +189,7 @@ class Kernel(_native.Dispatcher, ResourceQueries, Shippable, JitFunction):
         for extension in reversed(self._extensions):
             prepare = partial(extension.prepare_args, stream=launcher.stream or 0, retr=retrievals)
             args = tuple(prepare(_type_if_known(arg), arg)[1] for arg in args)
+            kwargs = {name: prepare(_type_if_known(arg), arg)[1] for name, arg in kwargs.items()}
         self._run(launcher, args, kwargs)
         for retrieve in retrievals:
             retrieve()

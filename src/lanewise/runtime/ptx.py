@@ -15,6 +15,7 @@ from lanewise.language.functions import JitFunction, Options
 from lanewise.language.signatures import as_signature
 from lanewise.passes.specialise import Assumptions
 from lanewise.runtime.devices import current_device
+from lanewise.runtime.kernel import kernel_types
 
 
 def cuda_options() -> Options:
@@ -68,9 +69,7 @@ def compile_ptx(
         return code.decode(), result
     if abi == "c":
         raise NotImplementedError("the C ABI is for device functions; add device=True")
-    if signature.return_type not in (None, t.none):
-        raise TypeError(f"a kernel returns nothing, but the signature is {signature}")
-    kernel = compile_kernel(source, signature.args, cuda_options())
+    kernel = compile_kernel(source, kernel_types(signature), cuda_options())
     return offline.kernel_code(kernel, Assumptions(), target, "PTX", lineinfo).decode(), t.none
 
 

@@ -98,6 +98,8 @@ def _broadcast(layout: NDArray, shape: tuple[int, ...]) -> NDArray:
 
 
 def may_overlap(first: Array, second: Array) -> bool:
+    if str(first.device) != str(second.device):
+        return False
     (a, a_offset), (b, b_offset) = first._place, second._place
     a_low, a_high = layouts.span_of(first._layout)
     b_low, b_high = layouts.span_of(second._layout)

@@ -5,12 +5,12 @@ from __future__ import annotations
 import inspect
 import warnings
 from collections.abc import Iterable, Sequence
-from functools import cache, lru_cache, partial, reduce
+from functools import lru_cache, partial, reduce
 from typing import Any, NamedTuple, NoReturn
 
 from lanewise import ir, limits
 from lanewise.backends.device import Device
-from lanewise.cuda.decorators import jit
+from lanewise.cuda.decorators import is_function, jit
 from lanewise.errors import CompileError, LaunchError
 from lanewise.language import types as t
 from lanewise.language.allocation import declare
@@ -19,7 +19,7 @@ from lanewise.language.registry import Intrinsic
 from lanewise.language.signatures import Signature, as_signatures
 from lanewise.language.values import Value, static
 from lanewise.runtime.array import Array
-from lanewise.runtime.configuration import DEFAULT_BLOCK
+from lanewise.runtime.configuration import block_for
 from lanewise.runtime.devices import current_device
 from lanewise.runtime.kernel import DeviceFunction, Kernel
 from lanewise.sycl.items import ItemType, NdItemType, global_ids
@@ -147,21 +147,20 @@ def kernel(function_or_signature: Any = None, **options: Any) -> Any:
         checked = device_func(**options)(function)
         return SyclKernel(checked, signatures, checked._options, options.get("cache", True))
 
-    if inspect.isfunction(function_or_signature) or isinstance(function_or_signature, staticmethod):
+    if is_function(function_or_signature):
         return decorate(function_or_signature)
     signatures = [] if function_or_signature is None else as_signatures(function_or_signature)
     return partial(decorate, signatures=signatures)
 
 
-_undecorated_kernel = cache(kernel)
+_undecorated_kernel = lru_cache(256)(kernel)
 
 
 @lru_cache(256)
 def _covering(space: Range) -> tuple[tuple[int, ...], tuple[int, ...]]:
     """A grid and a block, x first, with a thread for each work-item."""
     x, y, z = (*space[::-1], 1, 1)[:3]
-    width = DEFAULT_BLOCK if y == 1 or x > 128 else 32 if x > 8 else 4
-    height, depth = DEFAULT_BLOCK // width, 1
+    (width, height), depth = block_for(y, x), 1
     while y > height * limits.MAX_GRID[1] and width > 1:
         width, height = width // 2, height * 2
     while z > depth * limits.MAX_GRID[2] and width > 1:

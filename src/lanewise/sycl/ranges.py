@@ -36,9 +36,9 @@ class Range(tuple[int, ...]):
     __slots__ = ()
 
     def __new__(cls, dim0: int, dim1: int | None = None, dim2: int | None = None) -> Self:
-        sizes = (
-            (dim0, dim1, dim2) if dim2 is not None else (dim0,) if dim1 is None else (dim0, dim1)
-        )
+        sizes = [dim0, dim1, dim2]
+        while sizes[1:] and sizes[-1] is None:
+            sizes.pop()
         return super().__new__(cls, map(_size, sizes))
 
     def __getnewargs__(self) -> tuple[int, ...]:
