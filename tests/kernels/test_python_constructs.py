@@ -294,3 +294,30 @@ def test_large_functions_stay_calls_and_keep_their_thread():
         inner["mix"] = scope["mix"]
         inner["k"](a, expected)
     np.testing.assert_array_equal(out, expected)
+
+
+def test_a_skipped_assert_false_leaves_the_tests_before_it_alone():
+    @cuda.jit(bounds="skip")
+    def kernel(out):
+        i = cuda.grid(1)
+        assert (
+            i > 100  # Python 3.11 places the failure at the last comparison.
+            and 0 < i < 0
+            and i < -1
+        )
+        if i == 0:
+            out[i] = 1
+        elif i == 1:
+            out[i] = 2
+        elif i < 4:
+            for n in range(3):
+                if n == i:
+                    out[i] = 3
+                    return
+            assert False, "not found"  # noqa: B011
+        else:
+            assert False  # noqa: B011
+
+    out = np.zeros(5)
+    kernel[1, 5](out)
+    assert out.tolist() == [1, 2, 3, 0, 0]

@@ -14,6 +14,7 @@ from typing import TypeVar
 
 from lanewise.errors import CompileError
 from lanewise.frontend.bytecode import Instruction, decode
+from lanewise.ir import Location
 
 T = TypeVar("T")
 
@@ -88,15 +89,28 @@ def _drop_jumps(entry: Instruction) -> None:
 
 
 def _skip_asserts(entry: Instruction) -> None:
-    def fails(instruction: Instruction) -> bool:
+    """Makes each assert's test pass. `assert False` has none, so it stays a `raise`."""
+
+    def failure(instruction: Instruction) -> Location | None:
         if instruction.name == "pop":
             (instruction,) = instruction.successors
-        return instruction.name == "assertion"
+        return instruction.loc if instruction.name == "assertion" else None
 
-    for instruction in _instructions(entry):
-        passing = [s for s in instruction.successors if not fails(s)]
-        if instruction.name == "branch" and len(passing) == 1:
-            instruction.name, instruction.successors = "pop", passing
+    def start(loc: Location) -> tuple[int, int]:
+        return loc.line, loc.column or 0
+
+    branches = [i for i in _instructions(entry) if i.name == "branch"]
+    # The test of an `if` or a loop can lead straight to `assert False`, but it starts earlier.
+    tested = {
+        place
+        for branch in branches
+        for place in map(failure, branch.successors)
+        if place and start(branch.loc) >= start(place)
+    }
+    for branch in branches:
+        passing = [s for s in branch.successors if failure(s) not in tested]
+        if len(passing) == 1:
+            branch.name, branch.successors = "pop", passing
 
 
 def _merge_copies(entry: Instruction) -> None:
