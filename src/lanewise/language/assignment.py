@@ -65,11 +65,13 @@ def _assign_items(ctx: Context, target: Value, value: Value) -> None:
 
 
 def _assign_array(ctx: Context, target: Value, value: Value) -> None:
-    if View(target).type.layout == "F" and View(value).type.ndim == View(target).type.ndim:
-        target, value = ctx.attribute(target, "T"), ctx.attribute(value, "T")
     to = View(target)
     source = broadcast(ctx, value, to)
-    ctx.call(_copy, target, source.value("A"), number(_shift(ctx, to, source)))
+    if to.strides[0] is integer(to.type.dtype.dtype.itemsize).scalar:  # Part of a Fortran array.
+        target = ctx.attribute(target, "T")
+        to, source = View(target), View(ctx.attribute(source.value("A"), "T"))
+    shift = _checked_shift(ctx, to, source, may_be_shifted=True)
+    ctx.call(_copy, target, source.value("A"), number(shift))
 
 
 def broadcast(ctx: Context, value: Value, to: View) -> View:
@@ -89,11 +91,10 @@ def broadcast(ctx: Context, value: Value, to: View) -> View:
 
 
 def require_same_or_apart(ctx: Context, to: View, source: View) -> None:
-    message = "the output overlaps an input without being it; copy through a local array"
-    _shift(ctx, to, source, message)
+    _checked_shift(ctx, to, source, may_be_shifted=False)
 
 
-def _shift(ctx: Context, to: View, source: View, if_shifted: str = "") -> ir.Value:
+def _checked_shift(ctx: Context, to: View, source: View, may_be_shifted: bool) -> ir.Value:
     """How far the target lies after the source. A thread has no room for a temporary copy,
     so views that overlap must be shifted copies, which are safe in the right order."""
     b = ctx.b
@@ -119,16 +120,45 @@ def _shift(ctx: Context, to: View, source: View, if_shifted: str = "") -> ir.Val
     for extent, first, second in zip(to.shape, to.strides, source.strides, strict=True):
         alike = b.op("and", alike, b.op("or", b.op("eq", first, second), b.op("eq", extent, 1)))
         apart = b.op("or", apart, b.op("eq", extent, 0))
-    ordered = alike
-    for slow, fast in zip(to.strides, to.strides[1:], strict=False):
-        ordered = b.op("and", ordered, b.op("le", b.op("abs", fast), b.op("abs", slow)))
-    identical = b.op("and", alike, b.op("eq", shift, 0))
-    alike = identical if if_shifted else b.op("or", identical, ordered)
-    message = (
-        if_shifted or "the two sides of this slice assignment overlap; copy through a local array"
-    )
-    ctx.require(b.op("or", b.op("or", apart, alike), b.op("not", related)), ValueError, message)
+    safe = b.op("or", apart, b.op("not", related))
+    safe = b.op("or", safe, b.op("and", alike, b.op("eq", shift, 0)))
+    problem = "the output overlaps an input without being it"
+    if may_be_shifted:
+        ordered = alike
+        for slow, fast in zip(to.strides, to.strides[1:], strict=False):
+            ordered = b.op("and", ordered, b.op("le", b.op("abs", fast), b.op("abs", slow)))
+        safe = b.op("or", safe, ordered)
+        problem = "the two sides of this slice assignment overlap"
+    if to.type.layout == "A" and to.shape:  # Only then has it gaps.
+        views = to.value("A"), source.value("A")
+        (fits_in_gaps,) = ctx.guarded(
+            b.op("not", safe), lambda: ctx.call(_are_interleaved, *views, number(shift)).parts
+        )
+        safe = b.op("or", safe, fits_in_gaps)
+    ctx.require(safe, ValueError, f"{problem}; copy through a local array")
     return shift
+
+
+def _are_interleaved(target: Any, source: Any, shift: Any) -> Any:
+    """Whether each lies in the other's gaps, as two columns of a matrix do."""
+    found = False
+    for stride in target.strides:
+        period = abs(stride)
+        target_low, target_high = _reach_modulo(target, period)
+        low, high = _reach_modulo(source, period)
+        gap = (shift + target_low - low) % period
+        found |= high - low <= gap <= period - (target_high - target_low)
+    return found
+
+
+def _reach_modulo(view: Any, period: Any) -> Any:
+    """As `_reach`, without the axes that step by whole periods."""
+    low, high = 0, view.itemsize
+    for axis in range(view.ndim):
+        if view.strides[axis] % period:
+            span = (view.shape[axis] - 1) * view.strides[axis]
+            low, high = low + min(span, 0), high + max(span, 0)
+    return low, high
 
 
 def _reach(b: ir.Builder, view: View) -> tuple[ir.Value, ir.Value]:
