@@ -10,10 +10,12 @@ pytestmark = pytest.mark.usefixtures("device")
 def compile_error(body, tmp_path):
     path = tmp_path / "my kernels é.py"
     path.write_text(f"def k(a, x):\n    {body}\n", encoding="utf-8")
-    scope = {"cuda": cuda, "np": np, "plain": lambda: 1}
+    scope = {"cuda": cuda, "np": np, "plain": lambda: 1, "rows": [0, 1], "prices": {4: 1}}
+    scope |= {"masked": np.ma.array([1, 2], mask=[0, 1]), "on_device": lw.zeros(2)}
     exec(compile(path.read_text(encoding="utf-8"), str(path), "exec"), scope)
     with pytest.raises(lw.CompileError) as caught:
         cuda.jit(scope["k"])[1, 1](np.zeros(4), 1.5)
+    assert caught.type is lw.CompileError
     assert f'File "{path}", line ' in str(caught.value)
     return str(caught.value)
 
@@ -38,6 +40,14 @@ def compile_error(body, tmp_path):
         ("b = cuda.shared.array(10**6, np.int32)", "the limit is 232448"),
         ("b = (1, 2)\n    b[0] = 3", "cannot be changed"),
         ("p, q = (1, 2, 3)", "cannot unpack 3 values"),
+        ("a.reshape(2, 2)[[0, 1]] = 1", "a list as an index"),
+        ("a.reshape(2, 2)[rows] = 1", "a list as an index"),
+        ("a[0] = a.sum(axis=0)", "`sum` of float64[::1] is not defined for axis=int64"),
+        ("a[0] = round(x, 2.0)", "digits must be an integer"),
+        ("a[0] = masked[1]", "mask"),
+        ("a[0] = on_device[1]", "pass this Array as an argument"),
+        ("on_device[0] = x", "pass this Array as an argument"),
+        ("a[0] = prices[a.size]", "the key of a dict must be known"),
         ("cuda.grid(4)", "1, 2 or 3"),
         ("cuda.atomic.xor(a, 0, 1)", "needs an array of integers"),
     ],

@@ -3,6 +3,7 @@
 import collections
 import inspect
 import math
+import sys
 
 import numpy as np
 import pytest
@@ -243,7 +244,8 @@ def test_copied_loop_tests_and_tails_leave_one_barrier_each():
     assert (names.count("barrier_count"), names.count("barrier")) == (1, 1)
 
 
-def test_slice_assignment():
+@pytest.mark.parametrize("order", "CF")
+def test_slice_assignment(order):
     def assign(a):
         a[0, :] = 5
         a[1, 1:] = a[1, :-1]
@@ -251,8 +253,9 @@ def test_slice_assignment():
         a[3, ::2] = (1, 2, 3)
         a[4:, :3] = a[3, 3:]
         a[:, 5][4:].fill(-1)
+        a[1:, :-1] = a[:-1, 1:]
 
-    found = np.arange(36).reshape(6, 6)
+    found = np.arange(36).reshape(6, 6, order=order)
     expected = found.copy()
     assign(expected)
     cuda.jit(assign)[1, 1](found)
@@ -321,3 +324,38 @@ def test_a_skipped_assert_false_leaves_the_tests_before_it_alone():
     out = np.zeros(5)
     kernel[1, 5](out)
     assert out.tolist() == [1, 2, 3, 0, 0]
+
+
+def test_a_keyword_may_have_any_name():
+    names = "self callee function target rule ctx"
+    Named = collections.namedtuple("Named", names)
+
+    @cuda.jit(device=True)
+    def total(self, callee, function, target, rule, ctx):
+        return sum(Named(self=self, callee=callee, function=function, target=target, rule=5, ctx=6))
+
+    @cuda.jit
+    def kernel(out):
+        out[0] = total(self=1, callee=2, function=3, target=4, rule=0, ctx=0)
+
+    out = np.zeros(1)
+    kernel[1, 1](out)
+    assert out[0] == 21
+
+
+def test_questions_about_types_and_starred_indices():
+    def ask(out, a, x):
+        out[0] = type(a[0, 0]) is np.float32
+        out[1] = a.dtype.type is np.float32
+        out[2] = a.dtype.type is np.float64
+        out[3] = type(x) is float
+        out[4] = type(x) is int
+        out[5] = a.dtype.itemsize + (a.dtype.kind == "f")
+        out[6] = sys.float_info.epsilon
+        out[7] = round(x, None)
+        out[8] = a[(*a.shape[:0], 1, 2)] + a[tuple([0, 1])]  # noqa: C409
+
+    (found, expected), a = np.zeros((2, 9)), np.arange(6, dtype="f4").reshape(2, 3)
+    cuda.jit(ask)[1, 1](found, a, 2.7)
+    ask(expected, a, 2.7)
+    np.testing.assert_array_equal(found, expected)

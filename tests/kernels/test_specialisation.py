@@ -113,3 +113,20 @@ def test_fusing_can_be_turned_off():
     assert out[0] == 0
     cuda.jit(residual)[1, 1](a, out)
     assert out[0] == 2.0**-60
+
+
+def test_a_signature_may_return_an_array_from_any_memory():
+    @cuda.jit("Tuple((float32[:], int32))(float32[:])", device=True)
+    def tail(a):
+        return a[1:], 2.5
+
+    @cuda.jit
+    def kernel(out):
+        shared, local = cuda.shared.array(2, float32), cuda.local.array(2, float32)
+        shared[1], local[1] = 3, 4
+        rest, count = tail(out)
+        rest[:] = tail(shared)[0][0], tail(local)[0][0], count
+
+    out = np.zeros(4, "f4")
+    kernel[1, 1](out)
+    assert out.tolist() == [0, 3, 4, 2]

@@ -18,7 +18,7 @@ from lanewise.language.signatures import as_type
 TYPES = "b1 i1 i2 i4 i8 u1 u2 u4 u8 f4 f8".split()
 BINARY = "add sub mul truediv floordiv mod pow lshift rshift and_ or_ xor lt eq".split()
 
-# Where lanewise differs from njit on purpose: (expression, operands, result).
+# Where lanewise differs from Numba on purpose: (expression, operands, result).
 DIFFERENCES = [
     ("max(a, b)", (np.float32(1), np.float32("nan")), np.float32(1)),
     ("min(a, b)", (np.float64("nan"), np.float64(2)), np.float64(2)),
@@ -35,6 +35,9 @@ DIFFERENCES = [
     ("int(a)", (np.float64("nan"),), np.int64(0)),
     ("a < b", (np.int64(2**63 - 1), np.uint64(2**63)), np.True_),  # njit compares as float64.
     ("a ** b", (np.True_, np.int32(2)), np.int64(1)),  # njit gives float32.
+    ("a ** b", (np.int64(0), np.int64(-1)), np.int64(0)),  # As `1 // 0` is; njit raises.
+    ("np.int32(a)", (np.float16(2.75),), np.int32(2)),  # As in NumPy; numba.cuda rounds to 3.
+    ("int(a)", (np.float16(-2.75),), np.int64(-2)),
 ]
 
 
@@ -139,3 +142,20 @@ def test_deliberate_differences(device, expression, operands, expected):
     assert result_type(function, [value.dtype for value in operands]).dtype == expected.dtype
     found = evaluate(function, expected.dtype, *(np.full(20, value) for value in operands))
     assert found.tolist() == [expected] * 20
+
+
+def test_isinstance_answers_as_in_numba(device):
+    function = function_of("isinstance(a, int) + 2 * isinstance(a, (float, bool))", 1)
+    oracle = numba.njit(function)
+    for type in ("b1", "i4", "i8", "f4", "f8"):
+        column = np.ones(1, type)
+        assert evaluate(function, "i8", column)[0] == oracle(column[0]), type
+
+
+@pytest.mark.parametrize("name", "byte char uchar intc long_ size_t ssize_t double".split())
+def test_names_of_types_mean_what_numbas_do(name):
+    assert as_type(name) == as_type(getattr(numba.types, name))
+
+
+def test_float_with_an_underscore_is_single_precision():
+    assert as_type("float_") is lw.float32  # Numba has the name only beside NumPy 1.

@@ -116,3 +116,48 @@ def test_debug_checks_only_the_users_divisions(device):
     assert out.tolist() == [0, np.inf, 0.5]
     with pytest.raises(ZeroDivisionError):
         kernel[1, 1](out, np.zeros(2), 0j)
+
+
+def test_rounding_to_decimals_leaves_an_integer_whole(device):
+    @cuda.jit
+    def kernel(a):
+        a[0], a[1] = np.round(a[0], 2), np.round(a[1], -2)
+
+    a = np.array([2**60 + 1, 1251])
+    kernel[1, 1](a)
+    assert a.tolist() == [2**60 + 1, 1300]
+
+
+def test_views_that_interleave_do_not_overlap(device):
+    def compute(image, z):
+        image[:, :, 0] += image[:, :, 2]
+        image[:, :2] -= image[:, :1:-1]
+        image[0, :, 1] = image[0, ::-1, 0]
+        np.multiply(z.real, 2, z.imag)
+
+    got = np.arange(24.0).reshape(2, 4, 3), np.arange(3) + 1j
+    expected = [array.copy() for array in got]
+    cuda.jit(compute)[1, 1](*got)
+    compute(*expected)
+    for pair in zip(got, expected, strict=True):
+        np.testing.assert_array_equal(*pair)
+
+
+def test_an_update_in_place_is_right_or_refused_whatever_the_overlap(device):
+    @cuda.jit
+    def add(a, r, c, s, t, down, across):
+        target = a[r::down, c::across][:2, :2]
+        target += a[s::down, t::across][:2, :2]
+
+    rng, refused = np.random.default_rng(0), 0
+    for r, c, s, t, down, across in rng.integers([0] * 4 + [1, 1], 3, (60, 6)):
+        got = rng.random((6, 6))
+        expected = got.copy()
+        add.py_func(expected, r, c, s, t, down, across)
+        try:
+            add[1, 1](got, r, c, s, t, down, across)
+        except ValueError:
+            refused += 1
+        else:
+            np.testing.assert_array_equal(got, expected)
+    assert 0 < refused < 30

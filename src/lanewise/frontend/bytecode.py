@@ -57,9 +57,10 @@ _FIXED: dict[str, list[Step]] = {
     "RETURN_VALUE": [("return", None)],
     "LIST_APPEND": [("tuple", 1), ("extend", None)],
     "LIST_EXTEND": [("extend", None)],
+    "LIST_TO_TUPLE": [("apply", (tuple, 1))],
 }
 _IGNORED = frozenset(
-    "RESUME NOP NOT_TAKEN PRECALL EXTENDED_ARG COPY_FREE_VARS MAKE_CELL LIST_TO_TUPLE KW_NAMES "
+    "RESUME NOP NOT_TAKEN PRECALL EXTENDED_ARG COPY_FREE_VARS MAKE_CELL KW_NAMES "
     "JUMP_FORWARD JUMP_BACKWARD JUMP_BACKWARD_NO_INTERRUPT".split()
 )
 _WITH_ARGUMENT = {
@@ -67,7 +68,7 @@ _WITH_ARGUMENT = {
     "LOAD_FAST": "load", "LOAD_FAST_CHECK": "load", "LOAD_FAST_BORROW": "load",
     "STORE_FAST": "store", "STORE_DEREF": "store", "DELETE_FAST": "delete",
     "STORE_ATTR": "set_attribute", "COPY": "copy", "SWAP": "swap",
-    "BUILD_TUPLE": "tuple", "BUILD_LIST": "tuple", "UNPACK_SEQUENCE": "unpack",
+    "BUILD_TUPLE": "tuple", "BUILD_LIST": "list", "UNPACK_SEQUENCE": "unpack",
 }  # fmt: skip
 _PAIRS = {
     "LOAD_FAST_LOAD_FAST": ("load", "load"),
@@ -160,7 +161,9 @@ def _translate(
     source: dis.Instruction, code: CodeType, keywords: tuple[str, ...]
 ) -> Iterator[Step]:
     name, arg, value = source.opname, source.arg or 0, source.argval
-    if name in _IGNORED or source.argrepr == "INTRINSIC_LIST_TO_TUPLE":
+    if name == "CALL_INTRINSIC_1":  # These were instructions of their own in 3.11.
+        name = source.argrepr.removeprefix("INTRINSIC_")
+    if name in _IGNORED:
         return
     if name in _FIXED:
         yield from _FIXED[name]
@@ -204,8 +207,6 @@ def _translate(
         # Keywords would need a dict, which is refused where it is built.
         yield from [("pop", None)] if sys.version_info >= (3, 14) else []
         yield "call_starred", None
-    elif source.argrepr == "INTRINSIC_UNARY_POSITIVE":
-        yield from _FIXED["UNARY_POSITIVE"]
     elif name == "LOAD_COMMON_CONSTANT" and source.argrepr == "AssertionError":
         yield "assertion", None
     elif name == "LOAD_COMMON_CONSTANT":
@@ -217,7 +218,10 @@ def _translate(
     elif name == "FOR_ITER":
         yield from [("has_next", None), ("branch", None)]
     elif "JUMP" in name and "_IF_" in name:
-        yield from _IS_NONE if "NONE" in name else [("copy", 1)] if "OR_POP" in name else []
+        if "NONE" in name:
+            yield from _IS_NONE
+        elif "OR_POP" in name:
+            yield "copy", 1
         yield "branch", None
     else:
         known = (what for names, what in _UNSUPPORTED.items() if name in names.split())

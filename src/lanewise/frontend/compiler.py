@@ -22,6 +22,7 @@ from lanewise.language.types import Type, none, unify
 from lanewise.language.values import NotConstant, Value, make_tuple, split, zero
 
 _MAX_RECURSIVE_ATTEMPTS = 8
+_STARRED = inspect.CO_VARARGS | inspect.CO_VARKEYWORDS
 
 
 class _Instance:
@@ -111,9 +112,9 @@ class Program:
             )
             variables = dict(zip(names, arguments, strict=True))
             result = compiler.translate(entry, variables, key.result)
-            found = (
-                result.type if result else instance.result or (None if compiler.errors else none)
-            )
+            found = result.type if result else instance.result
+            if found is None and not compiler.errors:
+                found = none  # It never returns.
             wider = found and unify(instance.result or found, found)
             if instance.is_recursive and wider and wider != instance.result:
                 # The recursive calls assumed another type, and so did what they called.
@@ -165,7 +166,7 @@ class FunctionCompiler(ControlFlow):
         return bindings[key]
 
     def call(
-        self, function: JitFunction | Callable[..., Any], *args: Value, **kwargs: Value
+        self, function: JitFunction | Callable[..., Any], /, *args: Value, **kwargs: Value
     ) -> Value:
         source = function if isinstance(function, JitFunction) else _library_function(function)
         outer = {name: kwargs.pop(name) for name in list(kwargs) if name.startswith(OUTER)}
@@ -262,9 +263,6 @@ class FunctionCompiler(ControlFlow):
         return chosen
 
 
-_STARRED = inspect.CO_VARARGS | inspect.CO_VARKEYWORDS
-
-
 def _wrap(
     source: JitFunction,
     options: Options,
@@ -282,7 +280,7 @@ def _wrap(
     except CompileError as error:
         if not error._chain:
             add_caller(error, start)
-        raise error.with_traceback(None) from None
+        raise CompileError(error._reason, *error._chain) from None
     program.commit()
     function = ir.Function(source.__name__, params)
     function.body, function.results = body, result.parts

@@ -17,11 +17,13 @@ from lanewise.frontend.flow import Node
 from lanewise.frontend.interpreter import Interpreter, State
 from lanewise.language.context import OUTER
 from lanewise.language.exceptions import throw
+from lanewise.language.signatures import Fit, fit, passed_as
 from lanewise.language.types import Type, none, unify, unify_all
 from lanewise.language.values import Value, split, zero
 
 Slot = str | int  # A variable, or a position on the stack.
 Next = tuple[Node, State] | None  # Where compilation goes on, at the builder's insertion point.
+_RESULT = "the result"  # The slot of the returned value. No variable has this name.
 
 
 class _Arrival(NamedTuple):
@@ -56,6 +58,8 @@ def _state(values: dict[Slot, Value]) -> State:
 
 
 def _describe(slot: Slot) -> str:
+    if slot == _RESULT:
+        return _RESULT
     return f"`{slot}`" if isinstance(slot, str) else "this value"
 
 
@@ -75,7 +79,7 @@ class ControlFlow(Interpreter, ABC):
         except CompileError as error:
             self._abandon(error)
             return None
-        return merged.get("the result") if merged else None
+        return merged.get(_RESULT) if merged else None
 
     def _move_to(self, loc: ir.Location) -> None:
         self.place = loc
@@ -160,11 +164,14 @@ class ControlFlow(Interpreter, ABC):
         return self._follow(node, second, state)
 
     def _return(self, value: Value) -> None:
-        if self._result_type == none and value.type != none:
+        wanted = self._result_type or value.type
+        if wanted == none and value.type != none:
             raise CompileError(
                 f"a kernel or a void function cannot return a value, and this returns {value}"
             )
-        self._jump(None, {"the result": self.convert(value, self._result_type or value.type)})
+        if fit(value.type, wanted) is not Fit.NONE and wanted != value.type:
+            wanted = passed_as(value.type, wanted)  # A signature does not say where an array is.
+        self._jump(None, {_RESULT: self.convert(value, wanted)})
 
     def _is_jump(self, source: Node, target: Node) -> bool:
         return target.is_follower or target.order <= source.order
@@ -266,8 +273,7 @@ def _unified(slot: Slot, types: Sequence[Type]) -> Type:
     common = unify_all(types)
     if common is None:
         other = next((type for type in types if not unify(type, types[0])), types[-1])
-        name = slot if slot == "the result" else _describe(slot)
-        raise CompileError(f"{name} is {types[0]} on one path and {other} on another")
+        raise CompileError(f"{_describe(slot)} is {types[0]} on one path and {other} on another")
     return common
 
 

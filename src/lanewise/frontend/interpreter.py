@@ -13,7 +13,7 @@ from lanewise import ir
 from lanewise.errors import CompileError
 from lanewise.frontend.bytecode import NULL, Instruction
 from lanewise.language import iteration, registry
-from lanewise.language.context import OUTER, Context, MethodType
+from lanewise.language.context import OUTER, Context, MethodType, describe_arguments
 from lanewise.language.exceptions import is_exception_class, make_exception
 from lanewise.language.functions import JitFunction
 from lanewise.language.statics import known_element_type, names_a_dtype
@@ -52,15 +52,14 @@ class Interpreter(Context, ABC):
         if pushed is not None:
             state.stack.append(pushed)
 
-    def invoke(self, callee: Value, *args: Value, **kwargs: Value) -> Value:
+    def invoke(self, callee: Value, /, *args: Value, **kwargs: Value) -> Value:
         callee = self.present(callee)
         if isinstance(callee.type, MethodType):
             owner = Value(callee.type.owner, callee.parts, callee.name)
             result = self.run_rule(callee.type.rule, owner, *args, **kwargs)
             if result is None:
-                raise CompileError(
-                    f"{callee.type} does not take {', '.join(map(repr, args)) or 'no arguments'}"
-                )
+                given = describe_arguments(args, kwargs)
+                raise CompileError(f"{callee.type} is not defined for {given}")
             return result
         if not isinstance(callee.type, StaticType):
             if result := self.try_apply(operator.call, callee, *args, **kwargs):
@@ -169,9 +168,12 @@ class Interpreter(Context, ABC):
     def _do_tuple(self, state: State, count: int) -> Value:
         return make_tuple(state.pop(count))
 
+    def _do_list(self, state: State, count: int) -> Value:
+        return make_tuple(state.pop(count), is_list=True)
+
     def _do_extend(self, state: State, _: None) -> Value:
         first, second = state.pop(2)
-        return make_tuple(first.items + second.items)
+        return make_tuple(first.items + second.items, is_list=True)
 
     def _do_unpack(self, state: State, count: int) -> None:
         state.stack += reversed(iteration.unpack(self, state.stack.pop(), count))

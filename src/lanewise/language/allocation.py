@@ -87,6 +87,8 @@ constant_array = Intrinsic(_array_like, "const.array_like")
 
 @as_constant.register(np.ndarray)
 def _constant_array(array: np.ndarray[Any, Any], ctx: Context) -> Value:
+    if isinstance(array, np.ma.MaskedArray):
+        raise CompileError("a kernel would ignore this array's mask; use its `.filled(value)`")
     if array.nbytes > limits.MAX_CONSTANT_BYTES:
         raise CompileError(
             f"a global array of {array.nbytes} bytes is over the limit of "

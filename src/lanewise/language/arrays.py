@@ -123,6 +123,11 @@ class Place:
         self.view = View(array)
         self.view.shape, self.view.strides = [], []
         self.valid: ir.Value = ir.TRUE
+        if isinstance(index.type, TupleType) and index.type.is_list:
+            raise CompileError(
+                "a list as an index makes a copy in NumPy, and a kernel cannot allocate; "
+                "for one element write a[i, j]"
+            )
         keys = index.items if isinstance(index.type, TupleType) else [index]
         rest = [key for key in keys if is_static(key, type(...))]
         spare = self.source.type.ndim - sum(key.type != none for key in keys) + len(rest)
@@ -165,7 +170,7 @@ class Place:
         else:
             given = as_index(ctx, key)
             position = b.op("wrap", given, shape[axis])
-        if ctx.options.bounds == "raise" or ctx.options.checks_indices:
+        if ctx.options.reports_stray_indices:
             extents = ", ".join(f"{{{n + 1}}}" for n in range(len(shape))) + "," * (len(shape) == 1)
             message = (
                 f"index {{0}} is out of bounds for axis {axis} "

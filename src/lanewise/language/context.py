@@ -15,7 +15,7 @@ from lanewise.language.registry import Rule
 from lanewise.language.types import OptionalType, StaticType, Type, unify_all
 from lanewise.language.values import NONE, Value
 
-OUTER = "."
+OUTER = "."  # Starts the name of a variable that stands in for a global; no identifier can.
 
 
 @dataclass(frozen=True, repr=False)
@@ -61,7 +61,7 @@ class Context(ABC):
 
     @abstractmethod
     def call(
-        self, function: JitFunction | Callable[..., Any], *args: Value, **kwargs: Value
+        self, function: JitFunction | Callable[..., Any], /, *args: Value, **kwargs: Value
     ) -> Value:
         """Calls a device function. A plain Python function counts as part of our library.
 
@@ -73,24 +73,22 @@ class Context(ABC):
         """What `read` gave the first time that the current function was compiled."""
 
     @abstractmethod
-    def invoke(self, callee: Value, *args: Value, **kwargs: Value) -> Value:
+    def invoke(self, callee: Value, /, *args: Value, **kwargs: Value) -> Value:
         """Calls whatever `callee` is."""
 
     def constant(self, thing: object) -> Value:
         return registry.as_constant(thing, self)
 
-    def apply(self, target: object, *args: Value, **kwargs: Value) -> Value:
+    def apply(self, target: object, /, *args: Value, **kwargs: Value) -> Value:
         """Calls a Python object by its rules."""
         result = self.try_apply(target, *args, **kwargs)
         if result is None:
             name = getattr(target, "__name__", "")
-            given = ", ".join(map(repr, args))
-            raise CompileError(
-                f"{_SPOKEN.get(name, f'`{name}`')} is not defined for {given or 'no arguments'}"
-            )
+            spoken = _SPOKEN.get(name, f"`{name}`")
+            raise CompileError(f"{spoken} is not defined for {describe_arguments(args, kwargs)}")
         return result
 
-    def try_apply(self, target: object, *args: Value, **kwargs: Value) -> Value | None:
+    def try_apply(self, target: object, /, *args: Value, **kwargs: Value) -> Value | None:
         rules = registry.CALLS.get(target, ()) if isinstance(target, Hashable) else ()
         for pattern, rule in rules:
             if len(args) >= len(pattern) and all(map(isinstance, (a.type for a in args), pattern)):
@@ -104,7 +102,7 @@ class Context(ABC):
             return self.try_apply(target, *wider, **kwargs)
         return None
 
-    def run_rule(self, rule: Rule, *args: Any, **kwargs: Value) -> Value | None:
+    def run_rule(self, rule: Rule, /, *args: Any, **kwargs: Value) -> Value | None:
         """None if the rule does not take these arguments."""
         try:
             result: Value | None = rule(self, *args, **kwargs)
@@ -200,6 +198,11 @@ class Context(ABC):
         skip.args = tuple(ir.const(part.type, 0) for part in parts)
         block.results = tuple(ir.Value(part.type) for part in parts)
         return block.results
+
+
+def describe_arguments(args: Sequence[Value], kwargs: dict[str, Value]) -> str:
+    named = [f"{name}={value.type}" for name, value in kwargs.items()]
+    return ", ".join([*map(repr, args), *named]) or "no arguments"
 
 
 def is_static(value: Value, kind: type | tuple[type, ...]) -> bool:

@@ -11,7 +11,7 @@ from typing import Any
 
 from lanewise.errors import CompileError
 from lanewise.language import types as t
-from lanewise.language.context import Context
+from lanewise.language.context import Context, describe_arguments
 from lanewise.language.functions import JitFunction
 from lanewise.language.registry import overload
 from lanewise.language.values import Value, make_tuple
@@ -39,7 +39,7 @@ def _call(ctx: Context, callee: Value, /, *args: Value, **kwargs: Value) -> Any:
         if implementation := _ask(choose, args, kwargs):
             return ctx.call(_device_function(implementation), *args, **kwargs)
     if choosers:
-        raise CompileError(f"no overload of {callee} takes ({', '.join(map(repr, args))})")
+        raise CompileError(f"no overload of {callee} takes ({describe_arguments(args, kwargs)})")
     return NotImplemented
 
 

@@ -25,6 +25,10 @@ class Options(NamedTuple):
         """Whether `raise` and `assert` reach the host."""
         return self.debug or self.bounds == "raise"
 
+    @property
+    def reports_stray_indices(self) -> bool:
+        return self.checks_indices or self.bounds == "raise"
+
 
 class Overload(NamedTuple):
     """One compilation of a function."""

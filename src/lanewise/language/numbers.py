@@ -13,7 +13,7 @@ from lanewise import ir
 from lanewise.errors import CompileError
 from lanewise.language.context import Context, method
 from lanewise.language.registry import as_constant, attribute, conversion, overload
-from lanewise.language.types import NumberType, element_type
+from lanewise.language.types import NumberType, element_type, none
 from lanewise.language.values import Value, make_tuple, number, zero
 
 ONE_NUMBER, TWO_NUMBERS = (NumberType,), (NumberType, NumberType)
@@ -49,7 +49,9 @@ def _cast(ctx: Context, value: Value, wanted: NumberType) -> Value:
 
 
 def widened(type: ir.Type) -> ir.Type:
-    return type if type.is_float else ir.U64 if type.is_integer and not type.signed else ir.I64
+    if type.is_float:
+        return type
+    return ir.U64 if type.is_integer and not type.signed else ir.I64
 
 
 def arithmetic_type(*types: ir.Type) -> ir.Type:
@@ -166,10 +168,8 @@ def _power(ctx: Context, base: Value, exponent: Value) -> Value:
     is_float = base.scalar.type.is_float
     x = base.scalar if is_float else _operands(ctx, base, exponent)[0]
     n = b.cast(exponent.scalar, widened(exponent.scalar.type))
-    if (
-        isinstance(n, ir.Const)
-        and (0 if not is_float else -_MAX_UNROLLED_POWER) <= n.value <= _MAX_UNROLLED_POWER
-    ):
+    lowest = -_MAX_UNROLLED_POWER if is_float else 0
+    if isinstance(n, ir.Const) and lowest <= n.value <= _MAX_UNROLLED_POWER:
         result: ir.Value = ir.const(x.type, 1)
         for bit in reversed(f"{abs(n.value):b}"):
             result = b.op("mul", result, x) if bit == "1" else result
@@ -255,7 +255,9 @@ def _float(ctx: Context, value: Value) -> Value:
 @overload(round, on=ONE_NUMBER)
 def _round(ctx: Context, value: Value, ndigits: Value | None = None) -> Value:
     x = value.scalar
-    if ndigits is not None:
+    if ndigits is not None and ndigits.type != none:
+        if ndigits.scalar.type.is_float:
+            raise CompileError(f"a number of digits must be an integer, but {ndigits} is not one")
         rounded = ctx.call(_round_to_digits, number(ctx.b.cast(x, ir.F64)), ndigits)
         return ctx.convert(rounded, value.type) if x.type.is_float else rounded
     return number(ctx.b.cast(ctx.b.op("rint", x) if x.type.is_float else x, ir.I64))

@@ -51,9 +51,12 @@ for _operator, _ufunc in {
 
 @overload(np.round, np.around, on=ONE_NUMBER)
 def _round(ctx: Context, a: Value, decimals: Value | None = None) -> Value:
-    if decimals:
-        return ctx.convert(ctx.apply(round, a, decimals), a.type)
-    return ctx.apply(np.rint, a) if a.scalar.type.is_float else a
+    is_float = a.scalar.type.is_float
+    if decimals is None:
+        return ctx.apply(np.rint, a) if is_float else a
+    rounded = ctx.convert(ctx.apply(round, a, decimals), a.type)
+    # That went by way of a float64, which would change a large integer.
+    return rounded if is_float else ctx.select(ctx.b.op("lt", decimals.scalar, 0), rounded, a)
 
 
 @overload(np.clip, on=ONE_NUMBER)

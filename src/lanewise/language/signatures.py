@@ -14,8 +14,10 @@ from lanewise.language import types as t
 from lanewise.language.types import ArrayType, ElementType, TupleType, Type
 
 _ALIASES = {
-    "boolean": "bool", "bool_": "bool", "byte": "uint8", "char": "int8", "float_": "float64",
-    "float": "float64", "int": "int64", "int_": "int64", "uint": "uint64",
+    "boolean": "bool", "bool_": "bool", "byte": "uint8", "char": "int8", "uchar": "uint8",
+    "float": "float64", "int": "int64", "int_": "int64", "uint": "uint64", "long_": "long",
+    "size_t": "uintp", "ssize_t": "intp",
+    "float_": "float32",  # C's float, as in Numba; NumPy's was a float64.
 }  # fmt: skip
 
 
@@ -167,13 +169,9 @@ def fit(given: Type, wanted: Type) -> Fit:
     if isinstance(given, ArrayType) and isinstance(wanted, ArrayType):
         if (given.dtype, given.ndim) != (wanted.dtype, wanted.ndim):
             return Fit.NONE
-        return (
-            Fit.EXACT
-            if given.layout == wanted.layout
-            else Fit.WIDER
-            if wanted.layout == "A"
-            else Fit.NONE
-        )
+        if given.layout == wanted.layout:
+            return Fit.EXACT
+        return Fit.WIDER if wanted.layout == "A" else Fit.NONE
     if isinstance(given, TupleType) and isinstance(wanted, TupleType):
         if len(given.items) != len(wanted.items):
             return Fit.NONE

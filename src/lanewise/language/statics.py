@@ -48,6 +48,8 @@ def _static_attribute(ctx: Context, owner: Value, name: str) -> Any:
     thing = owner.known("")
     if name == "type" and isinstance(thing, t.ElementType):  # As in `array.dtype.type(0)`.
         return owner
+    if isinstance(thing, t.ElementType) and not hasattr(thing, name):
+        thing = thing.dtype  # For `itemsize`, `kind` and the like.
     if not hasattr(thing, name):
         return NotImplemented
     # The owner is pinned too, so that its id stays its own.
@@ -67,9 +69,22 @@ for _function in (np.dtype, np.finfo, np.iinfo, len, float, int):
     overload(_function, on=STATIC)(partial(_at_compile_time, _function))
 
 
+@overload(operator.setitem, on=STATIC)
+def _refuse_device_array(ctx: Context, table: Value, *rest: Value) -> Any:
+    thing = table.known("")
+    if hasattr(thing, "__dlpack__") or hasattr(thing, "__cuda_array_interface__"):
+        raise CompileError(
+            "only a NumPy array can be a global or a captured value, and only to be read; "
+            f"pass this {type(thing).__name__} as an argument"
+        )
+    return NotImplemented
+
+
 @overload(operator.getitem, on=STATIC)
 def _static_item(ctx: Context, table: Value, key: Value) -> Value:
+    _refuse_device_array(ctx, table, key)
     thing = table.known("")
+    key.known(f"the key of a {type(thing).__name__}")
     if isinstance(thing, dict):
         table = static(ctx.pinned(id(thing), lambda: (thing, dict(thing)))[1])
     return _at_compile_time(operator.getitem, ctx, table, key)
@@ -102,7 +117,10 @@ def _is(ctx: Context, left: Value, right: Value) -> Any:
         return boolean(left.type == t.none)
     if left.type is right.type is t.boolean:
         return ctx.apply(operator.eq, left, right)
-    if isinstance(left.type, StaticType) or isinstance(right.type, StaticType):
+    sides = (left, right)
+    if all(is_static(v, object) for v in sides) and any(is_static(v, t.ElementType) for v in sides):
+        return ctx.apply(operator.eq, left, right)  # As in `type(x) is np.float32`.
+    if any(is_static(v, object) for v in sides):
         return boolean(left.type == right.type)
     if t.boolean in (left.type, right.type) and isinstance(left.type, t.NumberType):
         return boolean(False)
@@ -123,14 +141,13 @@ def _type_of(ctx: Context, value: Value) -> Value:
 def _isinstance(ctx: Context, value: Value, classes: Value) -> Value:
     assert isinstance(value.type, t.ElementType)
     dtype = value.type.dtype
-    kinds = {bool: "b", int: "iu", float: "f", complex: "c"}
     answer = False
     for cls in [classes] if is_static(classes, object) else classes.items:
         thing = cls.known("the class")
-        if isinstance(thing, type):
-            answer |= (
-                dtype.kind in kinds[thing] if thing in kinds else issubclass(dtype.type, thing)
-            )
+        if any(thing is builtin for builtin in (bool, int, float, complex)):
+            answer |= dtype == thing  # As in Numba, a float32 is not a `float`.
+        elif isinstance(thing, type):
+            answer |= issubclass(dtype.type, thing)
         else:
             answer |= known_element_type(cls) == value.type
     return boolean(answer)

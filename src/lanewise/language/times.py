@@ -115,14 +115,14 @@ def _apply(function: Any, ufunc: np.ufunc, ctx: Context, *args: Value) -> Any:
     if function in (operator.truediv, operator.floordiv):  # NumPy cuts both towards zero.
         x = ctx.call(_truncated_quotient, number(operands[0].parts[0]), number(last)).scalar
     if x.type.is_float:
-        x = b.op("select", b.op("lt", b.op("abs", x), math.inf), b.cast(x, ir.I64), _NAT)
+        x = b.op("select", b.op("lt", b.op("abs", x), 2.0**63), b.cast(x, ir.I64), _NAT)
     if function in (operator.truediv, operator.floordiv, operator.mod):
         x = b.op("select", b.op("eq", last, 0), _NAT, x)
     return Value(result, [_unless_nat(ctx, x, _NAT, *operands)])
 
 
 def _truncated_quotient(count: Any, divisor: Any) -> Any:
-    if isinstance(divisor, float):
+    if isinstance(divisor, np.floating):
         return count / divisor
     size = abs(count) // abs(divisor)
     return -size if (count < 0) != (divisor < 0) else size

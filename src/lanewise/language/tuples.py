@@ -69,7 +69,8 @@ def _slice_constant(cut: slice, ctx: Context) -> Value:
 @as_constant.register(frozenset)
 def _tuple_constant(items: Iterable[Any], ctx: Context) -> Value:
     _, frozen = ctx.pinned(id(items), lambda: (items, tuple(items)))
-    return make_tuple(map(ctx.constant, frozen), getattr(items, "_fields", ()))
+    fields = getattr(items, "__match_args__", ())  # Named tuples have it, `sys.float_info` too.
+    return make_tuple(map(ctx.constant, frozen), fields, isinstance(items, list))
 
 
 @conversion(TupleType, TupleType)
@@ -106,12 +107,12 @@ def _cut(ctx: Context, value: Value, cut: Value) -> Value:
 def _item(ctx: Context, value: Value, index: Value) -> Value:
     b, items = ctx.b, value.items
     given = b.cast(index.scalar, ir.I64) if index.scalar.type is ir.BOOL else as_index(ctx, index)
+    if isinstance(given, ir.Const) and -len(items) <= given.value < len(items):
+        return items[int(given.value)]
     if isinstance(given, ir.Const) or not items:
-        if not items or not -len(items) <= given.value < len(items):  # type: ignore[attr-defined]
-            raise CompileError(f"the index is out of range for a tuple of {len(items)} items")
-        return items[given.value]  # type: ignore[attr-defined]
+        raise CompileError(f"the index is out of range for a tuple of {len(items)} items")
     position = b.op("wrap", given, len(items))
-    if ctx.options.bounds == "raise" or ctx.options.checks_indices:
+    if ctx.options.reports_stray_indices:
         message = f"tuple index out of range: {{0}}, for {len(items)} items"
         fault = ir.Fault(IndexError, message, ctx.user_location)
         ctx.check(b.op("in_bounds", position, len(items)), fault, (given,))

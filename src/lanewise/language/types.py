@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal
 
@@ -239,6 +239,7 @@ class ArrayType(Type):
 class TupleType(Type):
     items: tuple[Type, ...]
     fields: tuple[str, ...] = ()  # Of a named tuple.
+    is_list: bool = field(default=False, compare=False)  # Only as an index does a list differ.
 
     @cached_property
     def leaves(self) -> tuple[ir.Type, ...]:
@@ -305,5 +306,7 @@ class StaticType(Type):
         return hash(self._key)
 
     def __repr__(self) -> str:
+        if isinstance(self.object, Type):
+            return f"the type {self.object}"
         name = getattr(self.object, "__name__", None)
         return f"`{name}`" if isinstance(name, str) else type(self.object).__name__

@@ -44,10 +44,14 @@ def _log_of_sum(x: Any, y: Any, unit: Any) -> Any:
 
 
 def _remainder_like_c(a: Any, b: Any) -> Any:
-    if isinstance(a, float):
+    if isinstance(a, np.floating):
         return math.fmod(a, b)
     rest = a % b
     return rest - b if rest != 0 and (a < 0) != (b < 0) else rest
+
+
+def _whole(rounding: Any, x: Any) -> Any:
+    return rounding(x) if isinstance(x, np.floating) else x
 
 
 _FOR_ALL: dict[str, Any] = {
@@ -95,9 +99,9 @@ _FOR_REALS: dict[str, Any] = {
     "heaviside": lambda x, at_zero: selp(x == 0, at_zero, selp(x != x, x, type(x)(x > 0))),
     "logaddexp": lambda x, y: _log_of_sum(x, y, 1.0),
     "logaddexp2": lambda x, y: _log_of_sum(x, y, math.log(2.0)),
-    "floor": lambda x: math.floor(x) if isinstance(x, float) else x,
-    "ceil": lambda x: math.ceil(x) if isinstance(x, float) else x,
-    "trunc": lambda x: math.trunc(x) if isinstance(x, float) else x,
+    "floor": lambda x: _whole(math.floor, x),
+    "ceil": lambda x: _whole(math.ceil, x),
+    "trunc": lambda x: _whole(math.trunc, x),
     "rint": np.rint,
     "signbit": np.signbit,
     "deg2rad": math.radians,

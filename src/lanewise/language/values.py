@@ -71,10 +71,12 @@ def static(thing: object) -> Value:
     return Value(StaticType(thing))
 
 
-def make_tuple(items: Iterable[Value], fields: tuple[str, ...] = ()) -> Value:
+def make_tuple(
+    items: Iterable[Value], fields: tuple[str, ...] = (), is_list: bool = False
+) -> Value:
     items = list(items)
     parts = [part for item in items for part in item.parts]
-    return Value(TupleType(tuple(item.type for item in items), fields), parts)
+    return Value(TupleType(tuple(item.type for item in items), fields, is_list), parts)
 
 
 def zero(type: Type) -> Value:
