@@ -12,7 +12,7 @@ from lanewise.language import types as t
 from lanewise.language.context import Context
 from lanewise.language.halves import float16
 from lanewise.language.registry import Intrinsic
-from lanewise.language.values import Value, static
+from lanewise.language.values import Value
 
 
 def _define(name: str, count: int, function: Any, precision: t.Type = t.float32) -> Intrinsic:
@@ -20,14 +20,10 @@ def _define(name: str, count: int, function: Any, precision: t.Type = t.float32)
         if len(args) != count:
             return NotImplemented
         wide = [ctx.convert(ctx.convert(arg, float16), precision) for arg in args]
-        result = ctx.call(_apply, static(function), *wide)
+        result = ctx.call_in_library(function, *wide)
         return result if result.type is t.boolean else ctx.convert(result, float16)
 
     return Intrinsic(rule, f"fp16.{name}")
-
-
-def _apply(function: Any, *args: Any) -> Any:
-    return function(*args)
 
 
 hadd = _define("hadd", 2, operator.add)

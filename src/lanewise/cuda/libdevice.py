@@ -18,7 +18,7 @@ from lanewise.language import types as t
 from lanewise.language.context import Context
 from lanewise.language.halves import float16
 from lanewise.language.registry import Intrinsic
-from lanewise.language.values import Value, make_tuple, static
+from lanewise.language.values import Value, make_tuple
 
 # A signature is the result's letters, a colon and the arguments'. R is a real of either width.
 _TYPES: dict[str, t.Type] = {
@@ -29,10 +29,6 @@ _SIGNED = {"u": "i", "w": "l"}  # Numba declares every integer result as signed.
 _FUNCTIONS: dict[str, Intrinsic] = {}
 
 
-def _apply(function: Any, *args: Any) -> Any:
-    return function(*args)
-
-
 def _define(name: str, signature: str, function: Any) -> None:
     results, parameters = signature.split(":")
 
@@ -40,7 +36,7 @@ def _define(name: str, signature: str, function: Any) -> None:
         if len(args) != len(parameters):
             return NotImplemented
         passed = map(ctx.convert, args, map(_TYPES.__getitem__, parameters))
-        given = ctx.call(_apply, static(function), *passed)
+        given = ctx.call_in_library(function, *passed)
         items = [
             ctx.convert(ctx.convert(item, _TYPES[letter]), _TYPES[_SIGNED.get(letter, letter)])
             for item, letter in zip(given.items if results[1:] else [given], results, strict=True)
@@ -186,6 +182,10 @@ _define_reals()
 _define_roundings()
 _define_integers()
 __all__ = sorted(_FUNCTIONS)
+
+
+def __dir__() -> list[str]:
+    return __all__
 
 
 def __getattr__(name: str) -> Intrinsic:

@@ -46,8 +46,6 @@ COMMUTATIVE = frozenset({"add", "mul", "and", "or", "xor", "eq", "ne"})
 COORDINATES = frozenset({"thread_idx", "block_idx", "block_dim", "grid_dim", "global_idx"})
 WARP_OPS = frozenset({"warp_sync", "shuffle", "ballot", "active_mask"})
 BARRIERS = frozenset({"barrier", "barrier_count"})
-# `attr` of `atomic`. `cas` takes the expected value, then the new one.
-ATOMICS = frozenset("add sub and or xor exch cas inc dec min max nanmin nanmax".split())
 
 _TABLE = {
     Effect.PURE: {
@@ -71,7 +69,9 @@ _TABLE = {
     Effect.CHECK: {"check": "B*"},  # Unless the condition holds, reports the rest to Fault `attr`.
     Effect.WRITE: {
         "store": "PIA",
-        "atomic": "PIT*",  # Gives the old value.
+        # Gives the old value. `attr` is add, sub, and, or, xor, exch, inc, dec, min, max, nanmin,
+        # nanmax or cas, which takes the expected value and then the new one.
+        "atomic": "PIT*",
         "fence": "",  # `attr` is the scope: "block", "device" or "system".
         "call": "*",  # `attr` is a Function.
         "extern": "*",  # Calls the runtime's C function `attr`, once for each thread.

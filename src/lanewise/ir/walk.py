@@ -14,6 +14,7 @@ def walk(body: Sequence[Statement]) -> list[Statement]:
     def add(statements: Sequence[Statement]) -> None:
         for statement in statements:
             found.append(statement)
+            # The first test is the quick one, and settles most statements.
             if type(statement) is not Op and not isinstance(statement, (Op, Break)):
                 add(statement.body)
 

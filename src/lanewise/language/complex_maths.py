@@ -46,13 +46,22 @@ def _is_huge(z: Any) -> Any:
     return (abs(z.real) > _HUGE) | (abs(z.imag) > _HUGE)
 
 
+def _rescaling(z: Any) -> Any:
+    """An even n, and 2**-n, which keeps |z| clear of overflow and of subnormal numbers."""
+    if _is_huge(z):
+        return 2, 0.25
+    if abs(z.real) < _TINY and abs(z.imag) < _TINY:
+        return -54, 2.0**54
+    return 0, 1.0
+
+
 def _sqrt(z: Any) -> Any:
     x, y = abs(z.real), abs(z.imag)
     if isinf(y):
         return complex(inf, z.imag)
     if z == 0:
         return complex(0.0, z.imag)
-    scale = 0.25 if _is_huge(z) else 2.0**54 if x < _TINY and y < _TINY else 1.0
+    _, scale = _rescaling(z)
     larger = math.sqrt((x * scale + hypot(x * scale, y * scale)) / 2) / math.sqrt(scale)
     smaller = y / (2 * larger)
     sign = 1.0 if isnan(y) else z.imag
@@ -63,8 +72,7 @@ def _sqrt(z: Any) -> Any:
 
 def _log_of_length(z: Any) -> Any:
     x, y = abs(z.real), abs(z.imag)
-    halvings = 1 if _is_huge(z) else -54 if x < _TINY and y < _TINY else 0
-    scale = 0.5 if halvings == 1 else 2.0**54 if halvings else 1.0
+    halvings, scale = _rescaling(z)
     length = hypot(x * scale, y * scale)
     if 0.71 <= length <= 1.73:
         large, small = max(x, y), min(x, y)

@@ -13,7 +13,7 @@ from lanewise.language import registry
 from lanewise.language.functions import JitFunction, Options
 from lanewise.language.registry import Rule
 from lanewise.language.types import OptionalType, StaticType, Type, unify_all
-from lanewise.language.values import NONE, Value
+from lanewise.language.values import NONE, Value, static
 
 OUTER = "."  # Starts the name of a variable that stands in for a global; no identifier can.
 
@@ -67,6 +67,10 @@ class Context(ABC):
 
         A keyword of the form `OUTER + name` stands in for a global or a captured variable.
         """
+
+    def call_in_library(self, function: Callable[..., Any], *args: Value) -> Value:
+        """Calls any object as our library would: nothing is fused, and no divisor is checked."""
+        return self.call(_forward, static(function), *args)
 
     @abstractmethod
     def pinned(self, key: object, read: Callable[[], Any]) -> Any:
@@ -198,6 +202,10 @@ class Context(ABC):
         skip.args = tuple(ir.const(part.type, 0) for part in parts)
         block.results = tuple(ir.Value(part.type) for part in parts)
         return block.results
+
+
+def _forward(function: Any, *args: Any) -> Any:
+    return function(*args)
 
 
 def describe_arguments(args: Sequence[Value], kwargs: dict[str, Value]) -> str:

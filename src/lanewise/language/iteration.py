@@ -90,12 +90,10 @@ def _range(ctx: Context, *bounds: Value) -> Any:
     given = [ctx.present(bound).scalar for bound in bounds]
     if all(widened(bound.type) is ir.U64 for bound in given):
         item = ir.U64
+    elif all(bound.type.max <= ir.I32.max and not bound.type.is_float for bound in given):
+        item = ir.I32
     else:
-        item = (
-            ir.I32
-            if all(v.type.max <= ir.I32.max and not v.type.is_float for v in given)
-            else ir.I64
-        )
+        item = ir.I64
     type = RangeType(item)
     parts = [ctx.b.cast(bound, type.leaves[0]) for bound in given]
     zero, one = (ir.const(type.leaves[0], n) for n in (0, 1))

@@ -1,4 +1,4 @@
-"""`min`, `max` and `sum`, of several values, a tuple or an array."""
+"""`min`, `max` and `sum` of several values or a tuple, and the reductions of a whole array."""
 
 from __future__ import annotations
 
@@ -77,11 +77,10 @@ for _builtin, _numpy, _combine in (
 @method(ArrayType, "sum")
 def _array_sum(ctx: Context, array: Value) -> Value:
     element = View(array).type.dtype
-    start = (
-        number(ir.const(widened(element.scalar), 0))
-        if isinstance(element, NumberType)
-        else zero(element.promoted or element)
-    )
+    if isinstance(element, NumberType):
+        start = number(ir.const(widened(element.scalar), 0))
+    else:
+        start = zero(element.promoted or element)
     return ctx.call(_reduce, static(operator.add), start, array)
 
 
@@ -90,11 +89,9 @@ def _sum(ctx: Context, items: Value, start: Value | None = None) -> Any:
     start = start or integer(0)
     if isinstance(items.type, TupleType):
         return reduce(partial(ctx.apply, operator.add), items.items, start)
-    return (
-        ctx.call(_reduce, static(operator.add), start, items)
-        if View(items).type.ndim == 1
-        else NotImplemented
-    )
+    if View(items).type.ndim != 1:
+        return NotImplemented
+    return ctx.call(_reduce, static(operator.add), start, items)
 
 
 def _mean(array: Any) -> Any:

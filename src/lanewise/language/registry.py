@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from functools import partial, singledispatch
 from importlib import import_module
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any
 
 from lanewise.language.types import Type
 from lanewise.language.values import Value, static
@@ -81,9 +81,6 @@ class Intrinsic:
         overload(self)(rule)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        self._refuse()
-
-    def _refuse(self) -> NoReturn:
         raise RuntimeError(f"`{self.__name__}` can be called only inside a kernel")
 
     def __repr__(self) -> str:
@@ -94,7 +91,7 @@ class Variable:
     """A name whose value exists only in kernels, such as `threadIdx.x`."""
 
     def __init__(self, rule: Callable[[Context], Value]) -> None:
-        self.rule = rule
+        self._rule = rule
 
     def __repr__(self) -> str:
         return "<a value that exists only inside a kernel>"
@@ -102,4 +99,4 @@ class Variable:
 
 @as_constant.register(Variable)
 def _read_variable(variable: Variable, ctx: Context) -> Value:
-    return variable.rule(ctx)
+    return variable._rule(ctx)

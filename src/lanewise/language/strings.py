@@ -15,7 +15,7 @@ from lanewise.language.registry import conversion, overload
 from lanewise.language.types import StaticType, Type
 from lanewise.language.values import Value, integer, number
 
-MAX_CHARACTERS = 256
+_MAX_CHARACTERS = 256
 
 
 class StringType(t.DtypeType):
@@ -23,8 +23,8 @@ class StringType(t.DtypeType):
         super().__init__(dtype)
         self.character = ir.U32 if dtype.kind == "U" else ir.U8
         self.width = dtype.itemsize // self.character.size
-        if not 0 < self.width <= MAX_CHARACTERS:
-            raise TypeError(f"strings may have 1 to {MAX_CHARACTERS} characters, unlike {dtype}")
+        if not 0 < self.width <= _MAX_CHARACTERS:
+            raise TypeError(f"strings may have 1 to {_MAX_CHARACTERS} characters, unlike {dtype}")
 
     @property
     def leaves(self) -> tuple[ir.Type, ...]:

@@ -19,6 +19,7 @@ from lanewise.language.values import Value, number
 
 _NAT = ir.I64.min
 _CALENDAR_UNITS = ("Y", "M")
+_EPOCH = 719468  # Days from 1 March of the year 0 to 1 January 1970.
 
 
 class TimeType(t.DtypeType):
@@ -59,7 +60,8 @@ def _unless_nat(ctx: Context, result: ir.Value, instead: float, *operands: Value
 def _days_before(months: Any) -> Any:
     """From 1970 to the start of a month. Years start in March here, so leap days come last."""
     year, month = divmod(months + 1970 * 12 - 2, 12)
-    return year * 365 + year // 4 - year // 100 + year // 400 + (153 * month + 2) // 5 - 719468
+    days_into_year = (153 * month + 2) // 5  # From March on, each five months have 153 days.
+    return year * 365 + year // 4 - year // 100 + year // 400 + days_into_year - _EPOCH
 
 
 def _rescaled(ctx: Context, count: ir.Value, source: np.dtype[Any], target: np.dtype[Any]) -> Any:
@@ -75,10 +77,10 @@ def _convert(ctx: Context, value: Value, wanted: TimeType) -> Any:
     if source.unit == "generic" and source.dtype.kind == wanted.dtype.kind:
         return Value(wanted, value.parts)
     from_calendar, to_calendar = source.unit in _CALENDAR_UNITS, wanted.unit in _CALENDAR_UNITS
-    if not source.unify(wanted) or wanted.unit == "generic" or to_calendar > from_calendar:
+    if not source.unify(wanted) or wanted.unit == "generic" or (to_calendar and not from_calendar):
         return NotImplemented
     span = source.span
-    if from_calendar > to_calendar:
+    if from_calendar and not to_calendar:
         months = _rescaled(ctx, count, span, np.dtype("m8[M]"))
         count, span = ctx.call(_days_before, number(months)).scalar, np.dtype("m8[D]")
     return Value(wanted, [_unless_nat(ctx, _rescaled(ctx, count, span, wanted.span), _NAT, value)])

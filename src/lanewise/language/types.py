@@ -60,7 +60,7 @@ class ElementType(Type):
 
     def numbers(self, scalar: Any) -> list[Any]:
         """The parts of a Python or NumPy scalar of this type, as Python numbers."""
-        leaves = [("", _LEAF_DTYPES[leaf]) for leaf in self.leaves]
+        leaves = [("", NUMBERS[leaf].dtype) for leaf in self.leaves]
         return list(np.array(scalar, self.dtype).view(leaves).item())
 
     def load(self, b: ir.Builder, pointer: ir.Value, offset: ir.Value, name: str) -> list[ir.Value]:
@@ -89,8 +89,9 @@ class ElementType(Type):
         axes = axes if isinstance(axes, tuple) else (axes,)
         if not all(axis in (slice(None), slice(None, None, 1)) for axis in axes):
             raise TypeError(f"each axis of an array type is `:` or `::1`, as in {self}[:, ::1]")
-        layout: Layout = "C" if not axes or axes[-1].step else "F" if axes[0].step else "A"
-        return ArrayType(self, len(axes), layout)
+        if not axes or axes[-1].step:
+            return ArrayType(self, len(axes), "C")
+        return ArrayType(self, len(axes), "F" if axes[0].step else "A")
 
     __iter__ = None  # Or `__getitem__` would make it look like a sequence.
 
@@ -153,20 +154,9 @@ float32, float64 = NumberType("float32", ir.F32), NumberType("float64", ir.F64)
 NUMBERS = {
     number.scalar: number
     for number in (
-        boolean,
-        int8,
-        int16,
-        int32,
-        int64,
-        uint8,
-        uint16,
-        uint32,
-        uint64,
-        float32,
-        float64,
+        boolean, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float32, float64
     )
-}
-_LEAF_DTYPES = {scalar: number.dtype for scalar, number in NUMBERS.items()}
+}  # fmt: skip
 ELEMENTS: dict[np.dtype[Any], ElementType] = {number.dtype: number for number in NUMBERS.values()}
 # For families of element types with no end, by NumPy's letter for the kind.
 ELEMENT_FAMILIES: dict[str, Callable[[np.dtype[Any]], ElementType]] = {}
@@ -203,13 +193,9 @@ class ArrayType(Type):
     @property
     def unit_axis(self) -> int | None:
         """The axis whose stride is known to be the item size."""
-        return (
-            None
-            if self.layout == "A" or not self.ndim
-            else 0
-            if self.layout == "F"
-            else self.ndim - 1
-        )
+        if self.layout == "A" or not self.ndim:
+            return None
+        return 0 if self.layout == "F" else self.ndim - 1
 
     def unify(self, other: Type) -> Type | None:
         if not isinstance(other, ArrayType) or (self.dtype, self.ndim) != (other.dtype, other.ndim):
@@ -299,8 +285,9 @@ class StaticType(Type):
         self._key = object if isinstance(object, (str, bytes, np.dtype)) else id(object)
 
     def __eq__(self, other: object) -> bool:
-        same_class = isinstance(other, StaticType) and type(other.object) is type(self.object)
-        return same_class and bool(self._key == other._key)  # type: ignore[attr-defined]
+        if not isinstance(other, StaticType) or type(other.object) is not type(self.object):
+            return False
+        return bool(self._key == other._key)
 
     def __hash__(self) -> int:
         return hash(self._key)
