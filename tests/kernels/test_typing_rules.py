@@ -116,6 +116,8 @@ def test_unary_operators_have_numbas_types(function):
         ("a if a > 3 else b", "i4 f4"),
         ("(a or b) + (a and b)", "u1 i2"),
         ("math.copysign(a, b) + math.ldexp(a, 3)", "f8 f8"),
+        ("np.maximum(a, 0) + np.multiply(a, b * 1000)", "f4 i8"),
+        ("np.maximum(a, 0.0) + np.add(b, 1)", "f4 u1"),
     ],
 )
 def test_values_match_numba(device, expression, types):

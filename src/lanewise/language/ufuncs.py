@@ -133,6 +133,9 @@ def _implementation(ufunc: np.ufunc, is_complex: bool) -> Any:
 def _on_numbers(ufunc: np.ufunc, ctx: Context, *args: Value) -> Any:
     numbers = [a.type for a in args if isinstance(a.type, (NumberType, HalfType, ComplexType))]
     dtypes = [type.dtype for type in numbers]
+    if ufunc is not np.ldexp and any(dtype in (np.float32, np.complex64) for dtype in dtypes):
+        # As in Numba, an integer does not widen these: np.maximum(x, 0) has the type of x.
+        dtypes = [np.dtype(np.int8) if dtype.kind in "iu" else dtype for dtype in dtypes]
     try:
         chosen = ufunc.resolve_dtypes((*dtypes, *[None] * ufunc.nout))
     except TypeError:
