@@ -19,6 +19,8 @@ MODULES = [
     ".algorithms",
     ".compat",
     ".cuda",
+    ".cuda.cg",
+    ".cuda.fp16",
     ".cuda.libdevice",
     ".cuda.random",
     ".memory",
