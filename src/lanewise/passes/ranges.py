@@ -14,6 +14,7 @@ from lanewise.ir import Range
 from lanewise.ir.ops import COMPARISONS, COORDINATES, PURE
 from lanewise.ir.walk import breaks_by_target
 from lanewise.passes.intervals import exact_range, fits, range_of, union, whole
+from lanewise.passes.loops import step_of
 from lanewise.passes.specialise import Assumptions
 
 _CEILINGS = (2**31 - 1, 2**32 + 2**16, 2**61)
@@ -147,10 +148,20 @@ class _Analysis:
             self.body(loop.body)
             if any(self.decided.get(s) is ir.TRUE for s in loop.body if isinstance(s, ir.Break)):
                 return  # There is no second turn, and what follows that break means nothing.
-            grown = [self.widen(p, self.range(n), walks < _PATIENT_WALKS) for p, _, n in carried]
+            needs = {param: self.reachable(loop, param, first, n) for param, first, n in carried}
+            grown = [self.widen(p, needed, walks < _PATIENT_WALKS) for p, needed in needs.items()]
             if not any(grown):
                 return
             self.forget(mark)
+
+    def reachable(
+        self, loop: ir.Loop, param: ir.Value, first: ir.Value, following: ir.Value
+    ) -> Range:
+        """What the next turn needs. Counting in ones from 32 bits to 61 would take decades."""
+        (low, high), step = self.range(following), step_of(loop, param)
+        if param.type is ir.I64 and step is ir.const(ir.I64, 1) and self.range(first)[1] < 2**33:
+            return low, min(high, _CEILINGS[-1])
+        return low, high
 
     def widen(self, param: ir.Value, needed: Range, patient: bool) -> bool:
         before = low, high = self.params[param]

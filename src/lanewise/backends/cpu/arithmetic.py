@@ -120,15 +120,29 @@ def _divide(
         numerator = a.binary("xor", x, flip)
     if y_low == y_high != 0:
         quotient = a.binary("udiv", numerator, abs(y_low))
-    elif x.lanes and x.bits <= 32:
-        # No vector unit divides integers, but a double holds these exactly.
-        wide = [a.cast("uitofp", v, "double") for v in (numerator, a.intrinsic("umax", divisor, 1))]
-        quotient = a.cast("fptoui", a.binary("fdiv", *wide), x.element)
     else:
-        quotient = a.binary("udiv", numerator, a.intrinsic("umax", divisor, 1))
+        most = max(abs(end) for bounds in ranges for end in bounds)
+        quotient = _quotient(a, numerator, a.intrinsic("umax", divisor, 1), most)
     quotient = a.binary("xor", quotient, flip) if flip else quotient
     result = quotient if name == "floordiv" else a.binary("sub", x, a.binary("mul", quotient, y))
     return a.select(a.compare("eq", y, 0), 0, result) if y_low <= 0 <= y_high else result
+
+
+def _quotient(a: Assembler, x: Reg, y: Reg, most: int) -> Reg:
+    """Of unsigned numbers up to `most`. No vector unit divides them, but doubles are exact."""
+    if not x.lanes:
+        return a.binary("udiv", x, y)
+
+    def as_doubles(sign: str) -> Reg:
+        wide = (a.cast(f"{sign}itofp", a.resize(v, 32, False), "double") for v in (x, y))
+        return a.resize(a.cast(f"fpto{sign}i", a.binary("fdiv", *wide), "i32"), x.bits, False)
+
+    if most <= ir.I32.max:
+        return as_doubles("s")  # Only signed lanes convert in one instruction.
+    if x.bits <= 32:
+        return as_doubles("u")
+    is_small = _all(a, a.compare("ule", a.binary("or", x, y), ir.I32.max))
+    return a.either(is_small, lambda: as_doubles("s"), lambda: a.binary("udiv", x, y))
 
 
 def _cast(a: Assembler, x: Reg, source: ir.Type, result: ir.Type, bounds: Range) -> Reg:
@@ -153,11 +167,9 @@ def _cast(a: Assembler, x: Reg, source: ir.Type, result: ir.Type, bounds: Range)
         if source.signed
         else a.compare("ule", x, ir.I32.max)
     )
-    converted = a.choose(
+    return a.either(
         _all(a, small), lambda: a.cast("sitofp", low, element), lambda: a.cast(opcode, x, element)
     )
-    assert converted
-    return converted
 
 
 def _float_to_integer(a: Assembler, x: Reg, result: ir.Type) -> Reg:
@@ -171,14 +183,12 @@ def _float_to_integer(a: Assembler, x: Reg, result: ir.Type) -> Reg:
         return saturate(x)
     low, high = max(result.min, ir.I32.min), min(result.max, ir.I32.max)
     small = a.binary("and", a.compare("oge", x, low), a.compare("olt", x, high + 1))
-    converted = a.choose(
+    return a.either(
         _all(a, small),
         lambda: a.resize(a.cast("fptosi", x, "i32"), result.bits, True),
         lambda: _in_a_loop(a, x, saturate),
         "likely",
     )
-    assert converted
-    return converted
 
 
 def _in_a_loop(a: Assembler, x: Reg, convert: Callable[[Reg], Reg]) -> Reg:

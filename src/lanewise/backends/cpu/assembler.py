@@ -175,6 +175,14 @@ class Assembler:
         self.start(after)
         return slot and self.get(slot)
 
+    def either(
+        self, condition: Reg, yes: Callable[[], Reg], no: Callable[[], Reg], odds: Odds = None
+    ) -> Reg:
+        """`choose`, where both pieces give a result."""
+        result = self.choose(condition, yes, no, odds)
+        assert result
+        return result
+
     @contextmanager
     def count(self, stop: Reg, step: int = 1) -> Iterator[Reg]:
         """A loop from 0 that runs at least once."""
@@ -272,8 +280,10 @@ class Assembler:
             self.insert(Reg(value.element, lanes, "poison"), value, i64(0)), [0] * lanes
         )
 
-    def shuffle(self, vector: Reg, order: Sequence[int]) -> Reg:
-        text = f"shufflevector {vector}, {vector.type} poison, {constants('i32', order)}"
+    def shuffle(self, vector: Reg, order: Sequence[int], second: Reg | None = None) -> Reg:
+        """The lanes of `second` are numbered on from those of `vector`."""
+        second = second or vector._replace(text="poison")
+        text = f"shufflevector {vector}, {second}, {constants('i32', order)}"
         return self._pure(vector.element, len(order), text)
 
     def insert(self, vector: Reg, item: Reg, lane: Reg) -> Reg:

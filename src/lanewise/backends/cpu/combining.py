@@ -136,12 +136,11 @@ class ManyCells(Combiner):
             a.store(offset, tag)
             return operand
 
-        total = a.choose(
+        total = a.either(
             a.compare("eq", holder, offset),
             lambda: atomic.merge(a.load(atomic.element, 0, cell), operand),
             take_over,
         )
-        assert total
         a.store(total, cell)
 
     def _apply_one(self, offset: Reg, cell: Reg) -> None:

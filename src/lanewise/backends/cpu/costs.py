@@ -20,6 +20,7 @@ _VECTOR_CYCLES = 0.4  # The least for an operation on one register.
 _LANE_CYCLES: dict[Pattern, float] = {"strided": 1.1, "scattered": 1.6}
 _MISPREDICTION = 6  # On average, where scalar code chooses by data.
 _STREAMS_PENALTY = 5  # When each lane writes a row of its own, their cache lines evict each other.
+_USUAL_ITEM_SIZE = 4
 _FAR = 1 << 16  # Stands for a stride that is known only at run time.
 
 
@@ -46,18 +47,12 @@ class Expected(Uniformity):
         if not op.results[0].type.is_integer or len(moving) > 1:
             return None
         if name == "mul":
-            return (
-                moving[0]
-                * (4 if any(arg.name == "last stride" for arg in op.args) else _FAR)
-                % (1 << 31)
-                or _FAR
-            )
+            factor = _USUAL_ITEM_SIZE if any(v.name == "last stride" for v in op.args) else _FAR
+            return moving[0] * factor % 2**31 or _FAR
         divisor = op.args[-1].value if isinstance(op.args[-1], ir.Const) else _FAR
         if name in ("floordiv", "mod", "shr", "and"):
-            is_long = (
-                strides[0] == 1
-                and (1 << min(abs(divisor), 32) if name == "shr" else divisor + 1) >= self._width
-            )
+            period = 1 << min(abs(divisor), 32) if name == "shr" else divisor + 1
+            is_long = strides[0] == 1 and period >= self._width
             return int(name in ("mod", "and")) if is_long else None
         return moving[0] if name in ("wrap", "min", "max", "select", "cast") else None
 
@@ -69,7 +64,9 @@ def access_pattern(op: ir.Op, expected: Uniformity) -> Pattern:
     size = (op.results[0] if op.results else op.args[2]).type.size
     if stride is None:
         return "scattered"
-    return "uniform" if stride == 0 else "contiguous" if abs(stride) <= max(size, 4) else "strided"
+    if stride == 0:
+        return "uniform"
+    return "contiguous" if abs(stride) <= max(size, _USUAL_ITEM_SIZE) else "strided"
 
 
 def weighted(
@@ -95,6 +92,19 @@ def gathers(kernel: ir.Function, plan: Plan) -> bool:
     expected = plan.across_gang(kernel, analysis=Expected)
     accesses = (op for op in operations(kernel.body) if op.name in ("load", "store"))
     return any(access_pattern(op, expected) in _LANE_CYCLES for op in accesses)
+
+
+def transposes(kernel: ir.Function, plan: Plan) -> bool:
+    """Whether an access is contiguous only across the lanes, so that rows share its cache lines."""
+    along, across = (
+        plan._replace(axis=axis, width=2).across_gang(kernel, analysis=Expected)
+        for axis in (plan.axis, plan.row_axis)
+    )
+    return any(
+        access_pattern(op, along) == "strided" and access_pattern(op, across) == "contiguous"
+        for op in operations(kernel.body)
+        if op.name in ("load", "store")
+    )
 
 
 def walks_rows(kernel: ir.Function, plan: Plan) -> bool:
@@ -126,6 +136,8 @@ def cycles(kernel: ir.Function, plan: Plan) -> float:
         if plan.width > 1
         else plan._replace(width=2).across_gang(kernel, analysis=Expected)
     )
+    # What a thread of a 2-D grid loops over is mostly a few channels.
+    has_long_rows = (plan.assumptions.block or (1, 1))[1] == 1
     total = 0.0
     for s, turns, busy in weighted(kernel.body, expected):
         if isinstance(s, ir.Break):
@@ -145,7 +157,7 @@ def cycles(kernel: ir.Function, plan: Plan) -> float:
                 if pattern in _LANE_CYCLES
                 else scalar * (1 + registers)
             )
-            if s.name == "store" and pattern in _LANE_CYCLES and turns > 1:
+            if s.name == "store" and pattern in _LANE_CYCLES and turns > 1 and has_long_rows:
                 cost *= _STREAMS_PENALTY
         elif any(expected.stride(v) is None for v in (*s.args, *s.results)):
             bits = max(v.type.bits for v in (*s.args, *s.results))

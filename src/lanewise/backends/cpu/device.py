@@ -58,10 +58,10 @@ class CpuDevice(Device):
         return HostResource()
 
     def _llvm_ir(self, kernel: ir.Kernel, assumptions: Assumptions) -> str:
-        from lanewise.backends.cpu import entry, planner
+        from lanewise.backends.cpu import entry, lowering
 
         name = kernel.function.name
-        function, plan = planner.lower(kernel, assumptions, self._target, self._overrides)
+        function, plan = lowering.lower(kernel, assumptions, self._target, self._overrides)
         dump("optimised", name, lambda: f"{plan[1:]}\n{ir.to_text(function)}")
         ir.verify(function)
         return entry.emit_module(function, plan, kernel.declared_bytes(ir.SHARED))

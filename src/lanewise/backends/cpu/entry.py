@@ -25,7 +25,7 @@ _MAX_TABLES = 4
 
 
 def emit_module(kernel: ir.Function, plan: Plan, shared_bytes: int) -> str:
-    """LLVM IR for a kernel that `plan.lower` has prepared."""
+    """LLVM IR for a kernel that `lowering.lower` has prepared."""
     program = Program(plan)
     emitter = (_GangEntry if plan.mode in (Mode.BLOCKS, Mode.ROWS) else _ThreadEntry)(
         program, kernel

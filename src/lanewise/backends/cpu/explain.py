@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from lanewise import ir
-from lanewise.backends.cpu import costs, planner
+from lanewise.backends.cpu import costs, lowering
 from lanewise.backends.cpu.abi import Mode
 from lanewise.backends.cpu.device import Overrides
 from lanewise.backends.cpu.plan import Plan
@@ -62,7 +62,7 @@ class Explanation(NamedTuple):
 
 
 def explain(kernel: ir.Kernel, assumptions: Assumptions) -> Explanation:
-    lowered, plan = planner.lower(kernel, assumptions, host(), Overrides())
+    lowered, plan = lowering.lower(kernel, assumptions, host(), Overrides())
     function = optimise(kernel, assumptions)
     annotate_ranges(function, assumptions)
     is_general = plan.mode in (Mode.THREADS, Mode.COOPERATIVE)

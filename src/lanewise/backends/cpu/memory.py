@@ -26,6 +26,7 @@ from lanewise.backends.cpu.spills import SPILL
 from lanewise.passes.narrowing import has_short_offset
 
 _CACHE_LINE = 64
+_MAX_SHUFFLED_STEP = 4  # In elements.
 
 
 class Prefetch(NamedTuple):
@@ -114,6 +115,8 @@ class Access:
             if linear.stride == -self.size:
                 backwards = a.load(self.element, width, a.address(start, -self.size * (width - 1)))
                 return a.shuffle(backwards, range(width)[::-1])
+            if isinstance(linear.stride, int) and linear.stride in self._short_strides():
+                return self._every_nth(start, linear.stride // self.size)
             return a.assemble(
                 [a.load(self.element, 0, address) for address in self._steps(start, linear.stride)]
             )
@@ -195,7 +198,9 @@ class Access:
             is_contiguous = TRUE if linear.stride == self.size else FALSE
         else:
             is_contiguous = a.compare("eq", linear.stride, self.size)
-        can_mask = self.is_scratch or lanes.target.has_masked_access(self.size)
+        target, is_store = lanes.target, self.op.name == "store"
+        has_instruction = target.has_masked_store if is_store else target.has_masked_load
+        can_mask = self.is_scratch or has_instruction(self.size)
         full = TRUE if masked is contiguous and is_contiguous == TRUE else lanes.is_full(lanes.mask)
 
         def partly() -> Reg:
@@ -211,6 +216,17 @@ class Access:
             partly,
             odds,
         )
+
+    def _short_strides(self) -> range:
+        return range(2 * self.size, _MAX_SHUFFLED_STEP * self.size + 1, self.size)
+
+    def _every_nth(self, start: Reg, step: int) -> Reg:
+        """Loads whole vectors and picks from them. The last ends with the last lane's element."""
+        a, half = self.a, self.lanes.width // 2
+        second = a.address(start, ((half - 1) * step + 1) * self.size)
+        low, high = (a.load(self.element, half * step, address) for address in (start, second))
+        order = [*range(0, half * step, step), *range((half + 1) * step - 1, 2 * half * step, step)]
+        return a.shuffle(low, order, high)
 
     def _steps(self, start: Reg, stride: int | Reg) -> list[Reg]:
         """Four lanes share a base, which x86 can add to a scaled stride for free."""

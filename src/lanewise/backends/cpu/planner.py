@@ -1,4 +1,4 @@
-"""Chooses a plan for a kernel, and lowers the kernel to what the emitter takes."""
+"""Chooses a plan for a kernel: its mode, its lane axis and its width."""
 
 from __future__ import annotations
 
@@ -6,134 +6,94 @@ from lanewise import ir, limits
 from lanewise.backends.cpu import costs
 from lanewise.backends.cpu.abi import Mode
 from lanewise.backends.cpu.device import Overrides
-from lanewise.backends.cpu.idle_gangs import skip_idle_gangs
-from lanewise.backends.cpu.lone_waiters import spin_in_place
-from lanewise.backends.cpu.maths import lower_maths
-from lanewise.backends.cpu.paired_rows import pair_rows
 from lanewise.backends.cpu.plan import Plan
-from lanewise.backends.cpu.regions import can_split, split_regions
-from lanewise.backends.cpu.resumable import make_resumable
-from lanewise.backends.cpu.stride_loops import invert_stride_loops, takes_long_steps
+from lanewise.backends.cpu.regions import can_split
+from lanewise.backends.cpu.stride_loops import takes_long_steps
 from lanewise.backends.cpu.target import Target
 from lanewise.ir.ops import BARRIERS, LIBRARY_MATH, WARP_OPS
 from lanewise.ir.walk import contains, functions, operations, size, walk
-from lanewise.passes.hoist import hoist
 from lanewise.passes.inline import recursive_functions
-from lanewise.passes.loop_checks import check_before_loops
-from lanewise.passes.pipeline import optimise, tidy
+from lanewise.passes.pipeline import tidy
 from lanewise.passes.ranges import annotate_ranges
-from lanewise.passes.specialise import Assumptions
 
 MAX_WIDTH = 32
 _MIN_ROW = 4  # A shorter side of a block hints at a short side of the data.
 _LARGE_KERNEL = 1500  # Statements, past which one register a gang keeps compile time down.
-_MAX_LOCAL_BYTES_IN_TILE = 256
+_FEW_FLOATS = 24
 _CACHE_WAYS = 8  # Rows a power of two apart share a set of the cache, which holds this many.
 
-
-def lower(
-    kernel: ir.Kernel, assumptions: Assumptions, target: Target, overrides: Overrides
-) -> tuple[ir.Function, Plan]:
-    function = optimise(kernel, assumptions)
-    annotate_ranges(function, assumptions)
-    if not overrides.general:
-        function = spin_in_place(function, Plan(target, assumptions, Mode.BLOCKS))
-    function, plan = _choose(function, Plan(target, assumptions, Mode.THREADS), overrides)
-    if plan.mode in (Mode.BLOCKS, Mode.ROWS) and _local_bytes(function) <= _MAX_LOCAL_BYTES_IN_TILE:
-        lanes = plan._replace(width=max(plan.width, 2))
-        function = invert_stride_loops(
-            function, plan.across_block(function), lanes.across_gang(function)
-        )
-    function = ir.rewrite_all(function, lambda f: tidy(hoist(f)))
-    function = lower_maths(function, kernel.fastmath)
-    for each in functions(function):
-        annotate_ranges(each, assumptions)
-    function = check_before_loops(function, plan.across_gang(function))
-    if plan.mode in (Mode.BLOCKS, Mode.ROWS):
-        uniformity = plan.across_block(function)
-        if can_split(function, uniformity) and _warps_keep_step(function, plan):
-            function = split_regions(function, uniformity)
-            skip_idle_gangs(function, plan.axis)
-            if plan.mode is Mode.BLOCKS:
-                pair_rows(function, plan)
-            return function, plan
-        plan = Plan(target, assumptions, Mode.THREADS)
-    return make_resumable(function), plan
+# A plan, and the kernel as that plan needs it.
+Choice = tuple[ir.Function, Plan]
 
 
-def _local_bytes(kernel: ir.Function) -> int:
-    memories = {op.attr for op in operations(kernel.body) if op.name == "allocate"}
-    return sum(memory.size for memory in memories if memory.space is ir.LOCAL)
-
-
-def _warps_keep_step(kernel: ir.Function, plan: Plan) -> bool:
-    """Whether a warp's lanes all reach each warp operation together, unless they have returned."""
-    meetings = [op for op in operations(kernel.body) if op.name in WARP_OPS - {"active_mask"}]
-    return not meetings or plan.across_gang(kernel).partial.isdisjoint(meetings)
-
-
-def _choose(kernel: ir.Function, general: Plan, overrides: Overrides) -> tuple[ir.Function, Plan]:
-    block = general.assumptions.block
-    ops = list(operations(kernel.body))
-    names = {op.name for op in ops}
-    if "grid_sync" in names:
+def choose(kernel: ir.Function, general: Plan, overrides: Overrides) -> Choice:
+    """`general` is the plan that serves every kernel."""
+    if contains(kernel.body, {"grid_sync"}):
         return kernel, general._replace(mode=Mode.COOPERATIVE)
-    if overrides.general or "yield" in names or not can_split(kernel, general.across_block(kernel)):
+    if overrides.general or contains(kernel.body, {"yield"}):
         return kernel, general
-    if names & WARP_OPS:
-        is_warp_shaped = block and (block[0] % limits.WARP_SIZE == 0 or block[1:] == (1, 1))
-        fits = (
-            is_warp_shaped
-            and not _needs_one_lane(kernel)
-            and overrides.width in (None, limits.WARP_SIZE)
-        )
-        return kernel, general._replace(
-            mode=Mode.BLOCKS, width=limits.WARP_SIZE
-        ) if fits else general
+    if not can_split(kernel, general.across_block(kernel)):
+        return kernel, general
+    if contains(kernel.body, WARP_OPS):
+        return kernel, _as_warps(kernel, general, overrides)
+    width = 1 if _needs_one_lane(kernel) else overrides.width or _widest(kernel, general)
+    choices = [_along(kernel, general._replace(axis=n, width=width)) for n in _axes(general)]
+    if overrides.width:
+        choices = [(function, plan._replace(width=width)) for function, plan in choices]
+    function, plan = min(choices, key=_cycles_in_lanes)
+    return function, plan if overrides.width else _narrowed(function, plan)
 
-    has_blocks = bool(names & BARRIERS) or any(
-        op.name == "allocate" and op.attr.space is ir.SHARED for op in ops
+
+def _as_warps(kernel: ir.Function, general: Plan, overrides: Overrides) -> Plan:
+    block, warp = general.assumptions.block, limits.WARP_SIZE
+    is_warp_shaped = block and (block[0] % warp == 0 or block[1:] == (1, 1))
+    if is_warp_shaped and not _needs_one_lane(kernel) and overrides.width in (None, warp):
+        return general._replace(mode=Mode.BLOCKS, width=warp)
+    return general
+
+
+def _extents(plan: Plan) -> tuple[int, ...]:
+    return plan.assumptions.block or (MAX_WIDTH, 1, 1)
+
+
+def _axes(plan: Plan) -> list[int]:
+    extents = _extents(plan)
+    if max(extents) == 1:
+        return [0]
+    return [axis for axis in range(3) if extents[axis] >= min(max(extents), _MIN_ROW)]
+
+
+def _along(kernel: ir.Function, plan: Plan) -> Choice:
+    """Picks the mode for a plan that has its axis."""
+    ops, extent = list(operations(kernel.body)), _extents(plan)[plan.axis]
+    cooperates = any(
+        op.name in BARRIERS or (op.name == "allocate" and op.attr.space is ir.SHARED) for op in ops
     )
-    width = 1 if _needs_one_lane(kernel) else overrides.width or _widest(kernel, general.target)
-    extents = block or (MAX_WIDTH, 1, 1)
-    axes = (
-        [axis for axis in range(3) if extents[axis] >= min(max(extents), _MIN_ROW)]
-        if max(extents) > 1
-        else [0]
+    counts_blocks = any(
+        op.name in ("thread_idx", "block_idx") and op.attr == plan.axis for op in ops
     )
-    candidates = []
-    for axis in axes:
-        counts_blocks = any(
-            op.name in ("thread_idx", "block_idx") and op.attr == axis for op in ops
-        )
-        if has_blocks or (counts_blocks and extents[axis] >= general.target.register_lanes):
-            fitting = (
-                width if overrides.width else min(width, _gang_for(extents[axis], general.target))
-            )
-            candidates.append(
-                (kernel, general._replace(mode=Mode.BLOCKS, axis=axis, width=fitting))
-            )
-        else:
-            candidates.append(
-                (
-                    _as_rows(kernel, general),
-                    general._replace(mode=Mode.ROWS, axis=axis, width=width),
-                )
-            )
-    function, plan = min(
-        candidates, key=lambda c: costs.cycles(c[0], c[1]._replace(width=max(c[1].width, 2)))
-    )
+    prefers_blocks = counts_blocks or costs.transposes(kernel, plan)
+    if cooperates or (prefers_blocks and extent >= plan.target.register_lanes):
+        width = min(plan.width, _gang_for(extent, plan.target))
+        return kernel, plan._replace(mode=Mode.BLOCKS, width=width)
+    return _as_rows(kernel, plan), plan._replace(mode=Mode.ROWS)
+
+
+def _cycles_in_lanes(choice: Choice) -> float:
+    function, plan = choice
+    return costs.cycles(function, plan._replace(width=max(plan.width, 2)))
+
+
+def _narrowed(kernel: ir.Function, plan: Plan) -> Plan:
+    """The plan with fewer lanes, or with one, where that is faster."""
+    extents, scalar = _extents(plan), plan._replace(width=1)
     # Data of three dimensions has short rows, where a wide gang is mostly at an edge.
-    if not overrides.width and (min(extents) > 1 or costs.gathers(function, plan)):
-        if block == (1, 1, 1) and any(isinstance(s, ir.Loop) for s in walk(function.body)):
-            # Such threads each walk a chunk of their own, and side by side would fight for cache.
-            return function, plan._replace(width=1)
-        most = _CACHE_WAYS if costs.walks_rows(function, plan) else 2 * plan.target.register_lanes
+    if min(extents) > 1 or costs.gathers(kernel, plan):
+        if max(extents) == 1 and any(isinstance(s, ir.Loop) for s in walk(kernel.body)):
+            return scalar  # Such threads each walk a long chunk, and would fight for the cache.
+        most = _CACHE_WAYS if costs.walks_rows(kernel, plan) else 2 * plan.target.register_lanes
         plan = plan._replace(width=min(plan.width, most))
-    scalar = plan._replace(width=1)
-    if not overrides.width and costs.cycles(function, scalar) < costs.cycles(function, plan):
-        return function, scalar
-    return function, plan
+    return scalar if costs.cycles(kernel, scalar) < costs.cycles(kernel, plan) else plan
 
 
 def _needs_one_lane(kernel: ir.Function) -> bool:
@@ -146,18 +106,23 @@ def _needs_one_lane(kernel: ir.Function) -> bool:
     return mixes_spaces or bool(recursive_functions(kernel))
 
 
-def _widest(kernel: ir.Function, target: Target) -> int:
+def _widest(kernel: ir.Function, plan: Plan) -> int:
     """Several registers a gang hide latency and spread the scalar work, until registers run out."""
-    reached = functions(kernel)
+    reached, target = functions(kernel), plan.target
     if sum(size(function.body) for function in reached) > _LARGE_KERNEL:
         return target.register_lanes
     statements = [s for function in reached for s in walk(function.body)]
     ops = [s for s in statements if isinstance(s, ir.Op)]
     floats = [op.results[0].type for op in ops if op.results and op.results[0].type.is_float]
     # Library maths is long chains of dependent operations, with few values alive at a time.
-    needs_few = len(floats) < 24 or contains(kernel.body, LIBRARY_MATH)
-    loops = [s for s in statements if isinstance(s, ir.Loop) and not takes_long_steps(s)]
-    registers = 4 if needs_few and not loops else 2
+    needs_few = len(floats) < _FEW_FLOATS or contains(kernel.body, LIBRARY_MATH)
+    ragged = plan.across_block(kernel).leaky
+    has_light_loops = all(
+        takes_long_steps(loop) or (len(loop.params) <= 2 and loop not in ragged)
+        for loop in statements
+        if isinstance(loop, ir.Loop)
+    )
+    registers = 4 if needs_few and has_light_loops else 2
     lanes = target.register_lanes // (2 if floats.count(ir.F64) * 2 > len(floats) else 1)
     return min(registers * lanes, MAX_WIDTH)
 
@@ -165,11 +130,7 @@ def _widest(kernel: ir.Function, target: Target) -> int:
 def _gang_for(extent: int, target: Target) -> int:
     """The widest gang that leaves few lanes idle in a row of `extent` threads."""
     width = MAX_WIDTH
-    while (
-        width > 1
-        and -extent % width * 4 > extent
-        and (width > target.register_lanes or width >= 2 * extent)
-    ):
+    while -extent % width > extent / 4 and (width > target.register_lanes or width >= 2 * extent):
         width //= 2
     return width
 

@@ -32,8 +32,13 @@ class Target(NamedTuple):
         """The float32 values in one vector register."""
         return 16 if self.has_mask_registers else 8 if self.has("avx2") else 4
 
-    def has_masked_access(self, item_size: int) -> bool:
+    def has_masked_load(self, item_size: int) -> bool:
         return self.has_mask_registers or (self.has("avx2") and item_size >= 4)
+
+    def has_masked_store(self, item_size: int) -> bool:
+        """One that beats storing lanes singly. Before AVX-512, AMD's is too slow for 4 lanes."""
+        is_slow = self.cpu.startswith("znver") and not self.has_mask_registers and item_size == 8
+        return self.has_masked_load(item_size) and not is_slow
 
     @property
     def description(self) -> str:

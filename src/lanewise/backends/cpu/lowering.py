@@ -1,0 +1,67 @@
+"""The CPU's own passes, in order: from the front end's kernel to what the emitter takes."""
+
+from __future__ import annotations
+
+from lanewise import ir
+from lanewise.backends.cpu import planner
+from lanewise.backends.cpu.abi import Mode
+from lanewise.backends.cpu.device import Overrides
+from lanewise.backends.cpu.idle_gangs import skip_idle_gangs
+from lanewise.backends.cpu.lone_waiters import spin_in_place
+from lanewise.backends.cpu.maths import lower_maths
+from lanewise.backends.cpu.paired_rows import pair_rows
+from lanewise.backends.cpu.plan import Plan
+from lanewise.backends.cpu.regions import can_split, split_regions
+from lanewise.backends.cpu.resumable import make_resumable
+from lanewise.backends.cpu.stride_loops import invert_stride_loops
+from lanewise.backends.cpu.target import Target
+from lanewise.ir.ops import WARP_OPS
+from lanewise.ir.walk import functions, operations
+from lanewise.passes.hoist import hoist
+from lanewise.passes.loop_checks import check_before_loops
+from lanewise.passes.pipeline import optimise, tidy
+from lanewise.passes.ranges import annotate_ranges
+from lanewise.passes.specialise import Assumptions
+
+_MAX_LOCAL_BYTES_IN_TILE = 256
+
+
+def lower(
+    kernel: ir.Kernel, assumptions: Assumptions, target: Target, overrides: Overrides
+) -> tuple[ir.Function, Plan]:
+    function = optimise(kernel, assumptions)
+    annotate_ranges(function, assumptions)
+    if not overrides.general:
+        function = spin_in_place(function, Plan(target, assumptions, Mode.BLOCKS))
+    function, plan = planner.choose(function, Plan(target, assumptions, Mode.THREADS), overrides)
+    if plan.mode in (Mode.BLOCKS, Mode.ROWS) and _local_bytes(function) <= _MAX_LOCAL_BYTES_IN_TILE:
+        lanes = plan._replace(width=max(plan.width, 2))
+        function = invert_stride_loops(
+            function, plan.across_block(function), lanes.across_gang(function)
+        )
+    function = ir.rewrite_all(function, lambda f: tidy(hoist(f)))
+    function = lower_maths(function, kernel.fastmath)
+    for each in functions(function):
+        annotate_ranges(each, assumptions)
+    function = check_before_loops(function, plan.across_gang(function))
+    if plan.mode in (Mode.BLOCKS, Mode.ROWS):
+        uniformity = plan.across_block(function)
+        if can_split(function, uniformity) and _warps_keep_step(function, plan):
+            function = split_regions(function, uniformity)
+            skip_idle_gangs(function, plan.axis)
+            if plan.mode is Mode.BLOCKS:
+                pair_rows(function, plan)
+            return function, plan
+        plan = Plan(target, assumptions, Mode.THREADS)
+    return make_resumable(function), plan
+
+
+def _local_bytes(kernel: ir.Function) -> int:
+    memories = {op.attr for op in operations(kernel.body) if op.name == "allocate"}
+    return sum(memory.size for memory in memories if memory.space is ir.LOCAL)
+
+
+def _warps_keep_step(kernel: ir.Function, plan: Plan) -> bool:
+    """Whether a warp's lanes all reach each warp operation together, unless they have returned."""
+    meetings = [op for op in operations(kernel.body) if op.name in WARP_OPS - {"active_mask"}]
+    return not meetings or plan.across_gang(kernel).partial.isdisjoint(meetings)
