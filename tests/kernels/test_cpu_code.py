@@ -191,13 +191,14 @@ def test_threads_that_wait_for_each_other_are_reported():
 
 
 @pytest.mark.parametrize("start", [0, 1])
-def test_outputs_too_large_for_the_cache_are_right(start):
+def test_arrays_too_large_for_the_cache_are_right(start):
     @cuda.jit
-    def count(out):
+    def negate(a, out):
         i = cuda.grid(1)
         if i < out.size:
-            out[i] = i
+            out[i] = -a[i]
 
     out = np.zeros(13 * 2**20 + 5, np.int32)[start:]
-    count[out.size // 256 + 1, 256](out)
-    np.testing.assert_array_equal(out, np.arange(out.size, dtype=np.int32))
+    a = np.arange(out.size, dtype=np.int32)
+    negate[out.size // 256 + 1, 256](a, out)
+    np.testing.assert_array_equal(out, -a)
