@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from lanewise.backends.c_family.program import Program
 
 _MAX_PRINTED = 32  # CUDA's limit for one `printf`.
+_MAX_PRINTED_BOOLS = 6
 
 
 class Emitter(Statements):
@@ -95,23 +97,31 @@ class Emitter(Statements):
         self.line(f"{self.dialect.fences[op.attr]};")
 
     def _emit_print(self, op: ir.Op) -> None:
-        if len(op.args) > _MAX_PRINTED:
-            raise CompileError(
-                f"on this device, print takes at most {_MAX_PRINTED} numbers", op.loc
-            )
+        bools = list(dict.fromkeys(arg for arg in op.args if arg.type is ir.BOOL))
+        if len(op.args) > _MAX_PRINTED or len(bools) > _MAX_PRINTED_BOOLS:
+            limits = f"{_MAX_PRINTED} numbers, and of them {_MAX_PRINTED_BOOLS} bools"
+            raise CompileError(f"on this device, print takes at most {limits}", op.loc)
+        # OpenCL's %s takes only literals, so each combination of bools has a call of its own.
+        for truths in itertools.product((True, False), repeat=len(bools)):
+            known = dict(zip(bools, truths, strict=True))
+            tests = [f"{'' if known[v] else '!'}({self.values.get(v)})" for v in bools]
+            guard = f"if ({' && '.join(tests)}) " if tests else ""
+            self.line(guard + self._printf(op, known))
+
+    def _printf(self, op: ir.Op, bools: dict[ir.Value, bool]) -> str:
         template, items = op.attr[0].replace("%", "%%"), []
         for value, text in zip(op.args, op.attr[1:], strict=True):
             type = value.type
             if type is ir.BOOL:
-                code, item = "s", f'{self.values.get(value)} ? "True" : "False"'
+                template += str(bools[value])
             elif type.is_float:
-                code, item = "f", self.values.get(value)
+                template += "%f"
+                items.append(self.values.get(value))
             else:
-                code = self.dialect.long_suffix + ("d" if type.signed else "u")
-                item = self.values.get(value, ir.I64 if type.signed else ir.U64)
-            template += f"%{code}{text.replace('%', '%%')}"
-            items.append(item)
-        self.line(f"printf({', '.join([string_literal(template), *items])});")
+                template += f"%{self.dialect.long_suffix}{'d' if type.signed else 'u'}"
+                items.append(self.values.get(value, ir.I64 if type.signed else ir.U64))
+            template += text.replace("%", "%%")
+        return f"printf({', '.join([string_literal(template), *items])});"
 
     def _stop(self, status: str) -> None:
         assert self.stops is not None
