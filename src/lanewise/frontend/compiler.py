@@ -115,7 +115,8 @@ class Program:
             found = result.type if result else instance.result
             if found is None and not compiler.errors:
                 found = none  # It never returns.
-            wider = found and unify(instance.result or found, found)
+            assumed = instance.result if instance.is_recursive else None
+            wider = found and unify(assumed or found, found)
             if instance.is_recursive and wider and wider != instance.result:
                 # The recursive calls assumed another type, and so did what they called.
                 instance.result = wider
@@ -188,7 +189,8 @@ class FunctionCompiler(ControlFlow):
         )
         if source is function:
             types = declared.args if declared else tuple(value.type for value in values)
-            self.program.compiled.append((source, Signature(result.type, types)))
+            returned = (declared and declared.return_type) or result.type
+            self.program.compiled.append((source, Signature(returned, types)))
         return result
 
     def call_exactly(
