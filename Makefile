@@ -37,6 +37,8 @@ bench: $(VENV)/installed-bench
 	$(BIN)/python benchmarks/exported.py
 	$(BIN)/python benchmarks/sanitizer.py
 	$(BIN)/python benchmarks/algorithms.py
+	$(BIN)/python benchmarks/exchange.py
+	$(BIN)/python benchmarks/library.py
 
 # For a machine with an NVIDIA GPU and no network. `make gpu-wheels`, elsewhere, fills WHEELS.
 WHEELS ?= build/wheels

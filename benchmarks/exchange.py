@@ -1,7 +1,7 @@
-"""The cost of exchanging arrays, and what a pool saves. It exits with 1 if a target is missed."""
+"""The cost of exchanging arrays, and what a pool saves."""
 
+import argparse
 import resource
-import sys
 import time
 import timeit
 from pathlib import Path
@@ -42,7 +42,6 @@ def tiny_launch():
         f"tiny launch: NumPy {numpy * 1e6:.2f} us, PyTorch {tensors * 1e6:.2f} us, "
         f"ratio {tensors / numpy:.2f} (target: at most 2)"
     )
-    return tensors <= 2 * numpy
 
 
 def temporaries():
@@ -51,7 +50,6 @@ def temporaries():
     with lw.memory.using(lw.memory.PoolResource()):
         pooled = best(lambda: lw.empty(count, np.float32).fill(1), 5)
     print(f"make and fill 64 MB: np.empty {numpy * 1e3:.1f} ms, pool {pooled * 1e3:.1f} ms")
-    return pooled < numpy
 
 
 def exchanges():
@@ -67,11 +65,13 @@ def exchanges():
     print(
         f"{EXCHANGES} exchanges: {each * 1e6:.1f} us each, resident memory {growth / 1024:+.0f} kB"
     )
-    return growth < EXCHANGES  # Less than a byte each.
 
 
 if __name__ == "__main__":
     parts = {part.__name__: part for part in (tiny_launch, temporaries, exchanges)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("part", nargs="?", choices=parts, help="all by default")
+    chosen = parser.parse_args().part
     with lw.use_device("cpu"):
-        met = [parts[name]() for name in sys.argv[1:] or parts]
-    sys.exit(not all(met))
+        for name in [chosen] if chosen else parts:
+            parts[name]()

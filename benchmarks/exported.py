@@ -1,6 +1,7 @@
 """Time exported kernels beside the JIT, and a call through TVM FFI beside an empty C function."""
 
 import argparse
+import runpy
 import statistics
 import subprocess
 import tempfile
@@ -14,16 +15,10 @@ import tvm_ffi
 import workloads
 
 import lanewise as lw
-from lanewise import cuda
 
 WORKLOADS = {make.__name__: make for make in workloads.WORKLOADS + more_workloads.WORKLOADS}
-
-
-@cuda.jit
-def shift_kernel(by, x):
-    i = cuda.grid(1)
-    if i < x.size:
-        x[i] += by
+EXAMPLE = Path(__file__).parents[1] / "examples" / "export" / "shift.py"
+shift_kernel = runpy.run_path(EXAMPLE)["shift_kernel"]
 
 
 @lw.entry("int64(float64, float64[:])")

@@ -12,7 +12,7 @@ import lanewise as lw
 from differential.generator import generate
 from lanewise.backends.cpu import abi
 from lanewise.backends.cpu.device import CpuDevice, Overrides
-from lanewise.backends.cpu.target import host
+from lanewise.backends.cpu.target import Target, host
 
 
 class _AnyBlockShape(CpuDevice):
@@ -30,6 +30,12 @@ class _PollsOften(CpuDevice):
             return super()._compile(kernel, assumptions, cache)
 
 
+class _WithMaskRegisters(Target):
+    """Gets the code that AVX-512 would get, which LLVM then splits for the real processor."""
+
+    has_mask_registers = True
+
+
 WAYS = {
     "planned": CpuDevice(),
     **{f"width {width}": CpuDevice(Overrides(width=width)) for width in (1, 2, 4, 8, 16, 32)},
@@ -44,6 +50,8 @@ if host().has_mask_registers:
     WAYS["without AVX-512"] = CpuDevice(
         Overrides(host().without("avx512", "avx10", "amx", "evex"), 16)
     )
+else:
+    WAYS["as for AVX-512"] = CpuDevice(Overrides(_WithMaskRegisters(*host())))
 
 
 def assert_same(found, expected, what):

@@ -61,11 +61,13 @@ def inline(root: ir.Function) -> ir.Function:
         statements = size(copy.body)
         growth = statements * (sites[function] - 1) if statements > _ALWAYS_INLINED_SIZE else 0
         cheap = growth <= allowance and not (is_large and statements > _LARGE_FUNCTION)
-        allowance -= growth * cheap
+        if cheap:
+            allowance -= growth
         wanted = cheap or needy or _may_poll(copy)
-        (inlined if wanted and function is not root and function not in recursive else kept)[
-            function
-        ] = copy
+        if wanted and function is not root and function not in recursive:
+            inlined[function] = copy
+        else:
+            kept[function] = copy
     for copy in kept.values():
         for op in operations(copy.body):
             if op.name == "call":

@@ -49,12 +49,8 @@ class Uniformity:
         self.divergent: set[ir.Block] = set()  # Threads may be parked at their ends.
         self.leaky: set[ir.Block | ir.Loop] = set()  # Threads may be parked beyond them.
         self.partial: set[ir.Op | ir.Loop] = set()  # Effects and loops that some threads may miss.
-        self._source, self._width, self._starts_aligned, self._ignored = (
-            source,
-            width,
-            aligned,
-            ignored,
-        )
+        self._source, self._width = source, width
+        self._starts_aligned, self._ignored = aligned, ignored
         self._aligned: set[ir.Value] = set()
         self._jumps = breaks_by_target(body)
         self._in_loop: set[ir.Block] = set()  # A break to them is inside a loop within them.
@@ -155,15 +151,11 @@ class Uniformity:
             low, high = range_of(args[0])
             margin = self._width * abs(strides[0])  # For the lanes that are off.
             keeps_value = fits((low - margin, high + margin), result.type)
-            widens = result.type.bits == 64
-            return (
-                strides[0]
-                if result.type.is_integer and (widens or (keeps_value and result.type.bits == 32))
-                else None
-            )
+            is_linear = result.type.bits == 64 or (keeps_value and result.type.bits == 32)
+            return strides[0] if result.type.is_integer and is_linear else None
         if args[0].type.bits != 64:
             return None
-        factor = args[-1].value if isinstance(args[-1], ir.Const) else None
+        factor: int | None = args[-1].value if isinstance(args[-1], ir.Const) else None
         if name in ("add", "sub"):
             if name == "add" and any(
                 a in self._aligned and self._is_round(b) for a, b in (args, args[::-1])
@@ -172,14 +164,10 @@ class Uniformity:
             return strides[0] + strides[1] if name == "add" else strides[0] - strides[1]
         if name == "neg":
             return -strides[0]
-        if name in ("mul", "shl") and factor is not None:
-            return (
-                strides[0] * factor
-                if name == "mul"
-                else strides[0] << factor
-                if 0 <= factor < 32
-                else None
-            )
+        if name == "mul" and factor is not None:
+            return strides[0] * factor
+        if name == "shl" and factor is not None:
+            return strides[0] << factor if 0 <= factor < 32 else None
         return self._within_gang(op, factor)
 
     def _is_round(self, value: ir.Value) -> bool:

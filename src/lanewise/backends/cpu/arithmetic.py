@@ -82,10 +82,10 @@ def _integer(
             return a.intrinsic("ctlz", x, FALSE)
         case "wrap":
             return a.select(a.compare("slt", x, 0), a.binary("add", *args), x)
-        case "shl" | "shr":
-            return _shift(
-                a, "shl" if name == "shl" else "ashr" if type.signed else "lshr", args, ranges[1]
-            )
+        case "shl":
+            return _shift(a, "shl", args, ranges[1])
+        case "shr":
+            return _shift(a, "ashr" if type.signed else "lshr", args, ranges[1])
         case "floordiv" | "mod":
             return _divide(a, name, args, type, ranges)
     return a.intrinsic(_INTEGER_INTRINSICS[name], x)

@@ -269,9 +269,8 @@ class Assembler:
         return self._pure(element, lanes, f"{opcode} {value} to {type_name(element, lanes)}")
 
     def resize(self, value: Reg, bits: int, signed: bool) -> Reg:
-        return self.cast(
-            "trunc" if bits < value.bits else "sext" if signed else "zext", value, f"i{bits}"
-        )
+        extension = "sext" if signed else "zext"
+        return self.cast("trunc" if bits < value.bits else extension, value, f"i{bits}")
 
     def splat(self, value: Reg, lanes: int) -> Reg:
         if value.text[0] not in "%@":

@@ -58,13 +58,13 @@ class CpuDevice(Device):
         return HostResource()
 
     def _llvm_ir(self, kernel: ir.Kernel, assumptions: Assumptions) -> str:
-        from lanewise.backends.cpu import entry, lowering
+        from lanewise.backends.cpu import lowering, module
 
         name = kernel.function.name
         function, plan = lowering.lower(kernel, assumptions, self._target, self._overrides)
         dump("optimised", name, lambda: f"{plan[1:]}\n{ir.to_text(function)}")
         ir.verify(function)
-        return entry.emit_module(function, plan, kernel.declared_bytes(ir.SHARED))
+        return module.emit_module(function, plan, kernel.declared_bytes(ir.SHARED))
 
     def _compile(self, kernel: ir.Kernel, assumptions: Assumptions, cache: bool) -> CpuExecutable:
         from lanewise.backends.cache import get_or_build

@@ -35,6 +35,12 @@ ATTRIBUTES = 'nounwind "prefer-vector-width"="512" "min-legal-vector-width"="512
 _DPRINTF = "declare i32 @dprintf(i32, ptr, ...)"
 
 
+def _printf_code(type: ir.Type) -> str:
+    if type.is_integer:
+        return "%lld" if type.signed else "%llu"
+    return "%f" if type.is_float else "%s"
+
+
 class Program:
     """The module of one kernel, with a copy of each function for each mix of uniform arguments."""
 
@@ -224,18 +230,14 @@ class FunctionEmitter(Gang):
         return step(i64(0), *args) if once else lanes.each_lane(args, step)
 
     def _library(self, op: ir.Op) -> Reg | None:
-        return self._in_each_lane(op, op.name + "f" * (op.results[0].type is ir.F32))
+        return self._in_each_lane(op, f"{op.name}f" if op.results[0].type is ir.F32 else op.name)
 
     def _extern(self, op: ir.Op) -> Reg | None:
         return self._in_each_lane(op, op.attr, WORKER)
 
     def _print(self, op: ir.Op) -> None:
         a, types = self.a, [arg.type for arg in op.args]
-        codes = [
-            "%s" if t is ir.BOOL else "%f" if t.is_float else "%lld" if t.signed else "%llu"
-            for t in types
-        ]
-        pieces = zip(op.attr, [*codes, ""], strict=True)
+        pieces = zip(op.attr, [*map(_printf_code, types), ""], strict=True)
         template = self._text("".join(text.replace("%", "%%") + code for text, code in pieces))
         if _DPRINTF not in a.module.definitions:
             a.module.definitions.append(_DPRINTF)

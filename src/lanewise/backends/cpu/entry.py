@@ -1,63 +1,22 @@
-"""Emits a kernel's entry point: the loops over blocks and gangs, or a resumable thread."""
+"""What both kinds of entry point share: arguments, coordinates and shared memory."""
 
 from __future__ import annotations
 
-from collections import Counter
-from contextlib import ExitStack
+from abc import abstractmethod
 
-from lanewise import ir, limits
-from lanewise.backends.cpu import abi, costs, streaming
-from lanewise.backends.cpu.abi import Mode, Thread, Worker
+from lanewise import ir
+from lanewise.backends.cpu.abi import Worker
 from lanewise.backends.cpu.arithmetic import element_of
 from lanewise.backends.cpu.assembler import Reg, i64
-from lanewise.backends.cpu.combining import Combiner, ManyCells, OneCell, can_wait
-from lanewise.backends.cpu.effects import ATTRIBUTES, FunctionEmitter, Program
-from lanewise.backends.cpu.lanes import Mask
-from lanewise.backends.cpu.memory import Prefetch
-from lanewise.backends.cpu.plan import Plan
-from lanewise.backends.cpu.toolchain import HAS_GATHERS
-from lanewise.ir.ops import SYNC
-from lanewise.ir.walk import defined_in, operations, walk
-from lanewise.passes.intervals import range_of
-
-_MAX_STACK_BYTES = 32 * 1024
-_MAX_TABLES = 4
+from lanewise.backends.cpu.effects import FunctionEmitter, Program
+from lanewise.ir.walk import operations
 
 
-def emit_module(kernel: ir.Function, plan: Plan, shared_bytes: int) -> str:
-    """LLVM IR for a kernel that `lowering.lower` has prepared."""
-    program = Program(plan)
-    emitter = (_GangEntry if plan.mode in (Mode.BLOCKS, Mode.ROWS) else _ThreadEntry)(
-        program, kernel
-    )
-    emitter.emit()
-    # A loop around a row's regions was a stride loop, which walks memory a tile at a time.
-    has_tiles = plan.mode is Mode.ROWS and any(
-        isinstance(s, ir.Loop) and any(isinstance(t, ir.Threads) for t in s.body)
-        for s in walk(kernel.body)
-    )
-    least_chunk = abi.TILE_THREADS // plan.width if has_tiles else 1
-    fields = abi.Descriptor(
-        plan.mode,
-        plan.axis,
-        plan.width,
-        emitter.scratch_bytes,
-        emitter.frame_bytes,
-        shared_bytes,
-        least_chunk,
-    )
-    program.module.definitions.append(
-        f"@{abi.DESCRIPTOR} = constant {{ ptr{', i64' * len(fields)} }} "
-        f"{{ ptr @entry{''.join(f', i64 {int(field)}' for field in fields)} }}"
-    )
-    return (HAS_GATHERS if costs.gathers(kernel, plan) else "") + program.module.text()
-
-
-def _round_up(number: int, multiple: int) -> int:
+def round_up(number: int, multiple: int) -> int:
     return -(-number // multiple) * multiple
 
 
-class _Entry(FunctionEmitter):
+class Entry(FunctionEmitter):
     def __init__(self, program: Program, kernel: ir.Function) -> None:
         super().__init__(program, kernel)
         a = self.a
@@ -94,7 +53,7 @@ class _Entry(FunctionEmitter):
         for memory in self.declared(ir.SHARED):
             if memory.size is not None:
                 self.offsets[memory] = self.scratch_bytes
-                self.scratch_bytes += _round_up(memory.size, 64)
+                self.scratch_bytes += round_up(memory.size, 64)
 
     def _allocate(self, op: ir.Op) -> Reg:
         memory = op.attr
@@ -104,8 +63,9 @@ class _Entry(FunctionEmitter):
             return self.a.address(self.scratch, self.offsets.get(memory, self.scratch_bytes))
         return self.local(memory)
 
+    @abstractmethod
     def local(self, memory: ir.Allocation) -> Reg:
-        raise NotImplementedError
+        """Where the running gang or thread has its copy."""
 
     def global_idx(self, axis: int) -> Reg:
         a = self.a
@@ -135,263 +95,3 @@ class _Entry(FunctionEmitter):
 
     def _global_idx(self, op: ir.Op) -> Reg:
         return self.global_idx(op.attr)
-
-
-class _GangEntry(_Entry):
-    """`int entry(lw_worker *, int64_t first_item, int64_t end_item)`; not 0 after a failure.
-
-    For rows, `block_idx` and `block` stay out of use, and `position` is the tile's first thread.
-    """
-
-    def emit(self) -> None:
-        a, plan = self.a, self.plan
-        self.is_rows = plan.mode is Mode.ROWS
-        self.order = [plan.axis, *(axis for axis in range(3) if axis != plan.axis)]
-        self.place_shared_memory()
-        self.place_local_memory()
-        self.turns = a.variable(i64(abi.POLL_TURNS))
-        for store in streaming.streamed_stores(self.function, plan):
-            self.streamed[store] = self.has_bytes(store, streaming.MIN_STREAMED_BYTES)
-        for load, distance in streaming.prefetched_loads(self.function, plan).items():
-            is_large = self.has_bytes(load, streaming.MIN_PREFETCHED_BYTES)
-            self.prefetched[load] = Prefetch(is_large, distance)
-        self.totals = [a.binary("mul", *pair) for pair in zip(self.grid, self.block, strict=True)]
-        order = self.order if self.is_rows else [0, 1, 2]
-        counts = list(self.totals if self.is_rows else self.grid)
-        if self.is_rows:
-            counts[plan.axis] = a.binary(
-                "udiv", a.binary("add", counts[plan.axis], plan.width - 1), plan.width
-            )
-        item, end = Reg("i64", 0, "%first"), Reg("i64", 0, "%end")
-        left = a.variable(a.binary("sub", end, item))
-        counters = {}
-        for axis in order:
-            counters[axis] = a.variable(a.binary("urem", item, counts[axis]))
-            item = a.binary("udiv", item, counts[axis])
-
-        # Where no thread outlives its region, atomics can wait until all the items are done.
-        regions = [s for s in walk(self.function.body) if isinstance(s, ir.Threads)]
-        is_only = len(regions) == 1 and regions[0] not in self.repeated()
-        inner = defined_in(self.function.body)
-        combiners = self.combine_atomics(regions[0], inner, tables=True) if is_only else []
-
-        a.start(top := a.label())
-        self.block_idx = [a.get(counters[axis]) for axis in range(3)]
-        done = i64(1)
-        if self.is_rows:
-            in_row = a.binary("sub", counts[plan.axis], self.block_idx[plan.axis])
-            done = a.intrinsic(
-                "umin", a.intrinsic("umin", a.get(left), in_row), abi.TILE_THREADS // plan.width
-            )
-            self.tile_threads = a.binary("mul", done, plan.width)
-        self.body(self.function.body)
-        self.poll()
-        carry = done
-        for axis in order:
-            moved = a.binary("add", self.block_idx[axis], carry)
-            wrapped = a.compare("eq", moved, counts[axis])
-            a.set(counters[axis], a.select(wrapped, 0, moved))
-            carry = a.resize(wrapped, 64, False)
-        a.set(left, rest := a.binary("sub", a.get(left), done))
-        a.jump_if(a.compare("ne", rest, 0), top)
-        for combiner in combiners:
-            combiner.apply()
-        if self.streamed:
-            a.call("llvm.x86.sse.sfence", "void", 0)
-        a.end("ret i32 0")
-        a.start(self.failed)
-        a.end("ret i32 1")
-        a.finish(
-            f"define internal i32 @entry(ptr noalias %worker, i64 %first, i64 %end) {ATTRIBUTES}"
-        )
-
-    def has_bytes(self, access: ir.Op, least: int) -> Reg:
-        extent, stride = map(self.lanes.first, streaming.first_axis(self.function, access.args[0]))
-        return self.a.compare("sge", self.a.binary("mul", extent, stride), least)
-
-    def repeated(self) -> set[ir.Statement]:
-        loops = (s for s in walk(self.function.body) if isinstance(s, ir.Loop))
-        return {s for loop in loops for s in walk(loop.body)}
-
-    def combine_atomics(
-        self, region: ir.Threads, inner: set[ir.Value], tables: bool
-    ) -> list[Combiner]:
-        """Starts on the atomics whose pointers are known here. `inner` values are not."""
-        started = []
-        for op in can_wait(region, self.live):
-            pointer, offset = op.args[:2]
-            count = sum(isinstance(c, ManyCells) for c in self.combiners.values())
-            has_table = tables and pointer.type is ir.GLOBAL and count < _MAX_TABLES
-            if (
-                op not in self.combiners
-                and pointer not in inner
-                and (offset not in inner or has_table)
-            ):
-                kind = ManyCells if offset in inner else OneCell
-                self.combiners[op] = kind(self.lanes, op, self.plan.assumptions.small_sizes)
-                started.append(self.combiners[op])
-        return started
-
-    def place_local_memory(self) -> None:
-        """An array that one pass over the threads alone uses needs just one gang's copy."""
-        body, width = self.function.body, self.plan.width
-        regions = [s for s in walk(body) if isinstance(s, ir.Threads)]
-        repeated = self.repeated()
-        passes: Counter[ir.Allocation] = Counter()
-        for region in regions:
-            used = {op.attr for op in operations(region.body) if op.name == "allocate"}
-            passes.update(dict.fromkeys(used, 2 if region in repeated else region.rows))
-        escapes = any(op.name == "store" and op.args[2].type.is_pointer for op in operations(body))
-        self.on_stack: dict[ir.Allocation, Reg] = {}
-        self.per_gang: set[ir.Allocation] = set()
-        stack_bytes = 0
-        for memory in self.declared(ir.LOCAL):
-            size = _round_up((memory.size or 0) * width, 64)
-            if passes[memory] > 1 or escapes:
-                self.per_gang.add(memory)
-            elif stack_bytes + size <= _MAX_STACK_BYTES:
-                stack_bytes += size
-                self.on_stack[memory] = self.a.buffer(size)
-                continue
-            self.offsets[memory] = self.scratch_bytes
-            gangs = self.most_gangs() if memory in self.per_gang else 1
-            self.scratch_bytes += _round_up(gangs * self.gang_bytes(memory), 64)
-
-    def gang_bytes(self, memory: ir.Allocation) -> int:
-        return (memory.size or 0) * self.plan.width
-
-    def most_gangs(self) -> int:
-        plan, block = self.plan, self.plan.assumptions.block
-        if self.is_rows:
-            return abi.TILE_THREADS // plan.width
-        if block is None:
-            return limits.MAX_THREADS_PER_BLOCK
-        return -(-block[plan.axis] // plan.width) * block[self.order[1]] * block[self.order[2]]
-
-    def local(self, memory: ir.Allocation) -> Reg:
-        if memory in self.on_stack:
-            return self.on_stack[memory]
-        start = self.a.address(self.scratch, self.offsets[memory])
-        if memory not in self.per_gang:
-            return start
-        return self.a.address(start, self.a.binary("mul", self.gang, self.gang_bytes(memory)))
-
-    def global_idx(self, axis: int) -> Reg:
-        if not self.is_rows:
-            return super().global_idx(axis)
-        if axis != self.plan.axis:
-            return self.block_idx[axis]
-        a = self.a
-        return a.binary(
-            "add", a.binary("mul", self.block_idx[axis], self.plan.width), self.thread_idx[axis]
-        )
-
-    def threads(self, threads: ir.Threads) -> None:
-        a, lanes, axis, width = self.a, self.lanes, self.plan.axis, self.plan.width
-        extent = self.tile_threads if self.is_rows else self.block[axis]
-        gangs_in_row = a.binary("udiv", a.binary("add", extent, width - 1), width)
-        outer_failed, self.failed = self.failed, a.label()
-        self.thread_idx = [i64(0)] * 3
-        fixed = self.plan.assumptions.block
-        combiners = self.combine_atomics(threads, defined_in(threads.body), tables=self.is_rows)
-        most = fixed[axis] if fixed and not self.is_rows else abi.TILE_THREADS
-        with ExitStack() as loops:
-            loops.enter_context(lanes.scope())
-            if threads.limit:
-                most = min(most, range_of(threads.limit)[1])
-                extent = a.intrinsic("smin", extent, lanes.first(threads.limit))
-                loops.enter_context(a.when(a.compare("sgt", extent, 0)))
-            row = i64(0)
-            for other in () if self.is_rows else self.order[:0:-1]:
-                step = threads.rows if other == self.plan.row_axis else 1
-                self.thread_idx[other] = loops.enter_context(a.count(self.block[other], step))
-                row = a.binary(
-                    "add", a.binary("mul", row, self.block[other]), self.thread_idx[other]
-                )
-            start = self.thread_idx[axis] = loops.enter_context(
-                a.count(i64(1) if most <= width else extent, width)
-            )
-            self.gang = a.binary(
-                "add", a.binary("mul", row, gangs_in_row), a.binary("udiv", start, width)
-            )
-            lanes.mask = self.existing_lanes()
-            self.body(threads.body)
-            done = a.label()
-            a.jump(done)
-            a.start(self.failed)
-            self.note_failed_thread()
-            a.start(done)
-        lanes.mask, self.failed, self.thread_idx = lanes.everyone, outer_failed, [i64(0)] * 3
-        for combiner in combiners:
-            combiner.apply()
-
-    def existing_lanes(self) -> Mask:
-        a, axis, width = self.a, self.plan.axis, self.plan.width
-        fixed = self.plan.assumptions.block
-        if width == 1 or (fixed and fixed[axis] % width == 0):
-            return self.lanes.everyone
-        if self.is_rows:
-            left = a.binary("sub", self.totals[axis], self.global_idx(axis))
-        else:
-            left = a.binary("sub", self.block[axis], self.thread_idx[axis])
-        ones = a.binary("sub", a.binary("shl", 1, a.intrinsic("umin", left, width)), 1)
-        return Mask(a.resize(ones, 32, False))
-
-
-class _ThreadEntry(_Entry):
-    """`int entry(lw_worker *, lw_thread *)`. It runs the thread until it waits or returns."""
-
-    def emit(self) -> None:
-        a = self.a
-        a.reuses_values = False  # A thread may resume in the middle of a loop.
-        self.place_shared_memory()
-        for memory in self.declared(ir.LOCAL):
-            self.offsets[memory] = self.frame_bytes
-            self.frame_bytes += _round_up(memory.size or 0, 8)
-        self.frame = a.load("ptr", 0, self.own(Thread.FRAME))
-        self.thread_idx = [
-            a.load("i64", 0, self.own(Thread.THREAD_IDX + 8 * axis)) for axis in range(3)
-        ]
-        self.block_idx = [
-            a.load("i64", 0, self.own(Thread.BLOCK_IDX + 8 * axis)) for axis in range(3)
-        ]
-        waits = [op for op in operations(self.function.body) if op.name in SYNC]
-        self.resumes = {op: (n + 1, a.label()) for n, op in enumerate(waits)}
-        cases = " ".join(f"i64 {n}, label %{label}" for n, label in self.resumes.values())
-        resume, start = a.load("i64", 0, self.own(Thread.RESUME)), a.label()
-        a.end(f"switch {resume}, label %{start} [{cases}]")
-        a.start(start)
-        self.body(self.function.body)
-        a.store(i64(0), self.own(Thread.WAIT))
-        a.end("ret i32 0")
-        a.start(self.failed)
-        self.note_failed_thread()
-        a.finish(f"define internal i32 @entry(ptr %worker, ptr %thread) {ATTRIBUTES}")
-
-    def own(self, offset: int) -> Reg:
-        return self.a.address(Reg("ptr", 0, "%thread"), offset)
-
-    def local(self, memory: ir.Allocation) -> Reg:
-        return self.a.address(self.frame, self.offsets[memory])
-
-    def effect(self, op: ir.Op) -> None:
-        if op.name not in SYNC:
-            super().effect(op)
-            return
-        a, (number, label) = self.a, self.resumes[op]
-        fields = (
-            [Thread.VALUE]
-            if op.name == "barrier_count"
-            else [Thread.MEMBERS, Thread.VALUE, Thread.SOURCE]
-        )
-        a.store(i64(0), self.own(Thread.VALUE))
-        for field, arg in zip(fields, op.args, strict=False):
-            bits = a.cast("bitcast", self.lanes.first(arg), f"i{arg.type.bits}")
-            a.store(a.resize(bits, 64, False), self.own(field))
-        a.store(i64(abi.WAITS[op.name]), self.own(Thread.WAIT))
-        a.store(i64(number), self.own(Thread.RESUME))
-        a.end("ret i32 0")
-        a.start(label)
-        for result in op.results:
-            bits = a.resize(a.load("i64", 0, self.own(Thread.VALUE)), result.type.bits, False)
-            self.define(result, a.cast("bitcast", bits, element_of(result.type)))

@@ -144,10 +144,15 @@ class Gang(ABC):
 
     def _mask_slots(self, owner: ir.Block | ir.Loop, mask: Mask) -> list[Slot]:
         """Its bits, and where data decides which lanes leave, its vector too."""
-        return [self.a.variable(form) for form in self._forms(mask, 1 + (owner in self._ragged))]
+        count = 2 if owner in self._ragged else 1
+        return [self.a.variable(form) for form in self._forms(mask, count)]
 
     def _forms(self, mask: Mask, count: int) -> list[Reg]:
         return [mask.bits, self.lanes.to_vector(mask)] if count == 2 else [mask.bits]
+
+    def _set_mask(self, slots: list[Slot], mask: Mask) -> None:
+        for slot, form in zip(slots, self._forms(mask, len(slots)), strict=True):
+            self.a.set(slot, form)
 
     def _block(self, block: ir.Block) -> None:
         a, lanes = self.a, self.lanes
@@ -249,8 +254,7 @@ class Gang(ABC):
         with a.when(a.compare("ne", bits, 0), "unlikely"), lanes.scope():
             self._arrive(jump, Mask(bits))
             rest = Mask(a.binary("xor", mask.bits, bits))
-            for slot, form in zip(staying, self._forms(rest, len(staying)), strict=True):
-                a.set(slot, form)
+            self._set_mask(staying, rest)
             a.jump_if(lanes.is_empty(rest), onward)
         lanes.mask = Mask(*map(a.get, staying))
 
@@ -271,10 +275,8 @@ class Gang(ABC):
         if a.is_open:
             for slot, following in zip(slots, loop.nexts, strict=True):
                 a.set(slot, self._fit(following, slot))
-            for slot, form in zip(
-                mask or (), self._forms(lanes.mask, len(mask or ())), strict=False
-            ):
-                a.set(slot, form)
+            if mask:
+                self._set_mask(mask, lanes.mask)
             if not is_counted:
                 self.poll()
             a.jump(top)

@@ -120,13 +120,9 @@ class Lanes:
 
     def stored_element(self, value: ir.Value) -> str:
         """The element type of the vector that holds `value`."""
-        return (
-            self.bool_element
-            if value.type is ir.BOOL
-            else "i32"
-            if value in self.narrow
-            else element_of(value.type)
-        )
+        if value.type is ir.BOOL:
+            return self.bool_element
+        return "i32" if value in self.narrow else element_of(value.type)
 
     def vector(self, value: ir.Value, element: str = "") -> Reg:
         """All lanes. An integer may be asked for in fewer bits, and a bool as it is stored."""

@@ -139,20 +139,18 @@ class _Rules:
             return self.cast(strides[0])
         if name in ("min", "max") and self.has_fixed_strides():
             moving, other = args if strides[0] else args[::-1]
-            return strides[0] or strides[1], self.at_both_ends(
-                "le" if name == "min" else "ge", moving, other
-            )
+            is_chosen = self.at_both_ends("le" if name == "min" else "ge", moving, other)
+            return strides[0] or strides[1], is_chosen
         if args[0].type.bits < 64:
             return None
-        if name in ("add", "sub", "neg"):
-            return self.combine("sub" if name == "neg" else name, *[0, *strides][-2:]), TRUE
+        if name in ("add", "sub"):
+            return self.combine(name, *strides), TRUE
+        if name == "neg":
+            return self.combine("sub", 0, *strides), TRUE
         if name == "mul" and 0 in strides:
             factor, stride = (args[0], strides[1]) if strides[0] == 0 else (args[1], strides[0])
-            return self.combine(
-                "mul",
-                stride,
-                factor.value if isinstance(factor, ir.Const) else self.linear(factor).first,
-            ), TRUE
+            amount = factor.value if isinstance(factor, ir.Const) else self.linear(factor).first
+            return self.combine("mul", stride, amount), TRUE
         if len(args) != 2 or strides[1] != 0 or not self.has_fixed_strides():
             return None
         if name == "wrap":
@@ -164,7 +162,7 @@ class _Rules:
 
     def combine(self, name: str, x: int | Reg, y: int | Reg) -> int | Reg:
         if isinstance(x, int) and isinstance(y, int):
-            return x + y if name == "add" else x - y if name == "sub" else x * y
+            return {"add": x + y, "sub": x - y, "mul": x * y}[name]
         if y == 0 and name != "mul":
             return x
         return self.a.binary(name, x if isinstance(x, Reg) else i64(x), y)

@@ -64,7 +64,8 @@ def _rows_worth_pairing(region: ir.Threads, plan: Plan, lanes: Uniformity, rows:
     if shared_loads < _MIN_SHARED_LOADS:
         return 1
     is_double = any(v.type is ir.F64 for op in operations(region.body) for v in op.results)
-    return max(_REGISTERS * plan.target.register_lanes // (plan.width << is_double), 1)
+    register_lanes = plan.target.register_lanes // (2 if is_double else 1)
+    return max(_REGISTERS * register_lanes // plan.width, 1)
 
 
 class _Pairing:
