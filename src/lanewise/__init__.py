@@ -53,6 +53,10 @@ def __getattr__(name: str) -> _Any:
     return resolve_name(_ON_FIRST_USE[name])
 
 
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_ON_FIRST_USE})
+
+
 __all__ = [
     "Array",
     "CompileError",

@@ -1,5 +1,6 @@
 import copy
 import pickle
+import pickletools
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ from numpy.testing import assert_array_equal
 from lanewise import CompileError, cuda, float32, sycl
 from lanewise.cuda import grid, shared, syncthreads, threadIdx
 from lanewise.cuda.libdevice import fabsf
+from lanewise.language.registry import Intrinsic
 from lanewise.sycl import PrivateArray
 
 OFFSET = 1
@@ -85,6 +87,24 @@ def test_the_same_pickle_gives_the_same_kernel_and_keeps_its_signatures():
     with pytest.raises(TypeError, match="no signature"):
         clone[1, 8](np.zeros(8, "f8"))
     assert copy.deepcopy([reverse])[0] is reverse
+
+
+def test_intrinsics_travel_by_their_public_names():
+    """A private module may stop importing one, and a stored pickle must not depend on that."""
+    _, (*_, payload) = reverse.__reduce__()
+    texts = {text for _, text, _ in pickletools.genops(payload) if isinstance(text, str)}
+    names = {text for text in texts if text.startswith("lanewise") and ":" in text}
+    wanted = "grid libdevice.fabsf shared syncthreads threadIdx".split()
+    assert names == {f"lanewise.cuda:{name}" for name in wanted}
+    assert "leaves" not in texts
+
+
+def test_every_intrinsic_keeps_its_identity():
+    owners = cuda, cuda.atomic, cuda.shared, cuda.local, cuda.const, cuda.cg, cuda.fp16, sycl
+    members = [member for owner in owners for member in vars(owner).values()]
+    intrinsics = [member for member in members if isinstance(member, Intrinsic)]
+    clone = round_trip(cuda.jit(lambda: intrinsics))
+    assert len(intrinsics) > 50 and clone.py_func() == intrinsics
 
 
 def test_errors_still_name_the_file():

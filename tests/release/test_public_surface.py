@@ -6,12 +6,15 @@ After adding to it, rewrite the list: `python tests/release/test_public_surface.
 import importlib
 import inspect
 from pathlib import Path
+from types import SimpleNamespace
 
 import click
+import numpy as np
 
+import lanewise as lw
+from lanewise import cuda, sycl
 from lanewise.cli import main
 from lanewise.language.types import Type
-from lanewise.runtime.kernel import DeviceFunction, Kernel
 
 LIST = Path(__file__).with_name("public_surface.txt")
 MODULES = [
@@ -27,6 +30,10 @@ MODULES = [
     ".sanitizer",
     ".sycl",
 ]
+
+
+MADE = (lw.Array, lw.CompileError, lw.SanitizerError, lw.TmaDescriptor)  # Only by lanewise.
+NOT_FOR_IMPORT_STAR = {"lanewise.cuda": ["compile", "libdevice", "random"]}
 
 
 def parameters(thing):
@@ -56,15 +63,69 @@ def members(name, cls):
         yield f"{name}.{member}{parameters(inspect.getattr_static(cls, member))}"
 
 
+def described(path, thing):
+    yield path + parameters(thing)
+    if inspect.isclass(thing):
+        yield from members(path, thing)
+        for maker in () if thing in MADE else (thing.__init__, thing.__new__):
+            if inspect.isfunction(maker) and maker.__module__.startswith("lanewise"):
+                yield f"{path}.{maker.__name__}{parameters(maker)}"
+    elif isinstance(thing, SimpleNamespace):
+        yield from (f"{path}.{name}" for name in vars(thing))
+
+
+def objects():
+    """One of each kind of object that users get, to find what no module or class lists."""
+
+    def nothing(x):
+        pass
+
+    kernel, x = cuda.jit(nothing), np.zeros(1)
+    item_kernel = sycl.kernel(nothing)
+    return [
+        kernel,
+        kernel[1, 1],
+        kernel.compile("(float64[::1],)"),
+        kernel.explain(x),
+        cuda.jit(nothing, device=True),
+        cuda.vectorize(nothing),
+        cuda.guvectorize(["(f8[:],)"], "(n)->")(nothing),
+        cuda.reduce(nothing),
+        cuda.In(x),
+        cuda.stream(),
+        cuda.event(),
+        cuda.gpus,
+        cuda.get_current_device(),
+        cuda.current_context(),
+        cuda.current_context().get_memory_info(),
+        cuda.mapped_array(1),
+        lw.entry("void(float64[:])")(nothing),
+        lw.tma_descriptor(lw.empty(4, "f4"), 4),
+        lw.CompileError(""),
+        lw.SanitizerError(""),
+        lw.void(lw.int32),
+        lw.memory.HostResource(),
+        lw.memory.LimitingResource(None, 1),
+        lw.memory.PoolResource(),
+        lw.memory.StatisticsResource(),
+        item_kernel,
+        sycl.call_kernel_async(item_kernel, sycl.Range(0), [])[0],
+        sycl.NdRange(1, 1),
+        sycl.LocalAccessor(1, "f4"),
+    ]
+
+
 def surface():
-    lines = [line for cls in (Kernel, DeviceFunction) for line in members(cls.__name__, cls)]
+    lines, listed = [], set()
     for module in (importlib.import_module(f"lanewise{suffix}") for suffix in MODULES):
-        for name in module.__all__:
-            thing, path = getattr(module, name), f"{module.__name__}.{name}"
-            lines += [
-                path + parameters(thing),
-                *(members(path, thing) if inspect.isclass(thing) else ()),
-            ]
+        for name in [*module.__all__, *NOT_FOR_IMPORT_STAR.get(module.__name__, [])]:
+            lines += described(f"{module.__name__}.{name}", getattr(module, name))
+            listed.add(id(getattr(module, name)))
+    with lw.use_device("cpu"):
+        for thing in objects():
+            cls, attributes = type(thing), getattr(thing, "__dict__", ())
+            lines += [] if id(cls) in listed else members(cls.__name__, cls)
+            lines += [f"{cls.__name__}.{key}" for key in attributes if not key.startswith("_")]
     for name, command in main.commands.items():
         flags = [flag for p in command.params if isinstance(p, click.Option) for flag in p.opts]
         lines += [f"lanewise {name} {flag}".strip() for flag in ["", *flags]]
@@ -75,6 +136,23 @@ def test_the_public_surface_is_the_listed_one():
     listed, found = set(LIST.read_text().splitlines()), set(surface())
     assert not listed - found, f"broken promises: {sorted(listed - found)}"
     assert not found - listed, f"public but not listed: {sorted(found - listed)}"
+
+
+def test_every_public_name_loads_without_the_optional_packages(run_script):
+    """The tests' environment has them all, and a new user's has none."""
+    words = run_script(f"""
+        import importlib, sys
+        optional = "cuda pyopencl ml_dtypes numba torch jax tvm_ffi dask pytest".split()
+        assert sys.modules.keys().isdisjoint(optional)
+        sys.modules.update(dict.fromkeys(optional))
+        for suffix in {MODULES}:
+            module = importlib.import_module("lanewise" + suffix)
+            [getattr(module, name) for name in dir(module) + module.__all__]
+        import lanewise.cli
+        with lw.memory.using(lw.memory.PoolResource()):
+            print(lw.algorithms.reduce(lw.asarray([1, 2])), len(lw.devices()))
+    """)
+    assert words == ["3", "1"]
 
 
 if __name__ == "__main__":

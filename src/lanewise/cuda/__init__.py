@@ -119,6 +119,11 @@ def __getattr__(name: str) -> _Any:
     raise AttributeError(f"module 'lanewise.cuda' has no attribute {name!r}")
 
 
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_ON_FIRST_USE, *_vectors.BY_NAME})
+
+
+# Without `compile`, `libdevice` and `random`: `import *` must not hide a program's own.
 __all__ = [
     "In",
     "InOut",
@@ -137,6 +142,7 @@ __all__ = [
     "cg",
     "close",
     "clz",
+    "compile_for_current_device",
     "compile_ptx",
     "compile_ptx_for_current_device",
     "const",

@@ -142,7 +142,7 @@ class Kernel(_native.Dispatcher, ResourceQueries, Shippable, JitFunction):
             raise TypeError(f"`{self.__name__}` takes only {', '.join(map(repr, self._declared))}")
         self._translate(types, default_options(current_device()))
         self._record(Signature(t.none, types))
-        return KernelOverload(Signature(t.none, types), self)
+        return KernelOverload(Signature(t.none, types))
 
     def explain(self, *args: Any, block: Any = 256) -> Explanation:
         """How the CPU would run the kernel on these arguments, and what slows it. Nothing runs."""
@@ -167,7 +167,7 @@ class Kernel(_native.Dispatcher, ResourceQueries, Shippable, JitFunction):
         return self._extensions
 
     def _record(self, signature: Signature) -> None:
-        self.overloads.setdefault(signature.args, KernelOverload(signature, self))
+        self.overloads.setdefault(signature.args, KernelOverload(signature))
 
     def _state(self) -> tuple[Any, ...]:
         return self.py_func, self._declared, self._options, self._cache, self._extensions

@@ -1,12 +1,14 @@
 """Pickles of kernels, device functions and ufuncs: their bytecode, and no machine code.
 
 Stored pickles name `load`, so it must keep its module and name. A change to the functions that
-it leads to, or to a `_state`, needs a new FORMAT.
+it leads to, or to a `_state`, needs a new FORMAT, and `tests/release/test_stored_pickles.py` says
+when a move or a change would break the pickles that users have stored.
 """
 
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import functools
 import importlib.util
 import io
@@ -16,17 +18,20 @@ import platform
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from types import CellType, CodeType, FunctionType, ModuleType, SimpleNamespace
+from types import CellType, CodeType, FunctionType, SimpleNamespace
 from typing import Any
 
 import cloudpickle
 
 from lanewise.language.functions import JitFunction
 from lanewise.language.registry import Intrinsic
+from lanewise.language.types import Type
 from lanewise.runtime.shipping import Shippable
 
 FORMAT = 1
-_VOCABULARIES = ("lanewise.cuda", "lanewise.sycl")
+_VOCABULARIES = [
+    f"lanewise.{name}" for name in ("cuda", "cuda.cg", "cuda.fp16", "cuda.random", "sycl")
+]
 _REMEMBERED = 128  # Pickles whose kernels a process keeps, compiled.
 
 
@@ -67,6 +72,8 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             return pkgutil.resolve_name, (name,)
         if isinstance(thing, CodeType):  # cloudpickle drops the file's name, which errors need.
             return _code_in_file, (thing.co_filename, *self.dispatch_table[CodeType](thing))
+        if isinstance(thing, Type) and dataclasses.is_dataclass(thing):  # Without what it caches.
+            return type(thing), tuple(getattr(thing, f.name) for f in dataclasses.fields(thing))
         if isinstance(thing, Shippable):
             state = thing._state()
             if isinstance(thing, JitFunction):
@@ -89,10 +96,21 @@ def _restore(thing: Shippable, state: tuple[Any, ...]) -> None:
 
 
 def _public_names() -> Iterator[tuple[int, str]]:
-    """Intrinsics are recognised by identity, so they must travel by name."""
-    for module_name, module in list(sys.modules.items()):
-        if module_name.startswith(_VOCABULARIES):
-            yield from _members(f"{module_name}:", module, depth=2)
+    """Intrinsics are recognised by identity, so they travel by name: a public one, which stays."""
+    for module in filter(None, map(sys.modules.get, _VOCABULARIES)):
+        for name in module.__all__:
+            member, path = vars(module).get(name), f"{module.__name__}:{name}"
+            if isinstance(member, SimpleNamespace) or _is_ours(member):
+                yield id(member), path
+            if isinstance(member, (SimpleNamespace, type)):  # `cuda.shared`, `cuda.atomic`.
+                for inner, function in vars(member).items():
+                    if isinstance(function, Intrinsic):
+                        yield id(function), f"{path}.{inner}"
+
+
+def _is_ours(thing: object) -> bool:
+    cls = thing if isinstance(thing, type) else type(thing)
+    return cls.__module__.startswith("lanewise.")
 
 
 def _name_made_on_demand(thing: object) -> str | None:
@@ -102,17 +120,6 @@ def _name_made_on_demand(thing: object) -> str | None:
         with contextlib.suppress(AttributeError, ValueError):
             return name if pkgutil.resolve_name(name) is thing else None
     return None
-
-
-def _members(prefix: str, owner: object, depth: int) -> Iterator[tuple[int, str]]:
-    for name, member in list(getattr(owner, "__dict__", {}).items()):
-        if name.startswith("_") or isinstance(member, (ModuleType, FunctionType)):
-            continue
-        is_ours = type(member).__module__.startswith("lanewise.")
-        if is_ours or isinstance(member, SimpleNamespace):
-            yield id(member), prefix + name
-        if depth > 1:
-            yield from _members(f"{prefix}{name}.", member, depth - 1)
 
 
 def _as_bound(source: JitFunction) -> FunctionType:

@@ -28,7 +28,6 @@ class KernelOverload(NamedTuple):
     """One compilation of a kernel."""
 
     signature: Signature
-    kernel: Any
 
     def max_cooperative_grid_blocks(self, blockdim: Any, dynsmemsize: int = 0) -> int:
         """The most blocks of this shape that a launch with `grid.sync()` should have."""
