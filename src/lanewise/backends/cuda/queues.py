@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from lanewise.backends.cuda.driver import Context
 from lanewise.backends.queues import Mark, Queue
+
+if TYPE_CHECKING:  # `lw.memory` imports this file, and must load without NVIDIA's bindings.
+    from lanewise.backends.cuda.driver import Context
 
 _NO_FLAGS = 0  # A stream that is ordered around the default one; an event that can be timed.
 
