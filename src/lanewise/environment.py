@@ -81,3 +81,9 @@ def dump_stages() -> set[str]:
     return {
         one_of(word, DUMP_STAGES, "each stage in LANEWISE_DUMP") for word in words if word != "0"
     }
+
+
+def check() -> None:
+    """Raises ValueError now for a value that would be refused when it is first used."""
+    for read in (sanitize, bounds, num_threads, dump_stages):
+        read()

@@ -19,6 +19,8 @@ from numba.cuda.cudadrv.devicearray import DeviceNDArray
 from numba.cuda.cudadrv.driver import CudaAPIError
 from numba_dpex import kernel_api as kapi
 
+assert (nb.byte, nb.short, nb.int_, nb.size_t) == (nb.uint8, nb.int16, nb.int64, nb.uint64)
+
 @njit
 def cube(x):
     return x**3

@@ -2,7 +2,7 @@
 
 import click
 
-from lanewise import __version__
+from lanewise import __version__, environment
 from lanewise.cli.cache import cache
 from lanewise.cli.demo import demo
 from lanewise.cli.devices import devices
@@ -15,3 +15,7 @@ from lanewise.cli.run import run
 @click.version_option(__version__)
 def main() -> None:
     """GPU-style kernels at native speed on any CPU."""
+    try:
+        environment.check()
+    except ValueError as error:
+        raise click.ClickException(str(error)) from None

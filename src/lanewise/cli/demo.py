@@ -45,6 +45,10 @@ def _with_numpy() -> Any:
 @click.command()
 def demo() -> None:
     """Draw the Mandelbrot set with a kernel, and check it against NumPy."""
+    try:
+        device = lw.current_device()
+    except ValueError as error:
+        raise click.ClickException(f"LANEWISE_DEVICE: {error}") from None
     kernel = cuda.jit(_mandelbrot, fma=False)  # Unfused, it rounds exactly as NumPy does.
     counts = lw.empty((_HEIGHT, _WIDTH), np.int32)
     launch = kernel[(_WIDTH // 16, _HEIGHT // 16), (16, 16)]
@@ -65,7 +69,7 @@ def demo() -> None:
         )
     if wrong := np.count_nonzero(found != expected):
         raise click.ClickException(f"{wrong} pixels differ from NumPy's")
-    click.echo(f"device:     {counts.device} ({counts.device.name})")
+    click.echo(f"device:     {device} ({device.name})")
     click.echo(f"lane width: {kernel.explain(counts, block=(16, 16)).lane_width}")
     click.echo(
         f"time:       {min(seconds) * 1e3:.1f} ms ({seconds[0] * 1e3:.0f} ms with compilation); "

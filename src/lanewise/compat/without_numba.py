@@ -14,6 +14,16 @@ from lanewise.language.types import Type
 from lanewise.runtime.arguments import describe
 from lanewise.runtime.kernel import DeviceFunction
 
+# Numba's further names for scalar types, as they are on 64-bit Linux.
+_C_NAMES = {
+    "int8": "char",
+    "uint8": "byte uchar",
+    "int16": "short",
+    "uint16": "ushort",
+    "int64": "int_ long_ longlong ssize_t",
+    "uint64": "uint ulong ulonglong size_t",
+}
+
 
 class NumbaWarning(Warning):
     pass
@@ -50,7 +60,8 @@ def _load_cuda(name: str) -> Any:
 
 
 def types() -> Members:
-    return {name: value for name, value in vars(lanewise).items() if isinstance(value, Type)}
+    ours = {name: value for name, value in vars(lanewise).items() if isinstance(value, Type)}
+    return ours | {alias: ours[name] for name in _C_NAMES for alias in _C_NAMES[name].split()}
 
 
 def config() -> Members:
