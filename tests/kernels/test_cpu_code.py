@@ -159,6 +159,7 @@ def test_the_cache_is_bounded(tmp_path, monkeypatch):
     for n in range(900):
         cache.get_or_build(str(n), lambda: bytes(1000))
     assert 0 < sum(os.path.getsize(path) for path in cache.entries()) <= cache.MAX_BYTES
+    assert cache.get_or_build("large", lambda: bytes(9000)) == cache.get_or_build("large", None)
 
 
 def test_a_launch_releases_the_gil():

@@ -359,3 +359,46 @@ def test_questions_about_types_and_starred_indices():
     cuda.jit(ask)[1, 1](found, a, 2.7)
     ask(expected, a, 2.7)
     np.testing.assert_array_equal(found, expected)
+
+
+def test_each_call_of_a_large_function_returns_a_local_array_of_its_own():
+    scope = {"cuda": cuda, "np": np}
+    padding = "    s = s * s - x\n" * 100
+    exec(
+        "@cuda.jit(device=True)\ndef make(x):\n    t = cuda.local.array(2, np.float64)\n    s = x\n"
+        f"{padding}    t[0], t[1] = x, s\n    return t\n"
+        "def kernel(out):\n"
+        + "".join(f"    a{n} = make(out[{n}])\n" for n in range(40))
+        + "".join(f"    out[{n}] = a{n}[0]\n" for n in range(40)),
+        scope,
+    )
+    out = np.arange(40.0)
+    cuda.jit(scope["kernel"])[1, 1](out)
+    np.testing.assert_array_equal(out, np.arange(40))
+
+
+def test_a_recursive_function_cannot_return_its_local_array():
+    @cuda.jit(device=True)
+    def build(n):
+        own = cuda.local.array(1, np.float64)
+        own[0] = build(n - 1)[0] if n else 0
+        return own
+
+    @cuda.jit
+    def kernel(out):
+        out[0] = build(3)[0]
+
+    with pytest.raises(lw.CompileError, match="cannot return its local array"):
+        kernel[1, 1](np.zeros(1))
+
+
+def test_an_iterator_in_a_variable_is_refused():
+    @cuda.jit
+    def kernel(out):
+        pairs = enumerate(out)
+        for _ in range(2):  # In Python the second round would find it used up.
+            for i, x in pairs:
+                out[i] = x + 1
+
+    with pytest.raises(lw.CompileError, match="`pairs` holds an iterator"):
+        kernel[1, 1](np.zeros(2))

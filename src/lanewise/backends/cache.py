@@ -86,5 +86,5 @@ def _write(path: Path, content: bytes) -> None:
     total = 0
     for entry in sorted(stats, key=lambda entry: -stats[entry].st_mtime_ns):
         total += stats[entry].st_size
-        if total > MAX_BYTES // _SHARDS:
+        if total > MAX_BYTES // _SHARDS and entry != path:
             entry.unlink(missing_ok=True)

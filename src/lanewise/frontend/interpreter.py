@@ -101,6 +101,8 @@ class Interpreter(Context, ABC):
         if name not in state.variables:
             raise CompileError(f"`{name}` is used before it is assigned")
         value = state.variables[name]
+        if isinstance(value.type, iteration.IteratorType):  # A loop could not use it up.
+            raise CompileError(f"`{name}` holds an iterator; make it in the `for` that uses it")
         return Value(value.type, value.parts, value.name if self.is_library else name)
 
     def _do_store(self, state: State, name: str) -> None:

@@ -58,12 +58,15 @@ def inline(root: ir.Function) -> ir.Function:
                 else "synchronise threads"
             )
             raise CompileError(f"a recursive function cannot {what}", needy.loc)
+        returned = _returned_local(copy)
+        if function in recursive and returned:
+            raise CompileError("a recursive function cannot return its local array", returned.loc)
         statements = size(copy.body)
         growth = statements * (sites[function] - 1) if statements > _ALWAYS_INLINED_SIZE else 0
         cheap = growth <= allowance and not (is_large and statements > _LARGE_FUNCTION)
         if cheap:
             allowance -= growth
-        wanted = cheap or needy or _may_poll(copy)
+        wanted = cheap or needy or returned or _may_poll(copy)
         if wanted and function is not root and function not in recursive:
             inlined[function] = copy
         else:
@@ -73,6 +76,14 @@ def inline(root: ir.Function) -> ir.Function:
             if op.name == "call":
                 op.attr = kept[op.attr]
     return _pass_launch_values(kept[root], {kept[function] for function in recursive})
+
+
+def _returned_local(function: ir.Function) -> ir.Op | None:
+    """A local array that the function may return. Only inlining gives each call its own."""
+    if not any(result.type in (ir.LOCAL, ir.GENERIC) for result in function.results):
+        return None
+    ops = operations(function.body)
+    return next((op for op in ops if op.name == "allocate" and op.attr.space is ir.LOCAL), None)
 
 
 def _may_poll(function: ir.Function) -> bool:

@@ -36,7 +36,7 @@ def exact_range(name: str, operands: Sequence[Range], type: ir.Type) -> Range | 
         if name == "abs":
             return max(0, low, -high), max(-low, high)
         if name == "not":
-            return type.wrap(~high), type.wrap(~low)
+            return type.wrap(-1 - high), type.wrap(-1 - low)
         return (0, type.bits) if name in ("popcount", "clz") else None
     other_low, other_high = operands[1]
     if name == "add":
@@ -79,5 +79,5 @@ def _bitwise(name: str, first: Range, second: Range, type: ir.Type) -> Range:
     natural = [high for low, high in (first, second) if low >= 0]
     if name == "and" and natural:
         return 0, min(natural)
-    span = 1 << max((n if n >= 0 else ~n).bit_length() for n in (*first, *second))
+    span = 1 << max((n if n >= 0 else -1 - n).bit_length() for n in (*first, *second))
     return 0 if len(natural) == 2 else -span, span - 1
