@@ -36,9 +36,8 @@ def test_a_kernel():
 def test_options_reach_the_code():
     apart, _ = cuda.compile_ptx(cuda.jit(axpy, fma=False), SIGNATURE, lineinfo=True)
     assert "fma" not in apart and "mul.rn.f32" in apart
-    assert (
-        re.search(rf"\.loc\s+\d+ {axpy.__code__.co_firstlineno + 3} ", apart) and __file__ in apart
-    )
+    assert re.search(rf"\.loc\s+\d+ {axpy.__code__.co_firstlineno + 3} ", apart)
+    assert '/test_ptx.py"' in apart  # PTX escapes any accents in the rest of the path.
 
     def divide(x, y):
         return math.sqrt(x) / y
