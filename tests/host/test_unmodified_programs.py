@@ -17,8 +17,10 @@ from numba import cuda, float32, njit, vectorize
 from numba.core.errors import NumbaPerformanceWarning
 from numba.cuda.cudadrv.devicearray import DeviceNDArray
 from numba.cuda.cudadrv.driver import CudaAPIError
+from numba.cuda.types import int32
 from numba_dpex import kernel_api as kapi
 
+assert (cuda.float32, cuda.types.uint8, int32) == (float32, nb.uint8, nb.int32)
 assert (nb.byte, nb.short, nb.int_, nb.size_t) == (nb.uint8, nb.int16, nb.int64, nb.uint64)
 
 @njit
@@ -96,6 +98,20 @@ def test_run_a_module_without_numba_and_with_the_users_own_sitecustomize(python)
     assert done.stdout.split() == ["-18.0", "_HostFunction"], done.stderr
     done = python("-m", "lanewise", "run", "job.py", "5", files=files)
     assert done.returncode == 1 and "IndexError: index 4" in done.stderr
+
+
+def test_a_bad_call_is_a_compile_error_without_numba(python):
+    program = """
+        from numba import cuda
+
+        def helper():
+            pass
+
+        cuda.jit(lambda: helper())[1, 1]()
+    """
+    files = {"job.py": program, "site/sitecustomize.py": HIDE_NUMBA}
+    done = python("-m", "lanewise", "run", "job.py", files=files)
+    assert "CompileError: `helper` cannot be called in a kernel; if it is yours" in done.stderr
 
 
 def test_run_is_python_until_the_program_imports_something(python):

@@ -27,6 +27,7 @@ _MODULES = {
             "cudadrv.runtime dispatcher testing vectorizers"
         ).split()
     },
+    "numba.cuda.types": "numba.core.types",
     "numba_dpex": "lanewise.compat.numba_dpex:top",
     "numba_dpex.kernel_api": "lanewise.sycl",
     "numba_dpex.core.exceptions": "lanewise.compat.numba_dpex:exceptions",

@@ -17,6 +17,10 @@ from lanewise.runtime.kernel import DeviceFunction, Kernel
 
 Members = dict[str, Any]
 _CUDA_VERSION = (12, 0)  # Whose features the kernel language has. Programs check for 12 or 13.
+_SCALAR_TYPES = (
+    "void boolean int8 int16 int32 int64 intc intp uint8 uint16 uint32 uint64 uintc uintp "
+    "float32 float64 complex64 complex128"
+)
 
 
 class CudaSupportError(ImportError):
@@ -44,7 +48,8 @@ def submodules(package: str, names: str) -> Members:
 def extras() -> Members:
     """What `numba.cuda` has beyond `lanewise.cuda`."""
     return {
-        **submodules("numba.cuda", "args cudadrv dispatcher"),
+        **submodules("numba.cuda", "args cudadrv dispatcher types"),
+        **members_of(importlib.import_module("numba.core.types"), _SCALAR_TYPES),
         **submodules("numba.cuda.cudadrv", "devicearray devices driver"),
         **submodules("numba.core", "config"),
         "runtime": cudadrv_runtime()["runtime"],

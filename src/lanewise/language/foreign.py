@@ -28,7 +28,7 @@ def _call(ctx: Context, callee: Value, /, *args: Value, **kwargs: Value) -> Any:
     target = callee.known("")
     if isinstance(target, type) and issubclass(target, tuple) and hasattr(target, "_fields"):
         return _named_tuple(ctx, target, args, kwargs)
-    if "numba" not in sys.modules:
+    if "numba.core.dispatcher" not in sys.modules:  # A `numba` may be our stand-in, which has none.
         return NotImplemented
     from numba.core.dispatcher import Dispatcher
 
