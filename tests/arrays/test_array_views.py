@@ -181,6 +181,16 @@ def test_bad_requests_name_their_cause(anywhere):
     assert_same(array, np.zeros((2, 3)))
 
 
+def test_comparing_items_is_refused_and_not_answered_wrongly(anywhere):
+    array = lw.zeros(3)
+    with pytest.raises(TypeError, match="asarray"):
+        np.all(array == 0)
+    with pytest.raises(TypeError, match="asarray"):
+        np.any(array != [0, 0, 0])
+    assert (array == np.zeros(3)).all()
+    assert [None, lw.zeros(3), array].index(array) == 2 and array in {array}
+
+
 def test_repr_shows_items_dtype_and_device(anywhere):
     assert repr(lw.asarray([1, 2], "i2")) == f"lw.Array([1, 2], dtype=int16, device={anywhere})"
     assert "shape=(0, 3)" in repr(lw.empty((0, 3)))

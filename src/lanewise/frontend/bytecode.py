@@ -89,6 +89,7 @@ _UNSUPPORTED = {
     "LOAD_BUILD_CLASS": "a class definition",
     "MATCH_CLASS MATCH_MAPPING MATCH_SEQUENCE": "a structural pattern",
 }
+_NAME_LOADS = ("LOAD_ATTR", "LOAD_GLOBAL", "LOAD_DEREF")
 _GENERATOR_FLAGS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 
 
@@ -111,6 +112,8 @@ def decode(code: CodeType) -> Instruction:
         steps = list(_translate(source, code, keywords))
         if source.opname == "CALL":
             keywords = ()
+        if source.opname in _NAME_LOADS and following.opname == "POP_TOP":
+            steps.append(("unused", None))
         if source.offset in guarded:
             steps = [("unsupported", "a `try` statement")]
         _link(source, _chain(heads[source.offset], steps), heads, heads[following.offset])

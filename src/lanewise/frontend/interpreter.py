@@ -13,7 +13,7 @@ from lanewise import ir
 from lanewise.errors import CompileError
 from lanewise.frontend.bytecode import NULL, Instruction
 from lanewise.language import iteration, registry
-from lanewise.language.context import OUTER, Context, MethodType, describe_arguments
+from lanewise.language.context import OUTER, Context, MethodType, describe_arguments, is_static
 from lanewise.language.exceptions import is_exception_class, make_exception
 from lanewise.language.functions import JitFunction
 from lanewise.language.statics import known_element_type, names_a_dtype
@@ -199,6 +199,14 @@ class Interpreter(Context, ABC):
 
     def _do_pop(self, state: State, _: None) -> None:
         state.stack.pop()
+
+    def _do_unused(self, state: State, _: None) -> None:
+        """A statement that is only a name. A forgotten `()` would silently drop a barrier."""
+        value = state.stack[-1]
+        if isinstance(value.type, MethodType) or is_static(
+            value, (registry.Intrinsic, JitFunction)
+        ):
+            raise CompileError(f"{value.type} is not called, so it does nothing; add the `()`")
 
     def _do_copy(self, state: State, depth: int) -> Value:
         return state.stack[-depth]

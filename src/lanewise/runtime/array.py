@@ -212,6 +212,14 @@ class Array(_native.ArrayBase):
     def tolist(self) -> Any:
         return self._fetch().tolist()
 
+    def __eq__(self, other: object) -> bool:
+        """Python's own answer to `array == 0` would be False, whatever the items."""
+        if isinstance(other, (int, float, complex, list)):
+            raise TypeError("an lw.Array does not compare its items; compare np.asarray(array)")
+        return NotImplemented
+
+    __hash__ = object.__hash__
+
     def __bool__(self) -> bool:
         return bool(self._fetch())
 
