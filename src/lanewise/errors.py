@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import linecache
+import os
 
 from lanewise.ir import Location
 
 __all__ = ["CompileError", "LaunchError", "LossyCastWarning"]
+
+_PACKAGE = os.path.dirname(__file__) + os.sep
 
 
 class CompileError(Exception):
@@ -28,7 +31,8 @@ class CompileError(Exception):
         first, *callers = self._chain
         lines = [self._reason, excerpt(first)]
         for caller in callers:
-            lines += ["called from", excerpt(caller)]
+            if not caller.file.startswith(_PACKAGE):  # Our own wrappers are no help.
+                lines += ["called from", excerpt(caller)]
         return "\n".join(lines)
 
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import lanewise as lw
-from lanewise import cuda
+from lanewise import cuda, sycl
 
 pytestmark = pytest.mark.usefixtures("device")
 
@@ -12,6 +12,7 @@ def compile_error(body, tmp_path):
     path.write_text(f"def k(a, x):\n    {body}\n", encoding="utf-8")
     scope = {"cuda": cuda, "np": np, "plain": lambda: 1, "rows": [0, 1], "prices": {4: 1}}
     scope |= {"masked": np.ma.array([1, 2], mask=[0, 1]), "on_device": lw.zeros(2)}
+    scope |= {"count": count, "table": np.zeros(2)}
     exec(compile(path.read_text(encoding="utf-8"), str(path), "exec"), scope)
     with pytest.raises(lw.CompileError) as caught:
         cuda.jit(scope["k"])[1, 1](np.zeros(4), 1.5)
@@ -51,6 +52,13 @@ def compile_error(body, tmp_path):
         ("cuda.syncthreads", "`syncthreads` is not called"),
         ("if x:\n        cuda.threadfence", "`threadfence` is not called"),
         ("g = cuda.cg.this_grid(); g.sync", "is not called"),
+        ("b = np.zeros(3)", "use cuda.local.array"),
+        ("a[0] = np.random.rand()", "lanewise.cuda.random"),
+        ("cuda.synchronize()", "it is for the host"),
+        ("count[1, 1](a)", "a kernel cannot launch another"),
+        ("cuda.atomic.add(a[0], 1)", "called as atomic.add(ary, idx, val)"),
+        ("b = cuda.local.array(4)", "called as local.array(shape, dtype, alignment=None)"),
+        ("table[0] = x", "read-only constant; pass it as an argument"),
         ("cuda.grid(4)", "1, 2 or 3"),
         ("cuda.atomic.xor(a, 0, 1)", "needs an array of integers"),
     ],
@@ -62,6 +70,21 @@ def test_compile_errors_name_their_cause(body, reason, tmp_path):
 def test_the_caret_counts_characters(tmp_path):
     source, caret = compile_error("é = 1; a[0] = é + a.colour", tmp_path).splitlines()[-2:]
     assert source[caret.index("^") : len(caret)] == "a.colour"
+
+
+def test_a_launch_that_forgot_its_shared_memory_is_told():
+    @cuda.jit(bounds="raise")
+    def kernel():
+        cuda.shared.array(0, np.float32)[0] = 1
+
+    with pytest.raises(IndexError, match="gets its size from the launch"):
+        kernel[1, 1]()
+
+
+def test_the_chain_leaves_out_our_own_wrapper():
+    with pytest.raises(lw.CompileError, match="colour") as caught:
+        sycl.call_kernel(lambda item: item.colour, sycl.Range(1))
+    assert "called from" not in str(caught.value)
 
 
 def test_an_error_in_a_callee_shows_the_chain():

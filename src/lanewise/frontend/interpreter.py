@@ -79,10 +79,9 @@ class Interpreter(Context, ABC):
         # A rule for calls of whole classes of objects is an overload of `operator.call`.
         result = self.try_apply(operator.call, callee, *args, **kwargs)
         if result is None:
-            hint = "; if it is yours, decorate it with @cuda.jit(device=True)"
-            raise CompileError(
-                f"{callee} cannot be called in a kernel{hint * isinstance(target, FunctionType)}"
-            )
+            from lanewise.frontend.refusals import why_uncallable
+
+            raise CompileError(why_uncallable(callee))
         return result
 
     def _do_nop(self, state: State, _: None) -> None:
@@ -114,6 +113,11 @@ class Interpreter(Context, ABC):
         state.variables.pop(name, None)
 
     def _do_global(self, state: State, name: str) -> Value:
+        if name.startswith("@py"):  # No identifier does, but pytest's rewritten `assert` has such.
+            raise CompileError(
+                "pytest has rewritten this `assert`, and a kernel cannot run the result; "
+                "define the kernel outside the test module, or pass --assert=plain"
+            )
         function = self.source.py_func
         scope = function.__globals__ if name in function.__globals__ else vars(builtins)
         return self._outer_variable(state, name, lambda: scope[name])

@@ -21,6 +21,10 @@ _STRAY_INDEX_REMEDY = (
     "Guard the access, as in `if i < array.shape[0]:`. To ignore stray accesses instead, "
     'pass bounds="skip" to the decorator or set LANEWISE_BOUNDS=skip.'
 )
+_DYNAMIC_SHARED_REMEDY = (
+    "A shared array of shape 0 gets its size from the launch: kernel[grid, block, stream, bytes]. "
+    + _STRAY_INDEX_REMEDY
+)
 
 
 class View:
@@ -43,6 +47,11 @@ class View:
         return Value(type, (self.pointer, self.offset, *self.shape, *self.strides), self.name)
 
     def require_writable(self) -> None:
+        if self.type.space is ir.CONSTANT:
+            raise CompileError(
+                f"cannot write to {self.label}: a global or captured array is a read-only "
+                "constant; pass it as an argument"
+            )
         if self.type.readonly:
             raise CompileError(
                 f"cannot write to {self.label}: it is read-only; pass a writable copy"
@@ -176,11 +185,16 @@ class Place:
                 f"index {{0}} is out of bounds for axis {axis} "
                 f"of {self.source.label} with shape ({extents})"
             )
-            fault = ir.Fault(IndexError, message, ctx.user_location, _STRAY_INDEX_REMEDY)
+            fault = ir.Fault(IndexError, message, ctx.user_location, self._remedy())
             ctx.check(b.op("in_bounds", position, shape[axis]), fault, (given, *shape))
         elif ctx.options.bounds == "skip":
             self.valid = b.op("and", self.valid, b.op("in_bounds", position, shape[axis]))
         self._advance(axis, position)
+
+    def _remedy(self) -> str:
+        declaration = ir.made_by(self.source.pointer, "allocate")
+        is_dynamic = declaration and declaration.attr.size is None
+        return _DYNAMIC_SHARED_REMEDY if is_dynamic else _STRAY_INDEX_REMEDY
 
     def _cut(
         self, axis: int, start: ir.Value | None, stop: ir.Value | None, step: ir.Value | None

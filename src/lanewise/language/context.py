@@ -89,7 +89,10 @@ class Context(ABC):
         if result is None:
             name = getattr(target, "__name__", "")
             spoken = _SPOKEN.get(name, f"`{name}`")
-            raise CompileError(f"{spoken} is not defined for {describe_arguments(args, kwargs)}")
+            reason = f"{spoken} is not defined for {describe_arguments(args, kwargs)}"
+            if isinstance(target, registry.Intrinsic) and (usage := target._usage()):
+                reason += f"; it is called as {usage}"
+            raise CompileError(reason)
         return result
 
     def try_apply(self, target: object, /, *args: Value, **kwargs: Value) -> Value | None:

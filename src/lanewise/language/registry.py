@@ -6,6 +6,7 @@ A rule takes a `Context` and `Value`s. It returns a `Value`, None for Python's N
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable
 from functools import partial, singledispatch
 from importlib import import_module
@@ -78,7 +79,16 @@ class Intrinsic:
     def __init__(self, rule: Rule, name: str = "") -> None:
         self.__name__ = name or rule.__name__.rstrip("_")
         self.__doc__ = rule.__doc__
+        self._rule = rule
         overload(self)(rule)
+
+    def _usage(self) -> str | None:
+        """Such as `atomic.add(ary, idx, val)`, unless the rule takes any arguments."""
+        _context, *parameters = inspect.signature(self._rule).parameters.values()
+        if any(p.kind is p.VAR_POSITIONAL for p in parameters):
+            return None
+        shown = (str(p.replace(annotation=p.empty)) for p in parameters)
+        return f"{self.__name__}({', '.join(shown)})"
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         raise RuntimeError(f"`{self.__name__}` can be called only inside a kernel")
