@@ -1,6 +1,9 @@
 """A fused SiLU-and-multiply as a PyTorch operation, with one kernel for each direction.
 
-Run it with `python examples/torch_autograd.py`. The tensors are used where they are, uncopied.
+    pip install torch
+    python examples/torch_autograd.py
+
+The tensors are used where they are, uncopied.
 """
 
 import math
