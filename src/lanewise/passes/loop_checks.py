@@ -6,9 +6,10 @@ The original loop stays, for indices that wrap round or stray. It reads and keep
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial, reduce
 
 from lanewise import ir
-from lanewise.ir.ops import SYNC
+from lanewise.ir.ops import OPS, SYNC, Effect
 from lanewise.ir.walk import contains, defined_in, operations, size, walk
 from lanewise.passes.dead_code import remove_dead_code
 from lanewise.passes.intervals import exact_range, fits, range_of
@@ -17,6 +18,8 @@ from lanewise.passes.uniformity import Uniformity
 
 _MAX_COPIED_SIZE = 120  # In a longer loop the checks cost little.
 _TINY_SIZE, _TINY_LOOP_COPIES = 24, 4
+
+_Test = tuple[ir.Value, ir.Value]  # An index before it is wrapped, and an extent.
 
 
 def check_before_loops(function: ir.Function, uniformity: Uniformity) -> ir.Function:
@@ -32,10 +35,17 @@ class _Versioner(ir.Rewriter):
     def __init__(self, uniformity: Uniformity) -> None:
         super().__init__()
         self.uniformity = uniformity
-        self.safe: set[tuple[ir.Value, ir.Value]] = set()  # (index, extent) in the fast copy.
+        # These describe the fast copy, while it is being made.
+        self.safe: set[_Test] = set()
+        self.retried: set[ir.Op] = set()  # Wraps that hand their turn over to the original loop.
+        self.fast = ir.Block()
+        self.turn: Sequence[ir.Value] = ()  # The loop's parameters as this turn began.
 
     def op(self, op: ir.Op) -> None:
-        if op.name in ("wrap", "in_bounds") and (_unwrapped(op.args[0]), op.args[1]) in self.safe:
+        b = self.b
+        if op in self.retried:
+            b.leave(self.fast, self.turn, b.op("not", b.op("in_bounds", *self.mapped(op.args))))
+        if op.name in ("wrap", "in_bounds") and _test_of(op) in self.safe:
             self.values[op.results[0]] = self.value(op.args[0]) if op.name == "wrap" else ir.TRUE
         elif op.name != "check" or self.value(op.args[0]) is not ir.TRUE:
             super().op(op)
@@ -47,26 +57,40 @@ class _Versioner(ir.Rewriter):
             and size(loop.body) <= _MAX_COPIED_SIZE
             and not contains(loop.body, SYNC)
         )
-        if counter and counter.is_plain and is_small and range_of(counter.step)[0] > 0:
-            self.version(loop, counter)
-        super().loop(loop)
+        steady = self.steady_tests(loop, counter) if counter and is_small else []
+        if not counter or not steady:
+            super().loop(loop)
+            return
+        self.fast = ir.Block([ir.Value(param.type) for param in loop.params])
+        for result, param in zip(self.fast.results, loop.params, strict=True):
+            result.range = param.range
+        with self.b.inside(self.fast):
+            self.test_both_ends(loop, counter, steady)
+            if not self.b.ended:
+                self.copy_unchecked(loop, counter, steady)
+        rest = ir.Loop(self.fast.results, loop.loc)
+        rest.params, rest.body, rest.nexts = loop.params, loop.body, loop.nexts
+        super().loop(rest)
 
-    def version(self, loop: ir.Loop, counter: Counter) -> None:
-        b, inner = self.b, defined_in([loop])
-        exit_at = loop.body.index(counter.exit)
-        steady = [
+    def steady_tests(self, loop: ir.Loop, counter: Counter) -> list[_Test]:
+        """The tests that hold in every turn if they hold in the first and the last."""
+        if not counter.is_plain or counter.param.type is not ir.I64:
+            return []
+        least_step, most_step = range_of(counter.step)
+        if least_step <= 0 or range_of(counter.stop)[1] + most_step - 1 > ir.I64.max:
+            return []
+        inner = defined_in([loop])
+        return [
             (index, extent)
-            for index, extent in dict.fromkeys(_tests(loop.body[exit_at:]))
+            for index, extent in dict.fromkeys(_tests(loop.body[loop.body.index(counter.exit) :]))
             if index in inner
             and extent not in inner
             and not any(map(self.uniformity.varies, (index, extent, counter.param, counter.stop)))
             and _monotonic_range(index, counter, inner)
         ]
-        wraps = counter.param.type is not ir.I64 or not fits(
-            (0, range_of(counter.stop)[1] + range_of(counter.step)[1] - 1), ir.I64
-        )
-        if not steady or wraps:
-            return
+
+    def test_both_ends(self, loop: ir.Loop, counter: Counter, steady: list[_Test]) -> None:
+        b, inner = self.b, defined_in([loop])
 
         def at(value: ir.Value, turn: ir.Value) -> ir.Value:
             if value is counter.param or value not in inner:
@@ -75,42 +99,60 @@ class _Versioner(ir.Rewriter):
             return b.op(value.op.name, *(at(arg, turn) for arg in value.op.args))
 
         start, stop = self.value(counter.start), self.value(counter.stop)
-        checked = ir.Block()
-        with b.inside(checked):
-            for turn in (start, b.op("sub", stop, 1)):
-                for index, extent in steady:
-                    inside = b.op("in_bounds", at(index, turn), self.value(extent))
-                    if not b.ended:
-                        b.leave(checked, when=b.op("not", inside))
+        holds = [b.op("lt", start, stop)]
+        for index in dict.fromkeys(index for index, _ in steady):
+            extents = [self.value(extent) for each, extent in steady if each is index]
+            shortest = reduce(partial(b.op, "min"), extents)
+            ends = (at(index, turn) for turn in (start, b.op("sub", stop, 1)))
+            holds += [b.op("in_bounds", end, shortest) for end in ends]
+        for condition in holds:
             if not b.ended:
-                b.emit("expect_turns", (b.op("max", b.op("sub", stop, start), 0),))
-                self.safe = set(steady) - set(_tests(loop.body[:exit_at]))
-                self.copy_unchecked(loop)
-                self.safe = set()
+                b.leave(self.fast, self.mapped(loop.args), b.op("not", condition))
+        if not b.ended:
+            b.emit("expect_turns", (b.op("sub", stop, start),))
 
-    def copy_unchecked(self, loop: ir.Loop) -> None:
+    def copy_unchecked(self, loop: ir.Loop, counter: Counter, steady: list[_Test]) -> None:
         """A tiny scalar loop also takes several turns for each jump back."""
         is_scalar = not any(map(self.uniformity.varies, defined_in([loop])))
+        self.safe = set(steady) - set(_tests(loop.body[: loop.body.index(counter.exit)]))
+        if is_scalar:
+            self.retried = {op for op in _early_wraps(loop) if _test_of(op) not in self.safe}
+            self.safe.update(map(_test_of, self.retried))
         copy = ir.Loop(self.mapped(loop.args), loop.loc)
         with self.b.inside(copy):
-            values: Sequence[ir.Value] = copy.params
+            self.turn = copy.params
             for _ in range(_TINY_LOOP_COPIES if is_scalar and size(loop.body) <= _TINY_SIZE else 1):
-                self.bind(loop.params, values)
+                self.bind(loop.params, self.turn)
                 self.body(loop.body)
                 if self.b.ended:
-                    return
-                values = self.mapped(loop.nexts)
-            copy.nexts = tuple(values)
+                    break
+                self.turn = copy.nexts = tuple(self.mapped(loop.nexts))
+        self.safe, self.retried = set(), set()
 
 
-def _tests(body: Sequence[ir.Statement]) -> list[tuple[ir.Value, ir.Value]]:
-    """The index and extent of each wrap and check."""
-    ops = (op for op in operations(body) if op.name in ("wrap", "in_bounds"))
-    return [(_unwrapped(op.args[0]), op.args[1]) for op in ops]
+def _early_wraps(loop: ir.Loop) -> list[ir.Op]:
+    """The wraps that every turn meets before it has changed anything, so that it can start anew.
+
+    A wrap whose index is tested earlier is left out.
+    """
+    found, tested = [], set()
+    for s in loop.body:
+        if isinstance(s, ir.Block) or (isinstance(s, ir.Op) and OPS[s.name].effect >= Effect.WRITE):
+            break
+        if isinstance(s, ir.Op) and s.name in ("wrap", "in_bounds"):
+            if s.name == "wrap" and _test_of(s) not in tested:
+                found.append(s)
+            tested.add(_test_of(s))
+    return found
 
 
-def _unwrapped(index: ir.Value) -> ir.Value:
-    return op.args[0] if (op := ir.made_by(index, "wrap")) else index
+def _test_of(op: ir.Op) -> _Test:
+    wrap = ir.made_by(op.args[0], "wrap")
+    return (wrap.args[0] if wrap else op.args[0]), op.args[1]
+
+
+def _tests(body: Sequence[ir.Statement]) -> list[_Test]:
+    return [_test_of(op) for op in operations(body) if op.name in ("wrap", "in_bounds")]
 
 
 def _monotonic_range(value: ir.Value, counter: Counter, inner: set[ir.Value]) -> ir.Range | None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from lanewise import ir
-from lanewise.backends.cpu import abi, warps
+from lanewise.backends.cpu import abi, linear, warps
 from lanewise.backends.cpu.abi import Worker
 from lanewise.backends.cpu.arithmetic import element_of
 from lanewise.backends.cpu.assembler import (
@@ -187,7 +187,7 @@ class FunctionEmitter(Gang):
             return
 
         def examine_lanes() -> None:
-            failing = a.binary("xor", lanes.where(condition).bits, lanes.mask.bits)
+            failing = a.binary("xor", linear.active_bits(lanes, condition), lanes.mask.bits)
             with a.when(a.compare("ne", failing, 0), "unlikely"), lanes.scope():
                 self._report(op, failing)
 

@@ -109,8 +109,10 @@ class Gang(ABC):
         if not self.uniformity.varies(result):
             wrapped, inside = a.variable(lanes.first(index)), a.variable(TRUE)
             with a.when(a.invert(lanes.compute_first(test)), "unlikely"):
-                a.set(wrapped, position := lanes.compute_first(op))
-                a.set(inside, a.compare("ult", position, lanes.first(extent)))
+                # Testing the index itself lets it share a register with the result.
+                x, size = lanes.first(index), lanes.first(extent)
+                a.set(inside, a.compare("ult", a.invert(x), size))
+                a.set(wrapped, lanes.compute_first(op))
             lanes.held[result], self._inside[result, extent] = a.get(wrapped), a.get(inside)
             return
         lanes.held[test.results[0]] = short.guess(lanes, test) or lanes.compute(test)
@@ -226,7 +228,7 @@ class Gang(ABC):
                 bits = lanes.choose(
                     condition.all_true,
                     lambda: mask.bits,
-                    lambda: lanes.where(when).bits,
+                    lambda: linear.active_bits(lanes, when),
                     "likely",
                 )
                 self._arrive(jump, Mask(bits))

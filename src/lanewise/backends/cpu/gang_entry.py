@@ -218,5 +218,4 @@ class GangEntry(Entry):
             left = a.binary("sub", self.totals[axis], self.global_idx(axis))
         else:
             left = a.binary("sub", self.block[axis], self.thread_idx[axis])
-        ones = a.binary("sub", a.binary("shl", 1, a.intrinsic("umin", left, width)), 1)
-        return Mask(a.resize(ones, 32, False))
+        return self.lanes.first_lanes(left)

@@ -228,6 +228,12 @@ class Lanes:
     def is_empty(self, mask: Mask) -> Reg:
         return self.a.compare("eq", mask.bits, 0)
 
+    def first_lanes(self, count: Reg) -> Mask:
+        """`count` is an i64 of 0 or more."""
+        a = self.a
+        ones = a.binary("sub", a.binary("shl", 1, a.intrinsic("umin", count, self.width)), 1)
+        return Mask(a.resize(ones, 32, False))
+
     def to_bits(self, bools: Reg) -> Reg:
         a, step = self.a, self.target.register_lanes
         if bools.lanes > step and not self.target.has_mask_registers:

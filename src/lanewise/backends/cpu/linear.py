@@ -13,6 +13,7 @@ from lanewise.ir.ops import COMPARISONS
 from lanewise.passes.intervals import fits, range_of
 
 _MAX_STRIDE = 1 << 32
+_MAX_LOGIC_DEPTH = 8
 # A stride, and when it holds.
 Guess = tuple[int | Reg, Reg] | None
 
@@ -35,6 +36,55 @@ def guess(lanes: Lanes, op: ir.Op) -> Linear | Coherent | None:
         return None
     valid = lanes.a.all(*(rules.linear(arg).valid for arg in op.args), found[1])
     return Linear(lanes.compute_first(op), found[0], valid)
+
+
+def active_bits(lanes: Lanes, condition: ir.Value) -> Reg:
+    """The active lanes in which a condition holds, without vectors if it only tests indices."""
+    if not _tests_indices(lanes, condition):
+        return lanes.where(condition).bits
+    return lanes.a.binary("and", _bits(lanes, condition), lanes.mask.bits)
+
+
+def _tests_indices(lanes: Lanes, condition: ir.Value, depth: int = _MAX_LOGIC_DEPTH) -> bool:
+    if lanes.is_uniform(condition):
+        return True
+    if logic := ir.made_by(condition, "and", "or", "not"):
+        return depth > 0 and all(_tests_indices(lanes, arg, depth - 1) for arg in logic.args)
+    test = ir.made_by(condition, "lt", "le", "in_bounds")
+    if not test or not all(v.type is ir.I64 and _is_modest(v) for v in test.args):
+        return False
+    moving = [lanes.get(arg) for arg in test.args if not lanes.is_uniform(arg)]
+    is_consecutive = (
+        len(moving) == 1 and isinstance(moving[0], Linear) and moving[0][1:] == (1, TRUE)
+    )
+    return is_consecutive and (test.name != "in_bounds" or lanes.is_uniform(test.args[1]))
+
+
+def _is_modest(value: ir.Value) -> bool:
+    """Whether the difference of two such values cannot overflow."""
+    return max(map(abs, range_of(value))) < 2**62 - _MAX_STRIDE
+
+
+def _bits(lanes: Lanes, condition: ir.Value) -> Reg:
+    a, op = lanes.a, condition.op
+    if lanes.is_uniform(condition):
+        return a.resize(lanes.first(condition), 32, True)
+    assert op
+    if op.name == "not":
+        return a.invert(_bits(lanes, op.args[0]))
+    if op.name in ("and", "or"):
+        return a.binary(op.name, *(_bits(lanes, arg) for arg in op.args))
+
+    def below(first: Reg, limit: Reg) -> Reg:
+        count = a.intrinsic("smax", a.binary("sub", limit, first), 0)
+        return lanes.first_lanes(count).bits
+
+    left, right = map(lanes.first, op.args)
+    if op.name == "in_bounds":
+        return a.binary("and", below(left, right), a.invert(below(left, i64(0))))
+    if lanes.is_uniform(op.args[1]):
+        return below(left, a.binary("add", right, int(op.name == "le")))
+    return a.invert(below(right, a.binary("add", left, int(op.name == "lt"))))
 
 
 class _Rules:
