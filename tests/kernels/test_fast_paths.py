@@ -122,3 +122,37 @@ def test_a_counter_that_starts_near_the_largest_integer_wraps():
     out = np.zeros(8, np.int64)
     kernel[1, 8](2**63 - 1 - np.arange(8), out)
     assert (out == -(2**63)).all()
+
+
+def test_guards_and_checks_change_at_the_right_thread():
+    def work(i, a, low, high, ahead, behind, out):
+        if low < i <= high:
+            out[i] = a[i + ahead] + a[i - behind]
+            if i >= 3 and not high - 32 < i:
+                out[i] += 1000
+
+    body = cuda.jit(work, device=True)
+
+    @cuda.jit
+    def kernel(a, low, high, ahead, behind, out):
+        body(cuda.grid(1), a, low, high, ahead, behind, out)
+
+    rng, raised = np.random.default_rng(0), 0
+    for _ in range(300):
+        # Near multiples of 32, so that each edge falls on both sides of a gang's.
+        size, low, high, ahead, behind = (
+            32 * rng.integers([4, -1, 2, -1, -1], [8, 2, 7, 2, 2]) + rng.integers(-2, 3, 5)
+        ).tolist()
+        args = np.arange(size), low, high, ahead, behind
+        out, expected = np.zeros((2, 256), np.int64)
+        try:
+            for i in range(200):
+                work(i, *args, expected)
+        except IndexError:
+            raised += 1
+            with pytest.raises(IndexError):
+                kernel[2, 100](*args, out)
+        else:
+            kernel[2, 100](*args, out)
+            np.testing.assert_array_equal(out, expected)
+    assert 30 < raised < 270

@@ -260,6 +260,8 @@ class Assembler:
         return self.binary("or", first, second)
 
     def invert(self, value: Reg) -> Reg:
+        if value in (TRUE, FALSE):
+            return TRUE if value == FALSE else FALSE
         return self.binary("xor", value, -1)
 
     def cast(self, opcode: str, value: Reg, element: str, lanes: int | None = None) -> Reg:

@@ -181,6 +181,8 @@ class FunctionEmitter(Gang):
     def _check(self, op: ir.Op) -> None:
         a, lanes = self.a, self.lanes
         condition = op.args[0]
+        if lanes.get(condition) == TRUE:
+            return
         if lanes.is_uniform(condition):
             with a.when(a.invert(lanes.first(condition)), "unlikely"), lanes.scope():
                 self._report(op, lanes.mask.bits)

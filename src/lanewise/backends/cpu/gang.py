@@ -8,7 +8,7 @@ of the innermost block where lanes may be waiting.
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from lanewise import ir
@@ -24,6 +24,10 @@ from lanewise.passes.uniformity import Uniformity
 
 _MAX_BLENDS_WITHOUT_TEST = 4
 _MAX_TURNS_WITHOUT_POLL = 1024
+_CERTAIN: dict[ir.Value, Coherent] = {
+    ir.TRUE: Coherent(TRUE, FALSE),
+    ir.FALSE: Coherent(FALSE, TRUE),
+}
 
 
 @dataclass
@@ -52,6 +56,7 @@ class Gang(ABC):
         self.lanes, self.a, self.uniformity = lanes, lanes.a, uniformity
         self._open: dict[ir.Block, _OpenBlock] = {}
         self._loop_depth = 0
+        self._known: Mapping[ir.Value, ir.Value] = {}
 
     @abstractmethod
     def effect(self, op: ir.Op) -> None:
@@ -85,10 +90,24 @@ class Gang(ABC):
             else:
                 self.threads(s)
 
+    def body_knowing(
+        self, statements: Sequence[ir.Statement], known: Mapping[ir.Value, ir.Value]
+    ) -> None:
+        """Emits one of several copies of the statements, in which some values equal others."""
+        lanes = self.lanes
+        held, inside, mask = dict(lanes.held), dict(self._inside), lanes.mask
+        lanes.held |= {value: lanes.get(known[value]) for value in known if value in held}
+        self._known = known
+        self.body(statements)
+        self._known, lanes.held, self._inside, lanes.mask = {}, held, inside, mask
+
     def _arithmetic(self, op: ir.Op) -> None:
         lanes, (result,) = self.lanes, op.results
         stride = self.uniformity.stride(result)
-        if op.name == "in_bounds" and op.args in self._inside:
+        if same := self._known.get(result):
+            is_varying_bool = stride is None and result.type is ir.BOOL
+            lanes.held[result] = _CERTAIN[same] if is_varying_bool else lanes.get(same)
+        elif op.name == "in_bounds" and op.args in self._inside:
             lanes.held[result] = self._inside[op.args]
         elif stride is None and (guess := linear.guess(lanes, op)):
             lanes.held[result] = guess
@@ -215,6 +234,8 @@ class Gang(ABC):
         a, lanes = self.a, self.lanes
         condition, mask = lanes.get(when), lanes.mask
         onward = self._waiting() if jump in self.uniformity.parking else self._open[jump.target].end
+        if condition in (FALSE, _CERTAIN[ir.FALSE]):
+            return
         if lanes.is_uniform(when):
             assert isinstance(condition, Reg)
             with a.when(condition), lanes.scope():

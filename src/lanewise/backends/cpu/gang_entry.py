@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Callable
 from contextlib import ExitStack
 
 from lanewise import ir, limits
@@ -12,6 +13,7 @@ from lanewise.backends.cpu.assembler import Reg, i64
 from lanewise.backends.cpu.combining import Combiner, ManyCells, OneCell, can_wait
 from lanewise.backends.cpu.effects import ATTRIBUTES
 from lanewise.backends.cpu.entry import Entry, round_up
+from lanewise.backends.cpu.interiors import Interior
 from lanewise.backends.cpu.lanes import Mask
 from lanewise.backends.cpu.memory import Prefetch
 from lanewise.ir.walk import defined_in, operations, walk
@@ -179,6 +181,7 @@ class GangEntry(Entry):
         fixed = self.plan.assumptions.block
         combiners = self.combine_atomics(threads, defined_in(threads.body), tables=self.is_rows)
         most = fixed[axis] if fixed and not self.is_rows else abi.TILE_THREADS
+        run_gang = self.prepare_gangs(threads)
         with ExitStack() as loops:
             loops.enter_context(lanes.scope())
             if threads.limit:
@@ -198,8 +201,7 @@ class GangEntry(Entry):
             self.gang = a.binary(
                 "add", a.binary("mul", row, gangs_in_row), a.binary("udiv", start, width)
             )
-            lanes.mask = self.existing_lanes()
-            self.body(threads.body)
+            run_gang()
             done = a.label()
             a.jump(done)
             a.start(self.failed)
@@ -208,6 +210,24 @@ class GangEntry(Entry):
         lanes.mask, self.failed, self.thread_idx = lanes.everyone, outer_failed, [i64(0)] * 3
         for combiner in combiners:
             combiner.apply()
+
+    def prepare_gangs(self, threads: ir.Threads) -> Callable[[], object]:
+        """Emits what comes before a region's loop, and gives what emits its body."""
+        a, lanes, axis = self.a, self.lanes, self.plan.axis
+
+        def any_gang() -> None:
+            lanes.mask = self.existing_lanes()
+            self.body(threads.body)
+
+        if not self.is_rows or not (interior := Interior(threads, axis)).known:
+            return any_gang
+        first, count = interior.first_threads(lanes, self.totals[axis])
+        return lambda: lanes.choose(
+            a.compare("ult", a.binary("sub", self.global_idx(axis), first), count),
+            lambda: self.body_knowing(threads.body, interior.known),
+            any_gang,
+            "likely",
+        )
 
     def existing_lanes(self) -> Mask:
         a, axis, width = self.a, self.plan.axis, self.plan.width
