@@ -342,6 +342,10 @@ class Assembler:
     def store(self, value: Reg, address: Reg) -> None:
         self.line(f"store {value}, {address}, align 1")
 
+    def masked_store(self, value: Reg, address: Reg, flags: Reg) -> None:
+        name = f"llvm.masked.store.{mangled(value)}.p0"
+        self.call(name, "void", 0, value, address, constant("i32", 1), flags)
+
     def store_past_cache(self, value: Reg, address: Reg) -> None:
         self.line(f"store {value}, {address}, align 16, !nontemporal !2")
 

@@ -7,6 +7,7 @@ for all lanes is a contiguous access.
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 from lanewise import ir
@@ -170,20 +171,28 @@ class Access:
                 # Volatile, or LLVM would make a masked store of this, which is slow on AMD.
                 before = a.load(self.element, lanes.width, start, volatile=True)
                 a.store(a.select(flags, vector, before), start)
+            elif lanes.target.masks_stores_slowly and not lanes.mask.vector:
+                self._store_at_edge(vector, start, flags)
             else:
-                a.call(
-                    f"llvm.masked.store.{mangled(vector)}.p0",
-                    "void",
-                    0,
-                    vector,
-                    start,
-                    constant("i32", 1),
-                    flags,
-                )
+                a.masked_store(vector, start, flags)
 
         self._by_stride(
             linear, contiguous, strided, contiguous if self.op.attr == SPILL else masked, slowly
         )
+
+    def _store_at_edge(self, vector: Reg, start: Reg, flags: Reg) -> None:
+        """Where indices decide the mask, all registers but one are either full or empty."""
+        a, count = self.a, min(self.lanes.target.register_lanes, vector.lanes)
+        for first in range(0, vector.lanes, count):
+            part, part_flags = (a.shuffle(v, range(first, first + count)) for v in (vector, flags))
+            address, full = a.address(start, first * self.size), ((1 << count) - 1) << first
+            bits = a.binary("and", self.lanes.mask.bits, full)
+            with a.when(a.compare("ne", bits, 0)):
+                a.choose(
+                    a.compare("eq", bits, full),
+                    partial(a.store, part, address),
+                    partial(a.masked_store, part, address, part_flags),
+                )
 
     def _by_stride(
         self,

@@ -36,9 +36,13 @@ class Target(NamedTuple):
         return self.has_mask_registers or (self.has("avx2") and item_size >= 4)
 
     def has_masked_store(self, item_size: int) -> bool:
-        """One that beats storing lanes singly. Before AVX-512, AMD's is too slow for 4 lanes."""
-        is_slow = self.cpu.startswith("znver") and not self.has_mask_registers and item_size == 8
-        return self.has_masked_load(item_size) and not is_slow
+        """One that beats storing lanes singly."""
+        return self.has_masked_load(item_size) and not (self.masks_stores_slowly and item_size == 8)
+
+    @property
+    def masks_stores_slowly(self) -> bool:
+        """AMD's processors before AVX-512 take 17 cycles a register."""
+        return self.cpu.startswith("znver") and not self.has_mask_registers
 
     @property
     def description(self) -> str:
