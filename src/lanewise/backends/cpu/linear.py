@@ -50,7 +50,7 @@ def _tests_indices(lanes: Lanes, condition: ir.Value, depth: int = _MAX_LOGIC_DE
         return True
     if logic := ir.made_by(condition, "and", "or", "not"):
         return depth > 0 and all(_tests_indices(lanes, arg, depth - 1) for arg in logic.args)
-    test = ir.made_by(condition, "lt", "le", "in_bounds")
+    test = ir.made_by(condition, *COMPARISONS)
     if not test or not all(v.type is ir.I64 and _is_modest(v) for v in test.args):
         return False
     moving = [lanes.get(arg) for arg in test.args if not lanes.is_uniform(arg)]
@@ -82,6 +82,10 @@ def _bits(lanes: Lanes, condition: ir.Value) -> Reg:
     left, right = map(lanes.first, op.args)
     if op.name == "in_bounds":
         return a.binary("and", below(left, right), a.invert(below(left, i64(0))))
+    if op.name in ("eq", "ne"):
+        first, value = (left, right) if lanes.is_uniform(op.args[1]) else (right, left)
+        equal = a.binary("xor", below(first, value), below(first, a.binary("add", value, 1)))
+        return equal if op.name == "eq" else a.invert(equal)
     if lanes.is_uniform(op.args[1]):
         return below(left, a.binary("add", right, int(op.name == "le")))
     return a.invert(below(right, a.binary("add", left, int(op.name == "lt"))))
