@@ -30,8 +30,8 @@ lint: $(VENV)/installed-test
 	$(BIN)/mypy
 
 bench: $(VENV)/installed-bench
-	$(BIN)/python benchmarks/compare.py
-	$(BIN)/python benchmarks/compare.py --workloads benchmarks/more_workloads.py
+	$(BIN)/python benchmarks/compare.py --rounds 5
+	$(BIN)/python benchmarks/compare.py --rounds 5 --workloads benchmarks/more_workloads.py
 	$(BIN)/python benchmarks/scaling.py
 	$(BIN)/python benchmarks/latency.py
 	$(BIN)/python benchmarks/exported.py
