@@ -26,6 +26,11 @@ def operations(body: Sequence[Statement]) -> Iterator[Op]:
     return (statement for statement in walk(body) if type(statement) is Op)
 
 
+def repeated(body: Sequence[Statement]) -> set[Statement]:
+    """The statements that stand in a loop."""
+    return {s for loop in walk(body) if isinstance(loop, Loop) for s in walk(loop.body)}
+
+
 def contains(body: Sequence[Statement], names: Container[str]) -> bool:
     return any(op.name in names for op in operations(body))
 

@@ -13,7 +13,7 @@ from lanewise.backends.cpu.assembler import FALSE, TRUE, Reg, constant, i64
 from lanewise.backends.cpu.atomics import COMBINABLE, Atomic
 from lanewise.backends.cpu.lanes import Lanes
 from lanewise.ir.ops import OPS, WARP_OPS, Effect
-from lanewise.ir.walk import operations, walk
+from lanewise.ir.walk import operations, repeated
 
 _TABLE_CELLS = 2048
 _VACANT = -1  # No element lies at this offset.
@@ -21,8 +21,7 @@ _VACANT = -1  # No element lies at this offset.
 
 def can_wait(region: ir.Threads, live: set[ir.Value]) -> list[ir.Op]:
     """The atomics that no thread could tell were put off: only like ones may follow them."""
-    loops = (s for s in walk(region.body) if isinstance(s, ir.Loop))
-    repeated = {op for loop in loops for op in operations(loop.body)}
+    in_loops = repeated(region.body)
     silent = (Effect.PURE, Effect.CHECK)
     ops = [
         op
@@ -44,7 +43,7 @@ def can_wait(region: ir.Threads, live: set[ir.Value]) -> list[ir.Op]:
         )
 
     def followers(position: int) -> list[ir.Op]:
-        again = [op for op in ops if op in repeated] if ops[position] in repeated else []
+        again = [op for op in ops if op in in_loops] if ops[position] in in_loops else []
         return ops[position:] + again
 
     atomics = [(n, op) for n, op in enumerate(ops) if op.name == "atomic" and op.attr in COMBINABLE]

@@ -65,9 +65,10 @@ def explain(kernel: ir.Kernel, assumptions: Assumptions) -> Explanation:
     lowered, plan = lowering.lower(kernel, assumptions, host(), Overrides())
     function = optimise(kernel, assumptions)
     annotate_ranges(function, assumptions)
-    is_general = plan.mode in (Mode.THREADS, Mode.COOPERATIVE)
-    found = [*_widenings(kernel), *(_waits(function) if is_general else ())]
-    if not is_general:
+    found = list(_widenings(kernel))
+    if not plan.has_gangs:
+        found += _waits(function)
+    else:
         # A scalar kernel is explained by what its lanes would have met.
         lanes = plan._replace(width=plan.width if plan.width > 1 else plan.target.register_lanes)
         found += [*_lane_troubles(function, lanes), *_spills(lowered)]

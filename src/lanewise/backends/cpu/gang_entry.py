@@ -16,7 +16,7 @@ from lanewise.backends.cpu.entry import Entry, round_up
 from lanewise.backends.cpu.interiors import Interior
 from lanewise.backends.cpu.lanes import Mask
 from lanewise.backends.cpu.memory import Prefetch
-from lanewise.ir.walk import defined_in, operations, walk
+from lanewise.ir.walk import defined_in, operations, repeated, walk
 from lanewise.passes.intervals import range_of
 
 _MAX_STACK_BYTES = 32 * 1024
@@ -32,7 +32,6 @@ class GangEntry(Entry):
     def emit(self) -> None:
         a, plan = self.a, self.plan
         self.is_rows = plan.mode is Mode.ROWS
-        self.order = [plan.axis, *(axis for axis in range(3) if axis != plan.axis)]
         self.place_shared_memory()
         self.place_local_memory()
         self.turns = a.variable(i64(abi.POLL_TURNS))
@@ -42,7 +41,7 @@ class GangEntry(Entry):
             is_large = self.has_bytes(load, streaming.MIN_PREFETCHED_BYTES)
             self.prefetched[load] = Prefetch(is_large, distance)
         self.totals = [a.binary("mul", *pair) for pair in zip(self.grid, self.block, strict=True)]
-        order = self.order if self.is_rows else [0, 1, 2]
+        order = plan.axes if self.is_rows else (0, 1, 2)
         counts = list(self.totals if self.is_rows else self.grid)
         if self.is_rows:
             counts[plan.axis] = a.binary(
@@ -57,7 +56,7 @@ class GangEntry(Entry):
 
         # Where no thread outlives its region, atomics can wait until all the items are done.
         regions = [s for s in walk(self.function.body) if isinstance(s, ir.Threads)]
-        is_only = len(regions) == 1 and regions[0] not in self.repeated()
+        is_only = len(regions) == 1 and regions[0] not in repeated(self.function.body)
         inner = defined_in(self.function.body)
         combiners = self.combine_atomics(regions[0], inner, tables=True) if is_only else []
 
@@ -95,10 +94,6 @@ class GangEntry(Entry):
         extent, stride = map(self.lanes.first, streaming.first_axis(self.function, access.args[0]))
         return self.a.compare("sge", self.a.binary("mul", extent, stride), least)
 
-    def repeated(self) -> set[ir.Statement]:
-        loops = (s for s in walk(self.function.body) if isinstance(s, ir.Loop))
-        return {s for loop in loops for s in walk(loop.body)}
-
     def combine_atomics(
         self, region: ir.Threads, inner: set[ir.Value], tables: bool
     ) -> list[Combiner]:
@@ -122,11 +117,11 @@ class GangEntry(Entry):
         """An array that one pass over the threads alone uses needs just one gang's copy."""
         body, width = self.function.body, self.plan.width
         regions = [s for s in walk(body) if isinstance(s, ir.Threads)]
-        repeated = self.repeated()
+        in_loops = repeated(body)
         passes: Counter[ir.Allocation] = Counter()
         for region in regions:
             used = {op.attr for op in operations(region.body) if op.name == "allocate"}
-            passes.update(dict.fromkeys(used, 2 if region in repeated else region.rows))
+            passes.update(dict.fromkeys(used, 2 if region in in_loops else region.rows))
         escapes = any(op.name == "store" and op.args[2].type.is_pointer for op in operations(body))
         self.on_stack: dict[ir.Allocation, Reg] = {}
         self.per_gang: set[ir.Allocation] = set()
@@ -152,7 +147,8 @@ class GangEntry(Entry):
             return abi.TILE_THREADS // plan.width
         if block is None:
             return limits.MAX_THREADS_PER_BLOCK
-        return -(-block[plan.axis] // plan.width) * block[self.order[1]] * block[self.order[2]]
+        length, rows, layers = (block[axis] for axis in plan.axes)
+        return -(-length // plan.width) * rows * layers
 
     def local(self, memory: ir.Allocation) -> Reg:
         if memory in self.on_stack:
@@ -189,7 +185,7 @@ class GangEntry(Entry):
                 extent = a.intrinsic("smin", extent, lanes.first(threads.limit))
                 loops.enter_context(a.when(a.compare("sgt", extent, 0)))
             row = i64(0)
-            for other in () if self.is_rows else self.order[:0:-1]:
+            for other in () if self.is_rows else self.plan.axes[:0:-1]:
                 step = threads.rows if other == self.plan.row_axis else 1
                 self.thread_idx[other] = loops.enter_context(a.count(self.block[other], step))
                 row = a.binary(

@@ -37,7 +37,6 @@ class Interior:
         self._axis, self._inner = axis, defined_in(region.body)
         self._starts: list[_Sum] = []
         self._stops: list[_Sum] = []
-        self._shared: dict[ir.Value, bool] = {}  # Conditions that do not depend on the thread.
         if size(region.body) > _MAX_COPIED_SIZE:
             return
         whole = region.body[-1]
@@ -65,8 +64,10 @@ class Interior:
             start = a.intrinsic("smax", start, total(terms))
         for terms in self._stops:
             stop = a.intrinsic("smin", stop, total(terms))
-        for condition, outcome in self._shared.items():
-            stop = a.select(a.compare("eq", lanes.first(condition), outcome), stop, 0)
+        for condition, outcome in self.known.items():
+            if condition not in self._inner:  # It holds for the whole row, or for none of it.
+                holds = a.compare("eq", lanes.first(condition), lanes.first(outcome))
+                stop = a.select(holds, stop, 0)
         length = a.binary("sub", a.intrinsic("smax", stop, start), start)
         return start, a.intrinsic("smax", a.binary("sub", length, lanes.width - 1), 0)
 
@@ -77,7 +78,6 @@ class Interior:
         op = condition.op
         if condition not in self._inner:
             if outcome is not None:
-                self._shared[condition] = outcome
                 self.known[condition] = ir.const(ir.BOOL, outcome)
         elif op and op.name == "not":
             self._expect(op.args[0], None if outcome is None else not outcome)

@@ -34,7 +34,7 @@ def lower(
     if not overrides.general:
         function = spin_in_place(function, Plan(target, assumptions, Mode.BLOCKS))
     function, plan = planner.choose(function, Plan(target, assumptions, Mode.THREADS), overrides)
-    if plan.mode in (Mode.BLOCKS, Mode.ROWS) and _local_bytes(function) <= _MAX_LOCAL_BYTES_IN_TILE:
+    if plan.has_gangs and _local_bytes(function) <= _MAX_LOCAL_BYTES_IN_TILE:
         lanes = plan._replace(width=max(plan.width, 2))
         function = invert_stride_loops(
             function, plan.across_block(function), lanes.across_gang(function)
@@ -44,7 +44,7 @@ def lower(
     for each in functions(function):
         annotate_ranges(each, assumptions)
     function = check_before_loops(function, plan.across_gang(function))
-    if plan.mode in (Mode.BLOCKS, Mode.ROWS):
+    if plan.has_gangs:
         uniformity = plan.across_block(function)
         if can_split(function, uniformity) and _warps_keep_step(function, plan):
             function = split_regions(function, uniformity)

@@ -16,7 +16,7 @@ from lanewise.ir.walk import walk
 def emit_module(kernel: ir.Function, plan: Plan, shared_bytes: int) -> str:
     """LLVM IR for a kernel that `lowering.lower` has prepared."""
     program = Program(plan)
-    kind = GangEntry if plan.mode in (Mode.BLOCKS, Mode.ROWS) else ThreadEntry
+    kind = GangEntry if plan.has_gangs else ThreadEntry
     emitter = kind(program, kernel)
     emitter.emit()
     # A loop around a row's regions was a stride loop, which walks memory a tile at a time.

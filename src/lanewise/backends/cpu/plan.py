@@ -26,9 +26,19 @@ class Plan(NamedTuple):
     width: int = 1
 
     @property
+    def has_gangs(self) -> bool:
+        """Otherwise the runtime resumes one thread at a time."""
+        return self.mode in (Mode.BLOCKS, Mode.ROWS)
+
+    @property
+    def axes(self) -> tuple[int, ...]:
+        """In the order that gangs go through them, the fastest first."""
+        return self.axis, *(axis for axis in range(3) if axis != self.axis)
+
+    @property
     def row_axis(self) -> int:
         """Neighbours along it are neighbouring rows of gangs."""
-        return int(self.axis == 0)
+        return self.axes[1]
 
     def across_gang(
         self,

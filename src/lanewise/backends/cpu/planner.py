@@ -72,8 +72,8 @@ def _along(kernel: ir.Function, plan: Plan) -> Choice:
     counts_blocks = any(
         op.name in ("thread_idx", "block_idx") and op.attr == plan.axis for op in ops
     )
-    prefers_blocks = counts_blocks or costs.transposes(kernel, plan)
-    if cooperates or (prefers_blocks and extent >= plan.target.register_lanes):
+    fills_register = extent >= plan.target.register_lanes
+    if cooperates or (fills_register and (counts_blocks or costs.transposes(kernel, plan))):
         width = min(plan.width, _gang_for(extent, plan.target))
         return kernel, plan._replace(mode=Mode.BLOCKS, width=width)
     return _as_rows(kernel, plan), plan._replace(mode=Mode.ROWS)

@@ -11,7 +11,7 @@ from collections import Counter
 from lanewise import ir
 from lanewise.backends.cpu.abi import Mode
 from lanewise.backends.cpu.plan import Plan
-from lanewise.ir.walk import contains, operations, walk
+from lanewise.ir.walk import contains, operations, repeated, walk
 
 # A smaller array may still be in the cache when the next kernel wants it.
 MIN_STREAMED_BYTES = 48 * 2**20
@@ -34,8 +34,7 @@ def prefetched_loads(kernel: ir.Function, plan: Plan) -> dict[ir.Op, int]:
     if plan.mode is Mode.BLOCKS and (block is None or block[1:] != (1, 1)):
         return {}
     regions = [s for s in walk(kernel.body) if isinstance(s, ir.Threads)]
-    loops = [s for region in regions for s in walk(region.body) if isinstance(s, ir.Loop)]
-    in_loops = {op for loop in loops for op in operations(loop.body)}
+    in_loops = repeated(regions)
     loads = (load for load in _sole_accesses(kernel, "load") if load not in in_loops)
     return dict.fromkeys(loads, _PREFETCH_DISTANCES[plan.mode])
 
