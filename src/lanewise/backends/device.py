@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal, Protocol
 
 import numpy as np
 
-from lanewise import environment, ir
+from lanewise import environment, ir, limits
 from lanewise.backends.queues import Queue
 from lanewise.errors import CompileError, LaunchError
 
@@ -76,6 +76,16 @@ class Device(ABC):
     def _cooperative_blocks(self, threads_per_block: int) -> int:
         """How many blocks can be alive at once, as `grid.sync()` needs."""
         return 2**20 // threads_per_block
+
+    @property
+    def _max_block_threads(self) -> int:
+        """The most threads of a block that has one axis."""
+        return limits.MAX_THREADS_PER_BLOCK
+
+    @property
+    def _max_shared_bytes(self) -> int:
+        """The most shared memory that a block may have, static and dynamic together."""
+        return self._attribute("MAX_SHARED_MEMORY_PER_BLOCK_OPTIN") or limits.MAX_SHARED_BYTES
 
     def _attribute(self, name: str) -> int | None:
         """A CU_DEVICE_ATTRIBUTE_ by the rest of its name; None for what `cuda.gpus` assumes."""

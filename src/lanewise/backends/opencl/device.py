@@ -24,16 +24,7 @@ _OUT_OF_MEMORY = (
     cl.status_code.OUT_OF_HOST_MEMORY,
     cl.status_code.INVALID_BUFFER_SIZE,
 )
-_ATTRIBUTES = {
-    "MULTIPROCESSOR_COUNT": "max_compute_units",
-    "MAX_THREADS_PER_BLOCK": "max_work_group_size",
-    "MAX_SHARED_MEMORY_PER_BLOCK": "local_mem_size",
-    "MAX_SHARED_MEMORY_PER_BLOCK_OPTIN": "local_mem_size",
-}
-_OUR_LIMITS = {
-    "max_work_group_size": limits.MAX_THREADS_PER_BLOCK,
-    "local_mem_size": limits.MAX_SHARED_BYTES,
-}
+_OWN_SHARED_BYTES = 64  # For the tallies of a kernel that runs in rounds, and their padding.
 
 
 def find() -> list[Device]:
@@ -110,13 +101,24 @@ class OpenClDevice(Device):
         """OpenCL does not say how much is free."""
         return self._hardware.global_mem_size, self._hardware.global_mem_size
 
+    @property
+    def _max_block_threads(self) -> int:
+        return self._attribute("MAX_BLOCK_DIM_X") or 1
+
     def _attribute(self, name: str) -> int | None:
-        if name == "COOPERATIVE_LAUNCH":
-            return 0
-        if name not in _ATTRIBUTES:
-            return None
-        found = int(getattr(self._hardware, _ATTRIBUTES[name]))
-        return min(found, _OUR_LIMITS.get(_ATTRIBUTES[name], found))
+        hardware = self._hardware
+        threads = min(hardware.max_work_group_size, limits.MAX_THREADS_PER_BLOCK)
+        shared = min(hardware.local_mem_size - _OWN_SHARED_BYTES, limits.MAX_SHARED_BYTES)
+        extents = zip("XYZ", hardware.max_work_item_sizes, limits.MAX_BLOCK, strict=False)
+        attributes: dict[str, int] = {
+            "COOPERATIVE_LAUNCH": 0,
+            "MULTIPROCESSOR_COUNT": hardware.max_compute_units,
+            "MAX_THREADS_PER_BLOCK": threads,
+            "MAX_SHARED_MEMORY_PER_BLOCK": shared,
+            "MAX_SHARED_MEMORY_PER_BLOCK_OPTIN": shared,
+            **{f"MAX_BLOCK_DIM_{axis}": min(threads, *ends) for axis, *ends in extents},
+        }
+        return attributes.get(name)
 
     @property
     def _dlpack_device(self) -> tuple[int, int]:
