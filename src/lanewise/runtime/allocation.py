@@ -61,7 +61,7 @@ class Allocation:
 
     __slots__ = ("_nbytes", "_resource", "_stream", "handle")
     # What `__del__` needs is reached through the class, which outlives the module's globals.
-    _live: ClassVar[dict[Any, tuple[Device, int, Any]]] = {}
+    _live: ClassVar[dict[Any, tuple[Device, int, int, Any]]] = {}
     _free = staticmethod(free_quietly)
 
     def __init__(
@@ -78,16 +78,24 @@ class Allocation:
             if not handle:
                 raise MemoryError(f"{type(self._resource).__name__} returned a null pointer")
         except MemoryError as error:
-            used = sum(n for on, n, _ in self._live.copy().values() if str(on) == str(device))
+            used = sum(n for on, _, n, _ in self._live.copy().values() if str(on) == str(device))
             raise MemoryError(
                 f"cannot allocate {nbytes} bytes on {device}, where arrays have {used} bytes in use"
                 + (f": {error}" if str(error) else "")
             ) from error
         self.handle = operator.index(handle)
         # Held from here, the stream outlives the block even when both are in a garbage cycle.
-        self._live[id(self)] = device, nbytes, stream
+        self._live[id(self)] = device, self.handle, nbytes, stream
 
     def __del__(self) -> None:
         if self.handle:
             self._live.pop(id(self), None)
             self._free(self._resource, self.handle, self._nbytes, self._stream)
+
+
+def is_allocated_on_host(start: int, end: int) -> bool:
+    """Whether one live block in host memory holds this range of addresses."""
+    return any(
+        device._is_host and handle <= start and end <= handle + nbytes
+        for device, handle, nbytes, _ in Allocation._live.copy().values()
+    )
