@@ -70,7 +70,8 @@ _TABLE = {
     Effect.WRITE: {
         "store": "PIA",
         # Gives the old value. `attr` is add, sub, and, or, xor, exch, inc, dec, min, max, nanmin,
-        # nanmax or cas, which takes the expected value and then the new one.
+        # nanmax or cas, which takes the expected value and then the new one. On the u16 bits of a
+        # half, `attr` is exch, or a kind and the dtype's name: "add float16".
         "atomic": "PIT*",
         "fence": "",  # `attr` is the scope: "block", "device" or "system".
         "call": "*",  # `attr` is a Function.
@@ -80,6 +81,7 @@ _TABLE = {
         "print": "*",
         "expect_turns": "I",  # The next loop walks an array, and ends within this many turns.
         "exit": "",  # Ends the thread. Inlining turns it into a break.
+        "reinterpret_local": "",  # Says that local memory may be read in other sizes than written.
     },
     Effect.SYNC: {
         "barrier": "",

@@ -14,9 +14,9 @@ from lanewise import ir, limits
 from lanewise.errors import CompileError
 from lanewise.ir.ops import BARRIERS, PURE, SYNC
 from lanewise.ir.walk import functions, operations
+from lanewise.passes.provenance import ACCESSES, Provenance, access_size
 from lanewise.sanitizer import native
 from lanewise.sanitizer.native import Access
-from lanewise.sanitizer.provenance import ACCESSES, Provenance, access_size
 
 _ZERO = ir.const(ir.I64, 0)
 _Chain = tuple[ir.Location, ...]  # The innermost place comes first.

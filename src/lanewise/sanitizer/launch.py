@@ -13,11 +13,11 @@ from lanewise.backends.cpu.device import CpuDevice, CpuExecutable, Overrides
 from lanewise.backends.device import Device
 from lanewise.errors import LaunchError
 from lanewise.language.types import ArrayType, TupleType
+from lanewise.passes.provenance import Provenance
 from lanewise.passes.specialise import Assumptions
 from lanewise.runtime.arguments import Argument
 from lanewise.sanitizer import native, unwritten
 from lanewise.sanitizer.instrument import Site, Stray, instrument
-from lanewise.sanitizer.provenance import Provenance
 from lanewise.sanitizer.report import Reporter
 from lanewise.sanitizer.shadow import Memory, Shadow, declared_memory
 

@@ -287,6 +287,9 @@ class FunctionEmitter(Gang):
     def _warp_sync(self, op: ir.Op) -> None:
         pass
 
+    def _reinterpret_local(self, op: ir.Op) -> None:
+        pass
+
     def _active_mask(self, op: ir.Op) -> Reg:
         return self.lanes.mask.bits
 

@@ -97,13 +97,14 @@ def _narrowed(kernel: ir.Function, plan: Plan) -> Plan:
 
 
 def _needs_one_lane(kernel: ir.Function) -> bool:
-    """Recursion needs a stack a thread, and a generic pointer cannot be to interleaved memory."""
+    """Recursion needs a stack a thread. Interleaved memory has no plain address, and one size."""
     ops = (op for function in functions(kernel) for op in operations(function.body))
-    mixes_spaces = any(
-        op.name == "cast" and op.args[0].type is ir.LOCAL and op.results[0].type is ir.GENERIC
+    needs_plain_memory = any(
+        op.name == "reinterpret_local"
+        or (op.name == "cast" and op.args[0].type is ir.LOCAL and op.results[0].type is ir.GENERIC)
         for op in ops
     )
-    return mixes_spaces or bool(recursive_functions(kernel))
+    return needs_plain_memory or bool(recursive_functions(kernel))
 
 
 def _widest(kernel: ir.Function, plan: Plan) -> int:
