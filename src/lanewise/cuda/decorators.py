@@ -29,6 +29,7 @@ def jit(
     debug: bool | None = None,
     fastmath: Any = None,
     fma: bool | None = None,
+    literals: Any = None,
     cache: bool = True,
     extensions: Iterable[Any] = (),
     **numba_options: Any,
@@ -38,6 +39,7 @@ def jit(
     `func_or_sig` is the function, a signature or a list of signatures. `bounds` is "raise",
     "skip" or "unchecked". `debug` makes division by zero raise. `fastmath` allows less exact
     maths. `fma=False` keeps multiplies and adds apart. `cache=False` skips the disk cache.
+    `literals="float32"` gives a literal the type of the float that it meets, as in NumPy 2.
     A device function takes the options that it does not set from its caller.
     """
     if numba_options.pop("link", None):
@@ -50,6 +52,9 @@ def jit(
     options: dict[str, Any] = {name: bool(flag) for name, flag in flags.items() if flag is not None}
     if bounds is not None:
         options["bounds"] = environment.one_of(bounds, environment.BOUNDS_MODES, "bounds")
+    if literals is not None:
+        name = getattr(literals, "__name__", literals)  # np.float32 and lw.float32 will do too.
+        options["literals"] = environment.one_of(name, ("float32", "float64"), "literals")
     is_bare = is_function(func_or_sig)
     signatures = [] if is_bare or func_or_sig is None else as_signatures(func_or_sig)
 

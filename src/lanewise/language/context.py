@@ -5,11 +5,12 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from lanewise import ir
 from lanewise.errors import CompileError
-from lanewise.language import registry
+from lanewise.language import literals, registry
 from lanewise.language.functions import JitFunction, Options
 from lanewise.language.registry import Rule
 from lanewise.language.types import OptionalType, StaticType, Type, unify_all
@@ -96,6 +97,11 @@ class Context(ABC):
         return result
 
     def try_apply(self, target: object, /, *args: Value, **kwargs: Value) -> Value | None:
+        if literals.are_weak(self):
+            return literals.apply(self, target, args, partial(self._dispatch, target, **kwargs))
+        return self._dispatch(target, *args, **kwargs)
+
+    def _dispatch(self, target: object, /, *args: Value, **kwargs: Value) -> Value | None:
         rules = registry.CALLS.get(target, ()) if isinstance(target, Hashable) else ()
         for pattern, rule in rules:
             if len(args) >= len(pattern) and all(map(isinstance, (a.type for a in args), pattern)):

@@ -19,6 +19,7 @@ class Options(NamedTuple):
     fastmath: bool = False
     fma: bool = True
     checks_indices: bool = False  # A stray index ends the launch, whatever `bounds` says.
+    literals: str = "float64"  # With "float32", see `literals.py`.
 
     @property
     def raises(self) -> bool:
@@ -58,6 +59,7 @@ class JitFunction:
         self._options = options or {}
         # Globals, captured variables and their attributes, as the first compilation saw them.
         self._bindings: dict[object, Any] = {}
+        self._locals: dict[str, Type] = {}  # Variables that keep one type, as `njit` can ask.
 
     @property
     def signatures(self) -> list[tuple[Type, ...]]:
@@ -77,3 +79,7 @@ class JitFunction:
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.py_func.__qualname__}>"
+
+
+# For a user's function that needs no decorator, such as a method.
+as_device_function = functools.cache(JitFunction)

@@ -77,7 +77,8 @@ def _tuple_constant(items: Iterable[Any], ctx: Context) -> Value:
 def _convert(ctx: Context, value: Value, wanted: TupleType) -> Any:
     if len(value.items) != len(wanted.items):
         return NotImplemented
-    return make_tuple(map(ctx.convert, value.items, wanted.items), wanted.fields)
+    items = make_tuple(map(ctx.convert, value.items, wanted.items))
+    return Value(wanted, items.parts)
 
 
 @attribute(TupleType, None)
@@ -90,7 +91,15 @@ def _field(ctx: Context, value: Value, name: str) -> Any:
 overload(len, on=TUPLE)(lambda ctx, value: integer(len(value.items)))
 overload(bool, on=TUPLE)(lambda ctx, value: boolean(bool(value.items)))
 overload(tuple, on=TUPLE)(lambda ctx, value: make_tuple(value.items))
-overload(operator.add, on=TWO_TUPLES)(lambda ctx, a, b: make_tuple(a.items + b.items))
+
+
+def _is_list(value: Value) -> bool:
+    return isinstance(value.type, TupleType) and value.type.is_list
+
+
+@overload(operator.add, on=TWO_TUPLES)
+def _join(ctx: Context, left: Value, right: Value) -> Value:
+    return make_tuple(left.items + right.items, is_list=_is_list(left))
 
 
 @overload(operator.getitem, on=(TupleType, SliceType))
@@ -100,7 +109,7 @@ def _cut(ctx: Context, value: Value, cut: Value) -> Value:
     ]
     if bounds[2] == 0:
         raise CompileError("a slice's step cannot be zero")
-    return make_tuple(value.items[slice(*bounds)])
+    return make_tuple(value.items[slice(*bounds)], is_list=_is_list(value))
 
 
 @overload(operator.getitem, on=(TupleType, NumberType))
@@ -149,7 +158,7 @@ def _contains(ctx: Context, value: Value, wanted: Value) -> Value:
 
 @overload(operator.eq, on=TWO_TUPLES)
 def _equal(ctx: Context, left: Value, right: Value) -> Value:
-    if len(left.items) != len(right.items):
+    if len(left.items) != len(right.items) or _is_list(left) != _is_list(right):
         return boolean(False)
     return _fold(ctx, "and", map(partial(ctx.apply, operator.eq), left.items, right.items))
 

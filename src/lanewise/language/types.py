@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
 
 from lanewise import ir
+from lanewise.language import classes
 
 Layout = Literal["C", "F", "A"]
 Declare = Callable[[ir.Type, ir.Role], ir.Value]
@@ -17,6 +18,14 @@ Declare = Callable[[ir.Type, ir.Role], ir.Value]
 
 class Type:
     """Calling a type with other types makes a signature: `int32(int32, float64)`."""
+
+    adapts = False  # Whether this type decides how it unifies, on whichever side it stands.
+    cls: type | None = None  # The user's class, whose methods go before any rule.
+
+    @property
+    def bare(self) -> Type:
+        """The type of the same parts without the user's class, if they mean anything then."""
+        return self
 
     @property
     def leaves(self) -> tuple[ir.Type, ...]:
@@ -43,6 +52,8 @@ class Type:
 
 
 def unify(first: Type, second: Type) -> Type | None:
+    if second.adapts:
+        first, second = second, first
     return first if first == second else first.unify(second) or second.unify(first)
 
 
@@ -225,7 +236,12 @@ class ArrayType(Type):
 class TupleType(Type):
     items: tuple[Type, ...]
     fields: tuple[str, ...] = ()  # Of a named tuple.
-    is_list: bool = field(default=False, compare=False)  # Only as an index does a list differ.
+    is_list: bool = False
+    cls: type | None = None
+
+    @property
+    def bare(self) -> Type:
+        return replace(self, cls=None) if self.cls else self
 
     @cached_property
     def leaves(self) -> tuple[ir.Type, ...]:
@@ -236,13 +252,56 @@ class TupleType(Type):
             return None
         items = [unify(a, b) for a, b in zip(self.items, other.items, strict=True)]
         fields = self.fields if self.fields == other.fields else ()
-        return TupleType(tuple(filter(None, items)), fields) if all(items) else None
+        if not all(items):
+            return None
+        cls = classes.merged(self.cls, other.cls)
+        return TupleType(tuple(filter(None, items)), fields, self.is_list or other.is_list, cls)
 
     def receive(self, declare: Declare) -> list[ir.Value]:
         return [part for item in self.items for part in item.receive(declare)]
 
     def __repr__(self) -> str:
-        return repr(self.items)
+        return f"{self.cls.__name__ if self.cls else ''}{self.items}"
+
+
+@dataclass(frozen=True, repr=False)
+class InstanceType(Type):
+    """A number, an array or a tuple of a user's class. No rule mistakes it for a plain one."""
+
+    base: Type
+    cls: type
+    own_attributes: tuple[str, ...] = ()  # Of the instance, so a kernel cannot read them.
+
+    @property
+    def bare(self) -> Type:
+        return self.base
+
+    @property
+    def leaves(self) -> tuple[ir.Type, ...]:
+        return self.base.leaves
+
+    def unify(self, other: Type) -> Type | None:
+        if isinstance(other, (NoneType, OptionalType)):
+            return None
+        base, cls = unify(self.base, other.bare), classes.merged(self.cls, other.cls)
+        names = {*self.own_attributes, *getattr(other, "own_attributes", ())}
+        return InstanceType(base, cls, tuple(sorted(names))) if base and cls else None
+
+    def receive(self, declare: Declare) -> list[ir.Value]:
+        return self.base.receive(declare)
+
+    def __repr__(self) -> str:
+        return f"{self.cls.__name__}({self.base})"
+
+
+def with_class(base: Type, cls: type, own_attributes: tuple[str, ...] = ()) -> Type:
+    """The type of an instance of `cls` whose data has the type `base`."""
+    if isinstance(base, TupleType) and issubclass(cls, tuple):
+        names = "__match_args__" if hasattr(cls, "n_fields") else "_fields"  # `sys.float_info`.
+        base = replace(base, fields=tuple(getattr(cls, names, ())), is_list=False)
+        if not own_attributes and not classes.defines(cls, "__iter__"):
+            return replace(base, cls=cls)  # Rules may take its items, as Python does.
+    return InstanceType(base, cls, own_attributes)
 
 
 @dataclass(frozen=True, repr=False)
@@ -273,6 +332,9 @@ class OptionalType(Type):
         inner = unify(self.inner, other.inner if isinstance(other, OptionalType) else other)
         return inner and OptionalType(inner)
 
+    def receive(self, declare: Declare) -> list[ir.Value]:
+        return [declare(ir.BOOL, "scalar"), *self.inner.receive(declare)]
+
     def __repr__(self) -> str:
         return f"{self.inner} or None"
 
@@ -283,11 +345,14 @@ class StaticType(Type):
     def __init__(self, object: Any) -> None:
         self.object = object
         self._key = object if isinstance(object, (str, bytes, np.dtype)) else id(object)
+        if isinstance(object, (str, bytes, dict)) and classes.definitions(type(object)):
+            self.cls, self._key = type(object), id(object)
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, StaticType) or type(other.object) is not type(self.object):
             return False
-        return bool(self._key == other._key)
+        is_alike = isinstance(self, DtypeObject) == isinstance(other, DtypeObject)
+        return is_alike and bool(self._key == other._key)
 
     def __hash__(self) -> int:
         return hash(self._key)
@@ -297,3 +362,10 @@ class StaticType(Type):
             return f"the type {self.object}"
         name = getattr(self.object, "__name__", None)
         return f"`{name}`" if isinstance(name, str) else type(self.object).__name__
+
+
+class DtypeObject(StaticType):
+    """A dtype, such as `array.dtype`. Only Numba's overloads tell it from a scalar's class."""
+
+    def unify(self, other: Type) -> Type | None:
+        return other if other == StaticType(self.object) else None

@@ -15,6 +15,7 @@ from lanewise.errors import LossyCastWarning
 from lanewise.language import types as t
 from lanewise.language.functions import JitFunction
 from lanewise.language.signatures import Fit, choose, fit, passed_as
+from lanewise.runtime import stand_in
 from lanewise.runtime.arguments import Argument, describe, joined
 
 _CONVERSION = struct.Struct("iiqq")  # `Conversion` in native/dispatch.c.
@@ -74,6 +75,12 @@ def _converted(argument: Argument, wanted: t.Type, name: str) -> Argument:
             stacklevel=_user_depth(),
         )
     if isinstance(type, t.NumberType) and type.scalar.is_integer:
+        scalar = type.scalar
+        is_mask = isinstance(value, (int, np.integer)) and scalar.max < value < 1 << scalar.bits
+        if is_mask and stand_in.is_replacing():  # Numba's programs pass 0xFFFFFFFF for an int32.
+            value, mask = scalar.wrap(int(value)), value
+            message = f"{name} takes {type}, so {mask} becomes {value}"
+            warnings.warn(message, LossyCastWarning, stacklevel=_user_depth())
         if not type.scalar.min - 1 < np.asarray(value).item() < type.scalar.max + 1:
             raise OverflowError(f"{name}: {value} does not fit in {type}")
         value = int(value)

@@ -1,0 +1,151 @@
+"""What a user's class adds to the tuple, enum, number or array that it derives from."""
+
+from __future__ import annotations
+
+import enum
+from collections import namedtuple
+from functools import cache
+from types import FunctionType, MethodDescriptorType, WrapperDescriptorType
+from typing import Any, ClassVar
+
+import numpy as np
+
+BASES = (tuple, list, frozenset, int, float, complex, np.generic, np.ndarray, enum.Enum)
+MISSING: Any = object()
+AMBIGUOUS: Any = object()  # The classes of a `Mixed` value disagree.
+SLOTS = (WrapperDescriptorType, MethodDescriptorType)
+
+# Rules stand for the classes of these.
+_KNOWN_MODULES = ("builtins", "collections", "enum", "typing")
+_KNOWN_PACKAGES = ("lanewise", "ml_dtypes", "numpy")
+_FIELD = type(vars(namedtuple("Pair", "first second"))["first"])
+# These have no say in what a value does once it exists.
+_INERT = frozenset(
+    "__new__ __new_member__ __init__ __init_subclass__ __class_getitem__ __array_finalize__ "
+    "__reduce__ __reduce_ex__ __getnewargs__ __getstate__ __setstate__ __copy__ __deepcopy__ "
+    "__del__ __doc__ __annotate__ __annotate_func__ __annotations_cache__ __signature__ "
+    "_fields _field_defaults _abc_impl".split()
+)
+
+
+class Mixed:
+    """Stands for the class of a variable that had different classes on different paths."""
+
+    choices: ClassVar[frozenset[type]]
+
+
+def choices(cls: type | None) -> frozenset[type]:
+    return cls.choices if cls and issubclass(cls, Mixed) else frozenset({cls or object})
+
+
+def merged(first: type | None, second: type | None) -> type | None:
+    return first if first is second else _mixed(choices(first) | choices(second))
+
+
+@cache
+def _mixed(among: frozenset[type]) -> type:
+    names = sorted("a plain value" if cls is object else cls.__name__ for cls in among)
+    return type(" or ".join(names), (Mixed,), {"choices": among})
+
+
+def find(cls: type, name: str, after: type | None = None) -> tuple[type | None, Any]:
+    """The class that gives `cls` an attribute, and the attribute. `after` is as for `super`."""
+    order = cls.__mro__
+    for owner in order[order.index(after) + 1 :] if after else order:
+        if name in vars(owner):
+            return owner, vars(owner)[name]
+    return None, MISSING
+
+
+def lookup(cls: type | None, name: str, after: type | None = None) -> Any:
+    """The user's definition of an attribute; MISSING if it is Python's own, or there is none."""
+    if cls is None:
+        return MISSING
+    if issubclass(cls, Mixed):
+        first, *others = (lookup(each, name, after) for each in cls.choices)
+        return first if all(other is first for other in others) else AMBIGUOUS
+    owner, found = find(cls, name, after)
+    return MISSING if owner is None or _is_standard(owner, name, found) else found
+
+
+def defines(cls: type | None, *names: str) -> bool:
+    return any(lookup(cls, name) is not MISSING for name in names)
+
+
+def definitions(cls: object) -> list[str]:
+    """The names of the user's methods, properties and constants."""
+    if not isinstance(cls, type):
+        return []
+    return [
+        name
+        for owner in cls.__mro__
+        if not _is_known(owner.__module__)
+        for name, found in vars(owner).items()
+        if name not in _INERT and defines(cls, name)
+        if not name[0] == name[-1] == "_" or (is_special(name) and _is_method(found))
+    ]
+
+
+def is_special(name: str) -> bool:
+    return name.startswith("__") and name.endswith("__")
+
+
+def _is_method(found: object) -> bool:
+    return found is None or callable(found)  # None forbids an operation.
+
+
+def _is_known(module: str) -> bool:
+    return (
+        module in _KNOWN_MODULES
+        or module.partition(".")[0] in _KNOWN_PACKAGES
+        or module.startswith("namedtuple_")
+    )
+
+
+def _is_standard(owner: type, name: str, found: Any) -> bool:
+    """`namedtuple` and `Enum` put functions of their own in the user's class."""
+    if _is_known(owner.__module__) or isinstance(found, _FIELD):
+        return True
+    if isinstance(owner, enum.EnumType) and name in owner.__members__:
+        return True
+    function = getattr(found, "__func__", found)
+    if isinstance(function, FunctionType):
+        module = function.__globals__.get("__name__", "")
+        return _is_known(module) and (function.__name__ == name or not is_special(name))
+    if isinstance(found, SLOTS):  # But `__eq__ = object.__eq__` changes something.
+        is_identity = found.__objclass__ is object and name in ("__eq__", "__ne__", "__hash__")
+        return found.__name__ == name and not is_identity
+    return False
+
+
+def needs_class(thing: object) -> bool:
+    """Whether an object is more than a plain number, array or tuple to a kernel."""
+    if type(thing).__module__ == "builtins" or not isinstance(thing, BASES):
+        return False
+    return isinstance(thing, (tuple, enum.Enum)) or bool(definitions(type(thing)))
+
+
+def stripped(thing: Any) -> Any:
+    """The same data in the class that the user's derives from. None of their methods runs."""
+    if isinstance(thing, np.ndarray):
+        is_masked = isinstance(thing, np.ma.MaskedArray)  # It must stay so, to be refused.
+        return np.ndarray.view(thing, np.ma.MaskedArray if is_masked else np.ndarray)
+    if isinstance(thing, np.generic):
+        array = np.asarray(thing)
+        return (array.view((np.void, array.dtype)) if array.dtype.names else array)[()]
+    if isinstance(thing, int):
+        return int.__int__(thing)
+    if isinstance(thing, float):
+        return float.__float__(thing)
+    if isinstance(thing, complex):
+        return complex.__complex__(thing)
+    base: Any = next(base for base in (tuple, list, frozenset) if isinstance(thing, base))
+    return base(base.__iter__(thing))
+
+
+def own_attributes(thing: object) -> tuple[str, ...]:
+    """Those of an instance's attributes that its class would answer for wrongly."""
+    if isinstance(thing, enum.Enum) or find(type(thing), "__dict__")[0] is None:
+        return ()
+    cls, names = type(thing), object.__getattribute__(thing, "__dict__")
+    return tuple(name for name in names if defines(cls, name, "__getattr__"))
