@@ -1,15 +1,10 @@
-"""Compares the ways to run generated programs with the oracle.
+"""Compares the ways to run a generated program with the oracle."""
 
-For a long run: `PYTHONPATH=tests python -m differential.compare FIRST_SEED COUNT [WAYS_EACH]`.
-"""
-
-import sys
 from unittest import mock
 
 import numpy as np
 
 import lanewise as lw
-from differential.generator import generate
 from lanewise.backends.cpu import abi
 from lanewise.backends.cpu.device import CpuDevice, Overrides
 from lanewise.backends.cpu.target import Target, host
@@ -55,6 +50,10 @@ else:
 
 
 def assert_same(found, expected, what):
+    """None stands for an IndexError."""
+    if found is None or expected is None:
+        assert found is expected, f"an IndexError is {'missing' if found else 'undue'}: {what}"
+        return
     for got, want in zip(found, expected, strict=True):
         np.testing.assert_array_equal(got, want, err_msg=what)
         np.testing.assert_array_equal(
@@ -62,30 +61,15 @@ def assert_same(found, expected, what):
         )
 
 
-def check(seed, ways):
-    program = generate(seed)
+def check(program, ways):
+    """A way is one of `WAYS`, or a device."""
     expected, kernel = program.expected(), program.kernel()
     for way in ways:
-        with lw.use_device(WAYS[way]):
-            assert_same(program.run(kernel), expected, f"seed {seed}, {way}:\n{program.source}")
+        with lw.use_device(WAYS.get(way, way)):
+            assert_same(program.run(kernel), expected, f"seed {program.seed}, {way}:\n{program}")
 
 
 def ways_for(seed, count):
     """The ways in turn, so that a run of seeds covers all of them evenly."""
     names = list(WAYS)
     return [names[(seed * count + seed // len(names) + n) % len(names)] for n in range(count)]
-
-
-if __name__ == "__main__":
-    first, count, each = [*map(int, sys.argv[1:]), len(WAYS)][:3]
-    failed = []
-    for seed in range(first, first + count):
-        if seed % 500 == 0:
-            print(f"at seed {seed}", flush=True)
-        try:
-            check(seed, ways_for(seed, each))
-        except Exception as error:
-            failed.append(seed)
-            print(f"FAILED {seed} {ways_for(seed, each)}: {error!r:.200}", flush=True)
-    print(f"{count} programs from seed {first}, {each} ways each: {len(failed)} failed {failed}")
-    sys.exit(bool(failed))

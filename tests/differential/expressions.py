@@ -1,5 +1,6 @@
 """Random typed expressions, each written twice: for lanewise and for the oracle."""
 
+import re
 from typing import NamedTuple
 
 import numpy as np
@@ -31,6 +32,14 @@ class Text(NamedTuple):
     type: str
     kernel: str
     oracle: str
+
+    def __format__(self, spec):
+        """In an f-string it keeps both spellings, for `sides` to part again."""
+        return f"«{self.kernel}¦{self.oracle}»"
+
+
+def sides(text):
+    return tuple(re.sub("«(.*?)¦(.*?)»", side, text) for side in (r"\1", r"\2"))
 
 
 def same(type, text):

@@ -89,6 +89,9 @@ class Program(NamedTuple):
         kernel[self.grid, self.block](*args)
         return args[-4:]
 
+    def __str__(self):
+        return self.source
+
 
 def generate(seed):
     return _Writer(seed).program()

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from fractions import Fraction
 
 import numpy as np
 
@@ -46,6 +47,11 @@ def binary(symbol, type, left, right):
 
 
 _OPERATORS = {s: eval(f"lambda x, y: x {s} y") for s in "+ - * // % & | ^ << >>".split()}
+
+
+def fused(type, x, y, z):
+    """`x * y + z` of finite numbers, rounded once."""
+    return cast(type, float(Fraction(x) * Fraction(y) + Fraction(z)) or x * y + z)
 
 
 def read(array, *index):

@@ -7,12 +7,12 @@ from differential.generator import generate
 
 @pytest.mark.parametrize("seed", range(25))
 def test_every_way_agrees_with_the_oracle(seed):
-    check(seed, WAYS)
+    check(generate(seed), WAYS)
 
 
 @pytest.mark.parametrize("seed", range(25, 200))
 def test_more_programs_in_some_ways(seed):
-    check(seed, ways_for(seed, 2))
+    check(generate(seed), ways_for(seed, 2))
 
 
 @pytest.mark.parametrize("seed", range(200, 215))

@@ -1,0 +1,93 @@
+"""Loops that are turned inside out, checked ahead, unrolled, or relieved of what stays the same."""
+
+from differential.idioms.writer import TYPES, idiom
+
+_LINES = [(64,), (64,), (70,), (128,), (32, 2), (16, 8)]
+
+
+@idiom(blocks=_LINES)
+def stride_loop(w):
+    length = w.rng.randint(0, 3 * w.total)
+    cells = w.array("cells", length, w.pick(*TYPES))
+    step = w.pick(
+        w.total, *(["cuda.gridsize(1)", "cuda.blockDim.x * cuda.gridDim.x"] if w.rank == 1 else [])
+    )
+    start, stop = "g", f"{w.pick(f'{cells}.size', w.number(length))} + {w.overshoot()}"
+    if w.chance(0.25):
+        share = length // w.blocks
+        start, stop, step = f"b * {share} + t", f"(b + 1) * {share}", w.threads
+    i, is_while = w.name("i"), w.chance(0.4)
+    if is_while:
+        w.code(f"{i} = {start}")
+    with w.under(
+        f"while {i} < {stop}:" if is_while else f"for {i} in range({start}, {stop}, {step}):", i
+    ):
+        w.maybe_return(0.2)
+        if not is_while and w.chance(0.3):
+            with w.under(f"if {w.condition()}:"):
+                w.code(w.pick("continue", "continue", "break"))
+        if w.chance(0.6):
+            w.absorb(f"{cells}[{i}]")
+        w.code(w.pick(f"{cells}[{i}] += {w.small()}", f"cuda.atomic.add({cells}, {i}, 1)"))
+        if is_while:
+            w.code(f"{i} += {step}")
+    if is_while and w.chance(0.4):
+        w.absorb(i)
+
+
+@idiom()
+def checked_at_both_ends(w):
+    """The indices may begin or end among the negative ones, or outside the array."""
+    length, scale, step = w.pick(12, 40), w.pick(1, 1, 1, 2, -1), w.pick(1, 1, 1, 2, 5, -1, -3)
+    first = w.pick(0, 0, 2, -3, -length - w.overshoot())
+    last = w.pick(length - 1 + w.overshoot(), length - 1 + w.overshoot(), 5, -1, first - 1)
+    offset = w.pick(0, 0, 1, -4)
+    turns = [k for k in range(-90, 90) if first <= k * scale + offset <= last] or [0, -1]
+    ends = (turns[0], turns[-1] + 1) if step > 0 else (turns[-1], turns[0] - 1)
+    cells = w.array("cells", (3, length), w.pick(*TYPES))
+    index = f"k * {scale} + {w.number(offset)}"
+    with w.under(
+        f"for k in range({w.number(ends[0])}, {w.argument('stop', ends[1])}, {step}):", "k"
+    ):
+        if w.chance(0.3):
+            with w.under(f"if {w.condition()}:"):
+                w.code(w.pick("break", "continue"))
+        w.absorb(f"{cells}[{w.pick('1', 'g % 3', 'k % 3', 'n % 3')}, {index}]")
+
+
+@idiom()
+def unrolled(w):
+    cells = w.array("cells", 9, w.pick(*TYPES))
+    heads = [
+        "range(3)",
+        "range(-1, 2)",
+        "range(4, 0, -2)",
+        "range(0)",
+        "(2, 0)",
+        "reversed(range(2))",
+    ]
+    with w.under(f"for j in {w.pick(*heads)}:", "j"):
+        with w.under(f"for k in {w.pick('range(1)', 'range(j)', 'range(j, 2)', 'range(2)')}:", "k"):
+            with w.under(f"if {w.pick('j == k', 'k > g % 3', 'j + x > n')}:"):
+                w.code(w.pick("break", "continue"))
+            w.absorb(f"{cells}[j + k + {w.overshoot() * 6}]")
+        if w.chance(0.3):
+            w.code("else:\n    v0 ^= 5")
+
+
+@idiom()
+def invariant(w):
+    """A load that would stray must not be moved out of a loop that never reaches it."""
+    length = max(w.total - w.pick(0, 5), 1)
+    cells, own = w.array("cells", length, w.pick(*TYPES)), w.array("own", w.total)
+    count = w.pick(
+        f"min({length} - g, 3)", f"(n % 3 + 1) * (g < {length + w.overshoot()})", "n % 4"
+    )
+    with w.under(f"for k in range({count}):", "k"):
+        if w.chance(0.4):
+            w.absorb(f"{own}[g] + 1000 // (n % 3 + 1)")
+        if count == "n % 4":
+            w.code(f"if g >= {length}:\n    {w.pick('break', 'continue')}")
+        w.absorb(f"{cells}[g] + {w.e.index(1)}")
+        if w.chance(0.4):
+            w.code(w.pick(f"{own}[g] += 1", f"{cells}[g] += 1", f"cuda.atomic.add({cells}, g, 1)"))
