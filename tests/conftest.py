@@ -8,6 +8,7 @@ import pytest
 import lanewise as lw
 from lanewise import ir
 from lanewise.backends.device import UnsupportedOnDevice
+from lanewise.environment import BOUNDS_MODES
 from lanewise.runtime.devices import CPU, as_device
 
 SCRIPT_HEAD = "import numpy as np\nimport lanewise as lw\nfrom lanewise import cuda\n"
@@ -15,6 +16,7 @@ SCRIPT_HEAD = "import numpy as np\nimport lanewise as lw\nfrom lanewise import c
 
 def pytest_addoption(parser):
     parser.addoption("--devices", default="cpu", help="for the `device` fixture: cpu,opencl,cuda:1")
+    parser.addoption("--bounds", choices=BOUNDS_MODES, default="raise", help="for that fixture")
     parser.addoption("--cubins", action="store_true", help="also compile each kernel for sm_90")
 
 
@@ -46,15 +48,21 @@ def private_cache(tmp_path_factory):
 
 @pytest.fixture
 def device(request, monkeypatch):
-    """Runs a test once on each of `--devices`, as the current one, and with the CPU's bounds mode.
+    """Runs a test once on each of `--devices`, as the current one, and with `--bounds`.
 
     A kernel that needs what the device lacks skips the test.
     """
     with lw.use_device(request.param) as chosen:
         if str(chosen) != "cpu" and (marker := request.node.get_closest_marker("cpu_only")):
             pytest.skip(*marker.args)
-        monkeypatch.setattr(chosen, "_default_bounds", "raise")
+        monkeypatch.setattr(chosen, "_default_bounds", request.config.getoption("bounds"))
         yield chosen
+
+
+@pytest.fixture(params=BOUNDS_MODES)
+def every_bounds_mode(request, device, monkeypatch):
+    """Checks change how barriers are compiled, and a GPU's default is to have none."""
+    monkeypatch.setattr(device, "_default_bounds", request.param)
 
 
 @pytest.fixture(autouse=True, scope="session")

@@ -11,6 +11,7 @@ from lanewise.backends.c_family.values import Values
 from lanewise.ir.walk import breaks_by_target, contains
 
 _MAX_NESTING = 24  # Deeper than this, a `goto` reads better, and compilers have limits too.
+_MAX_SCOPES = 64  # A function whose blocks and loops nest deeper is flat. Clang's limit is 256.
 _MAX_ROW_WIDTH = 120
 
 Line = tuple[int, str, ir.Location | None]  # Its depth, its text and where it came from.
@@ -22,12 +23,14 @@ class Statements(ABC):
     def __init__(self, values: Values, function: ir.Function) -> None:
         self.values = values
         self.lines: list[Line] = []
-        self.hoisted: list[str] | None = None  # If a list, it takes all declarations.
+        # A flat function declares everything at its top, so that a `goto` can go anywhere.
+        self.is_flat = _nests_deeper(function.body, _MAX_SCOPES)
+        self.hoisted: list[ir.Value] = []
         self.loc: ir.Location | None = None
         self.is_polling = False
         self._depth = 0
         self._jumps = breaks_by_target(function.body)
-        self._labels: dict[ir.Block, str] = {}
+        self._labels: dict[ir.Block | ir.Loop, str] = {}
         self._after_loop: ir.Block | None = None
 
     @abstractmethod
@@ -43,15 +46,29 @@ class Statements(ABC):
         self._depth -= 1
         self.lines.append((self._depth, "}", None))
 
-    def repeat(self, turn: Callable[[], None]) -> None:
-        self.braces("for (;;)", turn)
+    def repeat(self, loop: ir.Loop, turn: Callable[[], None]) -> None:
+        if self._depth < _MAX_SCOPES:
+            self.braces("for (;;)", turn)
+            return
+        self._after_loop = None
+        self.line(f"{self._label(loop)}:;")
+        turn()
+        self.line(f"goto {self._label(loop)};")
+
+    def _label(self, target: ir.Block | ir.Loop) -> str:
+        return self._labels.setdefault(target, f"b{len(self._labels)}")
+
+    def declarations(self) -> list[str]:
+        """What a flat function starts with."""
+        values = self.values
+        return [f"{values.declaration(v)} = 0;" for v in self.hoisted if v not in values.kept]
 
     def declare(self, value: ir.Value, expression: str = "") -> None:
-        declaration = self.values.declaration(value)
-        if self.hoisted is None:
+        if not self.is_flat:
+            declaration = self.values.declaration(value)
             self.line(f"{declaration} = {expression};" if expression else f"{declaration};")
             return
-        self.hoisted.append(f"{declaration} = 0;")
+        self.hoisted.append(value)
         if expression:
             self.line(f"{self.values.name(value)} = {expression};")
 
@@ -111,7 +128,7 @@ class Statements(ABC):
         if jump.target is self._after_loop:
             steps.append("break;")
         elif jump.target is not tail or jump.condition is not ir.TRUE:
-            steps.append(f"goto {self._labels.setdefault(jump.target, f'b{len(self._labels)}')};")
+            steps.append(f"goto {self._label(jump.target)};")
         text = " ".join(steps)
         if jump.condition is not ir.TRUE:
             action = f"{{ {text} }}" if len(steps) > 1 else text
@@ -124,7 +141,9 @@ class Statements(ABC):
             self.declare(result)
         start = len(self.lines)
         self.body(block.body, block)
-        if block in self._labels:
+        if block in self._labels and self.is_flat:
+            self.lines.append((self._depth, f"{self._labels[block]}:;", None))
+        elif block in self._labels:
             # C++ lets no `goto` pass a declaration that is still in scope at the label.
             inner = [(depth + 1, text, loc) for depth, text, loc in self.lines[start:]]
             closing = f"}} {self._labels[block]}:;"
@@ -149,8 +168,13 @@ class Statements(ABC):
         outer = self._after_loop, self.is_polling
         self._after_loop = tail
         self.is_polling = self.is_polling or contains(loop.body, {"yield"})
-        self.repeat(turn)
+        self.repeat(loop, turn)
         self._after_loop, self.is_polling = outer
+
+
+def _nests_deeper(statements: Sequence[ir.Statement], levels: int) -> bool:
+    inner = (s.body for s in statements if isinstance(s, (ir.Block, ir.Loop)))
+    return levels < 0 or any(_nests_deeper(body, levels - 1) for body in inner)
 
 
 def render(lines: Sequence[Line]) -> str:

@@ -26,6 +26,9 @@ class Dialect(NamedTuple):
     atomics: Mapping[tuple[str, ir.Type], str]  # The others are loops around `cas`.
     has_buffers: bool  # Memory is passed as a buffer and an offset, and shared memory as a buffer.
     barriers_need_all: bool  # Threads that have returned or gone elsewhere would be waited for.
+    trusts_barriers: bool = True  # If not, all but the simplest kernels with one run in rounds.
+    round: str = "static"  # What declares the function that takes a thread through a round.
+    cuts_loops_short: bool = False  # The driver silently ends loops after so many turns in all.
 
 
 _WORDS = (ir.U32, ir.U64)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
 from lanewise import ir
@@ -21,6 +21,12 @@ if TYPE_CHECKING:
 
 _MAX_PRINTED = 32  # CUDA's limit for one `printf`.
 _MAX_PRINTED_BOOLS = 6
+_BYTE_FOLLOWS = "\0"  # Ends a text of `print` whose next operand is a byte of a string, or 0.
+_ALL_BYTES = '"' + "".join(f"\\{n:03o}" for n in range(256)) + '"'
+
+
+def _printf(template: str, items: list[str]) -> str:
+    return f"printf({', '.join([string_literal(template), *items])});"
 
 
 class Emitter(Statements):
@@ -67,11 +73,16 @@ class Emitter(Statements):
             return "{} * {} + {}".format(*(self._coordinate(part, axis, type) for part in parts))
         if name == "block_dim" and (block := self.program.assumptions.block):
             return str(block[axis])
+        if self.program.in_rounds:
+            return f"({type}){rounds.coordinate(name, axis)}"
         return f"({type})" + self.dialect.coordinates[name].format(letter="xyz"[axis], number=axis)
 
     def _emit_allocate(self, op: ir.Op) -> None:
         name = self.arrays.setdefault(op.attr, f"m{len(self.arrays)}")
         self._define(op, self.program.address(op.attr) or name)
+
+    def _emit_reinterpret_local(self, op: ir.Op) -> None:
+        """C does not interleave the threads' local memory, and its cells may alias."""
 
     def _emit_dynamic_shared_size(self, op: ir.Op) -> None:
         if self.dialect.has_buffers:
@@ -98,30 +109,42 @@ class Emitter(Statements):
 
     def _emit_print(self, op: ir.Op) -> None:
         bools = list(dict.fromkeys(arg for arg in op.args if arg.type is ir.BOOL))
-        if len(op.args) > _MAX_PRINTED or len(bools) > _MAX_PRINTED_BOOLS:
+        count = len(op.args)
+        if self.dialect.has_buffers:  # Each byte of a string has a call of its own.
+            count -= sum(text.endswith(_BYTE_FOLLOWS) for text in op.attr[:-1])
+        if count > _MAX_PRINTED or len(bools) > _MAX_PRINTED_BOOLS:
             limits = f"{_MAX_PRINTED} numbers, and of them {_MAX_PRINTED_BOOLS} bools"
             raise CompileError(f"on this device, print takes at most {limits}", op.loc)
         # OpenCL's %s takes only literals, so each combination of bools has a call of its own.
         for truths in itertools.product((True, False), repeat=len(bools)):
             known = dict(zip(bools, truths, strict=True))
             tests = [f"{'' if known[v] else '!'}({self.values.get(v)})" for v in bools]
-            guard = f"if ({' && '.join(tests)}) " if tests else ""
-            self.line(guard + self._printf(op, known))
+            calls = " ".join(self._print_calls(op, known))
+            self.line(f"if ({' && '.join(tests)}) {{ {calls} }}" if tests else calls)
 
-    def _printf(self, op: ir.Op, bools: dict[ir.Value, bool]) -> str:
-        template, items = op.attr[0].replace("%", "%%"), []
-        for value, text in zip(op.args, op.attr[1:], strict=True):
-            type = value.type
-            if type is ir.BOOL:
+    def _print_calls(self, op: ir.Op, bools: dict[ir.Value, bool]) -> Iterator[str]:
+        template, items = "", []
+        for text, value in zip(op.attr, op.args, strict=False):
+            template += text.removesuffix(_BYTE_FOLLOWS).replace("%", "%%")
+            type, operand = value.type, self.values.get(value)
+            if text.endswith(_BYTE_FOLLOWS) and self.dialect.has_buffers:
+                if template:
+                    yield _printf(template, items)
+                yield f"if ({operand}) {_printf('%c', [operand])}"
+                template, items = "", []
+            elif text.endswith(_BYTE_FOLLOWS):  # One call keeps the threads' lines apart.
+                template += "%.1s"
+                items.append(f"{_ALL_BYTES} + {operand}")
+            elif type is ir.BOOL:
                 template += str(bools[value])
             elif type.is_float:
                 template += "%f"
-                items.append(self.values.get(value))
+                items.append(operand)
             else:
                 template += f"%{self.dialect.long_suffix}{'d' if type.signed else 'u'}"
                 items.append(self.values.get(value, ir.I64 if type.signed else ir.U64))
-            template += text.replace("%", "%%")
-        return f"printf({', '.join([string_literal(template), *items])});"
+        if template := template + op.attr[-1].replace("%", "%%"):
+            yield _printf(template, items)
 
     def _stop(self, status: str) -> None:
         assert self.stops is not None
@@ -129,10 +152,10 @@ class Emitter(Statements):
         self.resumes[self.stops] = f"lw_resume_{self.stops}"
         self.line(rounds.stop(self.stops, status, self.resumes[self.stops]))
 
-    def repeat(self, turn: Callable[[], None]) -> None:
+    def repeat(self, loop: ir.Loop, turn: Callable[[], None]) -> None:
         """A thread resumes inside a loop by way of its top: a jump into one crashes PoCL."""
         outer, self.resumes, start = self.resumes, {}, len(self.lines)
-        super().repeat(turn)
+        super().repeat(loop, turn)
         if self.resumes:
             top = f"to_{next(iter(self.resumes.values()))}"
             self.lines.insert(start + 1, (self._depth + 1, rounds.resume(self.resumes), None))
@@ -173,7 +196,7 @@ class Emitter(Statements):
             f" lw_state[{State.VALUES + n}] = {self._word(value)};"
             for n, value in enumerate(reported)
         )
-        claim = f"{self._claim()}(lw_state, {op.attr.number})"
+        claim = f"{self._claim()}({', '.join(self.program.context)}, {op.attr.number})"
         report = f"if ({claim}) {{{notes} }}" if notes else f"{claim};"
         self.line(f"if (!{self.values.get(condition)}) {{ {report} {self.give_up} }}")
 
@@ -184,17 +207,18 @@ class Emitter(Statements):
 
     def _claim(self) -> str:
         """A helper that lets the first thread to fail, alone, fill in the record."""
-        flag = f"state + {State.FAILED:d}"
+        flag = f"lw_state + {State.FAILED:d}"
         steps = [
             f"if ({atomic(self.prelude, 'exch', ir.U32, ir.GLOBAL, flag, '1u')}) return false;",
-            f"state[{State.FAULT:d}] = fault;",
+            f"lw_state[{State.FAULT:d}] = fault;",
             *(
-                f"state[{State.THREAD + axis}] = {self._coordinate('global_idx', axis, ir.I64)};"
-                for axis in range(3)
+                f"lw_state[{State.THREAD + n}] = {self._coordinate('global_idx', n, ir.I64)};"
+                for n in range(3)
             ),
             "return true;",
         ]
-        parameters = f"{self.dialect.spaces[ir.GLOBAL]}i64* state, i32 fault"
+        context = (f"{type} {name}" for name, type in self.program.context.items())
+        parameters = ", ".join([*context, "i32 fault"])
         return self.prelude.helper("bool", "first_to_fail", parameters, "\n".join(steps))
 
     def _emit_call(self, op: ir.Op) -> None:

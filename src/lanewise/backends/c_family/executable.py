@@ -116,6 +116,12 @@ class GpuExecutable(ABC):
         raw = np.empty(_STATE_BYTES, np.uint8)
         self.device._read(raw, self._state, 0, launcher.stream)
         state = raw.view(np.int64).tolist()
+        if state[State.CUT_SHORT]:
+            raise LaunchError(
+                f"the results of `{self._kernel.function.name}` are wrong: {self.device} "
+                f"({self.device.name}) ends a thread's loops after 65,535 turns in all. "
+                "Give each thread less work, or use another device"
+            )
         if not state[State.FAILED]:
             return
         fault = self._kernel.faults[state[State.FAULT]]

@@ -3,18 +3,33 @@
 A kernel that cannot promise that runs in rounds. In a round each thread runs until it returns,
 fails, reaches a barrier or ends a turn of a loop that waits for another thread. Then all meet at
 the one real barrier, and those that can go on jump back to where they stopped.
+
+A thread's code is a function without barriers, and what it keeps between rounds is a frame in
+memory. So the part of a driver that compiles barriers sees the same small loop for every kernel.
 """
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
+
 from lanewise import ir
 from lanewise.backends.c_family.dialects import Dialect
-from lanewise.ir.walk import contains, functions, operations
+from lanewise.ir.ops import SYNC
+from lanewise.ir.walk import (
+    breaks_by_target,
+    contains,
+    exits,
+    functions,
+    operands,
+    operations,
+    walk,
+)
 from lanewise.passes.specialise import Assumptions
 from lanewise.passes.uniformity import across_block
 
 # What a thread is doing between rounds. The low bits count for `barrier_count`.
 WAITING, RUNNING, COUNT_MASK = "0x10000", "0x20000", "0xffff"
+_PLACE = ("thread_idx", "block_dim", "block_idx", "grid_dim")  # Each has three axes.
 
 
 def has_divergent_barrier(kernel: ir.Function, assumptions: Assumptions, strict: bool) -> bool:
@@ -26,17 +41,80 @@ def has_divergent_barrier(kernel: ir.Function, assumptions: Assumptions, strict:
     return not across_block(kernel, axes, ignore_returned=not strict).partial.isdisjoint(barriers)
 
 
-def needs_rounds(kernel: ir.Function, assumptions: Assumptions) -> bool:
-    if contains(kernel.body, {"yield", "barrier_count"}):
-        return True
+def needs_rounds(kernel: ir.Function, assumptions: Assumptions, dialect: Dialect) -> bool:
+    if not dialect.barriers_need_all or not contains(kernel.body, SYNC):
+        return False
     may_fail = any(contains(function.body, {"check"}) for function in functions(kernel))
-    if may_fail and contains(kernel.body, {"barrier"}):
+    if may_fail or contains(kernel.body, SYNC - {"barrier"}):
         return True
-    return has_divergent_barrier(kernel, assumptions, strict=True)
+    if has_divergent_barrier(kernel, assumptions, strict=True):
+        return True
+    return not dialect.trusts_barriers and not _is_textbook(kernel, assumptions)
+
+
+def _is_textbook(kernel: ir.Function, assumptions: Assumptions) -> bool:
+    """Whether a driver that misjudges which branches threads share can do no harm.
+
+    All threads take each loop together, nothing but a loop's test leads past a barrier, and no
+    value that a thread's own branch picked outlives one.
+    """
+    block = assumptions.block
+    if not block or block[0] == 1 or contains(kernel.body, {"call", "atomic"}):
+        return False
+    shared = across_block(kernel, [n for n in range(3) if block[n] > 1], ignore_returned=False)
+    statements = walk(kernel.body)
+    loops = [s for s in statements if isinstance(s, ir.Loop)]
+    if any(loop in shared.partial or not shared.parking.isdisjoint(exits(loop)) for loop in loops):
+        return False
+    loop_tests = {s for loop in loops for s in loop.body if isinstance(s, ir.Break)}
+    for target, jumps in breaks_by_target(kernel.body).items():
+        has_branch = any(jump.condition is not ir.TRUE for jump in set(jumps) - loop_tests)
+        if has_branch and contains(target.body, SYNC):
+            return False
+    picked: set[ir.Value] = {value for target in shared.divergent for value in target.results}
+    for s in statements:
+        if not picked.isdisjoint(operands(s)):
+            picked.update(s.target.results if isinstance(s, ir.Break) else s.results)
+    carried = {value for loop in loops for value in operands(loop)}
+    return picked.isdisjoint(carried | kept_values(kernel))
+
+
+def kept_values(kernel: ir.Function) -> set[ir.Value]:
+    """Those that a thread may need in a later round than the one that computes them."""
+    kept: set[ir.Value] = set()
+    stops_before: dict[ir.Value, int] = {}
+    stops = 0
+
+    def use(values: Sequence[ir.Value]) -> None:
+        kept.update(value for value in values if stops_before.get(value, stops) < stops)
+
+    def visit(statements: Sequence[ir.Statement]) -> None:
+        nonlocal stops
+        for s in statements:
+            if isinstance(s, ir.Loop):
+                use(s.args)
+                stops += contains(s.body, SYNC)  # An earlier turn has stopped.
+                stops_before.update(dict.fromkeys(s.params, stops))
+                visit(s.body)
+                use(s.nexts)
+            elif isinstance(s, ir.Block):
+                visit(s.body)
+            else:
+                use(operands(s))
+                stops += isinstance(s, ir.Op) and s.name in SYNC
+            stops_before.update(dict.fromkeys(s.results, stops))
+
+    visit(kernel.body)
+    return kept
+
+
+def coordinate(name: str, axis: int) -> str:
+    """PoCL would inline a function that asked it for one."""
+    return f"lw_place[{3 * _PLACE.index(name) + axis}]"
 
 
 def stop(number: int, status: str, label: str) -> str:
-    return f"lw_resume = {number}; lw_status = {status}; goto lw_meet; {label}: lw_resume = 0;"
+    return f"lw->resume = {number}; return {status}; {label}: lw_resume = 0;"
 
 
 def resume(labels: dict[int, str]) -> str:
@@ -44,26 +122,57 @@ def resume(labels: dict[int, str]) -> str:
     return f"switch (lw_resume) {{ {cases}}}"
 
 
-def around(body: str, resumes: dict[int, str], dialect: Dialect) -> str:
-    """Three tallies take turns, so that one can be cleared while the others are in use."""
-    barrier = dialect.operations["barrier"]
+def thread(dialect: Dialect, members: Sequence[str], given: Mapping[str, str], body: str) -> str:
+    """The frame, and the functions that take a thread through a round.
+
+    `given` has the type of each variable that the kernel hands down. Three tallies take turns, so
+    that one can be cleared while the others are in use.
+    """
+    parameters = "".join(f", {type} {name}" for name, type in given.items())
+    fields = "".join(f"  {member};\n" for member in members)
     return f"""\
-  __local u32 lw_tallies[3];
-  bool lw_first = (get_local_id(0) | get_local_id(1) | get_local_id(2)) == 0;
-  u32 lw_resume = 0, lw_status = {RUNNING}, lw_tally = 0, lw_turn = 0;
-  if (lw_first) lw_tallies[0] = 0;
-  {barrier};
-  do {{
-  if (lw_status == 0 || (lw_status != {RUNNING} && (lw_tally & {RUNNING}))) goto lw_meet;
-  lw_status = 0;
-  {resume(resumes)}
-{body}\
-  lw_meet:
-  if (lw_status) atomic_or(&lw_tallies[lw_turn], lw_status & ~1u);
-  if (lw_status & 1) atomic_inc(&lw_tallies[lw_turn]);
-  if (lw_first) lw_tallies[(lw_turn + 1) % 3] = 0;
-  {barrier};
-  lw_tally = lw_tallies[lw_turn];
-  lw_turn = (lw_turn + 1) % 3;
-  }} while (lw_tally);
+typedef struct {{
+  u32 place[{3 * len(_PLACE)}], resume, status, turn;
+{fields}}} lw_frame;
+
+static u32 lw_advance(lw_frame* lw, u32 lw_tally{parameters}) {{
+  const u32* lw_place = lw->place;
+  u32 lw_resume = lw->resume;
+{body}  return 0;
+}}
+
+{dialect.round} void lw_round(lw_frame* lw{parameters}) {{
+  volatile __local u32* tallies = lw_tallies;
+  u32 status = lw->status, tally = tallies[lw->turn], turn = lw->turn == 2 ? 0 : lw->turn + 1;
+  if (status == {RUNNING} || (status && !(tally & {RUNNING})))
+    status = lw_advance({", ".join(["lw", "tally", *given])});
+  if (status & ~1u & ~tallies[turn]) atomic_or(tallies + turn, status & ~1u);
+  if (status & 1) atomic_inc(tallies + turn);
+  if (!(lw->place[0] | lw->place[1] | lw->place[2])) tallies[turn == 2 ? 0 : turn + 1] = 0;
+  lw->status = status;
+  lw->turn = turn;
+}}
 """
+
+
+def loop(dialect: Dialect, block: Sequence[object], given: Sequence[str]) -> list[str]:
+    """The kernel's own statements.
+
+    Its work-group is one row: in one that is one thread wide, PoCL runs a thread twice.
+    """
+    x, y, _ = block
+    place = [f"lw_rank % {x}", f"lw_rank / {x} % {y}", f"lw_rank / {x} / {y}", *block]
+    place += [dialect.coordinates[name].format(number=n) for name in _PLACE[2:] for n in range(3)]
+    barrier = dialect.operations["barrier"]
+    return [
+        "u32 lw_rank = get_local_id(0);",
+        "lw_frame lw;",
+        *(f"lw.place[{n}] = {value};" for n, value in enumerate(place)),
+        f"lw.resume = 0; lw.status = {RUNNING}; lw.turn = 0;",
+        "if (lw_rank == 0) lw_tallies[0] = lw_tallies[1] = 0;",
+        f"{barrier};",
+        "do {",
+        f"  lw_round({', '.join(['&lw', *given])});",
+        f"  {barrier};",
+        "} while (lw_tallies[lw.turn]);",
+    ]

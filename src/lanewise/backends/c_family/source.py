@@ -8,6 +8,12 @@ from typing import Literal, NamedTuple
 from lanewise import ir
 
 STACK_BYTES = 8 * 1024  # For a thread's recursive calls.
+TALLY_BYTES = 12  # Of shared memory, for a kernel that runs in rounds.
+
+
+def whole_words(nbytes: int) -> int:
+    """Memory ends on a word, since an atomic on a 16-bit float swaps the word around it."""
+    return -(-max(nbytes, 1) // 4) * 4
 
 
 class State(IntEnum):
@@ -19,13 +25,17 @@ class State(IntEnum):
     FAULT = 3
     THREAD = 4  # Its position in the grid, on three axes.
     VALUES = 7  # Integers are extended to 64 bits, and floats are their own bits.
-    SIZE = VALUES + ir.MAX_FAULT_VALUES
+    CUT_SHORT = VALUES + ir.MAX_FAULT_VALUES  # The driver ended a loop of its own accord.
+    SIZE = CUT_SHORT + 1
 
 
 class Parameter(NamedTuple):
-    """`role` says where the value comes from; "word" is the IR kernel's parameter `position`."""
+    """`role` says where the value comes from; "word" is the IR kernel's parameter `position`.
 
-    role: Literal["word", "state", "constants", "shared", "shared size"]
+    "block" is the block's extent on the axis `position`.
+    """
+
+    role: Literal["word", "state", "constants", "shared", "shared size", "block", "tallies"]
     type: ir.Type
     position: int = 0
 
@@ -46,6 +56,8 @@ class Source(NamedTuple):
     static_shared: int
     carved_shared: int  # The part of it that a launch must add to its dynamic shared memory.
     local_bytes: int
+    frame_bytes: int  # What a thread keeps between rounds.
+    in_rounds: bool
     is_cooperative: bool
     is_recursive: bool
     prints: bool

@@ -13,16 +13,18 @@ class Values:
         self._narrow = narrow_values(function.body, function.results, small_sizes)
         self._narrow.update(p for p in function.params if p.type.bits == 64 and narrow_type(p))
         self._names: dict[ir.Value, str] = {}
+        self.kept: set[ir.Value] = set()  # These live in the frame of a kernel of rounds.
 
     def held_as(self, value: ir.Value) -> ir.Type:
         return (narrow_type(value) or ir.U32) if value in self._narrow else value.type
 
     def name(self, value: ir.Value) -> str:
         """Never a name of the user's, so none can collide with C's."""
-        return self._names.setdefault(value, f"v{len(self._names)}")
+        name = self._names.setdefault(value, f"v{len(self._names)}")
+        return f"lw->{name}" if value in self.kept else name
 
     def declaration(self, value: ir.Value) -> str:
-        return f"{self.prelude.type(self.held_as(value))} {self.name(value)}"
+        return f"{self.prelude.type(self.held_as(value))} {self.name(value).removeprefix('lw->')}"
 
     def get(self, value: ir.Value, type: ir.Type | None = None) -> str:
         """An expression of `type`, by default the value's own, that needs no parentheses."""

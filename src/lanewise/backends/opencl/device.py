@@ -10,7 +10,9 @@ import numpy as np
 import pyopencl as cl
 
 from lanewise import ir, limits
+from lanewise.backends.c_family.source import whole_words
 from lanewise.backends.device import DLPACK_OPENCL, Bytes, Device, Unavailable
+from lanewise.backends.opencl.drivers import dialect_for
 from lanewise.backends.opencl.executable import OpenClExecutable
 from lanewise.backends.opencl.queues import OpenClQueue
 from lanewise.backends.resource import MemoryResource, checked_size
@@ -49,6 +51,7 @@ class OpenClDevice(Device):
     def __init__(self, index: int, hardware: cl.Device) -> None:
         self._index, self._hardware = index, hardware
         self._extensions = frozenset(hardware.extensions.split())
+        self._dialect = dialect_for(hardware)
         self._opened: tuple[cl.Context, OpenClQueue] | None = None
         self._opening = threading.Lock()
 
@@ -76,12 +79,11 @@ class OpenClDevice(Device):
     def _compile(
         self, kernel: ir.Kernel, assumptions: Assumptions, cache: bool, aligned: bool = True
     ) -> OpenClExecutable:
-        from lanewise.backends.c_family.dialects import OPENCL
         from lanewise.backends.c_family.program import translate
-        from lanewise.backends.opencl.features import refuse_missing
+        from lanewise.backends.opencl.features import fit
 
-        vet = partial(refuse_missing, self, self._extensions)
-        source = translate(kernel, assumptions, OPENCL, vet, aligned)
+        prepare = partial(fit, self, self._extensions)
+        source = translate(kernel, assumptions, self._dialect, prepare, aligned)
         twin = partial(self._compile, kernel, assumptions, cache, aligned=False)
         return OpenClExecutable(self, kernel, source, twin, cache)
 
@@ -168,7 +170,7 @@ class BufferResource(MemoryResource):
         if checked_size(nbytes) > self._largest:
             raise MemoryError(f"a buffer on {self.device} holds at most {self._largest} bytes")
         try:
-            buffer = cl.Buffer(self._context, cl.mem_flags.READ_WRITE, max(int(nbytes), 1))
+            buffer = cl.Buffer(self._context, cl.mem_flags.READ_WRITE, whole_words(int(nbytes)))
         except cl.Error as error:
             if error.code not in _OUT_OF_MEMORY:
                 raise

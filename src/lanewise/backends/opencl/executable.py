@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import struct
+import warnings
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -11,8 +12,9 @@ import pyopencl as cl
 
 from lanewise import ir
 from lanewise.backends.c_family.executable import GpuExecutable, struct_code
-from lanewise.backends.c_family.source import Source
+from lanewise.backends.c_family.source import TALLY_BYTES, Source, whole_words
 from lanewise.backends.device import UnsupportedOnDevice
+from lanewise.backends.opencl.drivers import largest_block
 from lanewise.errors import CompileError
 
 if TYPE_CHECKING:
@@ -21,6 +23,7 @@ if TYPE_CHECKING:
 
 # Drivers for CPUs keep a whole block's local arrays on one thread's stack, and crash past its end.
 _MAX_LOCAL_BYTES_ON_A_STACK = 2**20
+_MAX_FRAME_BYTES_ON_A_STACK = 4 * 2**20
 
 
 class OpenClExecutable(GpuExecutable):
@@ -49,18 +52,18 @@ class OpenClExecutable(GpuExecutable):
             options.append("-cl-fp32-correctly-rounded-divide-sqrt")
         try:
             program = cl.Program(device._context, source.text)
-            program.build(options, cache_dir=None if cache else False)
+            with warnings.catch_warnings():  # Intel's driver logs every success.
+                warnings.simplefilter("ignore", cl.CompilerWarning)
+                program.build(options, cache_dir=None if cache else False)
         except cl.RuntimeError as error:
             raise CompileError(
                 f"the driver of {device} ({device.name}) could not build "
                 f"`{kernel.function.name}`; LANEWISE_DUMP=c prints the code\n{error}"
             ) from None
         self._entry = cl.Kernel(program, source.entry)
-        self._max_threads = self._entry.get_work_group_info(
-            cl.kernel_work_group_info.WORK_GROUP_SIZE, hardware
-        )
+        self._max_threads = largest_block(hardware, self._entry)
         self._max_block = hardware.max_work_item_sizes
-        self._max_shared = hardware.local_mem_size
+        self._max_shared = device._max_shared_bytes
         self._is_on_cpu = bool(hardware.type & cl.device_type.CPU)
 
     def _low_bits(self, pointer: Any) -> int:
@@ -69,22 +72,26 @@ class OpenClExecutable(GpuExecutable):
     def _enqueue(self, launcher: Launcher, words: Sequence[Any]) -> None:
         block, threads = launcher.blockdim, math.prod(launcher.blockdim)
         self._require(threads, self._max_threads, "threads a block")
+        block = (threads, 1, 1) if self.source.in_rounds else block
         for axis, extent, limit in zip("xyz", block, self._max_block, strict=False):
             self._require(extent, limit, f"threads a block in {axis}")
-        shared = self.static_shared + launcher.sharedmem
+        shared = max(self.static_shared, self.source.carved_shared) + launcher.sharedmem
         self._require(shared, self._max_shared, "bytes of shared memory")
         if self._is_on_cpu:
             local = threads * self.source.local_bytes
             self._require(local, _MAX_LOCAL_BYTES_ON_A_STACK, "bytes of local arrays a block")
+            frames = threads * self.source.frame_bytes
+            self._require(frames, _MAX_FRAME_BYTES_ON_A_STACK, "bytes of variables a block")
         queue = self.device._commands(launcher.stream)
-        arguments = self._arguments(words, launcher.sharedmem)
+        arguments = self._arguments(words, launcher)
         for position, argument in enumerate(arguments):
             self._entry.set_arg(position, argument)
         size = [blocks * each for blocks, each in zip(launcher.griddim, block, strict=True)]
         cl.enqueue_nd_range_kernel(queue, self._entry, size, block)
         queue.flush()
 
-    def _arguments(self, words: Sequence[Any], shared: int) -> list[Any]:
+    def _arguments(self, words: Sequence[Any], launcher: Launcher) -> list[Any]:
+        shared = launcher.sharedmem
         arguments: list[Any] = []
         for role, type, position in self.source.parameters:
             if role == "word" and type.is_pointer:
@@ -93,8 +100,12 @@ class OpenClExecutable(GpuExecutable):
             elif role in ("word", "shared size"):
                 number = words[position] if role == "word" else shared
                 arguments.append(struct.pack(struct_code(type), number))
+            elif role == "block":
+                arguments.append(struct.pack("I", launcher.blockdim[position]))
             elif role == "shared":
-                arguments.append(cl.LocalMemory(max(shared, 1)))
+                arguments.append(cl.LocalMemory(whole_words(self.source.carved_shared + shared)))
+            elif role == "tallies":
+                arguments.append(cl.LocalMemory(TALLY_BYTES))
             else:
                 arguments.append(_buffer(self._state if role == "state" else self._constants))
         return arguments

@@ -20,11 +20,12 @@ _REMEDIES = {
 }
 
 
-def refuse_missing(device: Device, extensions: Container[str], kernel: ir.Function) -> None:
+def fit(device: Device, extensions: Container[str], kernel: ir.Function) -> ir.Function:
     for feature, loc in _optional_features(kernel):
         if OPENCL_EXTENSIONS.get(feature, "") not in extensions:
             reason = f"{device} ({device.name}) does not support {feature}."
             raise UnsupportedOnDevice(f"{reason} {_REMEDIES.get(feature, '')}".rstrip(), loc)
+    return kernel
 
 
 def _optional_features(kernel: ir.Function) -> Iterator[tuple[str, ir.Location | None]]:
