@@ -8,6 +8,11 @@ from typing import Any, Literal
 
 import numpy as np
 
+from lanewise.cuda.mapping import MappedNDArray as MappedNDArray
+from lanewise.cuda.mapping import as_mapped, is_mapped, shared_with_device
+from lanewise.cuda.numba_arrays import for_program
+from lanewise.cuda.pointers import pointer_to
+from lanewise.runtime import stand_in
 from lanewise.runtime.array import Array, Record, is_foreign, stream_for
 from lanewise.runtime.checking import left_unwritten
 from lanewise.runtime.creation import Shape, allocate, empty_like, viewed
@@ -15,18 +20,22 @@ from lanewise.runtime.devices import CPU, current_device
 from lanewise.runtime.layout import NDArray, order_of
 
 
-def to_device(obj: Any, stream: Any = 0, copy: bool = True, to: Array | None = None) -> Array:
+def to_device(obj: Any, stream: Any = 0, copy: bool = True, to: Array | None = None) -> Any:
     """A copy of `obj` on the current device, in `to` if that is given.
 
-    An `lw.Array` that is there already, or any array on a GPU, is shared and not copied. With
-    `copy=False` only the memory is allocated.
+    An `lw.Array` that is there already, a mapped or managed array, or any array on a GPU, is shared
+    and not copied. With `copy=False` only the memory is allocated.
     """
     if to is not None and not hasattr(to, "copy_to_device"):
         raise TypeError(f"`to` must be a device array, not a {type(to).__name__}")
     source = viewed(obj, stream_for(CPU, stream))
-    if to is None and (source is obj or source._host is None):
-        return source if source._host is None else source.to_device(current_device(), stream=stream)
-    array = empty_like(source, stream=stream) if to is None else to
+    if to is None and is_mapped(obj):
+        return shared_with_device(obj)
+    if to is None and (source._host is None or (is_foreign(obj) and is_cuda_array(obj))):
+        return source if source is obj else for_program(source)
+    if to is None and source is obj:
+        return source.to_device(current_device(), stream=stream)
+    array = for_program(empty_like(source, stream=stream)) if to is None else to
     if copy:
         array.copy_to_device(source, stream)
     elif to is None:
@@ -39,51 +48,40 @@ def device_array(
     shape: Shape, dtype: Any = np.float64, strides: Any = None, order: str = "C", stream: Any = 0
 ) -> Array:
     """A new array on the current device, whose contents are whatever its memory held."""
-    return left_unwritten(allocate(shape, dtype, current_device(), order, strides, stream))
+    array = allocate(shape, dtype, current_device(), order, strides, stream)
+    return for_program(left_unwritten(array))
 
 
 def device_array_like(ary: Any, stream: Any = 0) -> Array:
     """A new array on the current device, with the shape, dtype and order of `ary`."""
-    return left_unwritten(empty_like(ary, stream=stream))
+    return for_program(left_unwritten(empty_like(ary, stream=stream)))
 
 
 def is_cuda_array(obj: object) -> bool:
-    """Whether `obj` has a `__cuda_array_interface__`, which only CUDA memory does."""
+    """Whether `obj` has a `__cuda_array_interface__`, or is a device array of the stand-in."""
+    if (isinstance(obj, Array) or is_mapped(obj)) and stand_in.is_replacing():
+        return True
     return hasattr(obj, "__cuda_array_interface__")
 
 
-def as_cuda_array(obj: Any, sync: bool = True) -> Array:
+def as_cuda_array(obj: Any, sync: bool = True) -> Any:
     """A view of another library's device array. With `sync`, our work waits for its stream."""
     if isinstance(obj, Array):
         return obj
+    if is_mapped(obj):
+        return shared_with_device(obj)
     if is_cuda_array(obj):
         return from_cuda_array_interface(obj.__cuda_array_interface__, obj, sync)
     if not is_foreign(obj):
         raise TypeError(f"a {type(obj).__name__} is not a device array; use cuda.to_device")
-    return viewed(obj)
+    return for_program(viewed(obj))
 
 
 def from_cuda_array_interface(desc: dict[str, Any], owner: Any = None, sync: bool = True) -> Array:
-    """A view of the CUDA memory that `desc` describes, which keeps `owner` alive."""
+    """A view of the device memory that `desc` describes, which keeps `owner` alive."""
     from lanewise.runtime.borrowing import from_interface
 
-    return from_interface(desc, owner, sync=sync).array
-
-
-class MappedNDArray(np.ndarray[Any, Any]):
-    """A NumPy array that also has a device array's methods for copying."""
-
-    def copy_to_host(self, ary: Any = None, stream: Any = 0) -> Any:
-        return viewed(self).copy_to_host(ary)
-
-    def copy_to_device(self, ary: Any, stream: Any = 0) -> None:
-        viewed(self).copy_to_device(ary)
-
-    def is_c_contiguous(self) -> bool:
-        return self.flags.c_contiguous
-
-    def is_f_contiguous(self) -> bool:
-        return self.flags.f_contiguous
+    return for_program(from_interface(desc, owner, sync=sync).array)
 
 
 def _host_array(
@@ -110,7 +108,7 @@ def mapped_array(
     wc: bool = False,
 ) -> MappedNDArray:
     """A new array that both NumPy and kernels can use."""
-    return pinned_array(shape, dtype, strides, order).view(MappedNDArray)
+    return as_mapped(pinned_array(shape, dtype, strides, order), stream)
 
 
 def managed_array(
@@ -122,7 +120,7 @@ def managed_array(
     attach_global: bool = True,
 ) -> MappedNDArray:
     """A new array that both NumPy and kernels can use, in managed memory if the device has it."""
-    return _host_array("managed", shape, dtype, strides, order).view(MappedNDArray)
+    return as_mapped(_host_array("managed", shape, dtype, strides, order), stream)
 
 
 def pinned_array_like(ary: Any) -> NDArray:
@@ -133,7 +131,7 @@ def pinned_array_like(ary: Any) -> NDArray:
 def mapped_array_like(
     ary: Any, stream: Any = 0, portable: bool = False, wc: bool = False
 ) -> MappedNDArray:
-    return pinned_array_like(ary).view(MappedNDArray)
+    return as_mapped(pinned_array_like(ary), stream)
 
 
 @contextmanager
@@ -145,7 +143,7 @@ def pinned(*arrays: NDArray) -> Iterator[None]:
 @contextmanager
 def mapped(*arrays: NDArray, stream: Any = 0) -> Iterator[Any]:
     """Views of host arrays for kernels to use: one view, or a list if there are several."""
-    views = [array.view(MappedNDArray) for array in arrays]
+    views = [as_mapped(array, stream) for array in arrays]
     yield views[0] if len(views) == 1 else views
 
 
@@ -166,8 +164,12 @@ class DeviceNDArray(metaclass=_StandsFor):
 
     _ours = Array
 
-    def __new__(cls, shape: Shape, strides: Any, dtype: Any, stream: Any = 0) -> Any:
-        return device_array(shape, dtype, strides, stream=stream)
+    def __new__(
+        cls, shape: Shape, strides: Any, dtype: Any, stream: Any = 0, gpu_data: Any = None
+    ) -> Any:
+        if gpu_data is None:
+            return device_array(shape, dtype, strides, stream=stream)
+        return for_program(pointer_to(gpu_data)._as_array(shape, strides, dtype, stream))
 
 
 class DeviceRecord(metaclass=_StandsFor):
@@ -175,5 +177,6 @@ class DeviceRecord(metaclass=_StandsFor):
 
     _ours = Record
 
-    def __new__(cls, dtype: Any, stream: Any = 0) -> Any:
-        return device_array((), dtype, stream=stream)[()]
+    def __new__(cls, dtype: Any, stream: Any = 0, gpu_data: Any = None) -> Any:
+        array: Any = DeviceNDArray((), (), dtype, stream, gpu_data)
+        return array[()]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import operator
 import pickle
+import sys
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -116,10 +117,16 @@ class Array(_native.ArrayBase):
     def _on(self, stream: Any) -> Any:
         return stream_for(self._device, stream) or self._stream
 
-    # Views
+    # Views. A subclass overrides the first three, so that views and copies are of its own kind.
 
-    def _viewed(self, layout: NDArray) -> Array:
-        return Array(layout, self._device, self._handle, self._stream)
+    def _viewed(self, layout: NDArray, stream: Any = 0) -> Array:
+        return Array(layout, self._device, self._handle, self._on(stream))
+
+    def _record(self, layout: NDArray, stream: Any) -> Array:
+        return Record(layout, self._device, self._handle, self._on(stream))
+
+    def _like(self, array: Array) -> Array:
+        return array
 
     def bind(self, stream: Any = 0) -> Array:
         """A view whose own stream is `stream`."""
@@ -135,7 +142,7 @@ class Array(_native.ArrayBase):
         return self.transpose()
 
     def squeeze(self, axis: int | tuple[int, ...] | None = None, stream: Any = 0) -> Array:
-        return Array(self._layout.squeeze(axis), self._device, self._handle, self._on(stream))
+        return self._viewed(self._layout.squeeze(axis), stream)
 
     def view(self, dtype: Any = None) -> Array:
         """The same bytes as another dtype."""
@@ -181,9 +188,9 @@ class Array(_native.ArrayBase):
         """`array[key]`: a view, or a NumPy scalar if the key picks one item."""
         view, is_item = layouts.select(self._layout, key)
         if not is_item:
-            return Array(view, self._device, self._handle, self._on(stream))
+            return self._viewed(view, stream)
         if view.dtype.names:
-            return Record(view, self._device, self._handle, self._on(stream))
+            return self._record(view, stream)
         return (view if self._host is not None else self._viewed(view)._fetch(stream))[()]
 
     def setitem(self, key: Any, value: Any, stream: Any = 0) -> None:
@@ -267,7 +274,7 @@ class Array(_native.ArrayBase):
 
         result = allocate(self.shape, self.dtype, device, order, stream=stream)
         result.setitem(..., self, stream)
-        return result
+        return self._like(result)
 
     def copy_to_host(self, ary: Any = None, stream: Any = 0) -> Any:
         """A NumPy copy: `ary` if it is given, else a new array."""
@@ -315,6 +322,14 @@ class Array(_native.ArrayBase):
         from lanewise.runtime.lending import cuda_array_interface
 
         return cuda_array_interface(self)
+
+    @property
+    def _numba_type_(self) -> Any:
+        """What `numba.typeof` gives."""
+        if (numba := sys.modules.get("numba")) is None:
+            raise AttributeError("an array has a type of Numba's only once that is imported")
+        type = numba.typeof(self._layout)
+        return type.dtype if isinstance(self, Record) else type
 
     def __copy__(self) -> Array:
         return self.copy()

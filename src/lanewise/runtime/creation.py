@@ -34,12 +34,12 @@ def allocate(
     """A new array, from the device's current resource unless one is given."""
     # NumPy turns the axes of a dtype into the array's.
     item = np.empty((), storable(dtype, may_swap=True))
-    extents = _integers("shape", shape) + item.shape
+    extents = integers("shape", shape) + item.shape
     if min(extents, default=0) < 0:
         raise ValueError(f"the shape {extents} has a negative extent")
     steps = layouts.compact_strides(extents, item.itemsize, layouts.as_order(order))
     if strides is not None:
-        steps = _integers("strides", strides) + item.strides
+        steps = integers("strides", strides) + item.strides
         if len(steps) != len(extents):
             raise ValueError(f"the strides {steps} do not go with the shape {extents}")
     elif not math.prod(extents):
@@ -71,7 +71,7 @@ def wrap(
     return Array(layout, device, handle, stream)
 
 
-def _integers(name: str, given: Any) -> tuple[int, ...]:
+def integers(name: str, given: Any) -> tuple[int, ...]:
     try:
         return tuple(map(operator.index, given if np.iterable(given) else [given]))
     except TypeError:

@@ -8,7 +8,7 @@ from typing import Any
 
 from lanewise import _native
 from lanewise.backends.device import DLPACK_CUDA
-from lanewise.runtime import dlpack
+from lanewise.runtime import dlpack, stand_in
 from lanewise.runtime import layout as layouts
 from lanewise.runtime.array import Array
 from lanewise.runtime.devices import CPU
@@ -90,12 +90,19 @@ def _has_whole_strides(array: Array) -> bool:
 
 def cuda_array_interface(array: Array) -> dict[str, Any]:
     """Version 3."""
-    if array.device._dlpack_device[0] != DLPACK_CUDA:
+    stream = None  # The CPU's work has ended, so there is nothing to wait for.
+    if array.device._dlpack_device[0] == DLPACK_CUDA:
+        stream = array.device._stream_handle(array._stream) or dlpack.LEGACY_STREAM
+        _order_before(array, stream)  # Waiting on that one stream must be enough.
+    elif not (array.device._is_host and stand_in.is_replacing()):
         raise AttributeError(
             f"an array on {array.device} has no __cuda_array_interface__, which is for CUDA memory"
         )
-    stream = array.device._stream_handle(array._stream) or dlpack.LEGACY_STREAM
-    _order_before(array, stream)  # Waiting on that one stream must be enough.
+    elif stand_in.may_reach_a_gpu():
+        raise AttributeError(
+            "an array on the CPU has no __cuda_array_interface__ on a machine with a GPU, where a "
+            "library would take it for the GPU's memory; hide that with CUDA_VISIBLE_DEVICES=-1"
+        )
     return {
         "version": 3,
         "shape": array.shape,
