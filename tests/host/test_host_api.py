@@ -1,4 +1,5 @@
 import asyncio
+import re
 import threading
 
 import numpy as np
@@ -7,6 +8,7 @@ from numpy.testing import assert_array_equal
 
 import lanewise as lw
 from lanewise import cuda
+from lanewise.cuda.arrays import DeviceNDArray
 from lanewise.cuda.transfers import wrap_arg
 
 STEP = 1
@@ -194,3 +196,28 @@ def test_what_is_unsupported_says_so_by_name():
     with pytest.raises(NotImplementedError, match=r"cuda\.declare_device is not supported"):
         cuda.declare_device("f", "int32(int32)")
     assert not hasattr(cuda, "no_such_name")
+
+
+def test_a_device_has_a_lasting_uuid_and_true_limits(device):
+    gpu = cuda.select_device(None)
+    assert gpu is cuda.get_current_device() is cuda.gpus[None]
+    assert re.fullmatch(r"GPU-[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", gpu.uuid)
+    assert gpu.uuid == cuda.get_current_device().uuid
+    cuda.jit(increment)[1, gpu.MAX_THREADS_PER_BLOCK](x := np.zeros(1))
+    assert x[0] == 1
+
+
+def test_a_context_is_pushed_and_allocates(device):
+    context = cuda.current_context()
+    with lw.use_device("cpu"):
+        context.push()
+        assert lw.current_device() is device
+        context.pop()
+        assert str(lw.current_device()) == "cpu"
+    with pytest.raises(RuntimeError, match="has not pushed"):
+        context.pop()
+    with context.defer_cleanup():
+        memory = context.memalloc(8)
+    memory.memset(1)
+    context.memory_manager.deallocations.clear()
+    assert DeviceNDArray(2, 4, "i4", gpu_data=memory).tolist() == [0x01010101] * 2

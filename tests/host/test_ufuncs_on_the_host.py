@@ -153,3 +153,37 @@ def test_reduce(device, size):
 def test_reductions_are_accurate_and_widen_to_the_signature(device):
     assert_allclose(total(np.full(2_000_000, 0.1, "f4")), 200_000, rtol=1e-6)
     assert add.reduce(np.full(1000, 100, "i1")) == 100_000
+
+
+def test_values_are_narrowed_when_nothing_else_fits_and_no_integer_changes(device):
+    amplify = cuda.vectorize(["int16(int16, int16)"])(lambda sample, gain: sample * gain)
+    samples = np.array([5, -40], "i2")
+    assert_array_equal(amplify(samples, np.float32(2)), samples * 2, strict=True)
+    for gain in (2.5, np.nan, 1e9):
+        with pytest.raises(TypeError, match="without loss"):
+            amplify(samples, gain)
+    with pytest.raises(TypeError, match="without loss"):
+        amplify(samples.astype("i8"), 2)
+
+    @cuda.guvectorize(["void(f4[:], i4[:], f4[:])"], "(n),(m)->()")
+    def pick(row, positions, out):
+        out[0] = row[positions[0]]
+
+    table = np.arange(6.0).reshape(2, 3) / 10
+    assert_array_equal(pick(table, [1]), table[:, 1].astype("f4"), strict=True)
+    for args in [(table, [2**32 + 1]), (table, [1.5]), (cuda.to_device(table), [1])]:
+        with pytest.raises(TypeError, match="without loss"):
+            pick(*args)
+
+
+def test_blocks_fit_a_small_device(run_script):
+    if not any(str(device).startswith("opencl") for device in lw.devices()):
+        pytest.skip("there is no OpenCL device")
+    script = """
+        add = cuda.vectorize(lambda a, b: a + b)
+        table = cuda.to_device(np.arange(600, dtype="i4").reshape(100, 6))
+        print(add(table, table[0]).copy_to_host().sum(), add(table, 1).copy_to_host().sum())
+        print(cuda.reduce(lambda a, b: a + b)(table[:, ::2].ravel()))
+    """
+    words = run_script(script, LANEWISE_DEVICE="opencl", POCL_MAX_WORK_GROUP_SIZE="12")
+    assert words == ["181200", "180300", "89700"]

@@ -10,7 +10,9 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from lanewise.language.threads import grid, gridsize
+from lanewise.runtime.array import Array
 from lanewise.runtime.configuration import block_for
+from lanewise.runtime.devices import current_device
 from lanewise.runtime.kernel import DeviceFunction, Kernel
 
 Shape = tuple[int, ...]
@@ -89,7 +91,10 @@ def loop_kernel(body: DeviceFunction, rank: int, accesses: Sequence[Access], cac
 
 def launch(kernel: Kernel, shape: Shape, operands: Sequence[Any], stream: Any) -> None:
     rows, columns = math.prod(shape[:-1]), shape[-1]
+    device = next((each.device for each in operands if isinstance(each, Array)), current_device())
     width, height = block_for(rows, columns)
+    width = min(width, device._max_block_threads)
+    height = min(height, device._max_block_threads // width)
     down = -(-rows // height)
     layers = -(-down // _MAX_BLOCKS_IN_Y)
     blocks = -(-columns // width), -(-down // max(layers, 1)), layers

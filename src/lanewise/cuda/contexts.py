@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import operator
+import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
@@ -12,7 +13,10 @@ from contextvars import ContextVar
 from typing import Any, NamedTuple, TypeVar
 
 from lanewise import environment, limits
-from lanewise.backends.device import Device
+from lanewise.backends.device import DLPACK_CUDA, Device
+from lanewise.cuda.pointers import MemoryPointer
+from lanewise.cuda.streams import LEGACY_HANDLE, PER_THREAD_HANDLE
+from lanewise.runtime.creation import allocate
 from lanewise.runtime.devices import current_device, devices_of, use_device
 from lanewise.runtime.streams import Event, Stream
 
@@ -24,15 +28,13 @@ _ATTRIBUTES = {
     "COMPUTE_CAPABILITY_MAJOR": 7,
     "COMPUTE_CAPABILITY_MINOR": 5,
     "WARP_SIZE": limits.WARP_SIZE,
-    "MAX_THREADS_PER_BLOCK": limits.MAX_THREADS_PER_BLOCK,
     "MAX_THREADS_PER_MULTIPROCESSOR": limits.MAX_THREADS_PER_BLOCK,
     "MAX_THREADS_PER_MULTI_PROCESSOR": limits.MAX_THREADS_PER_BLOCK,
     **{f"MAX_BLOCK_DIM_{axis}": n for axis, n in zip("XYZ", limits.MAX_BLOCK, strict=True)},
     **{f"MAX_GRID_DIM_{axis}": n for axis, n in zip("XYZ", limits.MAX_GRID, strict=True)},
-    "MAX_SHARED_MEMORY_PER_BLOCK": 48 * 1024,
-    "MAX_SHARED_MEMORY_PER_BLOCK_OPTIN": limits.MAX_SHARED_BYTES,
     "MAX_SHARED_MEMORY_PER_MULTIPROCESSOR": limits.MAX_SHARED_BYTES,
     "MAX_REGISTERS_PER_BLOCK": 64 * 1024,
+    "MAX_REGISTERS_PER_MULTIPROCESSOR": 64 * 1024,
     "TOTAL_CONSTANT_MEMORY": limits.MAX_CONSTANT_BYTES,
     **dict.fromkeys(
         "ASYNC_ENGINE_COUNT CAN_MAP_HOST_MEMORY CONCURRENT_KERNELS CONCURRENT_MANAGED_ACCESS "
@@ -45,6 +47,7 @@ _ATTRIBUTES = {
         0,
     ),
 }
+_STATIC_SHARED_BYTES = 48 * 1024
 _closed = ContextVar("lanewise_closed", default=False)
 
 
@@ -56,7 +59,7 @@ class MemoryInfo(NamedTuple):
 class Gpu:
     """A device, with CUDA's attributes such as `WARP_SIZE`. In a `with`, it is the current one."""
 
-    supports_float16 = True
+    supports_float16 = supports_bfloat16 = True
 
     def __init__(self, device: Device) -> None:
         self._target = device
@@ -70,6 +73,18 @@ class Gpu:
         return self._target.name.encode()
 
     @property
+    def uuid(self) -> str:
+        """An NVIDIA GPU's own. That of another device is made from the host's name and its id."""
+        import uuid
+
+        target: Any = self._target
+        if target._dlpack_device[0] != DLPACK_CUDA:
+            return f"GPU-{uuid.uuid5(uuid.NAMESPACE_DNS, f'{target}.{os.uname().nodename}')}"
+        from lanewise.backends.cuda.driver import call
+
+        return f"GPU-{uuid.UUID(bytes=call('cuDeviceGetUuid', target._handle).bytes)}"
+
+    @property
     def compute_capability(self) -> tuple[int, int]:
         return self.COMPUTE_CAPABILITY_MAJOR, self.COMPUTE_CAPABILITY_MINOR
 
@@ -80,11 +95,21 @@ class Gpu:
 
     def __getattr__(self, name: str) -> int:
         if name.isupper():
-            assumed = {**_ATTRIBUTES, "MULTIPROCESSOR_COUNT": environment.num_threads()}
+            threads, shared = self._target._max_block_threads, self._target._max_shared_bytes
+            assumed = {
+                **_ATTRIBUTES,
+                "MULTIPROCESSOR_COUNT": environment.num_threads(),
+                "MAX_THREADS_PER_BLOCK": threads,
+                "MAX_SHARED_MEMORY_PER_BLOCK": min(shared, _STATIC_SHARED_BYTES),
+                "MAX_SHARED_MEMORY_PER_BLOCK_OPTIN": shared,
+            }
             for found in (self._target._attribute(name), assumed.get(name)):
                 if found is not None:
                     return found
         raise AttributeError(f"this device has no attribute {name}")
+
+    def get_primary_context(self) -> Context:
+        return self._context
 
     def reset(self) -> None:
         """Waits for the device. Arrays and kernels stay valid."""
@@ -111,6 +136,26 @@ class Context:
         self.device = device
         self.deallocations: list[object] = []  # Always empty: freeing is never put off.
 
+    @property
+    def memory_manager(self) -> Context:
+        """The context itself, which has the members that programs ask of a manager."""
+        return self
+
+    def memalloc(self, bytesize: int) -> MemoryPointer:
+        return MemoryPointer._to(allocate(bytesize, "u1", self.device._target))
+
+    def defer_cleanup(self) -> AbstractContextManager[None]:
+        return defer_cleanup()
+
+    def push(self) -> None:
+        """Makes the context's device the current one, until `pop`."""
+        self.device.__enter__()
+
+    def pop(self) -> None:
+        if not getattr(self.device._entered, "undo", None):
+            raise RuntimeError("this thread has not pushed the context")
+        self.device.__exit__()
+
     def get_memory_info(self) -> MemoryInfo:
         return MemoryInfo(*self.device._target._memory_info())
 
@@ -122,8 +167,17 @@ class Context:
     def create_stream(self) -> Stream:
         return Stream(self.device._target)
 
+    def create_external_stream(self, ptr: int) -> Stream:
+        return Stream(self.device._target, operator.index(ptr))
+
     def get_default_stream(self) -> Stream:
-        return Stream(self.device._target, 0)
+        return self.create_external_stream(0)
+
+    def get_legacy_default_stream(self) -> Stream:
+        return self.create_external_stream(LEGACY_HANDLE)
+
+    def get_per_thread_default_stream(self) -> Stream:
+        return self.create_external_stream(PER_THREAD_HANDLE)
 
     def create_event(self, timing: bool = True) -> Event:
         return Event(timing)
@@ -151,6 +205,8 @@ class _Gpus(Sequence[Gpu]):
         return len(self.lst)
 
     def __getitem__(self, index: Any) -> Any:
+        if index is None:
+            return get_current_device()
         found = self.lst
         if not isinstance(index, slice) and not -len(found) <= operator.index(index) < len(found):
             raise IndexError(f"there is no GPU {index}; there is {', '.join(map(repr, found))}")
@@ -174,15 +230,16 @@ def get_current_device() -> Gpu:
     return _as_gpu(current_device())
 
 
-def select_device(device_id: int) -> Gpu:
-    """Makes one of `cuda.gpus` current for this thread."""
-    use_device(gpus[device_id]._target)
+def select_device(device_id: int | None) -> Gpu:
+    """Makes one of `cuda.gpus` current for this thread. None keeps the current one."""
+    if device_id is not None:
+        use_device(gpus[device_id]._target)
     return get_current_device()
 
 
 def current_context(devnum: int | None = None) -> Context:
     """The context of the current device, or of the one with this number."""
-    return (get_current_device() if devnum is None else select_device(devnum))._context
+    return select_device(devnum)._context
 
 
 def require_context(fn: Function) -> Function:

@@ -10,6 +10,7 @@ import numpy as np
 from lanewise.cuda.operands import as_operand
 from lanewise.language.threads import grid
 from lanewise.runtime.array import Array
+from lanewise.runtime.configuration import DEFAULT_BLOCK
 from lanewise.runtime.creation import empty
 from lanewise.runtime.kernel import DeviceFunction, Kernel
 from lanewise.runtime.shipping import Shippable
@@ -68,7 +69,8 @@ class Reduce(Shippable):
         device = items.device if isinstance(items, Array) else None
         while items.size > most:
             partials = empty(-(-items.size // _FAN_IN), items.dtype, device=device)
-            self._fold.forall(partials.size, stream=stream)(items, partials)
+            block = min(DEFAULT_BLOCK, partials.device._max_block_threads)
+            self._fold.forall(partials.size, block, stream)(items, partials)
             items = partials
         return items
 

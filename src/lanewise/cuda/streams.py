@@ -7,7 +7,7 @@ import operator
 from lanewise.runtime.devices import current_device
 from lanewise.runtime.streams import Event, Stream
 
-_CU_STREAM_LEGACY, _CU_STREAM_PER_THREAD = 1, 2  # As in cuda.h.
+LEGACY_HANDLE, PER_THREAD_HANDLE = 1, 2  # CU_STREAM_LEGACY and CU_STREAM_PER_THREAD in cuda.h.
 
 
 def stream() -> Stream:
@@ -27,12 +27,12 @@ def default_stream() -> Stream:
 
 def legacy_default_stream() -> Stream:
     """CUDA's default stream that waits for all other streams."""
-    return external_stream(_CU_STREAM_LEGACY)
+    return external_stream(LEGACY_HANDLE)
 
 
 def per_thread_default_stream() -> Stream:
     """CUDA's default stream for this thread."""
-    return external_stream(_CU_STREAM_PER_THREAD)
+    return external_stream(PER_THREAD_HANDLE)
 
 
 def event(timing: bool = True) -> Event:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from lanewise.language.signatures import as_type
-from lanewise.language.types import ElementType, StaticType
+from lanewise.language.types import DtypeObject, ElementType, StaticType
 from lanewise.runtime.arguments import Argument, describe
 
 
@@ -47,4 +47,5 @@ def _hinted(hint: ArgHint) -> Argument:
 @describe.register(ElementType)
 def _dtype(dtype: Any) -> Argument:
     """It is known at compile time, so it can be the dtype of a shared or local array."""
-    return Argument(StaticType(as_type(dtype)))
+    kind = DtypeObject if isinstance(dtype, np.dtype) else StaticType
+    return Argument(kind(as_type(dtype)))

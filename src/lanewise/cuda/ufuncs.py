@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -11,11 +12,16 @@ import numpy as np
 from lanewise.cuda import broadcasting
 from lanewise.cuda.broadcasting import Access, Core, Shape
 from lanewise.cuda.decorators import is_function, jit
+from lanewise.cuda.numba_arrays import for_program
 from lanewise.cuda.operands import as_operand
 from lanewise.cuda.reduction import Reduce
+from lanewise.errors import CompileError
 from lanewise.language import types as t
+from lanewise.language.context import Context
+from lanewise.language.registry import overload
 from lanewise.language.signatures import Fit, Signature, as_signatures, fit
-from lanewise.runtime.array import Array
+from lanewise.language.values import Value
+from lanewise.runtime.array import Array, is_foreign
 from lanewise.runtime.creation import empty, viewed
 from lanewise.runtime.kernel import DeviceFunction, Kernel
 from lanewise.runtime.shipping import Shippable
@@ -93,9 +99,8 @@ class _Broadcaster(Shippable):
                 raise ValueError(f"no input gives the size of axis {min(unknown)}; pass `out`")
             wanted = shape + tuple(sizes[name] for name in self._outputs[position])
             if not given:
-                outputs.append(
-                    empty(wanted, dtype, device=device) if device else np.empty(wanted, dtype)
-                )
+                new = for_program(empty(wanted, dtype, device=device)) if device else None
+                outputs.append(np.empty(wanted, dtype) if new is None else new)
             else:
                 _check_output(outputs[position], wanted, dtype)
         if given:
@@ -103,7 +108,13 @@ class _Broadcaster(Shippable):
         self._run(signature, shape, inputs + outputs, stream)
         if stream and not device:
             stream.synchronize()
-        results = given or [each if device or each.ndim else each[()] for each in outputs]
+        if given:  # An object that only describes memory gives way to an array of it.
+            pairs = zip(given, outputs, strict=True)
+            results = [
+                each if hasattr(each, "shape") else for_program(ours) for each, ours in pairs
+            ]
+        else:
+            results = [each if device or each.ndim else each[()] for each in outputs]
         return results[0] if len(results) == 1 else tuple(results) or None
 
     def _given_outputs(self, args: Sequence[Any], out: Any) -> list[Any]:
@@ -121,7 +132,7 @@ class _Broadcaster(Shippable):
             raise ValueError(
                 f"`{self.__name__}` has {self.nout} outputs, but `out` has {len(given)}"
             )
-        if not all(hasattr(each, "shape") and not np.isscalar(each) for each in given):
+        if not all(map(_is_array, given)):
             raise TypeError("`out` must be an array, or a tuple of arrays")
         return given
 
@@ -134,7 +145,9 @@ class _Broadcaster(Shippable):
                 return operand.copy()
         return operand
 
-    def _choose(self, inputs: Sequence[Any], outputs: Sequence[Any]) -> Signature:
+    def _choose(
+        self, inputs: Sequence[Any], outputs: Sequence[Any], by_value: bool = True
+    ) -> Signature:
         """Arrays must convert without loss. Scalars follow them, but keep their fractions."""
         types = [t.element_type(each.dtype) for each in inputs]
         if not self._signatures:
@@ -151,12 +164,26 @@ class _Broadcaster(Shippable):
             return Fit.NONE if is_refused else Fit.EXACT, array, result, scalar
 
         best = min(self._signatures, key=cost)
-        if cost(best)[0] is Fit.NONE:
-            raise TypeError(
-                f"no signature of `{self.__name__}` takes ({', '.join(map(repr, types))}) "
-                f"without loss; it has {', '.join(map(repr, self._signatures))}"
-            )
-        return best
+        if cost(best)[0] is not Fit.NONE:
+            return best
+        for signature in sorted(self._signatures, key=cost) if by_value else ():
+            if all(map(self._may_narrow, inputs, map(_element, signature.args))):
+                return signature
+        raise TypeError(
+            f"no signature of `{self.__name__}` takes ({', '.join(map(repr, types))}) "
+            f"without loss; it has {', '.join(map(repr, self._signatures))}"
+        )
+
+    def _may_narrow(self, operand: Any, wanted: t.ElementType) -> bool:
+        """The last resort, which Numba allows a scalar, and a gufunc's host array."""
+        how = fit(t.element_type(operand.dtype), wanted)
+        is_cast = isinstance(self, GeneralizedUfunc) and isinstance(operand, np.ndarray)
+        if how is Fit.NONE or not (is_cast or _is_scalar(operand)):
+            return how <= Fit.LOSSLESS
+        if not {operand.dtype.kind, wanted.dtype.kind} & set("biu"):
+            return True
+        with np.errstate(invalid="ignore"):  # A float may be rounded, but no integer may change.
+            return bool(np.array_equal(operand.astype(wanted.dtype), operand))
 
     def _run(self, signature: Signature, shape: Shape, operands: list[Any], stream: Any) -> None:
         cores = self._inputs + self._outputs
@@ -304,6 +331,23 @@ class GeneralizedUfunc(_Broadcaster):
         return "slice" if is_array and not (self._inputs + self._outputs)[position] else "item"
 
 
+@overload(operator.call, on=(t.StaticType,))
+def _call_in_kernel(ctx: Context, callee: Value, /, *args: Value, **kwargs: Value) -> Any:
+    ufunc = callee.known("")
+    if not isinstance(ufunc, Ufunc):
+        return NotImplemented
+    types = [arg.type for arg in args if isinstance(arg.type, t.ElementType)]
+    if kwargs or not len(args) == len(types) == ufunc.nin:
+        raise CompileError(f"in a kernel, {callee} takes {ufunc.nin} numbers and no arrays")
+    if not ufunc._signatures:
+        return ctx.call(ufunc._function, *args)
+    try:
+        signature = ufunc._choose([np.zeros((), type.dtype) for type in types], [], by_value=False)
+    except TypeError as error:
+        raise CompileError(str(error)) from None
+    return ctx.call(ufunc._body(signature), *args)
+
+
 def _check_output(out: Any, shape: Shape, dtype: np.dtype[Any]) -> None:
     if (1,) * (len(shape) - out.ndim) + out.shape != shape:
         raise ValueError(f"`out` has shape {out.shape}, but needs {shape}")
@@ -326,6 +370,10 @@ def _element(wanted: t.Type) -> t.ElementType:
     if not isinstance(element, t.ElementType):
         raise TypeError(f"a ufunc cannot take {wanted}")
     return element
+
+
+def _is_array(thing: Any) -> bool:
+    return is_foreign(thing) or (hasattr(thing, "shape") and not np.isscalar(thing))
 
 
 def _is_scalar(operand: Any) -> bool:

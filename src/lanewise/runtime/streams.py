@@ -17,12 +17,15 @@ from lanewise.runtime.devices import current_device
 if TYPE_CHECKING:
     import asyncio
 
+_LAST_DEFAULT_HANDLE = 2  # CUDA's default streams are 0, 1 and 2.
+
 
 class Stream:
     """Orders launches and copies. On the CPU, each has ended by the time its call returns."""
 
     def __init__(self, device: Device, handle: int | None = None) -> None:
         self.device = device
+        self.external = handle is not None and handle > _LAST_DEFAULT_HANDLE
         self._queue = device._queue(handle)
         self._runs_in_background = type(self._queue) is not Queue
         self._last_callback: threading.Thread | None = None

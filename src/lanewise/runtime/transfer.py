@@ -130,7 +130,8 @@ def _copy_apart(target: Array, source: Array, stream: Any) -> None:
     axes.append((target.itemsize // word, word, word))
     axes = sorted((axis for axis in axes if axis[0] > 1), key=lambda axis: abs(axis[1]))
     count = target.nbytes // word
-    _kernel()[min(-(-count // _BLOCK), _MAX_BLOCKS), _BLOCK, stream](
+    block = min(_BLOCK, target.device._max_block_threads)
+    _kernel()[min(-(-count // block), _MAX_BLOCKS), block, stream](
         *_as_words(target, word),
         *_as_words(source, word),
         count,
