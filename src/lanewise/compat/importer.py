@@ -19,15 +19,28 @@ _STARTUP_FOLDER = os.path.join(os.path.dirname(os.path.abspath(__file__)), "star
 # Each name gives one of our modules, or a function of ours that gives the module's members.
 _MODULES = {
     "numba.cuda": "lanewise.cuda",
-    **{f"numba.cuda.{name}": f"lanewise.cuda.{name}" for name in ("cg", "libdevice", "random")},
     **{
-        f"numba.cuda.{name}": f"lanewise.compat.numba_cuda:{name.replace('.', '_')}"
+        f"numba.cuda.{name}": f"lanewise.cuda.{name}" for name in "cg fp16 libdevice random".split()
+    },
+    **{
+        f"numba.cuda.{name}": f"lanewise.compat.numba_cuda:{name.rpartition('.')[2]}"
         for name in (
-            "args cudadrv cudadrv.devicearray cudadrv.devices cudadrv.driver cudadrv.error "
-            "cudadrv.runtime dispatcher testing vectorizers"
+            "args core dispatcher errors extending kernels kernels.transpose misc.special testing "
+            "types vectorizers"
         ).split()
     },
-    "numba.cuda.types": "numba.core.types",
+    **{
+        f"numba.cuda.{name}": "lanewise.compat.numba_cuda:api"
+        for name in "api cache_hints compiler intrinsics kernels.reduction np.ufunc stubs".split()
+    },
+    **{f"numba.cuda.{name}": "lanewise.compat.numba_cuda:package" for name in ("misc", "np")},
+    **{f"numba.cuda.core.{name}": f"numba.core.{name}" for name in ("config", "errors")},
+    "numba.cuda.np.numpy_support": "numba.np.numpy_support",
+    "numba.cuda.cudadrv": "lanewise.compat.cudadrv:top",
+    **{
+        f"numba.cuda.cudadrv.{name}": f"lanewise.compat.cudadrv:{name}"
+        for name in "devicearray devices driver enums error nvvm runtime".split()
+    },
     "numba_dpex": "lanewise.compat.numba_dpex:top",
     "numba_dpex.kernel_api": "lanewise.sycl",
     "numba_dpex.core.exceptions": "lanewise.compat.numba_dpex:exceptions",

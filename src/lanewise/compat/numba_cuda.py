@@ -3,103 +3,76 @@
 from __future__ import annotations
 
 import importlib
+import sys
 from collections.abc import Callable
-from functools import partial
-from types import SimpleNamespace
-from typing import Any, NoReturn
+from functools import cache, partial
+from typing import Any
 
 from lanewise import cuda
-from lanewise.cuda import arrays, contexts, transfers
-from lanewise.language.signatures import as_signature
-from lanewise.runtime import streams
-from lanewise.runtime.array import Array
+from lanewise.compat import cudadrv
+from lanewise.compat.members import Members, members_of, public_members, submodules
+from lanewise.cuda import contexts, pointers, transfers
+from lanewise.language.signatures import as_signature, as_type
+from lanewise.runtime.array import storable
+from lanewise.runtime.creation import viewed
 from lanewise.runtime.kernel import DeviceFunction, Kernel
 
-Members = dict[str, Any]
-_CUDA_VERSION = (12, 0)  # Whose features the kernel language has. Programs check for 12 or 13.
 _SCALAR_TYPES = (
-    "void boolean int8 int16 int32 int64 intc intp uint8 uint16 uint32 uint64 uintc uintp "
-    "float32 float64 complex64 complex128"
+    "void none boolean bool_ byte char uchar short ushort int_ uint long_ ulong longlong ulonglong "
+    "size_t ssize_t int8 int16 int32 int64 intc intp uint8 uint16 uint32 uint64 uintc uintp double "
+    "float16 float32 float64 complex64 complex128 b1 i1 i2 i4 i8 u1 u2 u4 u8 f4 f8 c8 c16"
 )
+_OVERLOADS = "overload overload_attribute overload_classmethod overload_method"
 
 
-class CudaSupportError(ImportError):
-    """Numba's sign that there is no GPU. Programs catch it; lanewise always has a device."""
+class KernelRuntimeError(RuntimeError):
+    """Programs catch it; a kernel's errors arrive here as what it raised."""
 
 
-class CudaDriverError(Exception):
-    """Programs catch it; lanewise raises `LaunchError` and Python's own errors instead."""
-
-
-class CudaAPIError(CudaDriverError):
-    def __init__(self, code: int, msg: str) -> None:
-        super().__init__(code, msg)
-        self.code, self.msg = code, msg
-
-
-def members_of(module: object, names: str) -> Members:
-    return {name: getattr(module, name) for name in names.split()}
-
-
-def submodules(package: str, names: str) -> Members:
-    return {name: importlib.import_module(f"{package}.{name}") for name in names.split()}
+def _has_numba() -> bool:
+    return "numba.core.dispatcher" in sys.modules
 
 
 def extras() -> Members:
     """What `numba.cuda` has beyond `lanewise.cuda`."""
+    scalars = importlib.import_module("numba.core.types")
     return {
-        **submodules("numba.cuda", "args cudadrv dispatcher types"),
-        **members_of(importlib.import_module("numba.core.types"), _SCALAR_TYPES),
-        **submodules("numba.cuda.cudadrv", "devicearray devices driver"),
+        **submodules(
+            "numba.cuda", "api args core cudadrv dispatcher errors extending kernels types"
+        ),
+        **{name: vars(scalars)[name] for name in _SCALAR_TYPES.split() if name in vars(scalars)},
+        **submodules("numba.cuda.cudadrv", "devicearray devices driver nvvm"),
         **submodules("numba.core", "config"),
-        "runtime": cudadrv_runtime()["runtime"],
-        "CudaSupportError": CudaSupportError,
+        **special(),
+        "runtime": cudadrv.runtime()["runtime"],
+        "CudaSupportError": cudadrv.CudaSupportError,
+        "KernelRuntimeError": KernelRuntimeError,
         "MemoryInfo": contexts.MemoryInfo,
+        "MemoryPointer": pointers.MemoryPointer,
         "implementation": "lanewise",
+        "is_bfloat16_supported": lambda: cuda.get_current_device().supports_bfloat16,
+        "is_fp8_supported": lambda: False,
+        "_auto_device": cudadrv.auto_device,
     }
+
+
+def api() -> Members:
+    """Also Numba's other modules whose members are all in `numba.cuda` itself."""
+
+    def member(name: str) -> Any:
+        if name.startswith("__") and name != "__all__":
+            raise AttributeError(name)
+        return getattr(cuda, name)
+
+    return {"__getattr__": member}
 
 
 def args() -> Members:
     return members_of(transfers, "ArgHint In InOut Out wrap_arg")
 
 
-def cudadrv() -> Members:
-    return submodules("numba.cuda.cudadrv", "devicearray devices driver error runtime")
-
-
-def cudadrv_devicearray() -> Members:
-    return {
-        **members_of(arrays, "DeviceNDArray DeviceRecord MappedNDArray"),
-        "DeviceNDArrayBase": Array,
-        "is_cuda_ndarray": lambda thing: isinstance(thing, Array),
-    }
-
-
-def cudadrv_devices() -> Members:
-    return {**members_of(cuda, "gpus require_context"), "get_context": cuda.current_context}
-
-
-def cudadrv_driver() -> Members:
-    def driver_not_found() -> NoReturn:
-        raise CudaSupportError("lanewise does not expose the CUDA driver")
-
-    return {
-        **members_of(streams, "Event Stream"),
-        **members_of(contexts, "Context MemoryInfo"),
-        **cudadrv_error(),
-        "CudaAPIError": CudaAPIError,
-        "Device": contexts.Gpu,
-        "_raise_driver_not_found": driver_not_found,
-    }
-
-
-def cudadrv_error() -> Members:
-    return {"CudaDriverError": CudaDriverError, "CudaSupportError": CudaSupportError}
-
-
-def cudadrv_runtime() -> Members:
-    queries = {"get_version": lambda: _CUDA_VERSION, "is_supported_version": lambda: True}
-    return {**queries, "runtime": SimpleNamespace(**queries)}
+def core() -> Members:
+    return submodules("numba.cuda.core", "config errors")
 
 
 def dispatcher() -> Members:
@@ -110,6 +83,58 @@ def dispatcher() -> Members:
     return {"CUDADispatcher": Meta("CUDADispatcher", (), {})}
 
 
+def errors() -> Members:
+    return {"KernelRuntimeError": KernelRuntimeError}
+
+
+def extending() -> Members:
+    """Numba's own decorators. What they register here is for kernels, unless it names a target."""
+
+    def member(name: str) -> Any:
+        if name.startswith("__"):
+            raise AttributeError(name)
+        found = getattr(importlib.import_module("numba.extending"), name)
+        return partial(found, target="cuda") if name in _OVERLOADS.split() else found
+
+    return {"__getattr__": member}
+
+
+def kernels() -> Members:
+    return submodules("numba.cuda.kernels", "reduction transpose")
+
+
+def _transpose(a: Any, b: Any = None) -> Any:
+    """The transpose of a table, in `b` if that is given and else in a new device array."""
+    source = viewed(a)
+    if source.ndim != 2:
+        raise ValueError(f"transpose takes an array of two axes, not of {source.ndim}")
+    turned = source._viewed(source._layout.T)
+    if b is None:
+        b = cuda.device_array(turned.shape, turned.dtype, stream=source.stream)
+    viewed(b).copy_to_device(turned, source.stream)
+    return b
+
+
+def transpose() -> Members:
+    return {"transpose": _transpose}
+
+
+def package() -> Members:
+    """One that only holds modules."""
+    return {}
+
+
+def special() -> Members:
+    return members_of(importlib.import_module("numba"), "literal_unroll literally prange")
+
+
+class ForeignArray:
+    """Hides all of a device array but its `__cuda_array_interface__`."""
+
+    def __init__(self, arr: Any) -> None:
+        self._arr, self.__cuda_array_interface__ = arr, arr.__cuda_array_interface__
+
+
 def testing() -> Members:
     """lanewise is not the simulator, so what needs hardware runs."""
     import unittest
@@ -117,13 +142,51 @@ def testing() -> Members:
     class CUDATestCase(unittest.TestCase):
         pass
 
+    def has_capability(major: int, minor: int) -> bool:
+        return cuda.get_current_device().compute_capability >= (major, minor)
+
+    def skip_below(capability: int, test: Any) -> Any:
+        reason = f"it needs compute capability {capability / 10}"
+        return unittest.skipUnless(has_capability(*divmod(capability, 10)), reason)(test)
+
+    never = "skip_if_external_memmgr skip_on_cudasim skip_under_cuda_memcheck"
     return {
+        **dict.fromkeys(never.split(), partial(unittest.skipIf, False)),
+        **{f"skip_unless_cc_{n}": partial(skip_below, n) for n in (50, 53, 60, 75, 90)},
         "CUDATestCase": CUDATestCase,
         "ContextResettingTestCase": CUDATestCase,
-        "skip_on_cudasim": partial(unittest.skipIf, False),
+        "ForeignArray": ForeignArray,
+        "cc_X_or_above": has_capability,
         "skip_unless_cudasim": unittest.skip,
         "unittest": unittest,
     }
+
+
+@cache
+def _bfloat16() -> Any:
+    dtype = storable("bfloat16")
+    if not _has_numba():
+        return as_type(dtype)
+    from numba.core import types
+
+    # Numba finds the dtype of a Float by its name, but refuses to make one with this name.
+    type: Any = object.__new__(types.Float)
+    types.Number.__init__(type, dtype.name)
+    type.bitwidth = 16
+    return type
+
+
+def types() -> Members:
+    """Numba's types, and numba-cuda's `bfloat16`, which needs ml_dtypes."""
+
+    def member(name: str) -> Any:
+        if name != "bfloat16":
+            raise AttributeError(f"module 'numba.cuda.types' has no attribute {name!r}")
+        return _bfloat16()
+
+    theirs = importlib.import_module("numba.core.types")
+    found = public_members(theirs.__name__)
+    return {**found, "__all__": getattr(theirs, "__all__", list(found)), "__getattr__": member}
 
 
 def vectorizers() -> Members:

@@ -6,7 +6,7 @@ from typing import Any, NoReturn
 
 import lanewise
 from lanewise import sycl
-from lanewise.compat.numba_cuda import Members, members_of, submodules
+from lanewise.compat.members import Members, members_of, submodules
 from lanewise.language.signatures import as_type
 from lanewise.language.types import ArrayType, ElementType
 from lanewise.sycl import ranges

@@ -8,7 +8,7 @@ from typing import Any
 
 import lanewise
 from lanewise import cuda
-from lanewise.compat.numba_cuda import Members, submodules
+from lanewise.compat.members import Members, submodules
 from lanewise.cuda.decorators import is_function
 from lanewise.language.types import Type
 from lanewise.runtime.arguments import describe
@@ -53,6 +53,15 @@ def _jit(function: Any = None, *args: Any, **options: Any) -> Any:
     return _HostFunction
 
 
+def literal_unroll(container: Any) -> Any:
+    """Kernels know this and `literally` by their names."""
+    return container
+
+
+def literally(obj: Any) -> Any:
+    return obj
+
+
 def _load_cuda(name: str) -> Any:
     if name != "cuda":
         raise AttributeError(f"numba.{name} needs Numba, which is not installed")
@@ -89,6 +98,8 @@ def top() -> Members:
         **core(),
         "jit": _jit,
         "njit": _jit,
+        "literal_unroll": literal_unroll,
+        "literally": literally,
         "prange": range,
         "typeof": lambda value: describe(value).type,
         "vectorize": cuda.vectorize,
