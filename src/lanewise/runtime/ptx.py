@@ -13,6 +13,7 @@ from lanewise.frontend import compile_function, compile_kernel
 from lanewise.language import types as t
 from lanewise.language.functions import JitFunction, Options
 from lanewise.language.signatures import as_signature
+from lanewise.passes.guard import compiling
 from lanewise.passes.specialise import Assumptions
 from lanewise.runtime.devices import current_device
 from lanewise.runtime.kernel import kernel_types
@@ -65,12 +66,14 @@ def compile_ptx(
             raise ValueError(f"{name!r} is not a name that PTX allows; give another as abi_name")
         function, result = compile_function(source, signature.args, cuda_options())
         fast = options.get("fastmath", False)
-        code = offline.function_ptx(function, name, abi == "numba", target, fast, lineinfo)
+        with compiling(function):
+            code = offline.function_ptx(function, name, abi == "numba", target, fast, lineinfo)
         return code.decode(), result
     if abi == "c":
         raise NotImplementedError("the C ABI is for device functions; add device=True")
     kernel = compile_kernel(source, kernel_types(signature), cuda_options())
-    return offline.kernel_code(kernel, Assumptions(), target, "PTX", lineinfo).decode(), t.none
+    with compiling(kernel.function):
+        return offline.kernel_code(kernel, Assumptions(), target, "PTX", lineinfo).decode(), t.none
 
 
 def compile(

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple, NoReturn, TextIO
 
-from lanewise import ir, limits
+from lanewise import ir
 from lanewise.language.functions import Options
 from lanewise.language.signatures import Signature, as_signature
 from lanewise.language.types import Type
 from lanewise.runtime import configuration
-from lanewise.runtime.devices import current_device
+from lanewise.runtime.devices import CPU, current_device
+
+_MAX_REGISTERS = 255  # Of a thread, on any of NVIDIA's GPUs.
 
 
 class ByTypes(dict[tuple[Type, ...], Any]):
@@ -51,6 +53,10 @@ class ResourceQueries:
         """Whether the kernel takes one set of types only."""
         return len(self._declared) == 1
 
+    def configure(self, griddim: Any, blockdim: Any, stream: Any = 0, sharedmem: int = 0) -> Any:
+        """The same as `kernel[griddim, blockdim, stream, sharedmem]`."""
+        return self[griddim, blockdim, stream, sharedmem]  # type: ignore[index]
+
     def get_shared_mem_per_block(self, signature: Any = None) -> Any:
         """Bytes of shared arrays that the kernel declares, dynamic ones aside."""
         return self._bytes(ir.SHARED, signature)
@@ -65,34 +71,59 @@ class ResourceQueries:
 
     def get_max_threads_per_block(self, signature: Any = None) -> Any:
         """The largest block that a launch may have."""
-        return self._pick(dict.fromkeys(self.overloads, limits.MAX_THREADS_PER_BLOCK), signature)
+        threads = current_device()._max_block_threads
+        return self._pick(dict.fromkeys(self.overloads, threads), signature)
 
-    def get_regs_per_thread(self, signature: Any = None) -> NoReturn:
-        raise NotImplementedError(
-            "get_regs_per_thread is not supported: machine code depends on the launch's shape"
-        )
+    def get_regs_per_thread(self, signature: Any = None) -> Any:
+        """An estimate: the most 32-bit words that a thread has alive at once, up to 255."""
+        from lanewise.passes.pipeline import optimise
+        from lanewise.passes.pressure import live_words
+
+        def count(kernel: ir.Kernel, assumptions: Any) -> int:
+            return min(max(live_words(optimise(kernel, assumptions)), 1), _MAX_REGISTERS)
+
+        return self._pick(self._for_any_launch(count, Options("unchecked"), None), signature)
 
     def inspect_asm(self, signature: Any = None) -> Any:
         """The PTX that serves any launch shape and any sizes. It needs NVRTC, but no GPU."""
         from lanewise.backends.cuda.offline import kernel_code
-        from lanewise.passes.specialise import Assumptions
         from lanewise.runtime import ptx
 
-        def assembly(types: tuple[Type, ...]) -> str:
-            kernel = self._translate(types, ptx.cuda_options())
-            return kernel_code(kernel, Assumptions(), ptx.architecture(), "PTX").decode()
+        architecture = ptx.architecture()
+
+        def assembly(kernel: ir.Kernel, assumptions: Any) -> str:
+            return kernel_code(kernel, assumptions, architecture, "PTX").decode()
+
+        return self._for_any_launch(assembly, ptx.cuda_options(), signature)
+
+    def inspect_llvm(self, signature: Any = None) -> Any:
+        """The CPU's LLVM IR that serves any launch shape and any sizes."""
+        return self._for_any_launch(CPU._llvm_ir, Options(), signature)
+
+    def inspect_sass(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise NotImplementedError("inspect_sass is not supported; use `inspect_asm` or `explain`")
+
+    def inspect_types(self, file: TextIO | None = None) -> None:
+        """Prints the source, with the type that each line gives each variable."""
+        from lanewise.runtime.listing import typed_source
+
+        for types in list(self.overloads):
+            print(typed_source(self, types), file=file)  # type: ignore[arg-type]
+
+    def _for_any_launch(
+        self, derive: Callable[[ir.Kernel, Any], Any], options: Options, signature: Any
+    ) -> Any:
+        from lanewise.passes.guard import compiling
+        from lanewise.passes.specialise import Assumptions
+
+        def derived(types: tuple[Type, ...]) -> Any:
+            kernel = self._translate(types, options)
+            with compiling(kernel.function):
+                return derive(kernel, Assumptions())
 
         if signature is not None:
-            return assembly(as_signature(signature).args)
-        return ByTypes({types: assembly(types) for types in list(self.overloads)})
-
-    def _no_such_view(self, *args: Any, **kwargs: Any) -> NoReturn:
-        raise NotImplementedError(
-            "inspect_llvm, inspect_sass and inspect_types are not supported; "
-            "use `explain`, `inspect_asm` or LANEWISE_DUMP"
-        )
-
-    inspect_llvm = inspect_sass = inspect_types = _no_such_view
+            return derived(as_signature(signature).args)
+        return ByTypes({types: derived(types) for types in list(self.overloads)})
 
     def _bytes(self, space: ir.Type, signature: Any) -> Any:
         sizes = {
