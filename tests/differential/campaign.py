@@ -60,6 +60,10 @@ def _try(make, seed, way):
     return None, [way, *seen]
 
 
+def _has_any(seed, idioms):
+    return any(name.startswith(tuple(idioms)) for name in compose(seed).idioms)
+
+
 def _jobs(seeds, options):
     for seed in seeds:
         ways = options.way or ways_for(seed, options.ways_each)
@@ -78,14 +82,17 @@ def main():
     parser.add_argument("--way", action="append", help="in place of those: 'width 8', opencl:0")
     parser.add_argument("--device", action="append", help="one more way for some programs")
     parser.add_argument("--device-every", type=int, default=11, help="for one program in so many")
-    parser.add_argument("--without", action="append", default=[], help="an idiom or its family")
+    parser.add_argument("--only", action="append", help="an idiom or its family")
+    parser.add_argument("--without", action="append", help="an idiom or its family")
     parser.add_argument("--seconds", type=float, default=20, help="of processor time: then a hang")
     parser.add_argument("--show", action="store_true", help="only print the programs")
     options = parser.parse_args()
     make = generate if options.arithmetic else compose
     seeds = range(options.first, options.first + options.count)
-    if left_out := tuple(options.without):
-        seeds = [s for s in seeds if not any(n.startswith(left_out) for n in compose(s).idioms)]
+    if options.only:
+        seeds = [seed for seed in seeds if _has_any(seed, options.only)]
+    if options.without:
+        seeds = [seed for seed in seeds if not _has_any(seed, options.without)]
     if options.show:
         print(*map(make, seeds), sep="\n")
         return

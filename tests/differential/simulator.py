@@ -93,8 +93,9 @@ class _Cuda:
     popc = staticmethod(lambda bits: (bits & 0xFFFFFFFF).bit_count())
     ffs = staticmethod(lambda bits: (bits & -bits).bit_length())
 
-    def __init__(self, grid, block, skips):
-        self.gridDim, self.blockDim, self.skips = Dim3(*grid), Dim3(*block), skips
+    def __init__(self, program):
+        self.gridDim, self.blockDim = Dim3(*program.grid), Dim3(*program.block)
+        self.skips, self.dynamic = program.bounds == "skip", np.zeros(program.dynamic_bytes, "u1")
         self.shared = SimpleNamespace(array=self._shared_array)
         self.local = SimpleNamespace(array=self._new_array)
 
@@ -102,6 +103,8 @@ class _Cuda:
         return Array(np.zeros(shape, dtype), self.skips)
 
     def _shared_array(self, shape, dtype):
+        if shape == 0:
+            return Array(self.dynamic.view(dtype), self.skips)
         line = sys._getframe(1).f_lineno
         if line not in self.shared_arrays:
             self.shared_arrays[line] = self._new_array(shape, dtype)
@@ -186,11 +189,16 @@ class _AsGenerators(ast.NodeTransformer):
         return self.visit_While(node) if may_wait else self.generic_visit(node)
 
 
-def run(source, names, grid, block, args, bounds):
-    """Changes the arrays in `args`. `names` are the kernel's globals."""
-    cuda = _Cuda(grid, block, skips=bounds == "skip")
+def run(program, args):
+    """Changes the arrays in `args`."""
+    cuda = _Cuda(program)
+
+    def wrapped(value):
+        return Array(value, cuda.skips) if isinstance(value, np.ndarray) else value
+
     types = {np.dtype(code).name: _Type(code) for code in "i1 i2 i4 i8 u1 u2 u4 u8 f4 f8".split()}
-    scope = names | {
+    scope = {
+        **{name: wrapped(value) for name, value in program.names.items()},
         "cuda": cuda,
         "np": SimpleNamespace(**types),
         "math": math,
@@ -199,10 +207,10 @@ def run(source, names, grid, block, args, bounds):
         "read": lambda array, *index: array[index],
         **{name: getattr(oracle, name) for name in ("cast", "binary", "fused")},
     }
-    module = ast.parse(source)
+    module = ast.parse(program.oracle_source)
     module = ast.fix_missing_locations(_AsGenerators(module).visit(module))
     exec(compile(module, "<simulated>", "exec"), scope)
-    args = [Array(arg, cuda.skips) if isinstance(arg, np.ndarray) else arg for arg in args]
+    args = list(map(wrapped, args))
     with np.errstate(all="ignore"):
-        for place in _places(grid):
+        for place in _places(program.grid):
             cuda.run_block(place, partial(scope["kernel"], *args))

@@ -44,10 +44,12 @@ def compose(seed):
     rng = random.Random(seed)
     leader = IDIOMS[seed % len(IDIOMS)]
     chosen = [leader, rng.choice(IDIOMS)] if rng.random() < 0.45 else [leader]
+    guests = [chosen.pop()] if chosen[1:] and not chosen[1].needs and rng.random() < 0.7 else []
     rng.shuffle(chosen)
     w = Writer(
         seed, rng, rng.choice(leader.blocks if leader.blocks and rng.random() < 0.7 else _BLOCKS)
     )
+    w.guests += guests
     w.code("v0 = g")
     w.e.variables["v0"] = "i8"
     for position, each in enumerate(chosen):
@@ -56,7 +58,9 @@ def compose(seed):
         with ExitStack() as surroundings:
             surround(w, each.needs, surroundings)
             each.write(w)
-    w.code(f"{w.array('out', w.total)}[g] = v0")
+    w.make_room()
+    if w.has_result:  # A store at the end would keep every atomic from being put off.
+        w.code(f"{w.array('out', w.total)}[g] = v0")
     w.thresholds |= _KEPT_CALLS if w.functions and w.chance(0.6) else {}
     w.thresholds |= _SMALL_CACHE if w.chance(0.25) else {}
-    return w.program(tuple(each.name for each in chosen))
+    return w.program(tuple(each.name for each in chosen + guests))

@@ -40,6 +40,7 @@ def tree_reduction(w):
         guard = w.pick("t < step", "step > t", "t <= step - 1", "not t >= step")
         with w.under(f"if {guard}{f' and t + step < {w.threads}' * (w.threads.bit_count() > 1)}:"):
             w.code(f"{tile}[t] += {tile}[t + step]")
+            w.make_room()
         w.code("cuda.syncthreads()\nstep //= 2")
     w.absorb(f"{tile}[{w.pick('0', 't')}]")
     w.code("cuda.syncthreads()")
@@ -52,6 +53,7 @@ def few_threads_work(w):
     w.code("cuda.syncthreads()")
     with w.under(f"if {index} {w.pick('<', '<', '==', '==', '<=', '>=', '!=')} {limit}:"):
         w.code(f"{cells}[g] += {w.small()}")
+        w.make_room()
         w.maybe_return()
         if w.chance(0.3):
             w.absorb("n")
@@ -64,6 +66,7 @@ def few_threads_work(w):
 def exchanged(w):
     tile = w.allocate("shared", w.threads, w.pick(*TYPES, "u1", "i2"))
     w.code(f"{tile}[t] = {w.small()}")
+    w.make_room()
     w.maybe_return()
     w.code("cuda.syncthreads()")
     if w.chance(0.3):
@@ -80,5 +83,6 @@ def until_all_agree(w):
     goes_on = w.pick(f"cuda.syncthreads_or({left} > 0)", f"not cuda.syncthreads_and({left} <= 0)")
     with w.under(f"while {goes_on}:"):
         w.code(f"{left} -= 1")
+        w.make_room()
         w.maybe_return()
     w.absorb(left)

@@ -8,9 +8,15 @@ _LINES = [(32,), (64,), (33,), (5,)]
 
 
 def read(w, array, index):
-    """Some spelling of an atomic load."""
+    """Some spelling of a load that sees what other threads do."""
+    if w.chance(0.15):
+        return f"{array}[{index}]"
     kind, operands = w.pick(("add", "0"), ("or_", "0"), ("max", "0"), ("cas", "-1, -1"))
-    return f"cuda.atomic.{kind}({array}, {index}, {operands})"
+    if w.chance(0.8):
+        return f"cuda.atomic.{kind}({array}, {index}, {operands})"
+    with w.function("flags, k") as peek:
+        w.code(f"return cuda.atomic.{kind}(flags, k, {operands})")
+    return peek(array, index)
 
 
 def wait_until(w, condition):
@@ -20,6 +26,8 @@ def wait_until(w, condition):
         w.pick(
             f"while not ({condition}):\n    {pause}",
             f"while True:\n    if {condition}:\n        break\n    {pause}",
+            f"{own} = 8\nwhile not ({condition}):\n    cuda.nanosleep({own})\n"
+            f"    {own} = min(2 * {own}, 256)",
             f"{own} = False\nwhile not {own}:\n    {own} = {condition}",
             f"for attempt in range({w.pick(10**9, 2**40)}):\n    if {condition}:\n        break",
             f"attempt = 0\nwhile attempt < {2**40} and not ({condition}):\n    attempt += 1",
@@ -74,6 +82,7 @@ def _locked_update(w, lock):
     locks, total = w.array("locks", 3, w.pick("i4", "i8"), fill=0), w.array("total", 3)
     index = w.let("index", w.pick("0", "b % 3", "g % 3"))
     with lock(w, locks, index):
+        w.make_room()
         _update(w, total, index)
 
 

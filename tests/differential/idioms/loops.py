@@ -26,6 +26,7 @@ def stride_loop(w):
         if not is_while and w.chance(0.3):
             with w.under(f"if {w.condition()}:"):
                 w.code(w.pick("continue", "continue", "break"))
+        w.make_room()
         if w.chance(0.6):
             w.absorb(f"{cells}[{i}]")
         w.code(w.pick(f"{cells}[{i}] += {w.small()}", f"cuda.atomic.add({cells}, {i}, 1)"))

@@ -44,6 +44,7 @@ class Program(NamedTuple):
     names: dict  # The kernel's globals.
     grid: tuple[int, int, int]
     block: tuple[int, int, int]
+    dynamic_bytes: int  # Of shared memory.
     bounds: str
     buffers: list[Buffer]
     parameters: dict  # By name, a `View` or a plain value.
@@ -56,7 +57,7 @@ class Program(NamedTuple):
 
     def expected(self):
         def launch(*args):
-            simulator.run(self.oracle_source, self.names, self.grid, self.block, args, self.bounds)
+            simulator.run(self, args)
 
         found = self._outcome(launch, StrayIndex)
         assert found or self.bounds == "raise", "the generator wrote an unchecked stray index"
@@ -66,7 +67,7 @@ class Program(NamedTuple):
         with ExitStack() as patches:
             for name, value in self.thresholds.items():
                 patches.enter_context(mock.patch(name, value))
-            return self._outcome(kernel[self.grid, self.block], IndexError)
+            return self._outcome(kernel[self.grid, self.block, 0, self.dynamic_bytes], IndexError)
 
     def _outcome(self, launch, error):
         """The arrays, field by field; or None after an error, which leaves them unspecified."""

@@ -27,6 +27,7 @@ def stencil(w):
 
     with w.under(f"if {' and '.join([*others, f'({inside})'])}:"):
         w.code(f"{cell(target)} = {cell(source, f' - {reach}')} + {cell(source, f' + {reach}')}")
+        w.make_room()
         if w.chance(0.4):
             with w.under(f"if {i} {w.pick('<', '<=', '>', '>=')} {w.pick('n', '3', '64', '70')}:"):
                 w.absorb(cell(source))
@@ -61,6 +62,13 @@ def nearly_linear_index(w):
             f"{i} % (2 * {size}) - {size}",
         )
         w.absorb(f"{source}[{index}]")
+
+
+@idiom()
+def constant_table(w):
+    w.names[name := w.name("TABLE")] = w.data.integers(0, 99, (4, 6)).astype(w.pick(*TYPES, "u1"))
+    row = w.let("row", f"{w.pick(name, f'{name}[::-1]', f'{name}.T')}[{w.pick('1', w.below(4))}]")
+    w.absorb(f"{row}[{w.pick('2', 'n % 4', w.below(4 + 2 * w.overshoot()))}]")
 
 
 @idiom(blocks=_ROWS)

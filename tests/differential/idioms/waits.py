@@ -8,7 +8,8 @@ _WARPS = [(64,), (96,), (32, 2), (40,)]
 
 def _raise_flag(w, flags, index):
     kind, operands = w.pick(("exch", 1), ("add", 1), ("or_", 1), ("max", 1), ("cas", "0, 1"))
-    w.code(f"cuda.threadfence()\ncuda.atomic.{kind}({flags}, {index}, {operands})")
+    atomic = f"cuda.atomic.{kind}({flags}, {index}, {operands})"
+    w.code(f"cuda.threadfence()\n{w.pick(atomic, atomic, atomic, f'{flags}[{index}] = 1')}")
 
 
 @idiom(Needs.ONCE, _WARPS)
@@ -21,6 +22,7 @@ def flag_within_a_block(w):
     is_raised = f"{read(w, flags, index)} != 0"
 
     def send():
+        w.make_room()
         w.code(f"{messages}[b] = {w.small()}")
         _raise_flag(w, flags, index)
 

@@ -25,6 +25,7 @@ def reduced_by_shuffles(w):
         w.code(f"other = cuda.shfl_{kind}_sync({w.pick(*_ALL)}, {value}, step)")
         with w.under(f"if {'cuda.laneid >= step' if kind == 'up' else 'True'}:"):
             w.code(w.pick(f"{value} += other", f"{value} = max({value}, other)"))
+        w.make_room()
         if is_while:
             w.code(w.pick("step //= 2", "step >>= 1"))
     w.absorb(value)
@@ -47,6 +48,7 @@ def part_of_a_warp(w):
     is_chosen = w.let("is_chosen", w.condition())
     members = w.let("members", f"cuda.ballot_sync(-1, {is_chosen})")
     with w.under(f"if {is_chosen}:"):
+        w.make_room()
         w.absorb(
             w.pick(
                 f"cuda.shfl_sync({members}, {w.small()}, cuda.ffs({members}) - 1)",

@@ -86,7 +86,8 @@ class Writer:
         self.lines, self.functions, self.depth, self.count = [], [], 0, 0
         self.names, self.thresholds = {"Pair": Pair}, {}
         self.parameters, self.buffers = {"n": rng.randint(1, 89)}, []
-        self.may_return = False
+        self.may_return = self.has_result = False
+        self.guests, self.dynamic_bytes = [], 0
         self._add_inputs()
 
     def _add_inputs(self):
@@ -133,6 +134,12 @@ class Writer:
 
     def allocate(self, space, shape, type):
         """A local or a shared array, with nothing in it yet."""
+        if space == "shared" and isinstance(shape, int) and self.chance(0.2):
+            size = np.dtype(type).itemsize
+            first = self.dynamic_bytes // size
+            self.dynamic_bytes += 8 * shape
+            whole = f"cuda.shared.array(0, {numpy_name(type)})"
+            return self.let(space, f"{whole}[{first}:{first + shape}]")
         return self.let(space, f"cuda.{space}.array({shape}, {numpy_name(type)})")
 
     def overshoot(self):
@@ -186,8 +193,15 @@ class Writer:
 
     def absorb(self, value):
         """Makes the thread's result depend on a whole number."""
-        wrap = Text("i8", "", "np.int64")
+        self.has_result, wrap = True, Text("i8", "", "np.int64")
         self.code(f"v0 = {wrap}(v0 * 3 + np.int64({value}))")
+
+    def make_room(self):
+        """Writes here another idiom that needs nothing, if one is waiting for a place."""
+        if self.guests:
+            before, self.may_return = self.may_return, False
+            self.guests.pop().write(self)
+            self.may_return = before
 
     def maybe_return(self, probability=0.3):
         if self.may_return and self.chance(probability):
@@ -224,5 +238,6 @@ class Writer:
         lines = [f"def kernel({', '.join(parameters)}):", *(f"    {line}" for line in body)]
         return Program(
             self.seed, idioms, *sides("\n".join([*self.functions, *lines, ""])), self.names,
-            self.grid, self.block, self.bounds, self.buffers, parameters, self.thresholds,
+            self.grid, self.block, self.dynamic_bytes, self.bounds, self.buffers, parameters,
+            self.thresholds,
         )  # fmt: skip
