@@ -3,7 +3,6 @@ import math
 import numpy as np
 from scipy import special
 
-import lanewise as lw
 from lanewise import cuda
 from lanewise.cuda import libdevice
 
@@ -15,19 +14,11 @@ def test_every_function_compiles_with_numbas_types():
     from lanewise.language.functions import Options
     from lanewise.language.signatures import as_signature
 
-    refused = []
     for c_name, declared in functions.items():
         name, signature = c_name.removeprefix("__nv_"), as_signature(create_signature(*declared))
         caller = (lambda function: lambda *args: function(*args))(getattr(libdevice, name))
-        try:
-            _, result = compile_function(caller, signature.args, Options())
-        except lw.CompileError as error:
-            refused.append((name, str(error)))
-        else:
-            assert result == signature.return_type, name
-    for name, message in refused:
-        assert f"libdevice.{name} is not supported" in message
-        assert name.endswith(("_rd", "_ru", "_rz"))
+        _, result = compile_function(caller, signature.args, Options())
+        assert result == signature.return_type, name
 
 
 def test_special_functions(device):

@@ -64,13 +64,11 @@ def test_ufuncs_with_an_output_broadcast(device):
     [
         (lambda a: np.sin(a), lw.CompileError, "needs an output array"),
         (lambda a: 2 * a, lw.CompileError, r"np.multiply\(a, b, out\)"),
-        (lambda a: np.spacing(a[0]), lw.CompileError, "np.spacing is not supported"),
         (lambda a: np.sin(a[:2], a[2:5]), ValueError, "length 2 to one of length 3"),
         (lambda a: np.sin(a[:-1], a[1:]), ValueError, "overlaps"),
         (lambda a: a.reshape(4, -1), ValueError, r"6 elements into \(4, -1\)"),
         (lambda a: a.reshape(2, 3).T.ravel(), lw.CompileError, "C-contiguous"),
         (lambda a: a[:3].view(np.complex128), ValueError, "24 bytes"),
-        (lambda a: cuda.local.array(2, "f8").view(np.uint8), lw.CompileError, "local array"),
     ],
 )
 def test_misuse_is_named(device, call, error, message):

@@ -53,6 +53,7 @@ from lanewise.language import allocation as _allocation
 from lanewise.language import vectors as _vectors
 from lanewise.language.atomics import Atomics as atomic
 from lanewise.language.bits import brev, clz, ffs, popc, selp
+from lanewise.language.cache_hints import ldca, ldcg, ldcs, ldcv, ldlu, stcg, stcs, stwb, stwt
 from lanewise.language.maths import cbrt, fma
 from lanewise.language.threads import block_dim as blockDim
 from lanewise.language.threads import block_idx as blockIdx
@@ -103,7 +104,7 @@ _ON_FIRST_USE = {
     "reduce": "lanewise.cuda.reduction:Reduce",
     "guvectorize": "lanewise.cuda.ufuncs:guvectorize",
     "vectorize": "lanewise.cuda.ufuncs:vectorize",
-    **{name: f"lanewise.cuda.{name}:" for name in ("cg", "fp16", "libdevice", "random")},
+    **{name: f"lanewise.cuda.{name}:" for name in ("bf16", "cg", "fp16", "libdevice", "random")},
 }
 
 
@@ -120,10 +121,12 @@ def __getattr__(name: str) -> _Any:
 
 
 def __dir__() -> list[str]:
-    return sorted({*globals(), *_ON_FIRST_USE, *_vectors.BY_NAME})
+    """Without `bf16`, so that going through the names never fails for want of `ml_dtypes`."""
+    return sorted({*globals(), *_ON_FIRST_USE, *_vectors.BY_NAME} - {"bf16"})
 
 
 # Without `compile`, `libdevice` and `random`: `import *` must not hide a program's own.
+# Without `bf16`, which needs a package that may be missing.
 __all__ = [
     "In",
     "InOut",
@@ -174,6 +177,11 @@ __all__ = [
     "jit",
     "laneid",
     "lanemask_lt",
+    "ldca",
+    "ldcg",
+    "ldcs",
+    "ldcv",
+    "ldlu",
     "legacy_default_stream",
     "list_devices",
     "local",
@@ -201,7 +209,11 @@ __all__ = [
     "shfl_sync",
     "shfl_up_sync",
     "shfl_xor_sync",
+    "stcg",
+    "stcs",
     "stream",
+    "stwb",
+    "stwt",
     "synchronize",
     "syncthreads",
     "syncthreads_and",

@@ -11,14 +11,14 @@ from typing import Any
 
 import numpy as np
 
-from lanewise.errors import CompileError
 from lanewise.language import bessel, bits, maths
+from lanewise.language import directed_rounding as directed
 from lanewise.language import libdevice_maths as extra
 from lanewise.language import types as t
 from lanewise.language.context import Context
 from lanewise.language.halves import float16
 from lanewise.language.registry import Intrinsic
-from lanewise.language.values import Value, make_tuple
+from lanewise.language.values import Value, make_tuple, static
 
 # A signature is the result's letters, a colon and the arguments'. R is a real of either width.
 _TYPES: dict[str, t.Type] = {
@@ -29,26 +29,19 @@ _SIGNED = {"u": "i", "w": "l"}  # Numba declares every integer result as signed.
 _FUNCTIONS: dict[str, Intrinsic] = {}
 
 
-def _define(name: str, signature: str, function: Any) -> None:
+def _define(name: str, signature: str, function: Any, *leading: object) -> None:
     results, parameters = signature.split(":")
 
     def rule(ctx: Context, *args: Value) -> Any:
         if len(args) != len(parameters):
             return NotImplemented
         passed = map(ctx.convert, args, map(_TYPES.__getitem__, parameters))
-        given = ctx.call_in_library(function, *passed)
+        given = ctx.call_in_library(function, *map(static, leading), *passed)
         items = [
             ctx.convert(ctx.convert(item, _TYPES[letter]), _TYPES[_SIGNED.get(letter, letter)])
             for item, letter in zip(given.items if results[1:] else [given], results, strict=True)
         ]
         return make_tuple(items) if results[1:] else items[0]
-
-    _FUNCTIONS[name] = Intrinsic(rule, f"libdevice.{name}")
-
-
-def _refuse(name: str) -> None:
-    def rule(ctx: Context, *args: Value) -> None:
-        raise CompileError(f"libdevice.{name} is not supported: kernels round to nearest")
 
     _FUNCTIONS[name] = Intrinsic(rule, f"libdevice.{name}")
 
@@ -138,9 +131,27 @@ def _define_roundings() -> None:
             ):
                 _define(f"{real}2{integer}_r{mode}", f"{letter}:{real[0]}", whole)
     _define("double2float_rn", "f:d", operator.pos)
-    for nearest in [name for name in _FUNCTIONS if name.endswith("_rn")]:
-        for directed in {nearest[:-1] + mode for mode in "duz"} - _FUNCTIONS.keys():
-            _refuse(directed)
+    for mode in "duz":
+        _define_directed(mode, integers)
+
+
+def _define_directed(mode: str, integers: dict[str, str]) -> None:
+    for real in "fd":
+        for name, count, function in (
+            (f"{real}add", 2, directed.add),
+            (f"{real}sub", 2, directed.subtract),
+            (f"{real}mul", 2, directed.multiply),
+            (f"{real}div", 2, directed.divide),
+            (f"{real}rcp", 1, directed.reciprocal),
+            (f"{real}sqrt", 1, directed.square_root),
+            ("fmaf" if real == "f" else "fma", 3, directed.multiply_add),
+        ):
+            _define(f"{name}_r{mode}", f"{real}:{real * count}", function, mode)
+    for real in ("float", "double"):
+        for source, letter in (integers | {"double": "d"}).items():
+            if source != real:
+                name, signature = f"{source}2{real}_r{mode}", f"{real[0]}:{letter}"
+                _define(name, signature, directed.convert, mode, _TYPES[real[0]])
 
 
 def _define_integers() -> None:

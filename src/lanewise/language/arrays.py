@@ -13,8 +13,9 @@ from lanewise.errors import CompileError
 from lanewise.language.context import Context, is_static
 from lanewise.language.registry import attribute, conversion, overload
 from lanewise.language.tuples import SliceType, as_index, slice_bounds
-from lanewise.language.types import ArrayType, ElementType, Layout, TupleType, none
-from lanewise.language.values import Value, integer, make_tuple, number, static
+from lanewise.language.types import ArrayType, DtypeObject, ElementType, Layout, TupleType, none
+from lanewise.language.values import Value, integer, make_tuple, number
+from lanewise.language.whole_numbers import as_whole
 
 ARRAY = (ArrayType,)
 _STRAY_INDEX_REMEDY = (
@@ -57,6 +58,16 @@ class View:
                 f"cannot write to {self.label}: it is read-only; pass a writable copy"
             )
 
+    def flip(self, b: ir.Builder, axis: int, when: ir.Value = ir.TRUE) -> None:
+        stride = self.strides[axis]
+        last = b.op("mul", b.op("max", b.op("sub", self.shape[axis], 1), 0), stride)
+        self.offset = b.op("add", self.offset, b.op("select", when, last, 0))
+        self.strides[axis] = b.op("select", when, b.op("neg", stride), stride)
+
+    @property
+    def itemsize(self) -> int:
+        return self.type.dtype.dtype.itemsize
+
     @property
     def label(self) -> str:
         return f"`{self.name}`" if self.name else "the array"
@@ -84,7 +95,7 @@ attribute(ArrayType, "size")(_size)
 attribute(ArrayType, "shape")(lambda ctx, array: make_tuple(map(number, View(array).shape)))
 attribute(ArrayType, "strides")(lambda ctx, array: make_tuple(map(number, View(array).strides)))
 attribute(ArrayType, "ndim")(lambda ctx, array: integer(array.type.ndim))
-attribute(ArrayType, "dtype")(lambda ctx, array: static(array.type.dtype))
+attribute(ArrayType, "dtype")(lambda ctx, array: Value(DtypeObject(array.type.dtype)))
 attribute(ArrayType, "itemsize")(lambda ctx, array: integer(array.type.dtype.dtype.itemsize))
 
 
@@ -120,6 +131,21 @@ def _convert(ctx: Context, array: Value, wanted: ArrayType) -> Any:
     )
 
 
+def index_keys(index: Value) -> list[Value]:
+    if not isinstance(index.type, TupleType):
+        return [index]
+    if index.type.is_list:
+        raise CompileError(
+            "a list as an index makes a copy in NumPy, and a kernel cannot allocate; "
+            "for one element write a[i, j]"
+        )
+    return index.items
+
+
+def has_index_arrays(index: Value) -> bool:
+    return any(isinstance(key.type, ArrayType) and key.type.ndim for key in index_keys(index))
+
+
 class Place:
     """What an index picks from an array: an element or a view.
 
@@ -132,12 +158,12 @@ class Place:
         self.view = View(array)
         self.view.shape, self.view.strides = [], []
         self.valid: ir.Value = ir.TRUE
-        if isinstance(index.type, TupleType) and index.type.is_list:
+        if has_index_arrays(index):
             raise CompileError(
-                "a list as an index makes a copy in NumPy, and a kernel cannot allocate; "
-                "for one element write a[i, j]"
+                "reading through an index array or a mask makes a copy, and a kernel cannot "
+                "allocate; write a loop, or np.take(a, indices, out=out)"
             )
-        keys = index.items if isinstance(index.type, TupleType) else [index]
+        keys = index_keys(index)
         rest = [key for key in keys if is_static(key, type(...))]
         spare = self.source.type.ndim - sum(key.type != none for key in keys) + len(rest)
         if spare < 0:
@@ -172,7 +198,9 @@ class Place:
 
     def _pick(self, axis: int, key: Value) -> None:
         ctx, b, shape = self.ctx, self.ctx.b, self.source.shape
-        key = ctx.present(key)
+        key = as_whole(ctx, ctx.present(key))
+        if isinstance(key.type, ArrayType):
+            key = ctx.apply(operator.getitem, key, make_tuple([]))
         if key.type.leaves == (ir.U64,):  # Never negative, so it does not wrap.
             given = key.scalar
             position = b.cast(given, ir.I64)

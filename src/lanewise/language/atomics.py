@@ -8,6 +8,7 @@ from lanewise import ir
 from lanewise.errors import CompileError
 from lanewise.language.arrays import Place, View
 from lanewise.language.context import Context
+from lanewise.language.halves import HalfType
 from lanewise.language.registry import Intrinsic
 from lanewise.language.types import NumberType, TupleType, float32, float64
 from lanewise.language.values import Value, integer, make_tuple
@@ -28,14 +29,16 @@ def atomic(kind: str, ctx: Context, array: Value, index: Value, *operands: Value
     view = View(array)
     view.require_writable()
     element = view.type.dtype
-    if not isinstance(element, NumberType) or element.scalar.bits < 32:
+    is_half = isinstance(element, HalfType)
+    if not is_half and (not isinstance(element, NumberType) or element.scalar.bits < 32):
         raise CompileError(
-            f"atomics need integers or floats of 32 or 64 bits, but the array is {array}"
+            f"atomics need floats, or integers of 32 or 64 bits, but the array is {array}"
         )
-    type = element.scalar
-    if kind in _INTEGERS_ONLY and type.is_float:
+    (type,) = element.leaves
+    is_float = is_half or type.is_float
+    if kind in _INTEGERS_ONLY and is_float:
         raise CompileError(f"atomic {kind} needs an array of integers, not {array}")
-    if kind in _UNSIGNED_ONLY and (type.is_float or type.signed):
+    if kind in _UNSIGNED_ONLY and (is_float or type.signed):
         raise CompileError(f"atomic {kind} needs an array of unsigned integers, not {array}")
     if view.type.space is ir.LOCAL:
         raise CompileError("atomics work on global and shared arrays, not on local ones")
@@ -44,8 +47,10 @@ def atomic(kind: str, ctx: Context, array: Value, index: Value, *operands: Value
         raise CompileError(
             f"an atomic needs one integer for each of the {view.type.ndim} axes of {array}"
         )
-    args = (view.pointer, place.view.offset, *(ctx.convert(v, element).scalar for v in operands))
-    kind = kind if type.is_float else kind.removeprefix("nan")
+    args = (view.pointer, place.view.offset, *(ctx.convert(v, element).parts[0] for v in operands))
+    kind = kind if is_float else kind.removeprefix("nan")
+    if is_half and kind != "exch":
+        kind = f"{kind} {element.dtype.name}"
     return Value(
         element, ctx.guarded(place.valid, partial(ctx.b.emit, "atomic", args, (type,), kind))
     )

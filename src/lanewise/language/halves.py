@@ -92,16 +92,36 @@ def _narrow(b: ir.Builder, half: HalfType, x: ir.Value) -> ir.Value:
     return b.cast(b.op("or", result, sign), ir.U16)
 
 
+def updated(b: ir.Builder, kind: str, format: str, old: ir.Value, operand: ir.Value) -> ir.Value:
+    """The bits that an atomic of this kind leaves in a half whose dtype is named `format`."""
+    half = float16 if format == "float16" else bfloat16(np.dtype(np.uint16))  # Only for its bits.
+    x, y = _widen(b, half, old), _widen(b, half, operand)
+    if kind in ("add", "sub"):
+        return _narrow(b, half, b.op(kind, x, y))
+    replaces = b.op("lt", y, x) if kind.endswith("min") else b.op("lt", x, y)
+    if kind.startswith("nan"):
+        replaces = b.op("or", replaces, b.op("ne", x, x))
+    return b.op("select", replaces, operand, old)
+
+
 @conversion(HalfType, t.ElementType)
 def _from_half(ctx: Context, value: Value, wanted: Type) -> Value:
     assert isinstance(value.type, HalfType)
     return ctx.convert(number(_widen(ctx.b, value.type, value.parts[0])), wanted)
 
 
+def _fit_in_a_double(b: ir.Builder, x: ir.Value) -> ir.Value:
+    """One bit stands for those that a double would round off, so that a half is rounded once."""
+    sticky = b.op("and", b.op("or", x, b.op("add", b.op("and", x, 0x7FF), 0x7FF)), ~0x7FF)
+    return b.op("select", b.op("lt", b.op("abs", b.cast(x, ir.F32)), 2.0**52), x, sticky)
+
+
 @conversion(NumberType, HalfType)
 def _to_half(ctx: Context, value: Value, wanted: HalfType) -> Value:
     x = value.scalar
     is_exact = x.type is ir.F32 or x.type.bits <= 16 or (wanted is float16 and x.type.is_integer)
+    if x.type.is_integer and x.type.bits == 64 and not is_exact:
+        x = _fit_in_a_double(ctx.b, x)
     return Value(wanted, [_narrow(ctx.b, wanted, ctx.b.cast(x, ir.F32 if is_exact else ir.F64))])
 
 

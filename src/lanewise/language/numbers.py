@@ -11,6 +11,7 @@ import numpy as np
 
 from lanewise import ir
 from lanewise.errors import CompileError
+from lanewise.language import literals
 from lanewise.language.context import Context, method
 from lanewise.language.registry import as_constant, attribute, conversion, overload
 from lanewise.language.types import NumberType, element_type, none
@@ -31,7 +32,8 @@ def _integer_constant(value: int, ctx: Context) -> Value:
 
 @as_constant.register(float)
 def _float_constant(value: float, ctx: Context) -> Value:
-    return number(ir.const(ir.F64, float(value)))
+    constant = ir.const(ir.F64, float(value))
+    return Value(literals.float_literal, [constant]) if literals.are_weak(ctx) else number(constant)
 
 
 @as_constant.register(np.generic)

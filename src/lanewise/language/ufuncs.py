@@ -5,7 +5,6 @@ from __future__ import annotations
 import cmath
 import math
 import operator
-from functools import partial
 from types import FunctionType
 from typing import Any
 
@@ -14,12 +13,14 @@ import numpy as np
 from lanewise.errors import CompileError
 from lanewise.language import types as t
 from lanewise.language.arrays import View
-from lanewise.language.assignment import broadcast, require_same_or_apart
-from lanewise.language.bits import selp
+from lanewise.language.assignment import broadcast
+from lanewise.language.bits import popc, selp
 from lanewise.language.complexes import ComplexType
 from lanewise.language.context import Context
 from lanewise.language.halves import HalfType
-from lanewise.language.registry import Intrinsic
+from lanewise.language.overlap import require_same_or_apart, require_unchanged
+from lanewise.language.routines.operands import as_array, require_shape
+from lanewise.language.traversal import fold_into
 from lanewise.language.types import ArrayType, NumberType, TupleType
 from lanewise.language.values import Value, make_tuple, static
 
@@ -48,6 +49,11 @@ def _remainder_like_c(a: Any, b: Any) -> Any:
         return math.fmod(a, b)
     rest = a % b
     return rest - b if rest != 0 and (a < 0) != (b < 0) else rest
+
+
+def _spacing(x: Any) -> Any:
+    away = type(x)(-math.inf if x < 0 else math.inf)
+    return math.nextafter(x, away) - x
 
 
 def _whole(rounding: Any, x: Any) -> Any:
@@ -103,6 +109,8 @@ _FOR_REALS: dict[str, Any] = {
     "ceil": lambda x: _whole(math.ceil, x),
     "trunc": lambda x: _whole(math.trunc, x),
     "rint": np.rint,
+    "spacing": _spacing,
+    "bitwise_count": lambda x: popc(abs(x)),
     "signbit": np.signbit,
     "deg2rad": math.radians,
     "rad2deg": math.degrees,
@@ -118,6 +126,21 @@ _FOR_COMPLEX: dict[str, Any] = {
     "expm1": lambda z: 2 * cmath.exp(z / 2) * cmath.sinh(z / 2) if abs(z) < 1 else cmath.exp(z) - 1,
     "rint": lambda z: complex(np.rint(z.real), np.rint(z.imag)),
     "sign": lambda z: z / abs(z) if z else z,
+}
+
+
+def _next_half(x: Any, towards: Any) -> Any:
+    if x != x or towards != towards or x == towards:
+        return x + towards if x != towards else x
+    if x == 0:
+        return np.uint16(1 if towards > 0 else 0x8001).view(type(x))
+    return np.uint16(x.view(np.int16) + (1 if (x < towards) == (x > 0) else -1)).view(type(x))
+
+
+# These depend on a half's own precision, so they cannot go by way of float32.
+_OF_LAST_PLACES: dict[np.ufunc, Any] = {
+    np.nextafter: _next_half,
+    np.spacing: lambda x: _next_half(x, type(x)(math.inf)) - x + (x - x),
 }
 
 
@@ -146,6 +169,9 @@ def _on_numbers(ufunc: np.ufunc, ctx: Context, *args: Value) -> Any:
     operands = [
         ctx.convert(arg, type.promoted or type) for arg, type in zip(args, types, strict=False)
     ]
+    if isinstance(types[0], HalfType) and ufunc in _OF_LAST_PLACES:
+        halves = (ctx.convert(arg, types[0]) for arg in args)
+        return ctx.call(_OF_LAST_PLACES[ufunc], *halves)
     function = _implementation(ufunc, isinstance(types[0], ComplexType))
     run = ctx.call if isinstance(function, FunctionType) else ctx.apply
     results = types[ufunc.nin :]
@@ -167,21 +193,26 @@ def call(ufunc: np.ufunc, ctx: Context, *args: Value, out: Value | None = None) 
                 "because a kernel cannot allocate"
             )
         return _on_numbers(ufunc, ctx, *inputs)
+    return over_arrays(ctx, ufunc, inputs, outputs)
+
+
+def over_arrays(ctx: Context, function: Any, inputs: list[Value], outputs: list[Value]) -> Value:
+    """Stores what a function of numbers gives for each element of the broadcast inputs."""
+    inputs = [as_array(ctx, v) if isinstance(v.type, TupleType) else v for v in inputs]
     first = View(outputs[0])
     for output in outputs:
         View(output).require_writable()
-        if View(output).type.ndim != first.type.ndim:
-            raise CompileError(f"the outputs of np.{ufunc.__name__} must have one shape")
-        for mine, theirs in zip(View(output).shape, first.shape, strict=True):
-            ctx.require(ctx.b.op("eq", mine, theirs), ValueError, "the outputs differ in shape")
+    for output in outputs[1:]:
+        require_shape(ctx, output, first.shape, "the outputs differ in shape")
+        require_unchanged(ctx, output, outputs[0], "the outputs overlap")
     for position, value in enumerate(inputs):
         if isinstance(value.type, ArrayType):
-            source = broadcast(ctx, value, first)
+            source = broadcast(ctx, value, first.shape)
             inputs[position] = source.value("A")
             for output in outputs:
                 require_same_or_apart(ctx, View(output), source)
-    ctx.call(_each_element, static(ufunc), make_tuple(inputs), make_tuple(outputs))
-    return outputs[0] if ufunc.nout == 1 else make_tuple(outputs)
+    ctx.call(fold_into, static(_store), static(function), make_tuple(outputs), make_tuple(inputs))
+    return make_tuple(outputs) if outputs[1:] else outputs[0]
 
 
 def in_place(ufunc: np.ufunc, ctx: Context, array: Value, operand: Value) -> Any:
@@ -193,26 +224,9 @@ def in_place(ufunc: np.ufunc, ctx: Context, array: Value, operand: Value) -> Any
     return call(ufunc, ctx, array, operand, array)
 
 
-@Intrinsic
-def _at(ctx: Context, values: Value, index: Value) -> Value:
-    """Indexes the arrays in a tuple, and leaves its numbers."""
-    pick = partial(ctx.apply, operator.getitem)
-    return make_tuple(pick(v, index) if isinstance(v.type, ArrayType) else v for v in values.items)
-
-
-def _each_element(ufunc: Any, inputs: Any, outputs: Any) -> None:
-    if outputs[0].ndim:
-        for i in range(len(outputs[0])):
-            if outputs[0].ndim == 1:
-                _store(ufunc, inputs, outputs, i)
-            else:
-                _each_element(ufunc, _at(inputs, i), _at(outputs, i))
-    else:
-        _store(ufunc, inputs, outputs, ())
-
-
-def _store(ufunc: Any, inputs: Any, outputs: Any, index: Any) -> None:
+def _store(function: Any, outputs: Any, index: Any, *operands: Any) -> Any:
     if len(outputs) == 1:
-        outputs[0][index] = ufunc(*_at(inputs, index))
+        outputs[0][index] = function(*operands)
     else:
-        outputs[0][index], outputs[1][index] = ufunc(*_at(inputs, index))
+        outputs[0][index], outputs[1][index] = function(*operands)
+    return function

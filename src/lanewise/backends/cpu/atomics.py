@@ -6,6 +6,8 @@ from lanewise import ir
 from lanewise.backends.cpu import arithmetic
 from lanewise.backends.cpu.assembler import Reg, constant
 from lanewise.backends.cpu.memory import Access
+from lanewise.ir.walk import operations
+from lanewise.language import halves
 from lanewise.passes.intervals import whole
 
 _INSTRUCTIONS = {"add": "add", "sub": "sub", "and": "and", "or": "or", "xor": "xor", "exch": "xchg"}
@@ -105,10 +107,30 @@ class Atomic(Access):
             a.jump_if(a.invert(a.value("i1", 0, f"extractvalue {pair}, 1")), retry, "unlikely")
         return old
 
+    def _new_half(self, old: Reg, value: Reg) -> Reg:
+        """The language's own formulas, so that an atomic rounds as plain arithmetic does."""
+        b, bits = ir.Builder([]), (ir.Value(ir.U16), ir.Value(ir.U16))
+        kind, format = self.op.attr.split()
+        result = halves.updated(b, kind, format, *bits)
+        held = dict(zip(bits, (old, value), strict=True))
+        for op in operations(b.body):
+            args = [
+                constant(arithmetic.element_of(v.type), v.value)
+                if isinstance(v, ir.Const)
+                else held[v]
+                for v in op.args
+            ]
+            types = op.args[-1].type, op.results[0].type
+            ranges = [v.range or whole(v.type) for v in op.args]
+            held[op.results[0]] = arithmetic.compute(self.a, op.name, args, *types, ranges)
+        return held[result]
+
     def _new_value(self, old: Reg, value: Reg, replacement: Reg | None = None) -> Reg:
         a, kind, type = self.a, self.op.attr, self.type
         if kind == "exch":
             return value
+        if type is ir.U16:
+            return self._new_half(old, value)
         if replacement:
             return a.select(a.compare("eq", old, value), replacement, old)
         if kind == "inc":

@@ -5,6 +5,7 @@ Both become `extern` operations, whose functions are in `c/call.c`.
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Callable
 from contextvars import ContextVar
@@ -12,13 +13,16 @@ from functools import partial
 from types import FunctionType, MethodType
 from typing import Any, cast
 
-from lanewise import cuda
+from lanewise import cuda, ir
 from lanewise.errors import CompileError
+from lanewise.export.entries import Entry
 from lanewise.export.rules import launching, sycl, temporaries
+from lanewise.frontend.compiler import FunctionCompiler
 from lanewise.language.context import Context, is_static
+from lanewise.language.numbers import ONE_NUMBER
 from lanewise.language.registry import CALLS, Rule, overload
 from lanewise.language.statics import STATIC
-from lanewise.language.values import Value
+from lanewise.language.values import Value, number
 from lanewise.runtime.kernel import Kernel
 
 IN_ENTRY = ContextVar("in_entry", default=False)  # The rules here hold only while it is set.
@@ -35,6 +39,23 @@ def _configure(ctx: Context, kernel: Value, key: Value) -> Any:
     if not IN_ENTRY.get() or not is_static(kernel, Kernel):
         return NotImplemented
     return launching.configure(ctx, kernel.known(""), key)
+
+
+def _round_to_integer(name: str, ctx: FunctionCompiler, value: Value) -> Any:
+    """An entry also runs as Python, where `math.ceil` and its kin give integers."""
+    if not IN_ENTRY.get() or not isinstance(ctx.source, Entry):
+        return NotImplemented
+    b, x = ctx.b, value.scalar
+    if not x.type.is_float:
+        return ctx.apply(int, value)
+    ctx.require(b.op("eq", x, x), ValueError, "cannot convert NaN to an integer")
+    fits = b.op("and", b.op("le", -(2.0**63), x), b.op("lt", x, 2.0**63))
+    ctx.require(fits, OverflowError, "cannot convert {0} to an integer of 64 bits", x)
+    return number(b.cast(b.op(name, x), ir.I64))
+
+
+for _name in ("ceil", "floor", "trunc"):
+    overload(getattr(math, _name), on=ONE_NUMBER)(partial(_round_to_integer, _name))
 
 
 def _rule_for(target: object) -> Rule | None:

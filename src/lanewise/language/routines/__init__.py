@@ -1,0 +1,1 @@
+"""NumPy's routines that need no new array. `numpy_functions.py` lists them, and loads them."""

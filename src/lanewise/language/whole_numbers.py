@@ -1,0 +1,71 @@
+"""`math.ceil` and its kin give floats, as in numba-cuda. These may stand where Python's would."""
+
+from __future__ import annotations
+
+import operator
+from typing import Any
+
+from lanewise import ir
+from lanewise.ir.walk import breaks_by_target
+from lanewise.language.context import Context
+from lanewise.language.registry import overload
+from lanewise.language.types import NumberType, TupleType
+from lanewise.language.values import Value, make_tuple, number
+
+_ROUNDINGS = ("floor", "ceil", "trunc")
+_KEEP_WHOLE = ("add", "sub", "mul", "neg", "abs", "min", "max", "select", "cast")
+
+
+def _is_whole(value: ir.Value) -> bool:
+    """Whether a float is made only of integers and rounded numbers."""
+    pending, seen = [value], set()
+    arrivals: dict[ir.Value, list[ir.Value]] = {}
+    while pending:
+        value = pending.pop()
+        if value in seen or not value.type.is_float or ir.made_by(value, *_ROUNDINGS):
+            continue
+        seen.add(value)
+        if isinstance(value, ir.Const):
+            if not value.value.is_integer():
+                return False
+        elif op := ir.made_by(value, *_KEEP_WHOLE):
+            pending += op.args
+        elif (call := ir.made_by(value, "call")) and call.attr.results:
+            for block, jumps in breaks_by_target(call.attr.body).items():
+                for position, result in enumerate(block.results):
+                    arrivals[result] = [jump.args[position] for jump in jumps]
+            pending.append(call.attr.results[call.results.index(value)])
+        elif value in arrivals:
+            pending += arrivals[value]
+        else:
+            return False
+    return True
+
+
+def _is_float(value: Value) -> bool:
+    return isinstance(value.type, NumberType) and value.scalar.type.is_float
+
+
+def as_whole(ctx: Context, value: Value) -> Value:
+    """Makes an int64 of a float that is surely whole, in a tuple too, and leaves all else."""
+    if isinstance(value.type, TupleType):
+        items = [as_whole(ctx, item) for item in value.items]
+        is_same = tuple(item.type for item in items) == value.type.items
+        return value if is_same else make_tuple(items, is_list=value.type.is_list)
+    if _is_float(value) and _is_whole(value.scalar):
+        return number(ctx.b.cast(value.scalar, ir.I64))
+    return value
+
+
+@overload(slice)
+def _slice(ctx: Context, *bounds: Value) -> Any:
+    """As in Numba, any float is cut to an integer here."""
+    if not any(map(_is_float, bounds)):
+        return NotImplemented
+    return ctx.apply(slice, *(ctx.apply(int, b) if _is_float(b) else b for b in bounds))
+
+
+@overload(operator.getitem, on=(TupleType, NumberType))
+def _item(ctx: Context, items: Value, index: Value) -> Any:
+    whole = as_whole(ctx, index)
+    return NotImplemented if whole is index else ctx.apply(operator.getitem, items, whole)
