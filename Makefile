@@ -5,18 +5,41 @@ BIN := $(VENV)/bin
 BUILD_INPUTS := pyproject.toml setup.py $(wildcard src/lanewise/native/*)
 
 AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo)
+PYTEST := $(BIN)/pytest -q -n auto
 
-.PHONY: gpu-check gpu-wheels opencl-driver export-tools demo test lint bench clean
+# Each of these shows a process one OpenCL driver, as opencl:0. Intel's comes from PyPI.
+ICDS := /etc/OpenCL/vendors
+POCL := OCL_ICD_VENDORS=$(ICDS)/pocl.icd
+INTEL := OCL_ICD_VENDORS="$(abspath $(VENV))/lib/libintelocl.so"
+RUSTICL := OCL_ICD_VENDORS=$(ICDS)/rusticl.icd RUSTICL_ENABLE=llvmpipe
+HAS_INTEL := $(filter x86_64,$(shell uname -m))
+DRIVER_TESTS := tests/gpu tests/kernels/test_cooperation.py tests/kernels/test_reported_faults.py \
+	-k "opencl and (barrier or atomic or integer or cooperation or lock or wait)"
+
+.PHONY: gpu-check gpu-wheels opencl-driver export-tools demo test test-drivers lint bench clean
 
 demo: $(VENV)/installed-core
 	$(BIN)/lanewise demo
 
 test: $(VENV)/installed-test opencl-driver export-tools
-	$(BIN)/pytest -q -n auto --devices cpu,opencl --cubins
+	$(POCL) $(PYTEST) --devices cpu,opencl --cubins
+ifdef HAS_INTEL
+	$(INTEL) $(PYTEST) --devices opencl $(DRIVER_TESTS)
+endif
+
+# Every test that takes a device, on every OpenCL driver. It is slow.
+test-drivers: $(VENV)/installed-test opencl-driver
+	@ls $(ICDS)/rusticl.icd >/dev/null 2>&1 || \
+	{ $(AS_ROOT) apt-get update -qq && $(AS_ROOT) apt-get install -qqy mesa-opencl-icd; }
+	$(POCL) $(PYTEST) --devices opencl -k opencl
+ifdef HAS_INTEL
+	$(INTEL) $(PYTEST) --devices opencl -k opencl
+endif
+	$(RUSTICL) $(PYTEST) --devices opencl -k opencl
 
 # PoCL runs OpenCL on the CPU.
 opencl-driver:
-	@ls /etc/OpenCL/vendors/pocl.icd >/dev/null 2>&1 || \
+	@ls $(ICDS)/pocl.icd >/dev/null 2>&1 || \
 	{ $(AS_ROOT) apt-get update -qq && $(AS_ROOT) apt-get install -qqy pocl-opencl-icd; }
 
 # Exported libraries are called from C++, under valgrind, and on emulated older processors.

@@ -8,7 +8,7 @@ import pytest
 import lanewise as lw
 from lanewise import cuda, float32, int32, int64
 
-BOUNDS = ["raise", "unchecked"]
+BOUNDS = ["raise", "skip", "unchecked"]
 
 
 def edges(dtype):
@@ -39,6 +39,35 @@ def test_integer_arithmetic_is_total(device, dtype):
         own = x % 2**bits
         expected += [own.bit_count(), bits - own.bit_length(), int(digits[::-1], 2)]
     assert out.ravel().view(f"u{xs.itemsize}").tolist() == [n % 2**bits for n in expected]
+
+
+def test_a_negative_integer_stays_negative_when_it_is_widened(device):
+    @cuda.jit(bounds="unchecked")
+    def kernel(xs, wide, out):
+        i = cuda.grid(1)
+        x = xs[i] if wide.size else wide[0]
+        out[i, 0], out[i, 1], out[i, 2], out[i, 3] = x < 0, x >= -5, max(x, -9), abs(x)
+        out[i, 4] = xs[i] // xs[i - 1]
+
+    xs, out = np.array([-4, -23, 23, -(2**31)], "i4"), np.zeros((4, 5), "i8")
+    kernel[1, 4](xs, np.zeros(1, "i8"), out)
+    x = xs.astype("i8")
+    assert (out.T == [x < 0, x >= -5, np.maximum(x, -9), abs(x), x // np.roll(x, 1)]).all()
+
+
+def test_a_long_loop_is_right_or_refused(device):
+    @cuda.jit(bounds="unchecked")
+    def kernel(out, turns):
+        for _ in range(turns):
+            out[0] = out[0] * 3 % 1000003
+
+    out = np.ones(1, "i8")
+    try:
+        kernel[1, 1](out, 70000)
+    except lw.LaunchError as error:
+        assert "llvmpipe" in device.name and "65,535 turns" in str(error)
+    else:
+        assert out[0] == pow(3, 70000, 1000003)
 
 
 @pytest.mark.parametrize("source", ["f4", "f8"])
@@ -233,6 +262,8 @@ def test_one_buffer_under_two_types(device):
 
 def test_large_shared_arrays_beside_dynamic_and_captured_ones(device):
     squares, cubes = np.arange(5, dtype="u1") ** 2, np.arange(5) ** 3
+    if device._max_shared_bytes < 57000:
+        pytest.skip("the device has too little shared memory")
 
     @cuda.jit(bounds="unchecked")
     def kernel(out):
@@ -297,6 +328,26 @@ def test_functions_that_stay_calls_can_fail(device, monkeypatch):
         kernel[1, 4](out, table[:2])
 
 
+def test_a_function_that_stays_a_call_sees_the_blocks_shared_array(device, monkeypatch):
+    monkeypatch.setattr("lanewise.passes.inline._ALWAYS_INLINED_SIZE", 0)
+    monkeypatch.setattr("lanewise.passes.inline._MAX_GROWTH", 0)
+
+    @cuda.jit(device=True)
+    def neighbour(tile, step):
+        return tile[(cuda.threadIdx.x + step) % 8] + cuda.blockIdx.x
+
+    @cuda.jit(cache=False, bounds="unchecked")
+    def kernel(out):
+        tile, t = cuda.shared.array(8, int64), cuda.threadIdx.x
+        tile[t] = 10 * t
+        cuda.syncthreads()
+        out[cuda.blockIdx.x, t] = neighbour(tile, 1) + neighbour(tile, 2) - neighbour(tile, t)
+
+    out, t = np.zeros((2, 8), "i8"), np.arange(8)
+    kernel[2, 8](out)
+    assert (out == 10 * ((t + 1) % 8 + (t + 2) % 8 - 2 * t % 8) + [[0], [1]]).all()
+
+
 def test_streams_are_ordered_around_the_default_one(device):
     @cuda.jit(bounds="unchecked")
     def step(data, turns):
@@ -314,7 +365,11 @@ def test_streams_are_ordered_around_the_default_one(device):
     step[1, 64](data, 1)
     step[1, 64, first](data, 1)
     assert data.copy_to_host().tolist() == [(3**20003 - 1) // 2 % 1000003] * 64
-    assert end.query() and start.elapsed_time(end) > 0
+    assert end.query()
+    try:
+        assert start.elapsed_time(end) > 0
+    except RuntimeError as error:
+        assert "rusticl" in device.name and "does not time events" in str(error)
 
 
 def test_a_repeated_launch_notices_what_has_changed(device):

@@ -67,6 +67,63 @@ def test_a_float32_kernel_needs_no_doubles(opencl, monkeypatch, capsys):
     assert "double" not in source.split("#line")[0] and "goto" not in source
 
 
+def test_float64_arithmetic_is_done_in_float32_only_where_that_is_exact(opencl, monkeypatch):
+    def kernel(xs, fill, out):
+        i = cuda.grid(1)
+        x, peak = xs[i], 0
+        for earlier in xs[:i]:
+            peak = max(peak, abs(earlier))
+        out[i, 0], out[i, 1], out[i, 2], out[i, 3] = x + 1, x * 0.5, 2 * x + 1, max(x, 0.1)
+        out[i, 4], out[i, 5], out[i, 6], out[i, 7] = x < 0.1, x >= 0.1, x == 0.1, x > 0.7
+        out[i, 8], out[i, 9], out[i, 10] = peak, fill, x * cuda.threadIdx.x if x > 0 else 0.3
+
+    near = [np.nextafter(np.float32(x), to) for x in (0.1, 0.7) for to in np.float32([0, x, 1])]
+    xs = np.array([*near, *np.random.default_rng(0).normal(size=57), 2**24], "f4")
+    found, wanted = np.zeros((2, 64, 11), "f4")
+    with lw.use_device("cpu"):
+        cuda.jit(kernel)[1, 64](xs, 0.1, wanted)
+    monkeypatch.setattr(opencl, "_extensions", frozenset())
+    cuda.jit(kernel)[1, 64](xs, 0.1, found)
+    assert found.tobytes() == wanted.tobytes()
+
+    def twice_rounded(out):
+        out[0] = (out[0] + 1) - 1
+
+    def compares_a_sum(out):
+        out[0] = out[0] + 1 > 1
+
+    def accumulates(out):
+        total = 0.0
+        for x in out:
+            total += x
+        out[0] = total
+
+    for function in (twice_rounded, compares_a_sum, accumulates):
+        with pytest.raises(lw.CompileError, match=r'support float64.*literals="float32"'):
+            cuda.jit(function)[1, 1](xs)
+    out = np.array([1, 2**-24, 2**-24], "f4")
+    cuda.jit(accumulates, literals="float32")[1, 1](out)
+    assert out[0] == 1
+
+
+def test_a_small_device_states_its_limits_and_runs_our_own_kernels(opencl, run_script):
+    if "Portable" not in opencl.name:
+        pytest.skip("only PoCL can pretend to be small")
+    printed = run_script(
+        """
+        print(cuda.get_current_device().MAX_THREADS_PER_BLOCK)
+        try:
+            cuda.jit(lambda: None)[1, 16]()
+        except lw.LaunchError as error:
+            print(str(error).split()[-1])
+        print(lw.asarray(np.arange(100))[::2].copy_to_host().sum())
+        """,
+        LANEWISE_DEVICE="opencl",
+        POCL_MAX_WORK_GROUP_SIZE="12",
+    )
+    assert printed == ["12", "12", "2450"]
+
+
 def test_limits_are_refused(opencl):
     @cuda.jit
     def kernel(out):

@@ -119,6 +119,7 @@ def test_a_spin_lock_between_threads_of_one_warp_ends():
     assert total[0] == sum(range(960))
 
 
+@pytest.mark.usefixtures("every_bounds_mode")
 def test_a_thread_can_wait_for_a_later_one():
     @cuda.jit
     def kernel(turn, order):
@@ -134,6 +135,7 @@ def test_a_thread_can_wait_for_a_later_one():
     assert order.tolist() == list(range(40))[::-1]
 
 
+@pytest.mark.usefixtures("every_bounds_mode")
 def test_voting_barriers_ignore_threads_that_have_returned():
     @cuda.jit
     def kernel(out):
@@ -195,6 +197,7 @@ def test_lanes_meet_at_shuffles_on_different_branches():
     assert out.tolist() == [(t - 1) * 100 if t % 2 else -(t + 1) * 10 for t in range(32)]
 
 
+@pytest.mark.usefixtures("every_bounds_mode")
 def test_local_arrays_swapped_across_barriers():
     @cuda.jit
     def kernel(out, turns):

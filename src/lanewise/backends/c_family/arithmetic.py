@@ -124,20 +124,13 @@ def _divide(values: Values, op: ir.Op, type: ir.Type) -> str:
     if x_low >= 0 and y_low >= 0:
         plain = f" {symbol} ".join(values.get(arg, unsigned(type)) for arg in op.args)
         return f"({type})({plain})" if y_low else f"{y} == 0 ? 0 : ({type})({plain})"
-    # On magnitudes, since Mesa gives a 64-bit `%` of negative numbers the wrong sign.
-    word = unsigned(type)
-    if is_mod:
-        last = f"if (rounds_up) rest = b - rest;\nreturn ({type})(y < 0 ? -rest : rest);"
-    else:
-        last = f"return ({type})((x < 0) != (y < 0) ? -(whole + rounds_up) : whole);"
-    steps = [
-        "if (y == 0) return 0;",
-        f"{word} a = x < 0 ? -({word})x : ({word})x, b = y < 0 ? -({word})y : ({word})y;",
-        f"{word} whole = a / b, rest = a - whole * b;",
-        "bool rounds_up = rest != 0 && (x < 0) != (y < 0);",
-        last,
-    ]
-    body = "\n".join(steps)
+    body = f"""
+        if (y == 0) return 0;
+        if (y == -1) return {"0" if is_mod else f"({type})-({unsigned(type)})x"};
+        {type} rest = x % y;
+        bool rounded_up = rest != 0 && (rest < 0) != (y < 0);
+        return {"rounded_up ? rest + y : rest" if is_mod else "x / y - rounded_up"};
+    """
     helper = values.prelude.helper(type, f"{op.name}_{type}", f"{type} x, {type} y", body)
     return f"{helper}({x}, {y})"
 

@@ -29,6 +29,7 @@ class Dialect(NamedTuple):
     trusts_barriers: bool = True  # If not, all but the simplest kernels with one run in rounds.
     round: str = "static"  # What declares the function that takes a thread through a round.
     cuts_loops_short: bool = False  # The driver silently ends loops after so many turns in all.
+    trusts_sign_extension: bool = True
 
 
 _WORDS = (ir.U32, ir.U64)

@@ -58,7 +58,9 @@ class Emitter(Statements):
     def _define(self, op: ir.Op, expression: str, type: ir.Type | None = None) -> None:
         (result,) = op.results
         held = self.values.held_as(result)
-        self.declare(result, f"({held})({expression})" if type not in (held, None) else expression)
+        if type and type is not held:
+            expression = self.prelude.cast(f"({expression})", type, held)
+        self.declare(result, expression)
 
     def _builtin(self, name: str, op: ir.Op) -> None:
         call = self.dialect.operations[name].format(*map(self.values.get, op.args))
@@ -125,7 +127,7 @@ class Emitter(Statements):
     def _print_calls(self, op: ir.Op, bools: dict[ir.Value, bool]) -> Iterator[str]:
         template, items = "", []
         for text, value in zip(op.attr, op.args, strict=False):
-            template += text.removesuffix(_BYTE_FOLLOWS).replace("%", "%%")
+            template += self._escaped(text.removesuffix(_BYTE_FOLLOWS), items)
             type, operand = value.type, self.values.get(value)
             if text.endswith(_BYTE_FOLLOWS) and self.dialect.has_buffers:
                 if template:
@@ -143,8 +145,14 @@ class Emitter(Statements):
             else:
                 template += f"%{self.dialect.long_suffix}{'d' if type.signed else 'u'}"
                 items.append(self.values.get(value, ir.I64 if type.signed else ir.U64))
-        if template := template + op.attr[-1].replace("%", "%%"):
+        if template := template + self._escaped(op.attr[-1], items):
             yield _printf(template, items)
+
+    def _escaped(self, text: str, items: list[str]) -> str:
+        if not self.dialect.has_buffers:
+            return text.replace("%", "%%")
+        items += ["'%'"] * text.count("%")  # Mesa prints `%%` as it stands.
+        return text.replace("%", "%c")
 
     def _stop(self, status: str) -> None:
         assert self.stops is not None

@@ -67,6 +67,13 @@ class Prelude:
         long = self.dialect.long_suffix
         return {ir.U32: "u", ir.I64: long, ir.U64: f"u{long}"}.get(type, "")
 
+    def cast(self, operand: str, source: ir.Type, type: ir.Type) -> str:
+        """An expression that needs no parentheses, from another such."""
+        extends_sign = source.signed and type.is_integer and source.bits < type.bits == 64
+        if extends_sign and not self.dialect.trusts_sign_extension:
+            return f"({type})((u64)((u32){operand} ^ 0x80000000u) - 0x80000000u)"
+        return f"({self.type(type)}){operand}"
+
     def bits(self, type: ir.Type, value: str) -> str:
         """The value as `unsigned(type)`."""
         if type.is_float:

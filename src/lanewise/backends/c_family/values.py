@@ -33,4 +33,4 @@ class Values:
             return self.prelude.literal(type, value.value)
         if self.held_as(value) is type:
             return self.name(value)
-        return f"({self.prelude.type(type)}){self.name(value)}"
+        return self.prelude.cast(self.name(value), self.held_as(value), type)

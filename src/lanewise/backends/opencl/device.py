@@ -52,6 +52,8 @@ class OpenClDevice(Device):
         self._index, self._hardware = index, hardware
         self._extensions = frozenset(hardware.extensions.split())
         self._dialect = dialect_for(hardware)
+        exact = cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT
+        self._divides_exactly = bool(hardware.single_fp_config & exact)
         self._opened: tuple[cl.Context, OpenClQueue] | None = None
         self._opening = threading.Lock()
 
@@ -82,7 +84,7 @@ class OpenClDevice(Device):
         from lanewise.backends.c_family.program import translate
         from lanewise.backends.opencl.features import fit
 
-        prepare = partial(fit, self, self._extensions)
+        prepare = partial(fit, self, assumptions)
         source = translate(kernel, assumptions, self._dialect, prepare, aligned)
         twin = partial(self._compile, kernel, assumptions, cache, aligned=False)
         return OpenClExecutable(self, kernel, source, twin, cache)

@@ -19,8 +19,9 @@ def largest_block(hardware: cl.Device, kernel: cl.Kernel) -> int:
 
 
 def dialect_for(hardware: cl.Device) -> Dialect:
-    if _is_llvmpipe(hardware):
-        return OPENCL._replace(cuts_loops_short=True)
+    if "Mesa" in hardware.platform.vendor:
+        # Mesa 22 takes `(long)x < 0` for false, whatever the int `x` is.
+        return OPENCL._replace(trusts_sign_extension=False, cuts_loops_short=_is_llvmpipe(hardware))
     if hardware.type & cl.device_type.CPU:
         # These cut a kernel at its barriers into loops over threads, by their own analysis of what
         # all threads share. PoCL's takes loops that some threads leave early for shared, and

@@ -47,8 +47,7 @@ class OpenClExecutable(GpuExecutable):
                 f"{device} ({device.name}) is {hardware.max_parameter_size}"
             )
         options = ["-w"]
-        exact = hardware.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT
-        if exact and not kernel.fastmath:
+        if device._divides_exactly and not kernel.fastmath:
             options.append("-cl-fp32-correctly-rounded-divide-sqrt")
         try:
             program = cl.Program(device._context, source.text)

@@ -2,30 +2,48 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterator
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 from lanewise import ir
 from lanewise.backends.c_family.dialects import OPENCL_EXTENSIONS
-from lanewise.backends.device import Device, UnsupportedOnDevice
+from lanewise.backends.device import UnsupportedOnDevice
+from lanewise.backends.opencl import single_precision
 from lanewise.ir.ops import WARP_OPS
 from lanewise.ir.walk import functions, operands, walk
 from lanewise.passes.inline import recursive_functions
+from lanewise.passes.ranges import annotate_ranges
+from lanewise.passes.specialise import Assumptions
+
+if TYPE_CHECKING:
+    from lanewise.backends.opencl.device import OpenClDevice
 
 _MIXED_SPACES = {(ir.SHARED, ir.GENERIC), (ir.LOCAL, ir.GENERIC)}
 _REMEDIES = {
-    "float64": "A float literal is a float64, and so is the quotient of two integers; "
-    "write float32(0.5).",
+    "float64": 'With `cuda.jit(literals="float32")`, a literal takes the type of the float32 that '
+    "it meets. A Python float that is an argument, a quotient of integers, and a float32 with an "
+    "int32 or an int64 are float64 even then; write float32(n).",
     "warp operations": "Use shared memory and syncthreads instead.",
     "grid barriers": "Split the kernel into two launches.",
 }
 
 
-def fit(device: Device, extensions: Container[str], kernel: ir.Function) -> ir.Function:
+def fit(device: OpenClDevice, assumptions: Assumptions, kernel: ir.Function) -> ir.Function:
+    """The kernel, in a form that needs nothing which the device lacks."""
+    if OPENCL_EXTENSIONS["float64"] not in device._extensions:
+        annotate_ranges(kernel, assumptions)
+        if op := single_precision.obstacle(kernel, device._divides_exactly):
+            raise _missing(device, "float64", op.loc)
+        kernel = single_precision.in_float32(kernel)
     for feature, loc in _optional_features(kernel):
-        if OPENCL_EXTENSIONS.get(feature, "") not in extensions:
-            reason = f"{device} ({device.name}) does not support {feature}."
-            raise UnsupportedOnDevice(f"{reason} {_REMEDIES.get(feature, '')}".rstrip(), loc)
+        if OPENCL_EXTENSIONS.get(feature, "") not in device._extensions:
+            raise _missing(device, feature, loc)
     return kernel
+
+
+def _missing(device: OpenClDevice, feature: str, loc: ir.Location | None) -> UnsupportedOnDevice:
+    reason = f"{device} ({device.name}) does not support {feature}."
+    return UnsupportedOnDevice(f"{reason} {_REMEDIES.get(feature, '')}".rstrip(), loc)
 
 
 def _optional_features(kernel: ir.Function) -> Iterator[tuple[str, ir.Location | None]]:

@@ -24,6 +24,8 @@ class OpenClMark(Mark):
         self.event.wait()
 
     def milliseconds_since(self, start: Any) -> float:
+        if not self.event.profile.end:  # As in Mesa 22.
+            raise RuntimeError("this OpenCL driver does not time events")
         return float(self.event.profile.end - start.event.profile.end) / 1e6
 
 
