@@ -20,7 +20,8 @@ _STARTUP_FOLDER = os.path.join(os.path.dirname(os.path.abspath(__file__)), "star
 _MODULES = {
     "numba.cuda": "lanewise.cuda",
     **{
-        f"numba.cuda.{name}": f"lanewise.cuda.{name}" for name in "cg fp16 libdevice random".split()
+        f"numba.cuda.{name}": f"lanewise.cuda.{name}"
+        for name in "bf16 cg fp16 libdevice random".split()
     },
     **{
         f"numba.cuda.{name}": f"lanewise.compat.numba_cuda:{name.rpartition('.')[2]}"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import sys
 from collections.abc import Iterator
 from typing import Any
 
@@ -14,6 +15,7 @@ from lanewise.runtime.array import Array, stream_for
 from lanewise.runtime.creation import viewed
 from lanewise.runtime.devices import CPU, current_device
 from lanewise.runtime.layout import NDArray
+from lanewise.runtime.stand_in import INTERFACE
 
 
 class MappedNDArray(np.ndarray[Any, Any]):
@@ -35,11 +37,12 @@ class MappedNDArray(np.ndarray[Any, Any]):
 
     __cuda_ndarray__ = __cuda_memory__
 
-    @property
-    def __cuda_array_interface__(self) -> dict[str, Any]:
-        if self._mapping is None or not current_device()._is_host:
-            raise AttributeError("this host array has no __cuda_array_interface__")
-        return viewed(self).__cuda_array_interface__
+    def __getattr__(self, name: str) -> Any:
+        if name != INTERFACE or self._mapping is None or not current_device()._is_host:
+            return object.__getattribute__(self, name)
+        from lanewise.runtime.lending import stand_in_interface
+
+        return stand_in_interface(viewed(self), name, sys._getframe(1))
 
     @property
     def stream(self) -> Any:

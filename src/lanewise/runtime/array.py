@@ -7,7 +7,7 @@ import operator
 import pickle
 import sys
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -322,6 +322,16 @@ class Array(_native.ArrayBase):
         from lanewise.runtime.lending import cuda_array_interface
 
         return cuda_array_interface(self)
+
+    if not TYPE_CHECKING:  # A type checker would let any misspelt name pass.
+
+        def __getattr__(self, name: str) -> Any:
+            """The stand-in's interface depends on who asks, which a property is not told."""
+            if name != "__cuda_array_interface__":
+                return object.__getattribute__(self, name)
+            from lanewise.runtime.lending import stand_in_interface
+
+            return stand_in_interface(self, name, sys._getframe(1))
 
     @property
     def _numba_type_(self) -> Any:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import atexit
 import operator
+from types import FrameType
 from typing import Any
 
 from lanewise import _native
@@ -89,20 +90,24 @@ def _has_whole_strides(array: Array) -> bool:
 
 
 def cuda_array_interface(array: Array) -> dict[str, Any]:
-    """Version 3."""
-    stream = None  # The CPU's work has ended, so there is nothing to wait for.
-    if array.device._dlpack_device[0] == DLPACK_CUDA:
-        stream = array.device._stream_handle(array._stream) or dlpack.LEGACY_STREAM
-        _order_before(array, stream)  # Waiting on that one stream must be enough.
-    elif not (array.device._is_host and stand_in.is_replacing()):
+    if array.device._dlpack_device[0] != DLPACK_CUDA:
         raise AttributeError(
             f"an array on {array.device} has no __cuda_array_interface__, which is for CUDA memory"
         )
-    elif stand_in.may_reach_a_gpu():
-        raise AttributeError(
-            "an array on the CPU has no __cuda_array_interface__ on a machine with a GPU, where a "
-            "library would take it for the GPU's memory; hide that with CUDA_VISIBLE_DEVICES=-1"
-        )
+    stream = array.device._stream_handle(array._stream) or dlpack.LEGACY_STREAM
+    _order_before(array, stream)  # Waiting on that one stream must be enough.
+    return _interface(array, stream)
+
+
+def stand_in_interface(array: Array, name: str, reader: FrameType) -> dict[str, Any]:
+    """That of an array on the CPU, whose work has ended, so there is no stream to wait for."""
+    if not (array.device._is_host and stand_in.is_replacing()):
+        return cuda_array_interface(array)
+    stand_in.check_reader(name, reader)
+    return _interface(array, None)
+
+
+def _interface(array: Array, stream: int | None) -> dict[str, Any]:
     return {
         "version": 3,
         "shape": array.shape,

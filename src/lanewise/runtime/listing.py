@@ -34,7 +34,8 @@ def typed_source(kernel: JitFunction, types: tuple[Type, ...]) -> str:
         notes.setdefault(compiler.source, defaultdict(dict))[place.line][f"{name}: {type}"] = None
     arguments = ", ".join(f"{kernel._parameter_name(n)}: {type}" for n, type in enumerate(types))
     listings = [line for function in notes for line in _listing(function, notes[function])]
-    return "\n".join([f"{kernel.__name__}({arguments})", *listings, ""])
+    heading = f"{kernel.__name__}({', '.join(map(str, types))})"
+    return "\n".join([heading, f"# {arguments}", *listings, ""])
 
 
 def _listing(function: JitFunction, notes: _Notes) -> list[str]:

@@ -1,7 +1,8 @@
 """The CPU as a stand-in for a GPU, while `numba.cuda` is replaced.
 
 `__cuda_array_interface__` cannot say where its pointer leads. So host memory is offered that way
-only where no library could reach a GPU, and a pointer is taken for the host's only if it is one.
+only where no library could reach a GPU, and never to a library that would try. A pointer is taken
+for the host's only if it is one.
 """
 
 from __future__ import annotations
@@ -10,10 +11,17 @@ import ctypes
 import os
 import sys
 from functools import cache
+from types import FrameType
 
 from lanewise import _native
 from lanewise.runtime.allocation import is_allocated_on_host
 from lanewise.runtime.devices import current_device
+
+INTERFACE = "__cuda_array_interface__"
+# On seeing the interface these start CUDA, where they would otherwise use DLPack or NumPy.
+_CUDA_LIBRARIES = frozenset(
+    "cuda cudf cuml cupy cupyx jax jaxlib nvmath pycuda rmm torch triton warp xgboost".split()
+)
 
 
 def is_replacing() -> bool:
@@ -34,6 +42,19 @@ def _has_gpu_driver() -> bool:
     except OSError:
         return os.path.exists("/dev/kfd")  # CuPy and PyTorch for AMD's GPUs use the interface too.
     return True
+
+
+def check_reader(name: str, reader: FrameType) -> None:
+    """Raises AttributeError unless `reader`, which asks by `name`, may see the interface."""
+    if may_reach_a_gpu():
+        raise AttributeError(
+            f"an array on the CPU has no {INTERFACE} on a machine with a GPU, where a library "
+            "would take it for the GPU's memory; hide the GPU with CUDA_VISIBLE_DEVICES=-1"
+        )
+    package = str(reader.f_globals.get("__name__")).partition(".")[0]
+    # PyTorch asks from C++, which has no frame. It makes its string anew; Python's is interned.
+    if package in _CUDA_LIBRARIES or ("torch" in sys.modules and name is not INTERFACE):
+        raise AttributeError(f"an array on the CPU has no {INTERFACE} for a CUDA library")
 
 
 def holds(address: int, low: int, high: int) -> bool:
