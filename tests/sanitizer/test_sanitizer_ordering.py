@@ -345,3 +345,19 @@ def test_counting_barriers_order_and_count():
     out = zeros((2, 50))
     assert found(kernel[1, 50], out) == []
     assert_array_equal(out[1], 74 - np.arange(50))
+
+
+@pytest.mark.parametrize(("fences", "resetter"), [(True, 0), (True, 63), (False, 0)])
+def test_the_last_block_may_reset_the_counter_once_it_has_fenced(fences, resetter):
+    @cuda.jit
+    def count_and_reset(count):
+        is_last = False
+        if cuda.threadIdx.x == 0:
+            cuda.threadfence()
+            is_last = cuda.atomic.inc(count, 0, cuda.gridDim.x) == cuda.gridDim.x - 1
+            if fences:
+                cuda.threadfence()
+        if cuda.syncthreads_or(is_last) and cuda.threadIdx.x == resetter:
+            count[0] = 0
+
+    assert bool(found(count_and_reset[8, 64], zeros(1, np.uint32))) != fences

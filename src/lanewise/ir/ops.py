@@ -78,8 +78,10 @@ _TABLE = {
         "extern": "*",  # Calls the runtime's C function `attr`, once for each thread.
         # Each thread writes its operands, in one piece, between the texts of the tuple `attr`,
         # which has one more item. Integers are decimal, floats as by C's %f, bools True or False.
+        # After a text that ends in NUL, which is dropped, a u8 is a byte of text; 0 is nothing.
         "print": "*",
         "expect_turns": "I",  # The next loop walks an array, and ends within this many turns.
+        "waited": "I",  # Tells the CPU's pool how many turns a loop has waited for another block.
         "exit": "",  # Ends the thread. Inlining turns it into a break.
         "reinterpret_local": "",  # Says that local memory may be read in other sizes than written.
     },

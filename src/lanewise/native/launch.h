@@ -15,7 +15,7 @@ enum lw_wait {
     LW_RETURNED, LW_RUNNABLE, LW_AT_BARRIER, LW_AT_GRID_SYNC, LW_AT_BALLOT, LW_AT_SHUFFLE,
     LW_AT_ACTIVE_MASK
 };
-enum lw_status { LW_OK, LW_FAULT, LW_INTERRUPTED, LW_NO_MEMORY, LW_DEADLOCK };
+enum lw_status { LW_OK, LW_FAULT, LW_INTERRUPTED, LW_NO_MEMORY, LW_DEADLOCK, LW_STARVED };
 
 typedef struct {
     int64_t number; /* Of the check that failed, or -1. */
@@ -33,9 +33,11 @@ typedef struct lw_worker {
     int (*poll)(struct lw_worker *); /* Not 0 if the launch is to stop. */
     char *stack_limit;
     int64_t turns;
+    int64_t waited; /* Set before `poll` by a loop that has waited this many turns for a block. */
     lw_fault fault;
     struct lw_job *job;
     int is_caller;
+    int64_t stall; /* The last one in which this worker was counted. */
 } lw_worker;
 
 /* One kernel thread on the general path. */
@@ -55,6 +57,8 @@ typedef struct {
     int64_t mode, axis, width;
     int64_t scratch_bytes, frame_bytes, static_shared;
     int64_t least_chunk; /* Items that should run together, where a share has that many. */
+    int64_t stack_bytes; /* For its arrays and its recursion. */
+    int64_t most_waiting_blocks; /* That may run at once; 0 if no block waits for another. */
 } lw_kernel;
 
 /* Any thread of a launch may call these. */
@@ -81,6 +85,9 @@ typedef struct {
     const lw_allocator *allocator; /* Optional. For shared and local memory. */
     lw_fault fault; /* Filled in on LW_FAULT. */
 } lw_launch;
+
+/* The bytes of stack that the calling thread has left. */
+int64_t lw_stack_left(void);
 
 typedef struct lw_pool lw_pool;
 

@@ -2,9 +2,13 @@
  *
  * Each thread owns one contiguous share, so that repeated launches find their data in its cache,
  * and takes from the others' shares when its own is done. The caller starts alone, and calls for
- * help only once the launch is known to be worth it. */
+ * help only once the launch is known to be worth it.
+ *
+ * Blocks that may wait for each other start one by one and in order, as on a GPU. If all that run
+ * are stuck, extra threads start more of them. */
 #define _GNU_SOURCE
 #include <pthread.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -16,6 +20,7 @@
 
 enum {
     MAX_SHARES = 256,
+    EXTRA = MAX_SHARES, /* The index of a thread that is not the pool's. */
     CHUNKS_PER_SHARE = 16,
     WORTH_HELP_NS = 12000,
     WORTH_TIMING_NS = 1000, /* Reading the clock would be much of a shorter launch. */
@@ -24,12 +29,24 @@ enum {
     RECURSION_BYTES = 1 << 20,
     STACK_BYTES = 8 << 20,
     SMALL_SCRATCH_BYTES = 4096,
+    SURE_STACK_BYTES = 40 << 10,   /* A kernel may take this much of any thread's stack. */
+    STACK_MARGIN_BYTES = 256 << 10, /* For spilled registers, libc and signal handlers. */
+    LONG_WAIT_TURNS = 256,
+    STARVED_S = 5, /* How long blocks may be stuck when no more can be started. */
+    EXTRAS_POLL_NS = 50000,
 };
 
 typedef struct {
     _Alignas(64) _Atomic int64_t next;
     int64_t end;
 } share;
+
+/* A stall is a time in which no block starts, and no wait ends. */
+typedef struct {
+    atomic_flag is_locked;
+    int64_t number, since, next_item;
+    int stuck; /* The workers that have reported a wait during it. */
+} stall;
 
 typedef struct lw_job {
     lw_pool *pool;
@@ -40,6 +57,10 @@ typedef struct lw_job {
     _Atomic int status, waits_for_grid;
     int share_count, has_pool, has_asked;
     int64_t started, last_interrupt_check; /* `started` is 0 while the launch is not timed. */
+    _Atomic int working; /* Counts extra threads, and the others too if blocks may wait. */
+    int extra_count;
+    pthread_t *extras;
+    stall stall;
     share shares[MAX_SHARES];
 } lw_job;
 
@@ -87,6 +108,39 @@ static int stop(lw_job *job, enum lw_status status) {
 }
 
 static void ask_for_help(lw_job *job);
+static int start_extras(lw_job *job, int count);
+
+int64_t lw_stack_left(void) {
+    static _Thread_local void *lowest;
+    pthread_attr_t attributes;
+    size_t size;
+    if (!lowest && pthread_getattr_np(pthread_self(), &attributes) == 0) {
+        pthread_attr_getstack(&attributes, &lowest, &size);
+        pthread_attr_destroy(&attributes);
+    }
+    return lowest ? (char *)&attributes - (char *)lowest : 0;
+}
+
+/* Doubles the threads once each of them has been seen to stay in one wait. */
+static void note_long_wait(lw_worker *worker) {
+    lw_job *job = worker->job;
+    stall *current = &job->stall;
+    int64_t next = job->shares[0].next, unstarted = job->items - next;
+    if (unstarted <= 0 || atomic_flag_test_and_set(&current->is_locked)) return;
+    int64_t now = now_ns(), working = job->working;
+    if (worker->waited < LONG_WAIT_TURNS || next != current->next_item) {
+        current->number++, current->since = now, current->next_item = next, current->stuck = 0;
+    } else if (worker->stall != current->number) {
+        worker->stall = current->number;
+        current->stuck++;
+    } else if (current->stuck >= working) {
+        int64_t room = job->launch->kernel->most_waiting_blocks - working;
+        int64_t wanted = working < unstarted ? working : unstarted;
+        if (!start_extras(job, (int)(wanted < room ? wanted : room)) && now - current->since > STARVED_S * INT64_C(1000000000))
+            stop(job, LW_STARVED);
+    }
+    atomic_flag_clear(&current->is_locked);
+}
 
 /* For the caller's thread only. Not 0 if the launch is to stop. */
 static int check_interrupt(lw_job *job, int64_t now) {
@@ -100,6 +154,11 @@ static int check_interrupt(lw_job *job, int64_t now) {
 
 static int poll_job(lw_worker *worker) {
     lw_job *job = worker->job;
+    if (worker->waited) {
+        note_long_wait(worker);
+        worker->waited = 0;
+        sched_yield();
+    }
     if (!worker->is_caller) return job->status != LW_OK;
     int64_t now = now_ns();
     if (!job->started) job->started = job->last_interrupt_check = now;
@@ -138,6 +197,7 @@ static int64_t work(lw_job *job, int index) {
     worker.poll = poll_job;
     worker.stack_limit = (char *)((uintptr_t)&worker - RECURSION_BYTES);
     worker.turns = 1;
+    worker.waited = worker.stall = 0;
     worker.fault.number = -1;
     worker.job = job;
     worker.is_caller = index == 0;
@@ -150,6 +210,8 @@ static int64_t work(lw_job *job, int index) {
     if (!memory) stop(job, LW_NO_MEMORY);
 
     int64_t done = 0;
+    int is_counted = kernel->most_waiting_blocks && index != EXTRA;
+    if (is_counted) job->working++;
     for (int n = 0; n < job->share_count && !job->status; n++) {
         share *from = &job->shares[(index + n) % job->share_count];
         int64_t first;
@@ -164,8 +226,54 @@ static int64_t work(lw_job *job, int index) {
             if (done < job->items && index == 0 && job->started) poll_job(&worker);
         }
     }
+    if (is_counted) job->working--;
     if (memory != small) lw_deallocate(launch->allocator, memory, (size_t)bytes);
     return done;
+}
+
+/* Signals stay with the program's own threads. Not 0 if the system refuses. */
+static int start_thread(pthread_t *thread, int64_t stack_bytes, void *(*run)(void *), void *argument) {
+    pthread_attr_t attributes;
+    sigset_t all, before;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, (size_t)stack_bytes);
+    sigfillset(&all);
+    sigdelset(&all, SIGSEGV);
+    sigdelset(&all, SIGBUS);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    int refused = pthread_create(thread, &attributes, run, argument);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    pthread_attr_destroy(&attributes);
+    return refused;
+}
+
+static void *work_as_extra(void *argument) {
+    lw_job *job = argument;
+    work(job, EXTRA);
+    job->working--;
+    return NULL;
+}
+
+/* Extra threads serve one round of one launch. Returns how many started. */
+static int start_extras(lw_job *job, int count) {
+    pthread_t *grown = count > 0 ? realloc(job->extras, (size_t)(job->extra_count + count) * sizeof *grown) : NULL;
+    if (!grown) return 0;
+    job->extras = grown;
+    int64_t stack_bytes = job->launch->kernel->stack_bytes + 4 * STACK_MARGIN_BYTES;
+    int started = 0;
+    for (job->working += count; started < count; started++, job->extra_count++)
+        if (start_thread(&grown[job->extra_count], stack_bytes, work_as_extra, job)) break;
+    job->working -= count - started;
+    return started;
+}
+
+static void wait_for_extras(lw_job *job) {
+    while (job->working) {
+        nanosleep(&(struct timespec){0, EXTRAS_POLL_NS}, NULL);
+        check_interrupt(job, now_ns());
+    }
+    while (job->extra_count) pthread_join(job->extras[--job->extra_count], NULL);
+    free(job->extras);
 }
 
 static void *help(void *argument) {
@@ -207,24 +315,13 @@ static void reset(lw_pool *pool) {
 
 /* If the system refuses a thread, the others take its share. */
 static void start_helpers(lw_pool *pool) {
-    pthread_attr_t attributes;
-    sigset_t all, before;
-    pthread_attr_init(&attributes);
-    pthread_attr_setstacksize(&attributes, STACK_BYTES);
-    sigfillset(&all);
-    sigdelset(&all, SIGSEGV);
-    sigdelset(&all, SIGBUS);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    while (pool->started < pool->threads - 1 &&
-           pthread_create(&pool->helpers[pool->started], &attributes, help, pool) == 0)
+    while (pool->started < pool->threads - 1 && !start_thread(&pool->helpers[pool->started], STACK_BYTES, help, pool))
         pool->started++;
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    pthread_attr_destroy(&attributes);
 }
 
 static void ask_for_help(lw_job *job) {
     lw_pool *pool = job->pool;
-    if (job->has_asked || job->share_count == 1) return;
+    if (job->has_asked || job->items == 1 || pool->threads == 1) return;
     job->has_asked = 1;
     pid_t process = getpid();
     if (pool->owner != process) {
@@ -279,21 +376,34 @@ static void run_round(lw_job *job) {
     _Atomic float *pace = job->launch->pace;
     float known = pace ? atomic_load_explicit(pace, memory_order_relaxed) : 0;
     int is_brief = known > 0 && known * (float)job->items < WORTH_HELP_NS;
+    const lw_kernel *kernel = job->launch->kernel;
     int shares = job->items < job->pool->threads ? (int)job->items : job->pool->threads;
+    if (kernel->most_waiting_blocks) shares = 1;
     int64_t each = job->items / shares, extra = job->items % shares, start = 0;
     for (int n = 0; n < shares; n++) {
         atomic_init(&job->shares[n].next, start);
         job->shares[n].end = start += each + (n < extra);
     }
     job->share_count = shares;
-    int64_t chunk = is_brief ? each + 1 : each / CHUNKS_PER_SHARE + 1, least = job->launch->kernel->least_chunk;
-    job->chunk = chunk < least ? least : chunk;
-    job->has_pool = job->has_asked = 0;
+    int64_t chunk = is_brief ? each + 1 : each / CHUNKS_PER_SHARE + 1, least = kernel->least_chunk;
+    job->chunk = kernel->most_waiting_blocks ? 1 : chunk < least ? least : chunk;
+    job->has_pool = job->has_asked = job->extra_count = 0;
+    job->extras = NULL;
+    job->stall = (stall){ATOMIC_FLAG_INIT, 1, 0, -1, 0};
+    atomic_init(&job->working, 0);
     int is_timed = !is_brief || known * (float)job->items >= WORTH_TIMING_NS || job->block_states;
     job->started = is_timed ? now_ns() : 0;
     if (job->is_first_round) job->last_interrupt_check = job->started;
     if (known > 0 && !is_brief) ask_for_help(job);
-    int64_t done = work(job, 0);
+    int64_t done = 0;
+    if (kernel->stack_bytes <= SURE_STACK_BYTES || lw_stack_left() > kernel->stack_bytes + STACK_MARGIN_BYTES) {
+        done = work(job, 0);
+    } else { /* The caller's stack is too small, so another thread takes its place. */
+        atomic_flag_test_and_set(&job->stall.is_locked);
+        if (!start_extras(job, 1)) stop(job, LW_NO_MEMORY);
+        atomic_flag_clear(&job->stall.is_locked);
+        ask_for_help(job);
+    }
     if (pace && done) {
         /* A pace that was not measured grows until it is. If the launch polled, it is unknown. */
         float next = job->started ? 0 : known * 1.25f;
@@ -301,6 +411,7 @@ static void run_round(lw_job *job) {
         atomic_store_explicit(pace, next, memory_order_relaxed);
     }
     if (job->has_pool) wait_for_helpers(job);
+    if (job->working || job->extras) wait_for_extras(job);
 }
 
 enum lw_status lw_run(lw_pool *pool, lw_launch *launch) {

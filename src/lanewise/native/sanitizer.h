@@ -95,6 +95,7 @@ typedef struct {
     struct { record tag; uint32_t mask, has_met; } warp_calls[MAX_BLOCK_THREADS];
 
     knowledge knows[MAX_BLOCK_THREADS];
+    record fenced_at[2][MAX_BLOCK_THREADS]; /* The time of each thread's last fence, by scope. */
     LIST(fact) facts;
     LIST(channel) channels;
     /* The search back from `root`, which the next question about it carries on. */

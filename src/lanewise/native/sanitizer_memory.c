@@ -34,6 +34,12 @@ static inline int precedes(sanitizer *s, record old, record new) {
     return plainly_precedes(s, old, new) || (s->facts.count > 1 && lw_is_known(s, old, rank_of(new)));
 }
 
+/* An atomic reads from all those before it on its cell. Once its thread has fenced, they are over. */
+static int has_acquired(const sanitizer *s, record earlier, record atomic) {
+    enum scope needed = earlier < s->block_time ? IN_GRID : IN_BLOCK;
+    return kind_of(atomic) >= ATOMIC && atomic >= s->block_time && s->fenced_at[needed][rank_of(atomic)] > atomic;
+}
+
 /* `keeps_value`: a store of what the cell holds already. */
 static inline int is_same_phase(record old, enum kind kind, int keeps_value) {
     return kind >= ATOMIC ? kind_of(old) >= ATOMIC : kind_of(old) == kind && (kind == READ || keeps_value);
@@ -81,7 +87,7 @@ static void check_cell(sanitizer *s, int64_t id, int64_t offset, record *cell, r
     }
     record b = cell[o->plane], before = cell[2 * o->plane];
     if (!is_same_phase(a, kind, keeps_value)) {
-        if (!precedes(s, a, new))
+        if (!precedes(s, a, new) && !has_acquired(s, a, b))
             lw_note_finding(s, RACE, id, offset, a, new);
         else if (!precedes(s, b, new))
             lw_note_finding(s, RACE, id, offset, b, new);

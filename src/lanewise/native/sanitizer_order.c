@@ -208,6 +208,7 @@ LW_EXPORT void lw_sanitize_fence(lw_worker *worker, record tag, int64_t widest) 
     for (int scope = (int)widest; scope >= IN_BLOCK; scope--) {
         own->known = join(s, own->known, own->seen[scope]);
         own->seen[scope] = 0;
+        s->fenced_at[scope][rank] = s->now;
     }
     fact_id done = add_fact(s, rank / LW_WARP_SIZE, 1u << rank % LW_WARP_SIZE, own->known, 0);
     for (int scope = IN_BLOCK; scope <= widest; scope++) own->published[scope] = done;

@@ -7,14 +7,16 @@ depend on the launch: a function that stays gets those values as extra parameter
 from __future__ import annotations
 
 from collections import Counter
+from functools import cache
 
 from lanewise import ir
 from lanewise.errors import CompileError
 from lanewise.ir.ops import COORDINATES, SYNC
-from lanewise.ir.walk import callees, contains, functions, operations, size, walk
+from lanewise.ir.walk import callees, contains, functions, operations, size
 from lanewise.passes.dead_code import live_values, remove_dead_code
-from lanewise.passes.polling import polls
+from lanewise.passes.provenance import Provenance, written_pointers
 from lanewise.passes.simplify import simplify
+from lanewise.passes.waits import may_wait
 
 _ALWAYS_INLINED_SIZE = 40
 _MAX_GROWTH = 3000  # Statements that copies of larger functions may add, all together.
@@ -45,6 +47,7 @@ def inline(root: ir.Function) -> ir.Function:
     kept: dict[ir.Function, ir.Function] = {}
     is_large = sum(size(function.body) for function in order) > _LARGE_PROGRAM
     allowance = _MAX_GROWTH
+    readers = cache(lambda: _readers_of_written_memory(root))
     for function in order:
         copy = _Inliner(inlined).run(function)
         if function is root:
@@ -66,7 +69,7 @@ def inline(root: ir.Function) -> ir.Function:
         cheap = growth <= allowance and not (is_large and statements > _LARGE_FUNCTION)
         if cheap:
             allowance -= growth
-        wanted = cheap or needy or returned or _may_poll(copy)
+        wanted = cheap or needy or returned or _meets_other_threads(copy, function in readers())
         if wanted and function is not root and function not in recursive:
             inlined[function] = copy
         else:
@@ -86,9 +89,22 @@ def _returned_local(function: ir.Function) -> ir.Op | None:
     return next((op for op in ops if op.name == "allocate" and op.attr.space is ir.LOCAL), None)
 
 
-def _may_poll(function: ir.Function) -> bool:
-    """Only the kernel itself can yield, so it must see all that a waiting loop depends on."""
-    if any(isinstance(s, ir.Loop) and polls(s) for s in walk(function.body)):
+def _readers_of_written_memory(root: ir.Function) -> set[ir.Function]:
+    provenance = Provenance(root)
+    written = provenance.arrays_of(p for p in written_pointers(root) if p.type is not ir.LOCAL)
+    readers: set[ir.Function] = set()
+    for function in functions(root):
+        loaded = (op.args[0] for op in operations(function.body) if op.name == "load")
+        if written & provenance.arrays_of(loaded) or not readers.isdisjoint(callees(function)):
+            readers.add(function)
+    return readers
+
+
+def _meets_other_threads(function: ir.Function, reads_written_memory: bool) -> bool:
+    """Only the kernel itself can yield or keep a warp in step, so it must see all that needs it."""
+    if may_wait(function, reads_written_memory):
+        return True
+    if any(op.name == "store" and op.args[0].type is ir.SHARED for op in operations(function.body)):
         return True
     live = live_values(function)
     return any(

@@ -29,8 +29,8 @@ def optimise(kernel: ir.Kernel, assumptions: Assumptions) -> ir.Function:
     function = ir.rewrite_all(function, lambda f: tidy(use_ranges(simplify(f), shapeless)))
     if assumptions.block:
         function = specialise_block(function, assumptions.block)
-    function = ir.rewrite_all(function, lambda f: _fold_loops(f, assumptions))
-    return yield_while_polling(function)
+    function = yield_while_polling(function)  # Before a wait of a few turns is unrolled.
+    return ir.rewrite_all(function, lambda f: _fold_loops(f, assumptions))
 
 
 def _with_own_parameters(

@@ -1,48 +1,55 @@
-"""Makes a loop that waits for another thread yield to it on every turn."""
+"""Makes a loop that may wait for another thread yield to it."""
 
 from __future__ import annotations
 
+from collections.abc import Callable, Mapping
+
 from lanewise import ir
-from lanewise.ir.ops import BARRIERS, PURE
-from lanewise.ir.walk import contains, defined_in, exits, operations
-from lanewise.passes.loops import find_counter
-from lanewise.passes.uniformity import Uniformity
+from lanewise.passes.waits import find_waits
+
+_TURNS_BETWEEN_YIELDS = 64  # In a loop that is unlikely to be waiting.
+
+# Emits what ends each turn of a loop. It is given the number of turns before this one.
+Ending = Callable[[ir.Builder, ir.Value], None]
 
 
-def yield_while_polling(function: ir.Function) -> ir.Function:
+def yield_while_polling(kernel: ir.Function) -> ir.Function:
+    def always(b: ir.Builder, turn: ir.Value) -> None:
+        b.emit("yield")
+
+    def now_and_then(b: ir.Builder, turn: ir.Value) -> None:
+        with b.only_if(ends_period(b, turn, _TURNS_BETWEEN_YIELDS)):
+            b.emit("yield")
+
+    endings = {
+        loop: always if wait.is_likely else now_and_then
+        for loop, wait in find_waits(kernel).items()
+        if not wait.has_barrier
+    }
+    return end_turns_with(kernel, endings)
+
+
+def ends_period(b: ir.Builder, turn: ir.Value, period: int) -> ir.Value:
+    return b.op("eq", b.op("mod", turn, period), period - 1)
+
+
+def end_turns_with(kernel: ir.Function, endings: Mapping[ir.Loop, Ending]) -> ir.Function:
     class Inserter(ir.Rewriter):
+        keeps_ranges = True
+
         def loop(self, loop: ir.Loop) -> None:
-            if polls(loop):
-                original, loop = loop, ir.Loop(loop.args, loop.loc)
-                loop.params, loop.nexts = original.params, original.nexts
-                loop.body = [*original.body, ir.Op("yield", (), (), loc=loop.loc)]
-            super().loop(loop)
+            if loop not in endings:
+                super().loop(loop)
+                return
+            b = self.b
+            copy = ir.Loop([*self.mapped(loop.args), ir.const(ir.I64, 0)], b.loc)
+            *params, turn = copy.params
+            with b.inside(copy):
+                self.bind(loop.params, params)
+                self.body(loop.body)
+                if not b.ended:
+                    b.loc = copy.loc
+                    endings[loop](b, turn)
+                    copy.nexts = (*self.mapped(loop.nexts), b.op("add", turn, 1))
 
-    return Inserter().run(function)
-
-
-def polls(loop: ir.Loop) -> bool:
-    """Whether an atomic, or a cell that the loop only watches, decides when it ends."""
-    if find_counter(loop) or any(isinstance(s, ir.Op) and s.name in BARRIERS for s in loop.body):
-        return False
-    leaving = exits(loop)
-    changing = defined_in([loop])
-    stored = {op.args[:2] for op in operations(loop.body) if op.name == "store"}
-    watched: set[ir.Value] = set()
-    for op in operations(loop.body):
-        reads_others = (
-            op.name == "load" and op.args[:2] not in stored and op.args[0].type is not ir.LOCAL
-        )
-        if (op.name in PURE or reads_others) and changing.isdisjoint(op.args):
-            changing.difference_update(op.results)
-            if reads_others or not watched.isdisjoint(op.args):
-                watched.update(op.results)
-    if any(jump.condition in watched for jump in leaving):
-        return True
-    if not contains(loop.body, {"atomic", "fence"}):
-        return False
-
-    def source(op: ir.Op) -> int | None:
-        return None if op.name == "atomic" or not watched.isdisjoint(op.results) else 0
-
-    return not Uniformity([loop], source).parking.isdisjoint(leaving)
+    return Inserter().run(kernel) if endings else kernel

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from lanewise import ir
 from lanewise.ir.walk import functions, operations, walk
@@ -13,6 +13,11 @@ ACCESSES = frozenset({"load", "store", "atomic"})
 
 def access_size(op: ir.Op) -> int:
     return (op.args[2] if op.name == "store" else op.results[0]).type.size
+
+
+def written_pointers(root: ir.Function) -> list[ir.Value]:
+    ops = (op for function in functions(root) for op in operations(function.body))
+    return [op.args[0] for op in ops if op.name in ("store", "atomic")]
 
 
 class Provenance:
@@ -30,6 +35,7 @@ class Provenance:
             memory: n for n, memory in enumerate(memories, 1 + len(positions))
         }
         self.count = 1 + len(positions) + len(memories)
+        self.dynamic = {n for memory, n in self.declared.items() if memory.size is None}
         self.names = {op.name for op in ops}
 
         self.targets: defaultdict[ir.Value, set[int]] = defaultdict(set)
@@ -46,6 +52,14 @@ class Provenance:
                 self.sizes[number].add(access_size(op))
                 if op.name != "load":
                     self.written.add(number)
+
+    def arrays_of(self, pointers: Iterable[ir.Value]) -> set[int]:
+        """Dynamic shared arrays are all one memory, and a pointer made of an address may be any."""
+        found: set[int] = set()
+        for pointer in pointers:
+            is_known = self.targets[pointer] or pointer.type is ir.CONSTANT
+            found |= self.targets[pointer] if is_known else {0, *self.parameters}
+        return found if found.isdisjoint(self.dynamic) else found | self.dynamic
 
     def _spread(self, kernel: ir.Function) -> None:
         onward = defaultdict(list)

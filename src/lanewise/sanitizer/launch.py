@@ -13,6 +13,7 @@ from lanewise.backends.cpu.device import CpuDevice, CpuExecutable, Overrides
 from lanewise.backends.device import Device
 from lanewise.errors import LaunchError
 from lanewise.language.types import ArrayType, TupleType
+from lanewise.passes.guard import compiling
 from lanewise.passes.provenance import Provenance
 from lanewise.passes.specialise import Assumptions
 from lanewise.runtime.arguments import Argument
@@ -40,10 +41,11 @@ class _Variants:
     def get(self, watched: set[int], counts_arrivals: bool) -> tuple[CpuExecutable, list[Site]]:
         key = frozenset(watched), counts_arrivals
         if key not in self._compiled:
-            kernel, sites = instrument(self.kernel, self.provenance, *key)
             # Lanes in a gang would combine their atomics, and hide who hands over to whom.
-            device = CpuDevice(Overrides(general="fence" in self.provenance.names))
-            executable = device._compile(kernel, self.assumptions, self.cache)
+            device = CpuDevice(Overrides(general="fence" in self.provenance.names, is_checked=True))
+            with compiling(self.kernel.function):
+                kernel, sites = instrument(self.kernel, self.provenance, *key)
+                executable = device._compile(kernel, self.assumptions, self.cache)
             executable._is_serial = True
             self._compiled[key] = executable, sites
         return self._compiled[key]

@@ -8,6 +8,8 @@ from typing import NamedTuple
 DESCRIPTOR = "lanewise_kernel"  # The symbol of a module's `lw_kernel`.
 TILE_THREADS = 16384  # The most threads of a row that run as one block.
 POLL_TURNS = 1 << 13  # Turns of loops between two calls of `poll`.
+LONG_WAIT_TURNS = 256  # Turns of a waiting loop between two reports.
+RECURSION_BYTES = 1 << 20  # Of stack.
 
 
 class Mode(IntEnum):
@@ -20,6 +22,7 @@ class Mode(IntEnum):
 class Status(IntEnum):
     NO_MEMORY = 3
     DEADLOCK = 4
+    STARVED = 5
 
 
 class Descriptor(NamedTuple):
@@ -32,6 +35,8 @@ class Descriptor(NamedTuple):
     frame_bytes: int
     static_shared: int
     least_chunk: int
+    stack_bytes: int
+    most_waiting_blocks: int
 
 
 class Worker(IntEnum):
@@ -45,10 +50,11 @@ class Worker(IntEnum):
     POLL = 72
     STACK_LIMIT = 80
     TURNS = 88
-    FAULT = 96
-    FAULT_LANE = 104
-    FAULT_THREAD = 112
-    FAULT_VALUES = 136
+    WAITED = 96
+    FAULT = 104
+    FAULT_LANE = 112
+    FAULT_THREAD = 120
+    FAULT_VALUES = 144
 
 
 class Thread(IntEnum):

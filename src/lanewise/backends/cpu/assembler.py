@@ -81,6 +81,7 @@ class Module:
     def __init__(self) -> None:
         self.definitions: list[str] = []
         self.declarations: dict[str, str] = {}
+        self.buffer_bytes = 0  # On the stack, in all its functions together.
 
     def text(self) -> str:
         metadata = [
@@ -359,6 +360,7 @@ class Assembler:
         return Reg("ptr", 0, name)
 
     def buffer(self, size: int) -> Reg:
+        self.module.buffer_bytes += size
         return self._alloca(f"[{size} x i8], align 64")
 
     def slot(self, element: str, lanes: int) -> Slot:

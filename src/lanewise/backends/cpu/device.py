@@ -26,6 +26,8 @@ class Overrides(NamedTuple):
     target: Target | None = None
     width: int | None = None
     general: bool = False
+    # For the sanitizer: one block runs at a time, and a race within a warp is left as it is.
+    is_checked: bool = False
 
 
 class CpuDevice(Device):
@@ -64,7 +66,8 @@ class CpuDevice(Device):
         function, plan = lowering.lower(kernel, assumptions, self._target, self._overrides)
         dump("optimised", name, lambda: f"{plan[1:]}\n{ir.to_text(function)}")
         ir.verify(function)
-        return module.emit_module(function, plan, kernel.declared_bytes(ir.SHARED))
+        shared_bytes = kernel.declared_bytes(ir.SHARED)
+        return module.emit_module(function, plan, shared_bytes, self._overrides.is_checked)
 
     def _compile(self, kernel: ir.Kernel, assumptions: Assumptions, cache: bool) -> CpuExecutable:
         from lanewise.backends.cache import get_or_build
@@ -123,6 +126,12 @@ class CpuExecutable(_native.Executable):
             raise LaunchError(
                 "deadlock: a block's threads all wait for each other. Check that each lane in a "
                 "warp operation's mask makes the same call, and that all reach each barrier"
+            )
+        if status == abi.Status.STARVED:
+            raise LaunchError(
+                "deadlock: the running blocks wait for one that has not started, and no more can "
+                f"run at once (the limit is {self.descriptor.most_waiting_blocks}). To wait for "
+                "all blocks, use cuda.cg.this_grid().sync()"
             )
         number, _, *words = memoryview(record).cast("q")
         raise faults.exception(self._faults[number], words[3:], words[:3], launcher.blockdim)

@@ -33,9 +33,13 @@ WORKER = Reg("ptr", 0, "%worker")
 # Without the last two, LLVM splits 512-bit vectors on some processors that have them.
 ATTRIBUTES = 'nounwind "prefer-vector-width"="512" "min-legal-vector-width"="512"'
 _DPRINTF = "declare i32 @dprintf(i32, ptr, ...)"
+_BYTE_CODE = "%.1s"  # Unlike %c, it writes nothing for a 0.
+_EACH_BYTE = ir.Allocation(ir.CONSTANT, 256, bytes(range(256)))
 
 
-def _printf_code(type: ir.Type) -> str:
+def _printf_code(text_before: str, type: ir.Type) -> str:
+    if text_before.endswith("\0"):
+        return _BYTE_CODE
     if type.is_integer:
         return "%lld" if type.signed else "%llu"
     return "%f" if type.is_float else "%s"
@@ -173,6 +177,11 @@ class FunctionEmitter(Gang):
             'fence syncscope("singlethread") seq_cst' if op.attr == "block" else "fence seq_cst"
         )
 
+    def _waited(self, op: ir.Op) -> None:
+        self.a.store(self.lanes.in_lane(op.args[0], i64(0)), self.field(Worker.WAITED))
+        self.a.set(self.turns, i64(1))
+        self.poll()
+
     def _stack_has_room(self, op: ir.Op) -> Reg:
         self.poll()
         here = self.a.call("llvm.stacksave.p0", "ptr", 0)
@@ -239,18 +248,21 @@ class FunctionEmitter(Gang):
 
     def _print(self, op: ir.Op) -> None:
         a, types = self.a, [arg.type for arg in op.args]
-        pieces = zip(op.attr, [*map(_printf_code, types), ""], strict=True)
-        template = self._text("".join(text.replace("%", "%%") + code for text, code in pieces))
+        codes = [*map(_printf_code, op.attr, types), ""]
+        texts = (text.removesuffix("\0").replace("%", "%%") for text in op.attr)
+        template = self._text("".join(map(str.__add__, texts, codes)))
         if _DPRINTF not in a.module.definitions:
             a.module.definitions.append(_DPRINTF)
 
-        def passed(item: Reg, type: ir.Type) -> Reg:
+        def passed(item: Reg, type: ir.Type, code: str) -> Reg:
+            if code == _BYTE_CODE:
+                return a.address(self.program.constant(_EACH_BYTE), self.to_word(item, type))
             if type is ir.BOOL:
                 return a.select(a.compare("ne", item, 0), self._text("True"), self._text("False"))
             return a.cast("fpext", item, "double") if type.is_float else self.to_word(item, type)
 
         def step(lane: Reg, *items: Reg) -> None:
-            listed = ", ".join(map(str, (template, *map(passed, items, types))))
+            listed = ", ".join(map(str, (template, *map(passed, items, types, codes))))
             a.value("i32", 0, f"call i32 (i32, ptr, ...) @dprintf(i32 1, {listed})")
 
         args = [self.lanes.scalar_or_vector(arg) for arg in op.args]

@@ -16,7 +16,7 @@ from lanewise.backends.cpu.entry import Entry, round_up
 from lanewise.backends.cpu.interiors import Interior
 from lanewise.backends.cpu.lanes import Mask
 from lanewise.backends.cpu.memory import Prefetch
-from lanewise.ir.walk import defined_in, operations, repeated, walk
+from lanewise.ir.walk import contains, defined_in, operations, repeated, walk
 from lanewise.passes.intervals import range_of
 
 _MAX_STACK_BYTES = 32 * 1024
@@ -54,11 +54,13 @@ class GangEntry(Entry):
             counters[axis] = a.variable(a.binary("urem", item, counts[axis]))
             item = a.binary("udiv", item, counts[axis])
 
-        # Where no thread outlives its region, atomics can wait until all the items are done.
+        # Atomics can be put off until all the items are done if no thread outlives its region,
+        # and no block may be waiting for them. Every wait in a gang has a fence or a barrier.
         regions = [s for s in walk(self.function.body) if isinstance(s, ir.Threads)]
         is_only = len(regions) == 1 and regions[0] not in repeated(self.function.body)
         inner = defined_in(self.function.body)
-        combiners = self.combine_atomics(regions[0], inner, tables=True) if is_only else []
+        can_outlast = is_only and not contains(self.function.body, {"fence", "waited"})
+        combiners = self.combine_atomics(regions[0], inner, tables=True) if can_outlast else []
 
         a.start(top := a.label())
         self.block_idx = [a.get(counters[axis]) for axis in range(3)]

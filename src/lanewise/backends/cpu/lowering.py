@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from lanewise import ir
-from lanewise.backends.cpu import planner
 from lanewise.backends.cpu.abi import Mode
 from lanewise.backends.cpu.device import Overrides
 from lanewise.backends.cpu.idle_gangs import skip_idle_gangs
 from lanewise.backends.cpu.lone_waiters import spin_in_place
+from lanewise.backends.cpu.long_waits import report_long_waits
 from lanewise.backends.cpu.maths import lower_maths
 from lanewise.backends.cpu.paired_rows import pair_rows
 from lanewise.backends.cpu.plan import Plan
@@ -15,6 +15,7 @@ from lanewise.backends.cpu.regions import can_split, split_regions
 from lanewise.backends.cpu.resumable import make_resumable
 from lanewise.backends.cpu.stride_loops import invert_stride_loops
 from lanewise.backends.cpu.target import Target
+from lanewise.backends.cpu.warp_order import choose_in_lock_step
 from lanewise.ir.ops import WARP_OPS
 from lanewise.ir.walk import functions, operations
 from lanewise.passes.hoist import hoist
@@ -29,11 +30,12 @@ _MAX_LOCAL_BYTES_IN_TILE = 256
 def lower(
     kernel: ir.Kernel, assumptions: Assumptions, target: Target, overrides: Overrides
 ) -> tuple[ir.Function, Plan]:
-    function = optimise(kernel, assumptions)
+    function = report_long_waits(optimise(kernel, assumptions))
     annotate_ranges(function, assumptions)
     if not overrides.general:
         function = spin_in_place(function, Plan(target, assumptions, Mode.BLOCKS))
-    function, plan = planner.choose(function, Plan(target, assumptions, Mode.THREADS), overrides)
+    general = Plan(target, assumptions, Mode.THREADS)
+    function, plan = choose_in_lock_step(function, general, overrides)
     if plan.has_gangs and _local_bytes(function) <= _MAX_LOCAL_BYTES_IN_TILE:
         lanes = plan._replace(width=max(plan.width, 2))
         function = invert_stride_loops(
@@ -52,7 +54,7 @@ def lower(
             if plan.mode is Mode.BLOCKS:
                 pair_rows(function, plan)
             return function, plan
-        plan = Plan(target, assumptions, Mode.THREADS)
+        return lower(kernel, assumptions, target, overrides._replace(general=True))
     return make_resumable(function), plan
 
 

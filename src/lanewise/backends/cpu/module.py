@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from lanewise import ir
+from lanewise import ir, limits
 from lanewise.backends.cpu import abi, costs
 from lanewise.backends.cpu.abi import Mode
 from lanewise.backends.cpu.effects import Program
@@ -10,10 +10,11 @@ from lanewise.backends.cpu.gang_entry import GangEntry
 from lanewise.backends.cpu.plan import Plan
 from lanewise.backends.cpu.thread_entry import ThreadEntry
 from lanewise.backends.cpu.toolchain import HAS_GATHERS
-from lanewise.ir.walk import walk
+from lanewise.ir.walk import contains, walk
+from lanewise.passes.inline import recursive_functions
 
 
-def emit_module(kernel: ir.Function, plan: Plan, shared_bytes: int) -> str:
+def emit_module(kernel: ir.Function, plan: Plan, shared_bytes: int, is_serial: bool) -> str:
     """LLVM IR for a kernel that `lowering.lower` has prepared."""
     program = Program(plan)
     kind = GangEntry if plan.has_gangs else ThreadEntry
@@ -25,6 +26,8 @@ def emit_module(kernel: ir.Function, plan: Plan, shared_bytes: int) -> str:
         for s in walk(kernel.body)
     )
     least_chunk = abi.TILE_THREADS // plan.width if has_tiles else 1
+    recursion_bytes = abi.RECURSION_BYTES if recursive_functions(kernel) else 0
+    most_waiting_blocks = 1 if is_serial else limits.MAX_WAITING_BLOCKS
     fields = abi.Descriptor(
         plan.mode,
         plan.axis,
@@ -33,6 +36,8 @@ def emit_module(kernel: ir.Function, plan: Plan, shared_bytes: int) -> str:
         emitter.frame_bytes,
         shared_bytes,
         least_chunk,
+        program.module.buffer_bytes + recursion_bytes,
+        most_waiting_blocks if contains(kernel.body, {"waited"}) else 0,
     )
     program.module.definitions.append(
         f"@{abi.DESCRIPTOR} = constant {{ ptr{', i64' * len(fields)} }} "
