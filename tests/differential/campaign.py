@@ -37,6 +37,8 @@ def supervise(work, jobs, seconds):
             is_late = -child.exitcode in (signal.SIGPROF, signal.SIGALRM)
             yield job, None, "it hangs" if is_late else f"it crashes with status {child.exitcode}"
             child = None
+    if child:
+        child.kill()
 
 
 def _serve(work, pipe, seconds):

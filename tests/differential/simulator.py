@@ -37,6 +37,7 @@ def _from_lane(values, own, source):
 
 # From the threads' votes.
 _BARRIERS = {
+    "sync": lambda votes: None,  # Of the whole grid.
     "syncthreads": lambda votes: None,
     "syncthreads_count": sum,
     "syncthreads_and": lambda votes: int(all(votes)),
@@ -90,12 +91,13 @@ class _Cuda:
         compare_and_swap=lambda array, *operands: _atomic(_UPDATES["cas"], array, 0, *operands),
     )
     threadfence = threadfence_block = nanosleep = staticmethod(lambda *args: None)
+    cg = SimpleNamespace(this_grid=lambda: None)
     popc = staticmethod(lambda bits: (bits & 0xFFFFFFFF).bit_count())
     ffs = staticmethod(lambda bits: (bits & -bits).bit_length())
 
     def __init__(self, program):
         self.gridDim, self.blockDim = Dim3(*program.grid), Dim3(*program.block)
-        self.skips, self.dynamic = program.bounds == "skip", np.zeros(program.dynamic_bytes, "u1")
+        self.skips, self.dynamic_bytes = program.bounds == "skip", program.dynamic_bytes
         self.shared = SimpleNamespace(array=self._shared_array)
         self.local = SimpleNamespace(array=self._new_array)
 
@@ -119,11 +121,13 @@ class _Cuda:
         return size[0] if rank == 1 else tuple(size)
 
     def run_block(self, place, start):
-        self.blockIdx, self.shared_arrays = place, {}
+        """Yields whenever the block's threads have met at a barrier of the whole grid."""
+        own = place, {}, np.zeros(self.dynamic_bytes, "u1")
         threads = dict(enumerate((index, start()) for index in _places(self.blockDim)))
         ready, waiting = dict.fromkeys(threads), {}
         while threads:
             assert ready, "the generator wrote a deadlock"
+            self.blockIdx, self.shared_arrays, self.dynamic = own
             turn, ready = sorted(ready.items()), {}
             for rank, answer in turn:
                 (self.threadIdx, thread), self.laneid = threads[rank], rank % 32
@@ -132,6 +136,8 @@ class _Cuda:
                     (waiting if meeting else ready)[rank] = meeting
                 except StopIteration:
                     del threads[rank]
+            if threads and sum(m.name == "sync" for m in waiting.values()) == len(threads):
+                yield
             for rank, answer in _answers(waiting, threads).items():
                 ready[rank] = answer
                 del waiting[rank]
@@ -212,5 +218,6 @@ def run(program, args):
     exec(compile(module, "<simulated>", "exec"), scope)
     args = list(map(wrapped, args))
     with np.errstate(all="ignore"):
-        for place in _places(program.grid):
-            cuda.run_block(place, partial(scope["kernel"], *args))
+        start = partial(scope["kernel"], *args)
+        for _ in itertools.zip_longest(*(cuda.run_block(b, start) for b in _places(program.grid))):
+            pass

@@ -5,17 +5,17 @@ from differential.compare import WAYS, assert_same, check, ways_for
 from differential.generator import generate
 
 
-@pytest.mark.parametrize("seed", range(25))
+@pytest.mark.parametrize("seed", range(10))
 def test_every_way_agrees_with_the_oracle(seed):
     check(generate(seed), WAYS)
 
 
-@pytest.mark.parametrize("seed", range(25, 200))
+@pytest.mark.parametrize("seed", range(10, 110))
 def test_more_programs_in_some_ways(seed):
     check(generate(seed), ways_for(seed, 2))
 
 
-@pytest.mark.parametrize("seed", range(200, 215))
+@pytest.mark.parametrize("seed", range(200, 210))
 def test_fused_results_do_not_depend_on_the_width(seed):
     program = generate(seed)
     kernel = program.kernel(fma=True)

@@ -46,9 +46,8 @@ def compose(seed):
     chosen = [leader, rng.choice(IDIOMS)] if rng.random() < 0.45 else [leader]
     guests = [chosen.pop()] if chosen[1:] and not chosen[1].needs and rng.random() < 0.7 else []
     rng.shuffle(chosen)
-    w = Writer(
-        seed, rng, rng.choice(leader.blocks if leader.blocks and rng.random() < 0.7 else _BLOCKS)
-    )
+    blocks = leader.blocks if leader.blocks and rng.random() < 0.7 else _BLOCKS
+    w = Writer(seed, rng, chosen + guests, rng.choice(blocks))
     w.guests += guests
     w.code("v0 = g")
     w.e.variables["v0"] = "i8"
@@ -63,4 +62,4 @@ def compose(seed):
         w.code(f"{w.array('out', w.total)}[g] = v0")
     w.thresholds |= _KEPT_CALLS if w.functions and w.chance(0.6) else {}
     w.thresholds |= _SMALL_CACHE if w.chance(0.25) else {}
-    return w.program(tuple(each.name for each in chosen + guests))
+    return w.program()

@@ -86,3 +86,12 @@ def until_all_agree(w):
         w.make_room()
         w.maybe_return()
     w.absorb(left)
+
+
+@idiom(Needs.ONCE)
+def whole_grid_meets(w):
+    cells, group = w.array("cells", w.total), w.let("group", "cuda.cg.this_grid()")
+    with w.under(f"for j in range({w.pick('1', 'n % 3')}):", "j"):
+        w.code(f"{cells}[g] += {w.small()}\n{group}.sync()")
+        w.absorb(f"{cells}[{w.pick('-1 - g', w.below(w.total))}]")
+        w.code(f"{group}.sync()")

@@ -50,6 +50,10 @@ class Program(NamedTuple):
     parameters: dict  # By name, a `View` or a plain value.
     thresholds: dict  # Of the compiler's, moved so that a small program meets a large one's code.
 
+    @property
+    def relies_on_warps(self):
+        return any(name.startswith(("warps", "lock_step")) for name in self.idioms)
+
     def kernel(self):
         scope = {"cuda": cuda, "np": np} | self.names
         exec(compile(self.source, f"<program {self.seed}>", "exec"), scope)

@@ -11,7 +11,8 @@ def _records(w, shape):
         ("mass", w.pick(*TYPES)),
         ("at", w.pick(*TYPES), 3),
     ]
-    dtype = np.dtype(w.rng.sample(fields, 3), align=w.chance(0.6))
+    # OpenCL refuses packed records beside another idiom's atomics.
+    dtype = np.dtype(w.rng.sample(fields, 3), align=len(w.idioms) > 1 or w.chance(0.4))
     start = np.zeros(shape, dtype)
     for name in dtype.names:
         start[name] = w.data.integers(0, 100, start[name].shape)

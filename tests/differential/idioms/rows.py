@@ -34,6 +34,19 @@ def stencil(w):
 
 
 @idiom(blocks=_ROWS)
+def compared_at_the_edge_of_a_gang(w):
+    """No bounds check is near, which would hide an interior that is one thread too long."""
+    for _ in range(2):
+        shift = w.pick(0, 0, 1, -2)
+        index = f"{w.pick(*'xxx', 'xyz'[w.rank - 1])} + {w.number(shift)}"
+        limit = w.number(w.pick(0, 32, 32, 64, 96) + shift + w.pick(-2, -1, -1, 0, 1))
+        left, right = [index, limit][:: w.pick(1, -1)]
+        with w.under(f"if {left} {w.pick('<', '<=', '>', '>=')} {right}:"):
+            w.absorb("n")
+            w.maybe_return()
+
+
+@idiom(blocks=_ROWS)
 def shifted_copy(w):
     """Each array is used once, so that it may be streamed."""
     length = max(w.total - w.pick(0, 0, 3, 20), 1)

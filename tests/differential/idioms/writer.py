@@ -67,7 +67,8 @@ class Function:
 
 
 class Writer:
-    def __init__(self, seed, rng: random.Random, block):
+    def __init__(self, seed, rng: random.Random, idioms, block):
+        self.idioms = tuple(each.name for each in idioms)
         self.seed, self.rng, self.data = seed, rng, np.random.default_rng(seed)
         self.block = (*block, 1, 1)[:3]
         self.threads = math.prod(block)
@@ -230,14 +231,14 @@ class Writer:
             "g": self.pick(by_rows, by_rows, by_rows, by_columns, f"b * {self.threads} + t"),
         }
 
-    def program(self, idioms):
+    def program(self):
         body = self.lines
         for name, value in reversed(self._coordinates().items()):
             body = [f"{name} = {value}", *body] if _mentioned([name], body) else body
         parameters = {name: self.parameters[name] for name in _mentioned(self.parameters, body)}
         lines = [f"def kernel({', '.join(parameters)}):", *(f"    {line}" for line in body)]
         return Program(
-            self.seed, idioms, *sides("\n".join([*self.functions, *lines, ""])), self.names,
+            self.seed, self.idioms, *sides("\n".join([*self.functions, *lines, ""])), self.names,
             self.grid, self.block, self.dynamic_bytes, self.bounds, self.buffers, parameters,
             self.thresholds,
         )  # fmt: skip
