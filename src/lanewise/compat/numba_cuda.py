@@ -13,6 +13,7 @@ from lanewise.compat import cudadrv
 from lanewise.compat.members import Members, members_of, public_members, submodules
 from lanewise.cuda import contexts, pointers, transfers
 from lanewise.language.signatures import as_signature, as_type
+from lanewise.runtime.arguments import describe
 from lanewise.runtime.array import storable
 from lanewise.runtime.creation import viewed
 from lanewise.runtime.kernel import DeviceFunction, Kernel
@@ -23,6 +24,7 @@ _SCALAR_TYPES = (
     "float16 float32 float64 complex64 complex128 b1 i1 i2 i4 i8 u1 u2 u4 u8 f4 f8 c8 c16"
 )
 _OVERLOADS = "overload overload_attribute overload_classmethod overload_method"
+_on_first_use = cuda.__getattr__
 
 
 class KernelRuntimeError(RuntimeError):
@@ -36,6 +38,9 @@ def _has_numba() -> bool:
 def extras() -> Members:
     """What `numba.cuda` has beyond `lanewise.cuda`."""
     scalars = importlib.import_module("numba.core.types")
+    if _has_numba():
+        for kind in (scalars.Boolean, scalars.Number, scalars.Record):
+            describe.register(kind, transfers.dtype_argument)
     return {
         **submodules(
             "numba.cuda", "api args core cudadrv dispatcher errors extending kernels types"
@@ -46,6 +51,7 @@ def extras() -> Members:
         **special(),
         "runtime": cudadrv.runtime()["runtime"],
         "CudaSupportError": cudadrv.CudaSupportError,
+        "HAS_NUMBA": _has_numba(),
         "KernelRuntimeError": KernelRuntimeError,
         "MemoryInfo": contexts.MemoryInfo,
         "MemoryPointer": pointers.MemoryPointer,
@@ -53,6 +59,7 @@ def extras() -> Members:
         "is_bfloat16_supported": lambda: cuda.get_current_device().supports_bfloat16,
         "is_fp8_supported": lambda: False,
         "_auto_device": cudadrv.auto_device,
+        "__getattr__": lambda name: _bfloat16() if name == "bfloat16" else _on_first_use(name),
     }
 
 

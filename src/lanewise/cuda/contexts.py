@@ -33,6 +33,7 @@ _ATTRIBUTES = {
     **{f"MAX_BLOCK_DIM_{axis}": n for axis, n in zip("XYZ", limits.MAX_BLOCK, strict=True)},
     **{f"MAX_GRID_DIM_{axis}": n for axis, n in zip("XYZ", limits.MAX_GRID, strict=True)},
     "MAX_SHARED_MEMORY_PER_MULTIPROCESSOR": limits.MAX_SHARED_BYTES,
+    "MAX_BLOCKS_PER_MULTIPROCESSOR": 16,
     "MAX_REGISTERS_PER_BLOCK": 64 * 1024,
     "MAX_REGISTERS_PER_MULTIPROCESSOR": 64 * 1024,
     "TOTAL_CONSTANT_MEMORY": limits.MAX_CONSTANT_BYTES,

@@ -60,6 +60,10 @@ class MappedNDArray(np.ndarray[Any, Any]):
     def device_ctypes_pointer(self) -> ctypes.c_void_p:
         return viewed(self).device_ctypes_pointer
 
+    def bind(self, stream: Any = 0) -> MappedNDArray:
+        """A view whose own stream is `stream`."""
+        return as_mapped(self, stream)
+
     def copy_to_host(self, ary: Any = None, stream: Any = 0) -> Any:
         return viewed(self).copy_to_host(ary)
 

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
 from lanewise.cuda.pointers import MemoryPointer
+from lanewise.cuda.unsupported import REASONS
 from lanewise.runtime import stand_in
 from lanewise.runtime.array import Array, Record
 from lanewise.runtime.layout import NDArray
@@ -19,6 +20,12 @@ class _AsInNumba(Array):
     @property
     def gpu_data(self) -> MemoryPointer:
         return MemoryPointer._to(self)
+
+    def as_cuda_arg(self) -> MemoryPointer:
+        return self.gpu_data
+
+    def get_ipc_handle(self) -> NoReturn:
+        raise NotImplementedError(f"get_ipc_handle is not supported: {REASONS['open_ipc_array']}")
 
     def _viewed(self, layout: NDArray, stream: Any = 0) -> Array:
         return DeviceNDArray(layout, self._device, self._handle, self._on(stream))

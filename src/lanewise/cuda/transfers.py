@@ -45,7 +45,7 @@ def _hinted(hint: ArgHint) -> Argument:
 @describe.register(type)
 @describe.register(np.dtype)
 @describe.register(ElementType)
-def _dtype(dtype: Any) -> Argument:
+def dtype_argument(dtype: Any) -> Argument:
     """It is known at compile time, so it can be the dtype of a shared or local array."""
     kind = DtypeObject if isinstance(dtype, np.dtype) else StaticType
     return Argument(kind(as_type(dtype)))

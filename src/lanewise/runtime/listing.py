@@ -6,7 +6,7 @@ import linecache
 from collections import defaultdict
 from typing import Any
 
-from lanewise.frontend import compile_kernel
+from lanewise.frontend import compile_function, compile_kernel
 from lanewise.frontend.interpreter import ON_STORE
 from lanewise.language.functions import JitFunction, Options
 from lanewise.language.types import Type
@@ -15,8 +15,8 @@ from lanewise.language.values import Value
 _Notes = dict[int, dict[str, None]]  # By line, in order and without repeats.
 
 
-def typed_source(kernel: JitFunction, types: tuple[Type, ...]) -> str:
-    """The kernel, then each device function that it calls and that assigns a variable."""
+def typed_source(root: JitFunction, types: tuple[Type, ...], is_kernel: bool) -> str:
+    """The function, then each device function that it calls and that assigns a variable."""
     # A loop is compiled again until its types settle, so the last type at a place is the true one.
     stores: dict[tuple[Any, ...], Type] = {}
 
@@ -26,15 +26,15 @@ def typed_source(kernel: JitFunction, types: tuple[Type, ...]) -> str:
 
     token = ON_STORE.set(watch)
     try:
-        compile_kernel(kernel, types, Options())
+        (compile_kernel if is_kernel else compile_function)(root, types, Options())
     finally:
         ON_STORE.reset(token)
-    notes: dict[JitFunction, _Notes] = {kernel: defaultdict(dict)}
+    notes: dict[JitFunction, _Notes] = {root: defaultdict(dict)}
     for (compiler, place, name), type in stores.items():
         notes.setdefault(compiler.source, defaultdict(dict))[place.line][f"{name}: {type}"] = None
-    arguments = ", ".join(f"{kernel._parameter_name(n)}: {type}" for n, type in enumerate(types))
+    arguments = ", ".join(f"{root._parameter_name(n)}: {type}" for n, type in enumerate(types))
     listings = [line for function in notes for line in _listing(function, notes[function])]
-    heading = f"{kernel.__name__}({', '.join(map(str, types))})"
+    heading = f"{root.__name__}({', '.join(map(str, types))})"
     return "\n".join([heading, f"# {arguments}", *listings, ""])
 
 

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 import operator
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from lanewise import environment
@@ -17,6 +18,8 @@ from lanewise.passes.guard import compiling
 from lanewise.passes.specialise import Assumptions
 from lanewise.runtime.devices import current_device
 from lanewise.runtime.kernel import kernel_types
+
+Compiled = tuple[str, t.Type]  # The PTX and the type of the result.
 
 
 def cuda_options() -> Options:
@@ -38,6 +41,19 @@ def architecture(cc: Any = None) -> int:
     return 10 * major + minor
 
 
+def _ignoring_tuning(function: Callable[..., Compiled]) -> Callable[..., Compiled]:
+    """numba-cuda's options that tune its own compiler cannot change a result."""
+
+    @functools.wraps(function)
+    def call(
+        *args: Any, forceinline: Any = None, launch_bounds: Any = None, **rest: Any
+    ) -> Compiled:
+        return function(*args, **rest)
+
+    return call
+
+
+@_ignoring_tuning
 def compile_ptx(
     pyfunc: Any,
     sig: Any,
@@ -49,11 +65,12 @@ def compile_ptx(
     opt: bool | None = None,
     abi: str = "numba",
     abi_info: Mapping[str, Any] | None = None,
-) -> tuple[str, t.Type]:
+) -> Compiled:
     """The PTX of a kernel, or with `device=True` of a device function, and its return type.
 
     `cc` is a compute capability such as (9, 0). A device function with `abi="c"` returns its
-    result as in C, and `abi_info={"abi_name": ...}` names it. `opt` has no effect.
+    result as in C, and `abi_info={"abi_name": ...}` names it. `opt`, `forceinline` and
+    `launch_bounds` have no effect.
     """
     signature, target = as_signature(sig), architecture(cc)
     abi = environment.one_of(abi, ("numba", "c"), "abi")
@@ -78,7 +95,7 @@ def compile_ptx(
 
 def compile(
     pyfunc: Any, sig: Any, *, device: bool = True, abi: str = "c", output: str = "ptx", **rest: Any
-) -> tuple[str, t.Type]:
+) -> Compiled:
     """`compile_ptx`, but by default of a device function with the C ABI."""
     if str(output).strip().lower() != "ptx":
         raise NotImplementedError(f"the only output is 'ptx', not {output!r}")

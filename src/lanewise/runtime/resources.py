@@ -37,14 +37,38 @@ class KernelOverload(NamedTuple):
         return current_device()._cooperative_blocks(math.prod(block))
 
 
-class ResourceQueries:
+class FunctionQueries:
+    """What kernels and device functions both answer."""
+
+    overloads: dict[tuple[Type, ...], Any]
+    _options: dict[str, Any]
+
+    @property
+    def nopython_signatures(self) -> list[Signature]:
+        """The signature of each compilation, with its result."""
+        return [overload.signature for overload in self.overloads.values()]
+
+    @property
+    def targetoptions(self) -> dict[str, Any]:
+        """The options that were given and have an effect, and whether it is a device function."""
+        return {**self._options, "device": not isinstance(self, ResourceQueries)}
+
+    def inspect_types(self, file: TextIO | None = None) -> None:
+        """Prints the source, with the type that each line gives each variable."""
+        from lanewise.runtime.listing import typed_source
+
+        is_kernel = isinstance(self, ResourceQueries)
+        for types in list(self.overloads):
+            print(typed_source(self, types, is_kernel), file=file)  # type: ignore[arg-type]
+
+
+class ResourceQueries(FunctionQueries):
     """Each query gives a number for `signature`, or for a kernel that has just one.
 
     Otherwise it gives a dict of numbers by argument types.
     """
 
     __name__: str
-    overloads: dict[tuple[Type, ...], Any]
     _declared: tuple[Signature, ...]
     _translate: Callable[[tuple[Type, ...], Options], ir.Kernel]
 
@@ -102,13 +126,6 @@ class ResourceQueries:
 
     def inspect_sass(self, *args: Any, **kwargs: Any) -> NoReturn:
         raise NotImplementedError("inspect_sass is not supported; use `inspect_asm` or `explain`")
-
-    def inspect_types(self, file: TextIO | None = None) -> None:
-        """Prints the source, with the type that each line gives each variable."""
-        from lanewise.runtime.listing import typed_source
-
-        for types in list(self.overloads):
-            print(typed_source(self, types), file=file)  # type: ignore[arg-type]
 
     def _for_any_launch(
         self, derive: Callable[[ir.Kernel, Any], Any], options: Options, signature: Any
