@@ -35,6 +35,9 @@ class Dispatcher:
         small_sizes: bool,
         small_integers: bool,
         conversions: bytes,
+        guarded: bytes,
+        is_written: bytes,
+        captured: bytes,
         /,
     ) -> None: ...
 
@@ -61,6 +64,13 @@ def configure(
     max_threads: int,
     max_shared: int,
     small: int,
+    /,
+) -> None: ...
+def watch_torch(
+    lent: type,
+    increment_version: Any,
+    questions: tuple[Any, ...],
+    flags: tuple[tuple[dict[str, Any], str, object], ...],
     /,
 ) -> None: ...
 def start_pool(threads: int, main_thread: int, /) -> None: ...

@@ -25,6 +25,7 @@ from lanewise.algorithms._scans import running_run_totals, scan
 from lanewise.runtime.array import Array
 from lanewise.runtime.creation import empty
 from lanewise.runtime.devices import current_device
+from lanewise.runtime.pytorch import untraced
 
 COUNT = Fold(operator.add, INDEX)
 
@@ -101,6 +102,7 @@ def starts(items: Array, equal: Function | None, size: int) -> Computed:
     )
 
 
+@untraced
 def copy_if(x: Any, predicate: Function, *, out: Any = None) -> Any:
     """The items for which `predicate` is true, in order."""
     with on_one_device(x, out=out) as (x,):
@@ -108,6 +110,7 @@ def copy_if(x: Any, predicate: Function, *, out: Any = None) -> Any:
         return keep(items, flags(items, predicate), out)
 
 
+@untraced
 def unique(x: Any, equal: Function | None = None, *, out: Any = None) -> Any:
     """The first of each row of equal neighbours. `unique(sort(x))` is `np.unique(x)`."""
     with on_one_device(x, out=out) as (x,):
@@ -115,6 +118,7 @@ def unique(x: Any, equal: Function | None = None, *, out: Any = None) -> Any:
         return keep(items, starts(items, equal, x.size), out)
 
 
+@untraced
 def partition(x: Any, predicate: Function, *, out: Any = None) -> tuple[Any, int]:
     """The items for which `predicate` is true and then the rest, each in order; and how many."""
     with on_one_device(x, out=out) as (x,):

@@ -23,6 +23,7 @@ from lanewise.algorithms._outputs import Output
 from lanewise.algorithms._searches import count_leading
 from lanewise.runtime.array import Array
 from lanewise.runtime.creation import asarray, viewed, zeros
+from lanewise.runtime.pytorch import untraced
 
 
 @cuda.jit
@@ -93,6 +94,7 @@ def _real_items(x: Array) -> Array:
     return flat(x)
 
 
+@untraced
 def histogram(x: Any, bins: Any = 10, range: Any = None, *, out: Any = None) -> tuple[Any, Array]:
     """The int64 counts and the edges, as from `np.histogram`. `bins` is a count or the edges."""
     with on_one_device(x, out=out) as (x,):

@@ -21,6 +21,7 @@ from lanewise.algorithms._operands import (
 from lanewise.algorithms._operators import Function, checked, result_dtype
 from lanewise.algorithms._outputs import Output, writable
 from lanewise.runtime.array import Array, storable
+from lanewise.runtime.pytorch import untraced
 
 
 def arrays_and_function(*arguments: Any) -> tuple[list[Any], Function]:
@@ -49,6 +50,7 @@ def mapped(function: Function, arrays: list[Array]) -> Computed:
     return Computed(rows[0].size, dtype, _applied(function, rows))
 
 
+@untraced
 def transform(x: Any, *others_then_function: Any, dtype: Any = None, out: Any = None) -> Any:
     """`transform(x, f)` is `f` of each item; `transform(x, y, f)` is `f` of each pair."""
     things, function = arrays_and_function(x, *others_then_function)
@@ -78,6 +80,7 @@ def _checked_indices(indices: Array, extent: int) -> Array:
     return row
 
 
+@untraced
 def gather(x: Any, indices: Any, *, out: Any = None) -> Any:
     """`np.take(x, indices)`, with the shape of `indices`."""
     with on_one_device(x, indices, out=out) as (x, indices):
@@ -94,6 +97,7 @@ def _scatter(target: Any, source: Any, indices: Any) -> None:
         target[indices[i]] = source[i]
 
 
+@untraced
 def scatter(x: Any, indices: Any, *, out: Any = None) -> Any:
     """`np.put(out, indices, x)`, where no index may repeat. By default `out` is zeros like `x`."""
     with on_one_device(x, indices, out=out) as (x, indices):

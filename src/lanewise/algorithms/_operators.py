@@ -23,6 +23,7 @@ from lanewise.frontend import compile_function
 from lanewise.language import registry
 from lanewise.language.context import OUTER, Context
 from lanewise.language.functions import JitFunction, Options
+from lanewise.language.launch_time import leaving_to_the_launch
 from lanewise.language.types import Declare, ElementType, StaticType, Type, element_type
 from lanewise.language.values import Value, split
 from lanewise.runtime.arguments import Argument, describe
@@ -100,7 +101,10 @@ def _describe_function(function: FunctionType, callers: tuple[object, ...]) -> A
 
 @cache
 def _names(code: CodeType, *opnames: str) -> frozenset[str]:
-    return frozenset(step.argval for step in dis.get_instructions(code) if step.opname in opnames)
+    """Those of its inner functions too."""
+    inner = (_names(each, *opnames) for each in code.co_consts if isinstance(each, CodeType))
+    own = frozenset(step.argval for step in dis.get_instructions(code) if step.opname in opnames)
+    return own.union(*inner)
 
 
 def _captures(function: FunctionType) -> Iterator[tuple[str, object]]:
@@ -175,4 +179,7 @@ def result_dtype(function: Function, *dtypes: DType) -> DType:
 
 @cache
 def _result_type(*types: Type) -> Type:
-    return compile_function(lambda function, *args: function(*args), types, Options())[1]
+    def call(function: Function, *args: Any) -> Any:
+        return function(*args)
+
+    return leaving_to_the_launch(lambda: compile_function(call, types, Options()))[1]

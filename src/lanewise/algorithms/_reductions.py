@@ -13,6 +13,7 @@ from lanewise.algorithms._operands import INDEX, Computed, Source, first_item, f
 from lanewise.algorithms._operators import Function, checked
 from lanewise.algorithms._orders import differ, order_of
 from lanewise.runtime.array import Array
+from lanewise.runtime.pytorch import untraced
 
 
 def _reduce(source: Source, op: Function | None, init: Any, dtype: Any) -> Any:
@@ -27,12 +28,14 @@ def _reduce(source: Source, op: Function | None, init: Any, dtype: Any) -> Any:
     return total.astype(dtype)
 
 
+@untraced
 def reduce(x: Any, op: Function | None = None, init: Any = None, *, dtype: Any = None) -> Any:
     """The sum of the items, or their fold by an associative `op`, as a NumPy scalar."""
     with on_one_device(x) as (x,):
         return _reduce(flat(x), op, init, dtype)
 
 
+@untraced
 def transform_reduce(
     x: Any,
     *others_then_function: Any,
@@ -54,6 +57,7 @@ def flags(items: Array, predicate: Function) -> Computed:
     return Computed(items.size, INDEX, lambda i: 1 if predicate(items[i]) else 0)
 
 
+@untraced
 def count_if(x: Any, predicate: Function) -> np.int64:
     """The number of items for which `predicate` is true."""
     with on_one_device(x) as (x,):
@@ -73,11 +77,13 @@ def _first_extreme(x: Any, wants_greatest: bool) -> np.int64:
         return np.int64(combined(places, min))
 
 
+@untraced
 def argmin(x: Any) -> np.int64:
     """The position of the first least item, or of the first NaN, as in NumPy."""
     return _first_extreme(x, wants_greatest=False)
 
 
+@untraced
 def argmax(x: Any) -> np.int64:
     """The position of the first greatest item, or of the first NaN, as in NumPy."""
     return _first_extreme(x, wants_greatest=True)

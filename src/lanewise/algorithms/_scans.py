@@ -11,6 +11,7 @@ from lanewise.algorithms._operators import Function
 from lanewise.algorithms._outputs import Output
 from lanewise.runtime.array import Array
 from lanewise.runtime.creation import empty
+from lanewise.runtime.pytorch import untraced
 
 
 @cuda.jit
@@ -47,6 +48,7 @@ def scan(target: Array, source: Source, fold: Fold) -> Array:
     return target
 
 
+@untraced
 def inclusive_scan(
     x: Any, op: Function | None = None, *, dtype: Any = None, out: Any = None
 ) -> Any:
@@ -58,6 +60,7 @@ def inclusive_scan(
         return result.finish()
 
 
+@untraced
 def exclusive_scan(
     x: Any, op: Function | None = None, init: Any = None, *, dtype: Any = None, out: Any = None
 ) -> Any:

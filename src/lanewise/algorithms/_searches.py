@@ -17,6 +17,7 @@ from lanewise.algorithms._operands import (
 from lanewise.algorithms._operators import Function
 from lanewise.algorithms._orders import order_of
 from lanewise.algorithms._outputs import Output
+from lanewise.runtime.pytorch import untraced
 
 
 @device_function
@@ -47,11 +48,13 @@ def _search(x: Any, values: Any, less: Function | None, is_upper: bool, out: Any
         return result.finish()[()] if is_scalar and out is None else result.finish()
 
 
+@untraced
 def lower_bound(x: Any, values: Any, *, less: Function | None = None, out: Any = None) -> Any:
     """For each value, the first place in sorted `x` where it could be inserted."""
     return _search(x, values, less, False, out)
 
 
+@untraced
 def upper_bound(x: Any, values: Any, *, less: Function | None = None, out: Any = None) -> Any:
     """For each value, the last place in sorted `x` where it could be inserted."""
     return _search(x, values, less, True, out)

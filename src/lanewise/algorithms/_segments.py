@@ -27,6 +27,7 @@ from lanewise.algorithms._operators import Function
 from lanewise.algorithms._outputs import Output, pair, prefix
 from lanewise.runtime.array import Array
 from lanewise.runtime.creation import empty
+from lanewise.runtime.pytorch import untraced
 
 _SHORT = 4 * RUN  # One thread folds a segment of up to so many items.
 
@@ -84,6 +85,7 @@ def _reduce_segments(target: Array, items: Array, offsets: Array, asked: Request
     store(target, Computed(target.size, fold.dtype, total))
 
 
+@untraced
 def segmented_reduce(
     x: Any,
     offsets: Any,
@@ -111,6 +113,7 @@ def segmented_reduce(
         return result.finish()
 
 
+@untraced
 def reduce_by_key(
     keys: Any,
     values: Any,

@@ -25,6 +25,7 @@ from lanewise.algorithms._orders import order_of
 from lanewise.algorithms._outputs import Output, pair
 from lanewise.runtime.array import Array
 from lanewise.runtime.creation import empty
+from lanewise.runtime.pytorch import untraced
 
 
 @cuda.jit
@@ -91,6 +92,7 @@ def _sort(
         keys, values = target
 
 
+@untraced
 def sort(x: Any, *, less: Function | None = None, descending: bool = False, out: Any = None) -> Any:
     """The items in order. Equal ones keep theirs."""
     with on_one_device(x, out=out) as (x,):
@@ -99,6 +101,7 @@ def sort(x: Any, *, less: Function | None = None, descending: bool = False, out:
         return result.finish()
 
 
+@untraced
 def argsort(
     x: Any, *, less: Function | None = None, descending: bool = False, out: Any = None
 ) -> Any:
@@ -109,6 +112,7 @@ def argsort(
         return result.finish()
 
 
+@untraced
 def sort_by_key(
     keys: Any,
     values: Any,
@@ -127,6 +131,7 @@ def sort_by_key(
         return new_keys.finish(), new_values.finish()
 
 
+@untraced
 def merge(
     x: Any, y: Any, *, less: Function | None = None, descending: bool = False, out: Any = None
 ) -> Any:

@@ -15,6 +15,7 @@ from lanewise.language.signatures import Fit, Signature, as_signature, fit
 from lanewise.runtime import arguments
 from lanewise.runtime.array import Array
 from lanewise.runtime.creation import viewed
+from lanewise.runtime.pytorch import untraced
 
 _DLPACK_KINDS = {"i": 0, "u": 1, "f": 2, "c": 5, "b": 6}
 _DLPACK_BFLOAT = 4
@@ -60,6 +61,7 @@ class Entry(JitFunction):
                 )
         check_result_type(self.name, signature.return_type or t.none)
 
+    @untraced
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         try:
             bound = self._python_signature.bind(*args, **kwargs)

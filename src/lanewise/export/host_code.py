@@ -16,6 +16,7 @@ from lanewise.ir.ops import COORDINATES, SYNC
 from lanewise.ir.walk import breaks_by_target, functions, operations
 from lanewise.language import types as t
 from lanewise.language.functions import Options
+from lanewise.passes.guard import compiling
 from lanewise.passes.inline import inline
 from lanewise.passes.pipeline import tidy
 
@@ -61,9 +62,10 @@ def compile_entry(entry: Entry, sites: list[Site]) -> HostCode:
     if results := b.emit("call", parts, result.leaves, body):
         write_words(b, results)
     # Inlining comes first, because it can make a block's shape a constant.
-    function = ir.rewrite_all(inline(function), tidy)
     first_site = len(sites)
-    function = ir.rewrite_all(function, lambda each: _Lowering(each, sites).run(each))
+    with compiling(function):
+        function = ir.rewrite_all(inline(function), tidy)
+        function = ir.rewrite_all(function, lambda each: _Lowering(each, sites).run(each))
     ops = (op for each in functions(function) for op in operations(each.body))
     faults = tuple(dict.fromkeys(op.attr for op in ops if op.name == "check"))
     for position, fault in enumerate(faults):

@@ -14,8 +14,9 @@ from lanewise.backends.cpu.target import Target
 from lanewise.errors import CompileError, add_caller
 from lanewise.export.host_code import Site
 from lanewise.language import types as t
+from lanewise.passes.guard import compiling
 from lanewise.passes.specialise import Assumptions
-from lanewise.runtime.kernel import default_options
+from lanewise.runtime.launch import default_options
 
 
 class Fact(IntFlag):
@@ -47,9 +48,10 @@ class Objects:
         if key not in self._symbols:
             symbol = self._symbols[key] = f"lw_code_{len(self._symbols)}"
             device = CpuDevice(overrides)
-            text = device._llvm_ir(kernel, assumptions)
-            text = text.replace(f"@{abi.DESCRIPTOR} = ", f"@{symbol} = hidden ")
-            self.code[symbol] = toolchain.to_object(text, device._target)
+            with compiling(kernel.function):
+                text = device._llvm_ir(kernel, assumptions)
+                text = text.replace(f"@{abi.DESCRIPTOR} = ", f"@{symbol} = hidden ")
+                self.code[symbol] = toolchain.to_object(text, device._target)
         return self._symbols[key]
 
     def add_host_code(self, kernel: ir.Kernel) -> str:
@@ -68,7 +70,7 @@ class Objects:
         types = site.launch.types
         if Fact.CONTIGUOUS in needs:
             types = tuple(map(_contiguous, types))
-        kernel = site.launch.kernel._translate(types, default_options(CpuDevice()))
+        kernel = site.launch.kernel._translate(types, default_options(CpuDevice()), block)
         assumptions = Assumptions(block, Fact.SMALL_SIZES in needs, Fact.SMALL_INTEGERS in needs)
         symbols = {
             level: self.add(kernel, assumptions, Overrides(target))

@@ -10,20 +10,41 @@ import numpy as np
 from lanewise import ir, limits
 from lanewise.errors import CompileError
 from lanewise.language.context import Context
+from lanewise.language.launch_time import LEEWAY, LateShape
 from lanewise.language.registry import Intrinsic, as_constant
 from lanewise.language.statics import known_element_type
-from lanewise.language.types import ArrayType, ElementType
-from lanewise.language.values import Value, integer, static
+from lanewise.language.tuples import as_index
+from lanewise.language.types import ArrayType, ElementType, NumberType, TupleType
+from lanewise.language.values import NotConstant, Value, integer, static
 
 _MAX_ALIGNMENT = 64  # Every allocation has it.
 
 
 def _known_shape(shape: Value) -> tuple[int, ...]:
-    known = shape.known("the shape of a shared or local array")
+    known = shape.known("outside a launch from Python, the shape of a shared or local array")
     extents = known if isinstance(known, tuple) else (known,)
     if not all(type(extent) is int and extent >= 0 for extent in extents):
         raise CompileError(f"a shape must be made of integers from 0 up, and {known!r} is not")
     return extents
+
+
+def _late_array(ctx: Context, space: ir.Type, shape: Value, element: ElementType) -> Value:
+    """An array whose shape each launch settles, before the back end sees the kernel."""
+    items = shape.items if isinstance(shape.type, TupleType) else [shape]
+    for item in map(ctx.present, items):
+        if not isinstance(item.type, NumberType) or not item.scalar.type.is_integer:
+            raise CompileError(f"a shape must be made of integers, and {item} is not one")
+    memory = ir.Allocation(space, 0)
+    memory.dtype = element.dtype
+    (pointer,) = ctx.b.emit("allocate", (), (space,), memory)
+    asked = [as_index(ctx, item) for item in items]
+    late = LateShape(memory, ctx.user_location)
+    extents = ctx.b.emit("extern", asked, [ir.I64] * len(asked), late)
+    strides = [integer(element.dtype.itemsize).scalar]
+    for extent in reversed(extents[1:]):
+        strides.insert(0, ctx.b.op("mul", strides[0], extent))
+    type = ArrayType(element, len(extents), "C", False, space)
+    return Value(type, (pointer, integer(0).scalar, *extents, *strides))
 
 
 def _array(
@@ -39,13 +60,21 @@ def _array(
 def declare(
     ctx: Context, space: ir.Type, shape: Value, dtype: Value, alignment: Value | None = None
 ) -> Value:
-    """A shared array of length 0 is the launch's dynamic shared memory."""
-    extents, element = _known_shape(shape), known_element_type(dtype)
+    """A shared array whose length is a constant 0 is the launch's dynamic shared memory."""
+    element = known_element_type(dtype)
     aligned = alignment and alignment.known("an alignment")
     if aligned is not None and (
         type(aligned) is not int or aligned <= 0 or _MAX_ALIGNMENT % aligned
     ):
         raise CompileError(f"an alignment must be a power of two, at most {_MAX_ALIGNMENT}")
+    try:
+        extents = _known_shape(shape)
+    except NotConstant:
+        if leeway := LEEWAY.get():
+            leeway.has_met_late_shape = True
+            if leeway.allows_late_shapes:
+                return _late_array(ctx, space, shape, element)
+        raise
     itemsize = element.dtype.itemsize
     size = math.prod(extents) * itemsize
     limit = limits.MAX_SHARED_BYTES if space is ir.SHARED else limits.MAX_LOCAL_BYTES

@@ -5,7 +5,7 @@
 #include <stddef.h>
 
 enum { SCALAR = 1 << 24, READ_ONLY = 1 << 25, C_ORDER = 1 << 26, F_ORDER = 1 << 27 };
-enum { ON_DEVICE = 1 << 28, FOREIGN = 1 << 29, MAX_ADMITTED = 16 };
+enum { ON_DEVICE = 1 << 28, FOREIGN = 1 << 29, OF_TORCH = 1 << 30, MAX_ADMITTED = 16 };
 
 /* Other types of arrays, which Python has met and found fit for this path. */
 typedef struct {
@@ -27,7 +27,7 @@ PyObject *admit(PyObject *Py_UNUSED(module), PyObject *args) {
     Admitted given = {0};
     if (!PyArg_ParseTuple(args, "O!|OOO", &PyType_Type, &given.type, &given.requires_grad, &given.is_neg, &given.is_conj))
         return NULL;
-    if (given.requires_grad && (!given.is_conj || !Py_TYPE(given.requires_grad)->tp_descr_get)) Py_RETURN_NONE;
+    if (given.requires_grad && (!lent_type || !given.is_conj || !Py_TYPE(given.requires_grad)->tp_descr_get)) Py_RETURN_NONE;
     if (!PyType_IsSubtype(given.type, &PyArray_Type) && !(given.api = exchange_api_of(given.type))) Py_RETURN_NONE;
     Admitted *place = find_admitted(given.type);
     if (!place || place->type) Py_RETURN_NONE;
@@ -59,6 +59,18 @@ static uint32_t order_bits(int is_c, int is_f) {
     return is_f ? F_ORDER : 0;
 }
 
+static uint32_t add_torch_tensor(Packed *packed, const int64_t *words, PyObject *tensor) {
+    packed->tensors[packed->tensor_count].object = tensor;
+    packed->tensors[packed->tensor_count++].word = (int)(words - packed->words);
+    return OF_TORCH;
+}
+
+/* As `lender_of` in runtime/pytorch.py. */
+static uint32_t lender_bit(Packed *packed, const int64_t *words, PyObject *base) {
+    while (base && Py_TYPE(base) != lent_type) base = PyArray_Check(base) ? PyArray_BASE((PyArrayObject *)base) : NULL;
+    return base ? add_torch_tensor(packed, words, PyTuple_GET_ITEM(base, 0)) : 0;
+}
+
 /* Each `pack_` function returns the argument's part of the key, or 0. */
 
 static uint32_t pack_array(Packed *packed, int64_t **cursor, PyArrayObject *array) {
@@ -73,7 +85,8 @@ static uint32_t pack_array(Packed *packed, int64_t **cursor, PyArrayObject *arra
     }
     finish_array(packed, cursor, ndim);
     uint32_t order = order_bits(flags & NPY_ARRAY_C_CONTIGUOUS, flags & NPY_ARRAY_F_CONTIGUOUS);
-    return (uint32_t)(1 + type) | (uint32_t)ndim << 16 | order | (flags & NPY_ARRAY_WRITEABLE ? 0 : READ_ONLY);
+    uint32_t lender = lent_type ? lender_bit(packed, words, PyArray_BASE(array)) : 0;
+    return (uint32_t)(1 + type) | (uint32_t)ndim << 16 | order | lender | (flags & NPY_ARRAY_WRITEABLE ? 0 : READ_ONLY);
 }
 
 /* As NumPy has it, an axis of one item may have any stride. */
@@ -118,7 +131,9 @@ static uint32_t pack_exchanged(Packed *packed, int64_t **cursor, PyObject *arg, 
                        !kind->api->borrow(arg, &tensor) &&
                        is_false(PyObject_CallOneArg(kind->is_neg, arg)) && /* DLPack hides lazy negation. */
                        (tensor.code != DL_COMPLEX || is_false(PyObject_CallOneArg(kind->is_conj, arg)));
-        return is_plain ? pack_tensor(packed, cursor, &tensor, 0) : 0;
+        const int64_t *words = *cursor;
+        uint32_t key = is_plain ? pack_tensor(packed, cursor, &tensor, 0) : 0;
+        return key ? key | add_torch_tensor(packed, words, arg) : 0;
     }
     VersionedTensor *managed = NULL;
     if (kind->requires_grad || kind->api->take(arg, &managed) || !managed) return 0;
@@ -195,6 +210,7 @@ int pack_arguments(Packed *packed, const Launcher *launcher, PyObject *const *ar
         packed->key.small_sizes &= launcher->grid[axis] * launcher->block[axis] <= settings.small;
     }
     int64_t *cursor = packed->words;
+    packed->tensor_count = 0;
     for (Py_ssize_t n = 0; n < count; n++) {
         packed->first_word[n] = (int16_t)(cursor - packed->words);
         if (!(packed->key.args[n] = pack_any(packed, &cursor, args[n]))) {
@@ -202,6 +218,11 @@ int pack_arguments(Packed *packed, const Launcher *launcher, PyObject *const *ar
             return 0;
         }
     }
+    if (packed->tensor_count && !is_torch_at_rest()) {
+        PyErr_Clear();
+        return 0;
+    }
+    packed->word_count = (int)(cursor - packed->words);
     packed->key_size = (size_t)((char *)&packed->key.args[count] - (char *)&packed->key);
     return 1;
 }

@@ -14,9 +14,17 @@ typedef struct {
     long long min, max;
 } Conversion;
 
+/* A value of the launch that the size of a shared or local array was computed from. */
+typedef struct {
+    int64_t position, value;
+} Guard;
+
+/* All but `scope` and `executable` are bytes. */
 typedef struct {
     PyObject *key, *scope, *executable; /* `scope` is held because the key has its address. */
-    PyObject *conversions;              /* Bytes that hold Conversions. */
+    PyObject *conversions, *guards;
+    PyObject *is_written; /* A flag for each word, if the key has one of PyTorch's tensors. */
+    PyObject *captured;   /* Words that follow those of the arguments. */
 } Route;
 
 typedef struct {
@@ -36,10 +44,25 @@ static int convert(Packed *packed, PyObject *conversions) {
     return 1;
 }
 
-static Route *find_route(Dispatcher *dispatcher, const Packed *packed) {
+/* In the order of `launch_values` in runtime/translation.py. */
+static int64_t launch_value(const Launcher *launcher, const Packed *packed, int64_t position) {
+    if (position < 3) return launcher->grid[position];
+    if (position < 6) return launcher->block[position - 3];
+    return position == 6 ? launcher->shared : packed->words[position - 7];
+}
+
+static int guards_hold(PyObject *guards, const Launcher *launcher, const Packed *packed) {
+    const Guard *each = (const Guard *)PyBytes_AS_STRING(guards);
+    for (size_t n = (size_t)PyBytes_GET_SIZE(guards) / sizeof *each; n--; each++)
+        if (launch_value(launcher, packed, each->position) != each->value) return 0;
+    return 1;
+}
+
+static Route *find_route(Dispatcher *dispatcher, const Launcher *launcher, const Packed *packed) {
     for (Route *route = dispatcher->routes; route < dispatcher->routes + MAX_ROUTES && route->key; route++)
         if ((size_t)PyBytes_GET_SIZE(route->key) == packed->key_size &&
-            memcmp(PyBytes_AS_STRING(route->key), &packed->key, packed->key_size) == 0)
+            memcmp(PyBytes_AS_STRING(route->key), &packed->key, packed->key_size) == 0 &&
+            guards_hold(route->guards, launcher, packed))
             return route;
     return NULL;
 }
@@ -60,12 +83,15 @@ static PyObject *launcher_call(PyObject *callable, PyObject *const *args, size_t
     Packed packed;
     packed.held_count = 0;
     if (!names && self->stream == Py_None && pack_arguments(&packed, self, args, count)) {
-        Route *route = find_route((Dispatcher *)self->dispatcher, &packed);
+        Route *route = find_route((Dispatcher *)self->dispatcher, self, &packed);
         if (route && convert(&packed, route->conversions)) {
             Executable *executable = (Executable *)route->executable;
             if (executable->kernel->static_shared + self->shared <= settings.max_shared) {
                 Py_INCREF(executable);
-                PyObject *result = run_executable(executable, self, packed.words);
+                size_t captured_bytes = (size_t)PyBytes_GET_SIZE(route->captured);
+                if (captured_bytes) memcpy(packed.words + packed.word_count, PyBytes_AS_STRING(route->captured), captured_bytes);
+                int has_failed = packed.tensor_count && note_writes(&packed, PyBytes_AS_STRING(route->is_written));
+                PyObject *result = has_failed ? NULL : run_executable(executable, self, packed.words);
                 Py_DECREF(executable);
                 release_arguments(&packed);
                 return result;
@@ -134,25 +160,47 @@ static void clear_route(Route *route) {
     Py_XDECREF(old.scope);
     Py_XDECREF(old.executable);
     Py_XDECREF(old.conversions);
+    Py_XDECREF(old.guards);
+    Py_XDECREF(old.is_written);
+    Py_XDECREF(old.captured);
+}
+
+/* `positions` holds an int64 for each guard. */
+static PyObject *make_guards(PyObject *positions, const Launcher *launcher, const Packed *packed) {
+    size_t count = (size_t)PyBytes_GET_SIZE(positions) / sizeof(int64_t);
+    PyObject *guards = PyBytes_FromStringAndSize(NULL, (Py_ssize_t)(count * sizeof(Guard)));
+    for (size_t n = 0; guards && n < count; n++) {
+        int64_t position = ((const int64_t *)PyBytes_AS_STRING(positions))[n];
+        ((Guard *)PyBytes_AS_STRING(guards))[n] = (Guard){position, launch_value(launcher, packed, position)};
+    }
+    return guards;
 }
 
 static PyObject *dispatcher_remember(Dispatcher *self, PyObject *arguments) {
-    PyObject *launcher, *args, *executable, *conversions;
+    PyObject *launcher, *args, *executable, *conversions, *positions, *is_written, *captured;
     int small_sizes, small_integers;
-    if (!PyArg_ParseTuple(arguments, "O!O!O!ppS", &LauncherType, &launcher, &PyTuple_Type, &args, &ExecutableType,
-                          &executable, &small_sizes, &small_integers, &conversions))
+    if (!PyArg_ParseTuple(arguments, "O!O!O!ppSSSS", &LauncherType, &launcher, &PyTuple_Type, &args, &ExecutableType,
+                          &executable, &small_sizes, &small_integers, &conversions, &positions, &is_written, &captured))
         return NULL;
     Packed packed;
     packed.held_count = 0;
     int is_packed = pack_arguments(&packed, (Launcher *)launcher, &PyTuple_GET_ITEM(args, 0), PyTuple_GET_SIZE(args));
     release_arguments(&packed);
-    if (!is_packed || small_sizes > packed.key.small_sizes || small_integers > packed.key.small_integers || find_route(self, &packed))
+    if (!is_packed || small_sizes > packed.key.small_sizes || small_integers > packed.key.small_integers ||
+        find_route(self, (Launcher *)launcher, &packed) ||
+        (packed.tensor_count && PyBytes_GET_SIZE(is_written) < packed.word_count) ||
+        packed.word_count + PyBytes_GET_SIZE(captured) / 8 > MAX_FAST_WORDS)
         Py_RETURN_NONE;
     PyObject *key = PyBytes_FromStringAndSize((char *)&packed.key, (Py_ssize_t)packed.key_size);
-    if (!key) return NULL;
+    PyObject *guards = key ? make_guards(positions, (Launcher *)launcher, &packed) : NULL;
+    if (!guards) {
+        Py_XDECREF(key);
+        return NULL;
+    }
     Route *route = &self->routes[self->next_route], old = *route;
     self->next_route = (self->next_route + 1) % MAX_ROUTES;
-    *route = (Route){key, Py_NewRef(packed.key.scope), Py_NewRef(executable), Py_NewRef(conversions)};
+    *route = (Route){key, Py_NewRef(packed.key.scope), Py_NewRef(executable), Py_NewRef(conversions),
+                     guards, Py_NewRef(is_written), Py_NewRef(captured)};
     clear_route(&old);
     Py_RETURN_NONE;
 }

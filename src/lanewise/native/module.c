@@ -128,6 +128,7 @@ static struct PyModuleDef definition = {
         {"bytes_at", bytes_at, METH_VARARGS, NULL},
         {"configure", configure, METH_VARARGS, NULL},
         {"start_pool", start_pool, METH_VARARGS, NULL},
+        {"watch_torch", watch_torch, METH_VARARGS, NULL},
         {0}},
 };
 

@@ -55,7 +55,11 @@ typedef struct {
     int64_t words[MAX_FAST_WORDS];
     int16_t first_word[MAX_FAST_ARGS];
     struct VersionedTensor *held[MAX_FAST_ARGS]; /* DLPack tensors that are ours to release. */
-    int held_count;
+    int held_count, word_count, tensor_count;
+    struct {
+        PyObject *object; /* Borrowed: the argument is, or holds, this tensor of PyTorch's. */
+        int word;
+    } tensors[MAX_FAST_ARGS];
     size_t key_size;
     struct {
         PyObject *scope;
@@ -73,6 +77,16 @@ void release_arguments(Packed *packed);
 
 /* `admit(type)`: lets the fast path take a subclass of NumPy's array, or a type with DLPack's C API. */
 PyObject *admit(PyObject *module, PyObject *args);
+
+/* `Lent` in runtime/pytorch.py, or NULL until `watch_torch` has been called. */
+extern PyTypeObject *lent_type;
+PyObject *watch_torch(PyObject *module, PyObject *args);
+
+/* Whether PyTorch is surely neither tracing nor in forward mode. If not, an exception may be set. */
+int is_torch_at_rest(void);
+
+/* Moves the versions of the tensors whose first word is marked. Returns -1 with an exception set. */
+int note_writes(const Packed *packed, const char *is_written);
 
 /* Adds the functions of exchange.c. */
 int add_exchange(PyObject *module);

@@ -11,12 +11,13 @@ import numpy as np
 
 from lanewise import _native
 from lanewise.backends.device import DLPACK_CUDA, Device
-from lanewise.runtime import dlpack
+from lanewise.runtime import dlpack, stand_in
 from lanewise.runtime import layout as layouts
 from lanewise.runtime.array import Array, storable
 from lanewise.runtime.creation import wrap
 from lanewise.runtime.devices import CPU, as_device, current_device
 from lanewise.runtime.dlpack import LEGACY_STREAM
+from lanewise.runtime.pytorch import untraced
 
 UNKNOWN_STREAM = -1
 
@@ -27,8 +28,10 @@ class Loan(NamedTuple):
     stream: int | None
 
 
+@untraced
 def borrow(lender: Any, stream: Any = None) -> Loan:
     """A view of a foreign array, after whose pending work `stream` is ordered."""
+    dlpack.refuse_proxy(lender)
     has_api = hasattr(type(lender), "__dlpack_c_exchange_api__")
     if not has_api and not hasattr(lender, "__dlpack__"):
         return from_interface(lender.__cuda_array_interface__, lender, stream)
@@ -49,8 +52,10 @@ def borrow(lender: Any, stream: Any = None) -> Loan:
     return Loan(array, theirs or LEGACY_STREAM)
 
 
+@untraced
 def from_producer(producer: Any, device: Device | None, copy: bool | None) -> Array:
     """`lw.from_dlpack`."""
+    dlpack.refuse_proxy(producer)
     if isinstance(producer, Array):
         array = producer._viewed(producer._layout)
     elif not hasattr(producer, "__dlpack_device__"):
@@ -98,6 +103,8 @@ def from_interface(
     interface: Mapping[str, Any], owner: object, stream: Any = None, sync: bool = True
 ) -> Loan:
     """From a `__cuda_array_interface__` of version 0 to 3. The array keeps `owner` alive."""
+    dlpack.refuse_hidden_state(owner)
+    owner = dlpack.owner_of(owner, owner)
     if missing := sorted({"shape", "typestr", "data", "version"} - interface.keys()):
         raise BufferError(f"the __cuda_array_interface__ has no {' and no '.join(missing)}")
     if interface["version"] > 3:
@@ -114,8 +121,12 @@ def from_interface(
     if len(strides) != len(shape) or min(shape, default=0) < 0:
         raise BufferError(f"the __cuda_array_interface__ has shape {shape} and strides {strides}")
     address, read_only = interface["data"]
+    address = operator.index(address or 0)
     if not address and 0 not in shape:
         raise BufferError(f"the __cuda_array_interface__ has shape {shape} but no data")
+    if stand_in.holds(address, *layouts.span(shape, strides, dtype.itemsize)):
+        array = wrap(address, 0, shape, strides, storable(dtype), CPU, owner, not read_only)
+        return Loan(array, None)
     device = current_device()
     if device._dlpack_device[0] != DLPACK_CUDA:
         device = as_device("cuda:0")
@@ -123,9 +134,7 @@ def from_interface(
         device = device._owner_of(address)
     if theirs is not None and sync:
         _wait_for(theirs, device, stream)
-    array = wrap(
-        address or 0, 0, shape, strides, storable(dtype), device, owner, not read_only, stream
-    )
+    array = wrap(address, 0, shape, strides, storable(dtype), device, owner, not read_only, stream)
     return Loan(array, theirs or UNKNOWN_STREAM)
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from lanewise.runtime.devices import SCOPE
 
@@ -12,14 +12,16 @@ if TYPE_CHECKING:
     from lanewise.passes.specialise import Assumptions
     from lanewise.runtime.arguments import Argument
     from lanewise.runtime.array import Array
-    from lanewise.runtime.kernel import Kernel
 
 
 class Checker(Protocol):
     def executable(
-        self, kernel: Kernel, passed: list[Argument], device: Device, assumptions: Assumptions
+        self, kernel: Any, passed: list[Argument], device: Device, assumptions: Assumptions
     ) -> Executable:
-        """What to launch, this once, in place of the kernel's own variant."""
+        """What to launch, this once, in place of the kernel's own variant.
+
+        `kernel` is a `Launch`, and `passed` ends with the arrays that it captures.
+        """
 
     def note_unwritten(self, array: Array) -> None:
         """Told of each array that is made without contents."""

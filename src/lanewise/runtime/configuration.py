@@ -10,12 +10,14 @@ import numpy as np
 
 from lanewise import limits
 from lanewise.errors import LaunchError
+from lanewise.runtime.pytorch import untraced
 from lanewise.runtime.streams import Stream, is_default
 
 Dim3 = tuple[int, ...]
 DEFAULT_BLOCK = 256
 
 
+@untraced
 def checked(key: Any) -> tuple[Dim3, Dim3, Any, int]:
     """The configuration with three integers in each shape, and None for the default stream."""
     if not isinstance(key, tuple) or not 2 <= len(key) <= 4:

@@ -11,6 +11,7 @@ import numpy as np
 from lanewise import _native
 from lanewise.backends.device import DLPACK_CPU, DLPACK_CUDA
 from lanewise.runtime import layout as layouts
+from lanewise.runtime import pytorch
 
 VERSION = (1, 2)  # DL_MAJOR and DL_MINOR in native/exchange.h.
 READ_ONLY, COPIED = 1, 2
@@ -50,8 +51,12 @@ def take(producer: Any, stream: int | None = None, **options: Any) -> Tensor:
     """Consumes a capsule, or asks a producer for a tensor that is ready for use on `stream`."""
     if type(producer).__name__ == "PyCapsule":
         return _checked(_native.take_capsule(producer))
-    if is_torch(type(producer)):
-        _refuse_hidden_state(producer)
+    refuse_hidden_state(producer)
+    tensor = _ask(producer, stream, options)
+    return tensor._replace(owner=owner_of(producer, tensor.owner))
+
+
+def _ask(producer: Any, stream: int | None, options: dict[str, Any]) -> Tensor:
     has_method = hasattr(producer, "__dlpack__")
     if may_exchange(type(producer)) and not options:
         fields = _native.take_exchanged(producer)
@@ -132,6 +137,22 @@ def is_torch(kind: type) -> bool:
     return _comes_from(kind, "torch") and hasattr(kind, "requires_grad")
 
 
+def refuse_hidden_state(producer: Any) -> None:
+    if is_torch(type(producer)):
+        pytorch.refuse_unusable(producer)
+
+
+def refuse_proxy(producer: Any) -> None:
+    """A proxy of `torch.fx` claims to have every attribute."""
+    if _comes_from(type(producer), "torch") and hasattr(producer, "tracer"):
+        pytorch.refuse_tracing("torch.fx.symbolic_trace")
+
+
+def owner_of(producer: Any, memory: object) -> object:
+    """What is to keep a producer's memory alive. PyTorch must also hear of writes to it."""
+    return pytorch.Lent(producer, memory) if is_torch(type(producer)) else memory
+
+
 def may_exchange(kind: type) -> bool:
     """Whether a type has a C exchange API that tells the truth.
 
@@ -140,20 +161,3 @@ def may_exchange(kind: type) -> bool:
     if not hasattr(kind, "__dlpack_c_exchange_api__") or _is_jax(kind):
         return False
     return not is_torch(kind) or kind.__module__ in ("torch", "torch.nn.parameter")
-
-
-def _refuse_hidden_state(tensor: Any) -> None:
-    if tensor.requires_grad:
-        raise BufferError(
-            "the tensor requires grad, and autograd cannot see into a kernel; pass "
-            "`tensor.detach()`, inside a torch.autograd.Function if you need gradients"
-        )
-    if tensor.is_conj() or tensor.is_neg():
-        raise BufferError(
-            "the tensor is a lazy conjugate or negation, so its memory does not hold its values; "
-            "pass `tensor.resolve_conj().resolve_neg()`"
-        )
-    if str(tensor.layout) != "torch.strided":
-        raise BufferError(f"the tensor's layout is {tensor.layout}; pass `tensor.to_dense()`")
-    if tensor.is_meta:
-        raise BufferError("the tensor is on the meta device, so it has no data")

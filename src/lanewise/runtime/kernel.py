@@ -4,25 +4,27 @@ from __future__ import annotations
 
 import copyreg
 import operator
-import os
-import threading
+import struct
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from lanewise import _native, environment, ir, limits
+from lanewise import _native, ir, limits
 from lanewise.backends.cpu.device import CPU
 from lanewise.backends.device import Device, Executable, dump
 from lanewise.errors import LaunchError
 from lanewise.language import types as t
 from lanewise.language.functions import JitFunction, Options
+from lanewise.language.launch_time import leaving_to_the_launch
 from lanewise.language.signatures import Signature, as_signature
-from lanewise.runtime import arguments, binding, configuration, repeats, smallness, staging
-from lanewise.runtime.arguments import Argument, leaves_of
+from lanewise.runtime import arguments, binding, configuration, repeats, staging
 from lanewise.runtime.checking import current_checker
 from lanewise.runtime.devices import SCOPE, current_device
+from lanewise.runtime.launch import COMPILING, Launch, default_options, guarded
+from lanewise.runtime.pytorch import untraced
 from lanewise.runtime.resources import ByTypes, KernelOverload, ResourceQueries
 from lanewise.runtime.shipping import Shippable
+from lanewise.runtime.translation import Translation
 
 if TYPE_CHECKING:
     from lanewise.backends.cpu.explain import Explanation
@@ -39,15 +41,6 @@ _native.configure(
     limits.MAX_SHARED_BYTES,
     limits.SMALL,
 )
-_compiling = threading.RLock()
-os.register_at_fork(
-    before=_compiling.acquire, after_in_parent=_compiling.release, after_in_child=_compiling.release
-)
-
-
-def default_options(device: Device) -> Options:
-    bounds = environment.bounds() or device._default_bounds
-    return Options(bounds, checks_indices=device._checks_indices)  # type: ignore[arg-type]
 
 
 def kernel_types(signature: Signature) -> tuple[t.Type, ...]:
@@ -71,10 +64,14 @@ class DeviceFunction(Shippable, JitFunction):
         super().__init__(function, signatures, options)
         self.overloads = ByTypes()
         for signature in signatures:
-            from lanewise.frontend import compile_function
+            self._check(signature.args)
 
-            with _compiling:
-                compile_function(self, signature.args, Options())
+    @untraced
+    def _check(self, types: tuple[t.Type, ...]) -> None:
+        from lanewise.frontend import compile_function
+
+        with COMPILING:
+            leaving_to_the_launch(lambda: compile_function(self, types, Options()))
 
     def _state(self) -> tuple[Any, ...]:
         return self.py_func, self._declared, self._options
@@ -107,11 +104,11 @@ class Kernel(_native.Dispatcher, ResourceQueries, Shippable, JitFunction):
         self._extensions: list[Any] = []
         self.overloads = ByTypes()
         self.specializations: dict[tuple[t.Type, ...], Kernel] = {}
-        self._translations: dict[tuple[tuple[t.Type, ...], Options], ir.Kernel] = {}
+        self._translations: dict[tuple[tuple[t.Type, ...], Options], Translation] = {}
         self._variants: dict[tuple[ir.Function, Device], dict[Assumptions, Executable]] = {}
-        self._repeats: dict[object, Executable] = {}
+        self._repeats: dict[object, repeats.Repeat] = {}
         for signature in signatures:
-            self._translate(kernel_types(signature), Options())
+            self._translation(kernel_types(signature), Options())
             self._record(Signature(t.none, signature.args))
 
     def __call__(self, *args: Any, **kwargs: Any) -> NoReturn:
@@ -123,6 +120,7 @@ class Kernel(_native.Dispatcher, ResourceQueries, Shippable, JitFunction):
         """A one-dimensional launch of at least `ntasks` threads, `tpb` to a block."""
         return self[*configuration.covering(ntasks, tpb), stream, sharedmem]
 
+    @untraced
     def specialize(self, *args: Any) -> Kernel:
         """A kernel for just the types of these arguments."""
         passed = binding.convert(self, binding.bind(self, args, {}))
@@ -140,7 +138,7 @@ class Kernel(_native.Dispatcher, ResourceQueries, Shippable, JitFunction):
         types = kernel_types(as_signature(sig))
         if self._declared and all(types != declared.args for declared in self._declared):
             raise TypeError(f"`{self.__name__}` takes only {', '.join(map(repr, self._declared))}")
-        self._translate(types, default_options(current_device()))
+        self._translation(types, default_options(current_device()))
         self._record(Signature(t.none, types))
         return KernelOverload(Signature(t.none, types))
 
@@ -149,13 +147,13 @@ class Kernel(_native.Dispatcher, ResourceQueries, Shippable, JitFunction):
         from lanewise.backends.cpu.explain import explain
 
         passed = binding.convert(self, binding.bind(self, args, {}))
-        kernel = self._translate(tuple(argument.type for argument in passed), default_options(CPU))
-        with _compiling:
-            return explain(kernel, _assume(leaves_of(passed), self[1, block]))
+        launch = Launch(self, self[1, block], passed, CPU)
+        with guarded(launch.ir):
+            return explain(launch.ir, launch.assumptions)
 
     def recompile(self) -> None:
         """Makes later launches read the kernel's globals and captured variables again."""
-        with _compiling:
+        with COMPILING:
             self._bindings, self._translations, self._variants = {}, {}, {}
             self._repeats, self.specializations = {}, {}
             self._forget()
@@ -182,6 +180,7 @@ class Kernel(_native.Dispatcher, ResourceQueries, Shippable, JitFunction):
     __iter__ = None
     _configure = staticmethod(configuration.checked)
 
+    @untraced
     def _launch(
         self, launcher: _native.Launcher, args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> None:
@@ -198,66 +197,94 @@ class Kernel(_native.Dispatcher, ResourceQueries, Shippable, JitFunction):
         self, launcher: _native.Launcher, args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> None:
         summary = None if kwargs else repeats.summarise(launcher, args)
-        if summary and (known := self._repeats.get(summary[0])):
-            known.launch(launcher, summary[1])
+        repeat = summary and self._repeats.get(summary[0])
+        if (
+            summary
+            and repeat
+            and (known := repeat.executables.get(repeat.key(launcher, summary[1])))
+        ):
+            known.launch(launcher, summary[1] + repeat.captured)
             return
         given = binding.bind(self, args, kwargs)
-        passed = binding.convert(self, given)
-        leaves = leaves_of(passed)
-        device, assumptions = _device_of(leaves), _assume(leaves, launcher)
-        if checker := current_checker():
-            executable = checker.executable(self, passed, device, assumptions)
+        passed, checker = binding.convert(self, given), current_checker()
+        launch = Launch(self, launcher, passed, is_checked=bool(checker))
+        device, assumptions = launch.device, launch.assumptions
+        if checker:
+            executable = checker.executable(launch, launch.arguments, device, assumptions)
         else:
-            executable = self._variant(passed, device, assumptions)
+            executable = self._variant(launch.ir, device, assumptions)
         if (shared := executable.static_shared + launcher.sharedmem) > limits.MAX_SHARED_BYTES:
             raise LaunchError(
                 f"the launch needs {shared} bytes of shared memory; "
                 f"the limit is {limits.MAX_SHARED_BYTES}"
             )
-        is_plain = len(args) == len(given) and not self._extensions
+        is_written = launch.tell_pytorch()
+        captured = launch.lasting_captured_words()
+        is_plain = len(args) == len(given) and not self._extensions and not checker
         conversions = binding.native_conversions(given, passed) if is_plain else None
-        if isinstance(executable, _native.Executable) and conversions is not None:
-            self._remember(
-                launcher,
-                args,
-                executable,
-                assumptions.small_sizes,
-                assumptions.small_integers,
-                conversions,
-            )
-        if summary and is_plain and conversions == b"" and not checker:
-            # With many shapes or sizes of shared memory, start again so that it stays small.
-            kept = self._repeats if len(self._repeats) < _MAX_REPEATS else {}
-            self._repeats = kept | {summary[0]: executable}
-        staging.launch(executable, launcher, passed, device)
+        positions = launch.translation.guarded
+        if captured is not None and conversions is not None:
+            if isinstance(executable, _native.Executable):
+                self._remember(
+                    launcher,
+                    args,
+                    executable,
+                    assumptions.small_sizes,
+                    assumptions.small_integers,
+                    conversions,
+                    _as_int64s(positions),
+                    is_written,
+                    _as_int64s(captured),
+                )
+            if summary and conversions == b"":
+                kept = repeat.executables if repeat and repeat.guarded == positions else {}
+                repeat = repeats.Repeat(positions, _with_room(kept), captured)
+                repeat.executables[repeat.key(launcher, summary[1])] = executable
+                self._repeats = _with_room(self._repeats) | {summary[0]: repeat}
+        staging.launch(executable, launcher, launch.arguments, device)
 
-    def _translate(self, types: tuple[t.Type, ...], defaults: Options) -> ir.Kernel:
+    @untraced
+    def _translation(self, types: tuple[t.Type, ...], defaults: Options) -> Translation:
         key = types, defaults._replace(**self._options)
         if key not in self._translations:
             from lanewise.frontend import compile_kernel
 
-            with _compiling:
-                kernel = self._translations.setdefault(key, compile_kernel(self, *key))
-            dump("ir", self.__name__, lambda: ir.to_text(kernel.function))
+            with COMPILING:
+                kernel = leaving_to_the_launch(lambda: compile_kernel(self, *key))
+                with guarded(kernel):
+                    self._translations.setdefault(key, Translation(kernel))
+                    dump("ir", self.__name__, lambda: ir.to_text(kernel.function))
             if not self._declared:
                 self._record(Signature(t.none, types))
         return self._translations[key]
 
-    def _variant(
-        self, passed: list[Argument], device: Device, assumptions: Assumptions
-    ) -> Executable:
-        kernel = self._translate(
-            tuple(argument.type for argument in passed), default_options(device)
-        )
+    def _translate(
+        self, types: tuple[t.Type, ...], defaults: Options, block: Sequence[int] | None = None
+    ) -> ir.Kernel:
+        """The IR, for uses that have no launch to settle anything."""
+        translation = self._translation(types, defaults)
+        with guarded(translation.kernel):
+            return translation.without_a_launch(block)
+
+    def _variant(self, kernel: ir.Kernel, device: Device, assumptions: Assumptions) -> Executable:
         variants = self._variants.setdefault((kernel.function, device), {})
         if assumptions not in variants:
-            with _compiling:
+            with guarded(kernel):
                 other_shapes = {known.block for known in variants} - {assumptions.block}
                 if len(other_shapes) >= _MAX_BLOCK_SHAPES:
                     assumptions = assumptions._replace(block=None)
                 if assumptions not in variants:
                     variants[assumptions] = device._compile(kernel, assumptions, self._cache)
         return variants[assumptions]
+
+
+def _as_int64s(numbers: Sequence[int]) -> bytes:
+    return struct.pack(f"{len(numbers)}q", *numbers)
+
+
+def _with_room(known: dict[Any, Any]) -> dict[Any, Any]:
+    """With many shapes or sizes of shared memory, it starts again so that it stays small."""
+    return known if len(known) < _MAX_REPEATS else {}
 
 
 def _reduce_launcher(launcher: _native.Launcher) -> tuple[Any, ...]:
@@ -273,23 +300,3 @@ def _type_if_known(arg: object) -> t.Type | None:
         return arguments.describe(arg).type
     except TypeError:
         return None
-
-
-def _device_of(leaves: list[Argument]) -> Device:
-    found = {str(leaf.device): leaf.device for leaf in leaves if leaf.device}
-    if len(found) > 1:
-        raise LaunchError(
-            f"the arrays of one launch are on different devices: {' and '.join(found)}"
-        )
-    return next(iter(found.values()), None) or current_device()
-
-
-def _assume(leaves: list[Argument], launcher: _native.Launcher) -> Assumptions:
-    from lanewise.passes.specialise import Assumptions
-
-    is_small = smallness.is_small_launch(launcher.griddim, launcher.blockdim)
-    return Assumptions(
-        launcher.blockdim,
-        small_sizes=is_small and all(map(smallness.has_small_size, leaves)),
-        small_integers=all(map(smallness.has_small_integers, leaves)),
-    )

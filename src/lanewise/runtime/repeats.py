@@ -3,19 +3,34 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from lanewise import _native, ir
-from lanewise.runtime import arguments
-from lanewise.runtime.array import Array
+from lanewise.backends.device import Executable
+from lanewise.runtime import arguments, pytorch
+from lanewise.runtime.array import Array, Record
 from lanewise.runtime.devices import SCOPE
 from lanewise.runtime.smallness import has_small_size, is_small_integer, is_small_launch
+from lanewise.runtime.translation import launch_values
 
 _FLOATS = frozenset({float, np.float32, np.float64})
 _INTEGERS = frozenset({int, bool, *(np.dtype(code).type for code in "?bBhHiIlLqQ")})
 _kinds: dict[Hashable, object] = {}  # Types are slow to hash, so a plain object stands for each.
+
+
+class Repeat(NamedTuple):
+    """The variants for one summary. They differ only in the shapes of shared and local arrays."""
+
+    guarded: tuple[int, ...]  # The launch's values that those shapes come from.
+    executables: dict[tuple[Any, ...], Executable]
+    captured: list[Any]  # Words that follow the arguments'.
+
+    def key(self, launcher: _native.Launcher, words: Sequence[Any]) -> tuple[Any, ...]:
+        if not self.guarded:
+            return ()
+        return tuple(map(launch_values(launcher, words).__getitem__, self.guarded))
 
 
 def summarise(launcher: _native.Launcher, args: Sequence[Any]) -> tuple[Hashable, list[Any]] | None:
@@ -27,8 +42,10 @@ def summarise(launcher: _native.Launcher, args: Sequence[Any]) -> tuple[Hashable
     has_array = False
     for arg in args:
         kind: Any = type(arg)
-        if kind is Array and arg._host is None:
+        if isinstance(arg, Array) and arg._host is None:
             described = arg._described or _describe(arg)
+            if described[0] is None:
+                return None
             key.append(described[0])
             words += described[1]
             has_array = True
@@ -44,6 +61,9 @@ def summarise(launcher: _native.Launcher, args: Sequence[Any]) -> tuple[Hashable
 
 
 def _describe(array: Array) -> tuple[object, Sequence[Any]]:
+    """The kind is None if the array needs the general path."""
+    if isinstance(array, Record) or pytorch.lender_of(array._layout) is not None:
+        return None, ()
     argument = arguments.describe(array)
     kind = argument.type, has_small_size(argument), array.device
     array._described = _kinds.setdefault(kind, object()), argument.words

@@ -22,6 +22,7 @@ from lanewise.runtime.array import Array
 from lanewise.runtime.configuration import block_for
 from lanewise.runtime.devices import current_device
 from lanewise.runtime.kernel import DeviceFunction, Kernel
+from lanewise.runtime.pytorch import untraced
 from lanewise.sycl.items import ItemType, NdItemType, global_ids
 from lanewise.sycl.ranges import LocalAccessor, NdRange, Range
 
@@ -118,7 +119,7 @@ def _takes_item(body: SyclKernel, count: int) -> bool:
         if len(signature.parameters) != count or body._declared:
             raise TypeError(f"cannot launch `{body.__name__}`: {error}") from None
         message = f"`{body.__name__}` should take an Item or an NdItem first"
-        warnings.warn(message, DeprecationWarning, stacklevel=5)
+        warnings.warn(message, DeprecationWarning, stacklevel=6)
         return False
     return True
 
@@ -211,15 +212,17 @@ class SyclEvent:
 
 
 def _devices_of(args: Iterable[Any]) -> set[Device]:
-    return {arg.device for arg in args if type(arg) is Array} or {current_device()}
+    return {arg.device for arg in args if isinstance(arg, Array)} or {current_device()}
 
 
+@untraced
 def call_kernel(kernel_fn: Any, index_space: Range | NdRange, *kernel_args: Any) -> None:
     """Runs the kernel once for each work-item, and waits for it."""
     _start(kernel_fn, index_space, kernel_args)
     SyclEvent(kernel_args).wait()
 
 
+@untraced
 def call_kernel_async(
     kernel_fn: Any, index_space: Range | NdRange, dependent_events: Iterable[Any], *kernel_args: Any
 ) -> tuple[SyclEvent, SyclEvent]:

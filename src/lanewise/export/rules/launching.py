@@ -140,7 +140,7 @@ def _converted(ctx: Context, value: Value, declared: t.Type) -> Value:
     wanted = passed_as(value.type, declared)
     if isinstance(wanted, t.TupleType):
         pairs = zip(ctx.present(value).items, wanted.items, strict=True)
-        return make_tuple([_converted(ctx, *pair) for pair in pairs], wanted.fields)
+        return Value(wanted, make_tuple([_converted(ctx, *pair) for pair in pairs]).parts)
     if isinstance(wanted, t.NumberType) and wanted.scalar.is_integer and value.type != wanted:
         b, x, to = ctx.b, ctx.present(value).scalar, wanted.scalar
         if x.type.is_float:
@@ -173,7 +173,7 @@ class _Packer:
         if isinstance(value.type, t.ArrayType):
             return self._add_array(View(value))
         if isinstance(value.type, t.TupleType):
-            return t.TupleType(tuple(map(self.add, value.items)), value.type.fields)
+            return replace(value.type, items=tuple(map(self.add, value.items)))
         is_plain = not any(part.type.is_pointer for part in value.parts)
         if not is_plain or not isinstance(value.type, (t.ElementType, t.NoneType)):
             raise CompileError(f"an entry cannot pass {value} to a kernel")
