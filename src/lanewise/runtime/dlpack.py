@@ -144,7 +144,8 @@ def refuse_hidden_state(producer: Any) -> None:
 
 def refuse_proxy(producer: Any) -> None:
     """A proxy of `torch.fx` claims to have every attribute."""
-    if _comes_from(type(producer), "torch") and hasattr(producer, "tracer"):
+    kind: type = type(producer)
+    if _comes_from(kind, "torch") and hasattr(producer, "tracer"):
         pytorch.refuse_tracing("torch.fx.symbolic_trace")
 
 

@@ -64,8 +64,9 @@ class Translation:
         self.refuse_captured()
         if not self.late_shapes:
             return self.kernel
-        unknown = [None] * len(self.kernel.roles)
-        return self.sized([None] * 3 + [*(block or [None] * 3), None, *unknown], None)
+        unknown = (None, None, None)
+        values = [*unknown, *(block or unknown), None, *(None for _ in self.kernel.roles)]
+        return self.sized(values, None)
 
     def sized(self, values: Sequence[Any], shared_room: int | None) -> ir.Kernel:
         """The kernel with its arrays' sizes. With no `shared_room` to spare, they are exact."""

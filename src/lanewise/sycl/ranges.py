@@ -10,6 +10,7 @@ from typing import Any, Self
 from lanewise.errors import LaunchError
 from lanewise.language.signatures import as_dtype
 from lanewise.language.types import element_type
+from lanewise.runtime.pytorch import untraced
 
 
 class UnmatchedNumberOfRangeDimsError(LaunchError):
@@ -35,6 +36,7 @@ class Range(tuple[int, ...]):
 
     __slots__ = ()
 
+    @untraced  # Dynamo would make an empty tuple.
     def __new__(cls, dim0: int, dim1: int | None = None, dim2: int | None = None) -> Self:
         sizes = [dim0, dim1, dim2]
         while sizes[1:] and sizes[-1] is None:
