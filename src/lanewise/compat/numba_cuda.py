@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import importlib.util
 import sys
 from collections.abc import Callable
 from functools import cache, partial
@@ -193,7 +194,9 @@ def types() -> Members:
 
     theirs = importlib.import_module("numba.core.types")
     found = public_members(theirs.__name__)
-    return {**found, "__all__": getattr(theirs, "__all__", list(found)), "__getattr__": member}
+    optional = ["bfloat16"] if importlib.util.find_spec("ml_dtypes") else []
+    starred = [*getattr(theirs, "__all__", found), *optional]
+    return {**found, "__all__": starred, "__getattr__": member}
 
 
 def vectorizers() -> Members:
