@@ -32,6 +32,7 @@ Operand = Value | int | float  # A Python number takes the type of the operation
 class Builder:
     def __init__(self, body: list[Statement]) -> None:
         self.body = body
+        self.root = body  # The whole function so far, for analyses that run while it is built.
         self.loc: Location | None = None
 
     @property
