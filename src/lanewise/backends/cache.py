@@ -5,9 +5,10 @@ from __future__ import annotations
 import contextlib
 import hashlib
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 from pathlib import Path
+from stat import S_ISREG
 
 from lanewise import environment
 
@@ -24,7 +25,10 @@ def folder() -> Path:
 def get_or_build(key: str, build: Callable[[], bytes]) -> bytes:
     """A cache that cannot be read or written only costs time."""
     name = hashlib.sha256(f"{_compiler_version()}\n{key}".encode()).hexdigest()
-    path = folder() / name[:2] / (name + _SUFFIX)
+    try:
+        path = folder() / name[:2] / (name + _SUFFIX)
+    except RuntimeError:  # It is in the home of a user who has none.
+        return build()
     with contextlib.suppress(OSError):
         if (found := _read(path)) is not None:
             return found
@@ -35,7 +39,18 @@ def get_or_build(key: str, build: Callable[[], bytes]) -> bytes:
 
 
 def entries() -> Iterator[Path]:
-    return folder().glob(f"??/*{_SUFFIX}")
+    return filter(Path.is_file, folder().glob(f"??/*{_SUFFIX}"))
+
+
+def sizes(paths: Iterable[Path]) -> dict[Path, int]:
+    """The bytes of those files that another process has not removed, the latest used first."""
+    stats = {}
+    for path in paths:
+        with contextlib.suppress(FileNotFoundError):
+            stats[path] = path.stat()
+    return {
+        path: stats[path].st_size for path in sorted(stats, key=lambda p: -stats[p].st_mtime_ns)
+    }
 
 
 def clear() -> int:
@@ -63,10 +78,13 @@ def _digest(path: Path, content: bytes) -> bytes:
 
 
 def _read(path: Path) -> bytes | None:
-    with path.open("rb") as file:
+    # Opening a pipe would otherwise wait for a writer.
+    with open(path, "rb", opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK)) as file:
         stat = os.fstat(file.fileno())
         if stat.st_uid != os.geteuid() or stat.st_mode & 0o022:
             return None  # Someone else could have put code there.
+        if not S_ISREG(stat.st_mode):
+            return None
         digest, content = file.read(_DIGEST_BYTES), file.read()
     if digest != _digest(path, content):
         return None
@@ -79,12 +97,14 @@ def _write(path: Path, content: bytes) -> None:
     for parent in (path.parent.parent, path.parent):
         parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     draft = path.with_name(f"{os.urandom(16).hex()}{_SUFFIX}")
-    with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
-        file.write(_digest(path, content) + content)
-    draft.replace(path)
-    stats = {entry: entry.stat() for entry in path.parent.glob(f"*{_SUFFIX}")}
+    try:
+        with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
+            file.write(_digest(path, content) + content)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)  # On a full disk, drafts would pile up.
     total = 0
-    for entry in sorted(stats, key=lambda entry: -stats[entry].st_mtime_ns):
-        total += stats[entry].st_size
+    for entry, size in sizes(path.parent.glob(f"*{_SUFFIX}")).items():
+        total += size
         if total > MAX_BYTES // _SHARDS and entry != path:
             entry.unlink(missing_ok=True)
