@@ -135,9 +135,12 @@ def _fold_tiles(totals: Any, source: Any, tiles: int, run: int, op: Any, convert
     `run` is `RUN`, as an argument so that the compiler does not spend time unrolling the loops.
     """
     i = cuda.grid(1)
-    tile: Any = cuda.blockIdx.x
+    block: Any = cuda.blockIdx.x
+    width: Any = cuda.blockDim.x
+    parts = LANES // width  # Of a tile. There is more than one only on a small device.
+    tile, lane = block // parts, block % parts * width + cuda.threadIdx.x
     if tile < tiles:
-        totals[i] = fold_items(source, op, convert, tile * TILE + cuda.threadIdx.x, run, LANES)
+        totals[i] = fold_items(source, op, convert, tile * TILE + lane, run, LANES)
     elif i < totals.size:
         totals[i] = convert(source[i + tiles * (TILE - LANES)])
 

@@ -41,6 +41,8 @@ def positions(size: int) -> Computed:
 
 
 def launch(kernel: Any, threads: int, *args: Any, block: int = BLOCK) -> None:
+    """`block` is a power of two. A small device gets the largest one that it can run."""
+    block = min(block, 1 << current_device()._max_block_threads.bit_length() - 1)
     kernel[-(-threads // block), block](*(Described(readable(arg)) for arg in args))
 
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from lanewise import limits
 from lanewise.errors import LaunchError
+from lanewise.runtime.devices import current_device
 from lanewise.runtime.pytorch import untraced
 from lanewise.runtime.streams import Stream, is_default
 
@@ -48,7 +49,7 @@ def covering(tasks: Any, block: Any) -> tuple[int, int]:
     count, threads = _integer("the number of tasks", tasks), _integer("the block's size", block)
     if count < 0:
         raise LaunchError(f"the number of tasks must not be negative, but it is {count}")
-    threads = threads or DEFAULT_BLOCK
+    threads = threads or min(DEFAULT_BLOCK, current_device()._max_block_threads)
     return -(-count // max(threads, 1)), threads
 
 

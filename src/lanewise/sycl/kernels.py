@@ -158,10 +158,12 @@ _undecorated_kernel = lru_cache(256)(kernel)
 
 
 @lru_cache(256)
-def _covering(space: Range) -> tuple[tuple[int, ...], tuple[int, ...]]:
+def _covering(space: Range, most_threads: int) -> tuple[tuple[int, ...], tuple[int, ...]]:
     """A grid and a block, x first, with a thread for each work-item."""
     x, y, z = (*space[::-1], 1, 1)[:3]
     (width, height), depth = block_for(y, x), 1
+    width = min(width, most_threads)
+    height = min(height, most_threads // width)
     while y > height * limits.MAX_GRID[1] and width > 1:
         width, height = width // 2, height * 2
     while z > depth * limits.MAX_GRID[2] and width > 1:
@@ -183,7 +185,8 @@ def _start(kernel_fn: Any, space: Any, args: tuple[Any, ...]) -> None:
         args = tuple(0 if n in found else arg for n, arg in enumerate(args))
     if isinstance(space, Range):
         form = _Form(ItemType, len(space), len(args), accessors)
-        shape, sizes = _covering(space), (*space, 0, 0)[:3]
+        most_threads = min(device._max_block_threads for device in _devices_of(args))
+        shape, sizes = _covering(space, most_threads), (*space, 0, 0)[:3]
     elif isinstance(space, NdRange):
         form = _Form(NdItemType, len(space.local_range), len(args), accessors)
         groups = map(int.__floordiv__, space.global_range, space.local_range)
