@@ -16,6 +16,7 @@ from lanewise.language.statics import known_element_type
 from lanewise.language.tuples import as_index
 from lanewise.language.types import ArrayType, ElementType, NumberType, TupleType
 from lanewise.language.values import NotConstant, Value, integer, static
+from lanewise.language.whole_numbers import as_whole
 
 _MAX_ALIGNMENT = 64  # Every allocation has it.
 
@@ -61,7 +62,7 @@ def declare(
     ctx: Context, space: ir.Type, shape: Value, dtype: Value, alignment: Value | None = None
 ) -> Value:
     """A shared array whose length is a constant 0 is the launch's dynamic shared memory."""
-    element = known_element_type(dtype)
+    shape, element = as_whole(ctx, shape), known_element_type(dtype)
     aligned = alignment and alignment.known("an alignment")
     if aligned is not None and (
         type(aligned) is not int or aligned <= 0 or _MAX_ALIGNMENT % aligned

@@ -22,7 +22,7 @@ from lanewise.runtime.checking import current_checker
 from lanewise.runtime.devices import SCOPE, current_device
 from lanewise.runtime.launch import COMPILING, Launch, default_options, guarded
 from lanewise.runtime.pytorch import untraced
-from lanewise.runtime.resources import ByTypes, KernelOverload, ResourceQueries
+from lanewise.runtime.resources import ByTypes, FunctionQueries, KernelOverload, ResourceQueries
 from lanewise.runtime.shipping import Shippable
 from lanewise.runtime.translation import Translation
 
@@ -52,7 +52,7 @@ def kernel_types(signature: Signature) -> tuple[t.Type, ...]:
     return signature.args
 
 
-class DeviceFunction(Shippable, JitFunction):
+class DeviceFunction(FunctionQueries, Shippable, JitFunction):
     """A function that kernels call. Made by `cuda.jit(device=True)`."""
 
     def __init__(
@@ -114,6 +114,7 @@ class Kernel(_native.Dispatcher, ResourceQueries, Shippable, JitFunction):
     def __call__(self, *args: Any, **kwargs: Any) -> NoReturn:
         raise LaunchError(f"a kernel needs a launch shape: {self.__name__}[grid, block](...)")
 
+    @untraced
     def forall(
         self, ntasks: int, tpb: int = 0, stream: Any = 0, sharedmem: int = 0
     ) -> _native.Launcher:
