@@ -48,6 +48,19 @@ class LossyCastWarning(UserWarning):
     __module__ = "lanewise"
 
 
+def as_compile_error(error: Exception) -> CompileError:
+    """What a user is told of an error that arose while compiling. The cause stays chained."""
+    if isinstance(error, CompileError):
+        return error
+    if isinstance(error, (Warning, MemoryError, RecursionError)):
+        raise error  # A warning is an error only because the user's filter asks for that.
+    told = CompileError(
+        f"this cannot be compiled; the compiler met {type(error).__name__}: {error}"
+    )
+    told.__cause__ = error
+    return told
+
+
 def add_caller(error: CompileError, loc: Location | None) -> None:
     """Extends the error's call chain outwards."""
     if loc and loc not in error._chain[-1:]:

@@ -43,7 +43,6 @@ def compile_error(body, tmp_path):
         ("p, q = (1, 2, 3)", "cannot unpack 3 values"),
         ("a.reshape(2, 2)[[0, 1]] = 1", "a list as an index"),
         ("a.reshape(2, 2)[rows] = 1", "a list as an index"),
-        ("a[0] = a.sum(axis=0)", "`sum` of float64[::1] is not defined for axis=int64"),
         ("a[0] = round(x, 2.0)", "digits must be an integer"),
         ("a[0] = masked[1]", "mask"),
         ("a[0] = on_device[1]", "pass this Array as an argument"),

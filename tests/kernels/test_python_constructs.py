@@ -390,15 +390,3 @@ def test_a_recursive_function_cannot_return_its_local_array():
 
     with pytest.raises(lw.CompileError, match="cannot return its local array"):
         kernel[1, 1](np.zeros(1))
-
-
-def test_an_iterator_in_a_variable_is_refused():
-    @cuda.jit
-    def kernel(out):
-        pairs = enumerate(out)
-        for _ in range(2):  # In Python the second round would find it used up.
-            for i, x in pairs:
-                out[i] = x + 1
-
-    with pytest.raises(lw.CompileError, match="`pairs` holds an iterator"):
-        kernel[1, 1](np.zeros(2))

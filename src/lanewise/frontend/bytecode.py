@@ -58,15 +58,21 @@ _FIXED: dict[str, list[Step]] = {
     "LIST_APPEND": [("tuple", 1), ("extend", None)],
     "LIST_EXTEND": [("extend", None)],
     "LIST_TO_TUPLE": [("apply", (tuple, 1))],
+    "MAP_ADD": [("keywords", 1), ("merge_keywords", None)],
+    "DICT_MERGE": [("merge_keywords", None)],
+    "DICT_UPDATE": [("merge_keywords", None)],
 }
 _IGNORED = frozenset(
     "RESUME NOP NOT_TAKEN PRECALL EXTENDED_ARG COPY_FREE_VARS MAKE_CELL KW_NAMES "
+    "SET_FUNCTION_ATTRIBUTE DELETE_DEREF "
     "JUMP_FORWARD JUMP_BACKWARD JUMP_BACKWARD_NO_INTERRUPT".split()
 )
 _WITH_ARGUMENT = {
     "LOAD_CONST": "const", "LOAD_SMALL_INT": "const",
     "LOAD_FAST": "load", "LOAD_FAST_CHECK": "load", "LOAD_FAST_BORROW": "load",
-    "STORE_FAST": "store", "STORE_DEREF": "store", "DELETE_FAST": "delete",
+    "STORE_FAST": "store", "DELETE_FAST": "delete", "LOAD_CLOSURE": "load",
+    "LOAD_DEREF": "captured", "STORE_DEREF": "store_captured",
+    "BUILD_MAP": "keywords", "BUILD_CONST_KEY_MAP": "named_keywords",
     "STORE_ATTR": "set_attribute", "COPY": "copy", "SWAP": "swap",
     "BUILD_TUPLE": "tuple", "BUILD_LIST": "list", "UNPACK_SEQUENCE": "unpack",
 }  # fmt: skip
@@ -77,9 +83,7 @@ _PAIRS = {
     "STORE_FAST_STORE_FAST": ("store", "store"),
 }
 _UNSUPPORTED = {
-    "MAKE_FUNCTION LOAD_CLOSURE": "an inner function, a lambda or a comprehension",
     "LOAD_FAST_AND_CLEAR": "a comprehension",
-    "BUILD_MAP BUILD_CONST_KEY_MAP": "a dict",
     "BUILD_SET": "a set",
     "FORMAT_VALUE FORMAT_SIMPLE FORMAT_WITH_SPEC CONVERT_VALUE": "an f-string",
     "BEFORE_WITH LOAD_SPECIAL": "a `with` statement",
@@ -89,6 +93,12 @@ _UNSUPPORTED = {
     "LOAD_BUILD_CLASS": "a class definition",
     "MATCH_CLASS MATCH_MAPPING MATCH_SEQUENCE": "a structural pattern",
 }
+_COMPREHENSIONS = {
+    "<genexpr>": "a generator expression",
+    **dict.fromkeys(("<listcomp>", "<setcomp>", "<dictcomp>"), "a comprehension"),
+}
+# What lies on the stack under the code of a new function, by its flags.
+_DEFAULTS, _KEYWORD_DEFAULTS, _ANNOTATIONS, _CELLS, _ANNOTATOR = 1, 2, 4, 8, 16
 _NAME_LOADS = ("LOAD_ATTR", "LOAD_GLOBAL", "LOAD_DEREF")
 _GENERATOR_FLAGS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 
@@ -106,10 +116,17 @@ def decode(code: CodeType) -> Instruction:
         loc = _locate(source, loc)
         heads[source.offset] = Instruction("nop", None, loc)
     keywords: tuple[str, ...] = ()
+    replaced = dict(_function_steps(raw))
+    # A cell is loaded only to be put in a closure, and we find a closure's cells by their names.
+    cells = [("load", name) for name in code.co_cellvars + code.co_freevars]
     for source, following in zip(raw, [*raw[1:], raw[-1]], strict=True):
         if source.opname == "KW_NAMES":
             keywords = code.co_consts[source.arg or 0]
-        steps = list(_translate(source, code, keywords))
+        steps = replaced.get(source.offset)
+        if steps is None:
+            steps = [
+                ("const", None) if s in cells else s for s in _translate(source, code, keywords)
+            ]
         if source.opname == "CALL":
             keywords = ()
         if source.opname in _NAME_LOADS and following.opname == "POP_TOP":
@@ -118,6 +135,38 @@ def decode(code: CodeType) -> Instruction:
             steps = [("unsupported", "a `try` statement")]
         _link(source, _chain(heads[source.offset], steps), heads, heads[following.offset])
     return heads[0]
+
+
+def _function_steps(raw: list[dis.Instruction]) -> Iterator[tuple[int, list[Step]]]:
+    """The steps for the instructions that make a function, by offset. Annotations are skipped."""
+    for at, source in enumerate(raw):
+        if source.opname != "MAKE_FUNCTION":
+            continue
+        code = raw[at - 1].argval
+        if code.co_name in _COMPREHENSIONS:
+            yield source.offset, [("unsupported", _COMPREHENSIONS[code.co_name])]
+            continue
+        flags, after = source.arg or 0, at + 1
+        while raw[after].opname == "SET_FUNCTION_ATTRIBUTE":
+            flags |= raw[after].arg or 0
+            after += 1
+        unused = 1 + (flags & (_ANNOTATIONS | _CELLS | _ANNOTATOR)).bit_count()
+        made = ("function", (code, bool(flags & _DEFAULTS), bool(flags & _KEYWORD_DEFAULTS)))
+        yield source.offset, [*[("pop", None)] * unused, made]
+        if flags & _ANNOTATIONS:
+            stop = _start_of_operands(raw, at, unused - 1)
+            skipped = raw[_start_of_operands(raw, stop, 1) : stop]
+            if not any(i.is_jump_target or i.opcode in dis.hasjrel for i in skipped[1:]):
+                yield from ((i.offset, []) for i in skipped[:-1])
+                yield skipped[-1].offset, [("const", None)]
+
+
+def _start_of_operands(raw: list[dis.Instruction], at: int, count: int) -> int:
+    """Where the straight code starts that leaves `count` values for the instruction at `at`."""
+    while count > 0 and at > 0:
+        at -= 1
+        count -= dis.stack_effect(raw[at].opcode, raw[at].arg)
+    return at
 
 
 def _locate(source: dis.Instruction, previous: Location) -> Location:
@@ -170,14 +219,13 @@ def _translate(
         return
     if name in _FIXED:
         yield from _FIXED[name]
-    elif name == "STORE_DEREF" and value in code.co_freevars:
-        yield "unsupported", "assignment to a `nonlocal` variable"
     elif name in _WITH_ARGUMENT:
         yield _WITH_ARGUMENT[name], value
     elif name in _PAIRS:
         yield from zip(_PAIRS[name], value, strict=True)
-    elif name == "LOAD_DEREF":
-        yield "captured" if value in code.co_freevars else "load", value
+    elif name == "LOAD_SUPER_ATTR":
+        yield from [("apply", (operator.call, 3)), ("attribute", value)]
+        yield from [("const", NULL)] if arg & 1 else []
     elif name == "LOAD_GLOBAL":
         steps: list[Step] = [("global", value), ("const", NULL)][: 1 + (arg & 1)]
         yield from steps if sys.version_info >= (3, 13) else reversed(steps)
@@ -207,8 +255,7 @@ def _translate(
     elif name == "CALL_KW":
         yield "call", (arg, None)  # The names are on the stack.
     elif name == "CALL_FUNCTION_EX":
-        # Keywords would need a dict, which is refused where it is built.
-        yield from [("pop", None)] if sys.version_info >= (3, 14) else []
+        yield from [] if sys.version_info >= (3, 14) or arg & 1 else [("const", NULL)]
         yield "call_starred", None
     elif name == "LOAD_COMMON_CONSTANT" and source.argrepr == "AssertionError":
         yield "assertion", None

@@ -2,19 +2,24 @@
 
 from __future__ import annotations
 
+import copy
 import inspect
 import warnings
 from collections.abc import Callable, Sequence
 from functools import cache
 from itertools import zip_longest
+from types import CodeType
 from typing import Any, NamedTuple
 
 from lanewise import ir, limits
-from lanewise.errors import CompileError, LossyCastWarning, add_caller
-from lanewise.frontend.control import ControlFlow
+from lanewise.errors import CompileError, LossyCastWarning, add_caller, as_compile_error
+from lanewise.frontend.closures import ClosureType, InnerFunction, outermost, signature_with
+from lanewise.frontend.control import ControlFlow, is_same, unified
 from lanewise.frontend.flow import flow_graph
+from lanewise.frontend.lists import ListOwners
+from lanewise.ir.depth import room_to_recurse
 from lanewise.ir.walk import contains, functions, operations
-from lanewise.language import signatures
+from lanewise.language import boxes, signatures
 from lanewise.language.context import OUTER
 from lanewise.language.functions import JitFunction, Options
 from lanewise.language.signatures import Fit, Signature
@@ -22,6 +27,7 @@ from lanewise.language.types import Type, none, unify
 from lanewise.language.values import NotConstant, Value, make_tuple, split, zero
 
 _MAX_RECURSIVE_ATTEMPTS = 8
+_MAX_LIBRARY_DEPTH = 256  # Our own functions nest once for each axis of an array, say.
 _STARRED = inspect.CO_VARARGS | inspect.CO_VARKEYWORDS
 
 
@@ -33,12 +39,14 @@ class _Instance:
             name, [ir.Value(leaf) for type in types for leaf in type.leaves]
         )
         self.result = result
+        self.effects: dict[str, Type] = {}  # The boxes that it changes or makes, as more results.
         self.finished = False
         self.is_recursive = False
 
 
 class _Key(NamedTuple):
     source: JitFunction
+    names: tuple[str, ...]  # Of the parameters, and then of the boxes that they reach.
     types: tuple[Type, ...]
     result: Type | None
     options: Options
@@ -58,7 +66,10 @@ class Program:
         self.instances: dict[_Key, _Instance] = {}
         self.bindings: dict[JitFunction, dict[object, Any]] = {}
         self.compiled: list[tuple[JitFunction, Signature]] = []
-        self.depth = 0
+        self.inner_functions: dict[object, InnerFunction] = {}
+        self._failures: dict[_Key, CompileError] = {}
+        self._depths = {False: 0, True: 0}  # Of the user's functions, and of the library's.
+        self._guesses = 0  # How often a recursive call has relied on an unfinished function.
 
     def commit(self) -> None:
         """After success only, so that a user can mend a global and try again."""
@@ -67,26 +78,34 @@ class Program:
         for source, signature in self.compiled:
             source._record(signature)
 
-    def instance(self, key: _Key, names: Sequence[str], is_library: bool) -> _Instance:
+    def instance(self, key: _Key, is_library: bool) -> _Instance:
         anywhere = key._replace(call_site=None)
         found = self.instances.get(anywhere) or self.instances.get(key)
         if found:
             found.is_recursive |= not found.finished
+            self._guesses += not found.finished
             return found
-        if self.depth >= limits.MAX_CALL_DEPTH:
+        if key in self._failures:
+            raise _copied(self._failures[key])
+        # The kernel is the first of the user's functions.
+        if self._depths[is_library] > (_MAX_LIBRARY_DEPTH if is_library else limits.MAX_CALL_DEPTH):
             raise CompileError(
                 f"device functions are nested more than {limits.MAX_CALL_DEPTH} deep"
             )
         instance = _Instance(key.source.__name__, key.types, key.result)
         self.instances[key] = instance
-        self.depth += 1
+        self._depths[is_library] += 1
+        guesses = self._guesses
         try:
-            self._compile(key, instance, names, is_library)
-        except CompileError:
+            self._compile(key, instance, is_library)
+        except Exception as error:
             self._forget_from(key)
+            # Each path tries its own calls, so a failure deep in a chain would cost exponentially.
+            if isinstance(error, CompileError) and guesses == self._guesses:
+                self._failures[key] = _copied(error)
             raise
         finally:
-            self.depth -= 1
+            self._depths[is_library] -= 1
         instance.finished = True
         if is_library and not any(
             contains(f.body, {"check"}) for f in functions(instance.function)
@@ -98,26 +117,30 @@ class Program:
         while self.instances.popitem()[0] != key:
             pass
 
-    def _compile(
-        self, key: _Key, instance: _Instance, names: Sequence[str], is_library: bool
-    ) -> None:
+    def _compile(self, key: _Key, instance: _Instance, is_library: bool) -> None:
         function, code = instance.function, key.source.py_func.__code__
         entry = flow_graph(code, not key.options.raises)
         pairs = zip_longest(key.constants, function.params)
-        arguments = split(key.types, [constant or param for constant, param in pairs])
+        values = split(key.types, [constant or param for constant, param in pairs])
+        arguments = dict(zip(key.names, values, strict=True))
         for _ in range(_MAX_RECURSIVE_ATTEMPTS):
             function.body = []
             compiler = FunctionCompiler(
                 self, key.source, key.options, function.body, key.call_site, is_library
             )
-            variables = dict(zip(names, arguments, strict=True))
-            result = compiler.translate(entry, variables, key.result)
+            result, lasting = compiler.translate(entry, arguments, key.result)
             found = result.type if result else instance.result
             if found is None and not compiler.errors:
                 found = none  # It never returns.
             assumed = instance.result if instance.is_recursive else None
             wider = found and unify(assumed or found, found)
-            if instance.is_recursive and wider and wider != instance.result:
+            effects = dict(instance.effects)
+            for box, value in lasting.items():
+                if box in effects or not is_same(arguments.get(box), value):
+                    effects[box] = unified(box, [effects.get(box, value.type), value.type])
+            is_news = (wider, effects) != (instance.result, instance.effects)
+            instance.effects = effects
+            if instance.is_recursive and wider and is_news:
                 # The recursive calls assumed another type, and so did what they called.
                 instance.result = wider
                 self._forget_from(key)
@@ -128,13 +151,22 @@ class Program:
             if wider is None:
                 break
             instance.result = wider
-            function.results = (compiler.convert(result, wider) if result else zero(wider)).parts
+            outputs = [(result, wider), *((lasting.get(box), t) for box, t in effects.items())]
+            converted = [compiler.convert(v, type) if v else zero(type) for v, type in outputs]
+            function.results = make_tuple(converted).parts
             function.may_fuse = key.options.fma
             return
         raise CompileError(
             f"the type of `{code.co_name}`'s result changes with each recursive call",
             entry.instructions[0].loc,
         )
+
+
+def _copied(error: CompileError) -> CompileError:
+    """Callers add to an error's chain."""
+    twin = copy.copy(error)
+    twin._chain, twin.__cause__ = list(error._chain), error.__cause__
+    return twin
 
 
 class FunctionCompiler(ControlFlow):
@@ -153,15 +185,18 @@ class FunctionCompiler(ControlFlow):
         self.b = ir.Builder(body)
         self.call_site = call_site
         self.is_library = is_library
+        self.variables = {}
+        self.lists = ListOwners()
 
     @property
     def user_location(self) -> ir.Location | None:
         return self.call_site if self.is_library else self.place
 
     def pinned(self, key: object, read: Callable[[], Any]) -> Any:
-        bindings = self.program.bindings.get(self.source)
+        source = outermost(self.source)
+        bindings = self.program.bindings.get(source)
         if bindings is None:
-            bindings = self.program.bindings[self.source] = dict(self.source._bindings)
+            bindings = self.program.bindings[source] = dict(source._bindings)
         if key not in bindings:
             bindings[key] = read()
         return bindings[key]
@@ -193,6 +228,27 @@ class FunctionCompiler(ControlFlow):
             self.program.compiled.append((source, Signature(returned, types)))
         return result
 
+    def inner_function(self, code: CodeType) -> InnerFunction:
+        made, key = (
+            self.program.inner_functions,
+            (id(code), self.source, self.options, self.is_library),
+        )
+        if key not in made:
+            made[key] = InnerFunction(code, self.source, self.options, self.is_library)
+        return made[key]
+
+    def call_closure(
+        self, closure: Value, args: Sequence[Value], kwargs: dict[str, Value]
+    ) -> Value:
+        type = closure.type
+        assert isinstance(type, ClosureType)
+        held = dict(zip(type.names, split(type.held, closure.parts), strict=True))
+        outer = {name: held.pop(name) for name in type.names if name.startswith(OUTER)}
+        bound = self._bind(type.source, args, kwargs, held) | outer
+        return self.call_exactly(
+            type.source, list(bound), list(bound.values()), None, type.source.is_library
+        )
+
     def call_exactly(
         self,
         source: JitFunction,
@@ -202,16 +258,21 @@ class FunctionCompiler(ControlFlow):
         is_library: bool,
     ) -> Value:
         options = self.options._replace(**source._options)
-        types = tuple(value.type for value in values)
-        key = _Key(source, types, result, options, self.user_location if is_library else None)
-        parts = [part for value in values for part in value.parts]
+        arguments = {name: self.keep(value) for name, value in zip(names, values, strict=True)}
+        our_boxes: dict[str, str] = {}
+        if self.box_count:
+            arguments, our_boxes = boxes.for_a_call(arguments, self.variables)
+        types = tuple(value.type for value in arguments.values())
+        call_site = self.user_location if is_library else None
+        key = _Key(source, tuple(arguments), types, result, options, call_site)
+        parts = [part for value in arguments.values() for part in value.parts]
         try:
-            instance = self.program.instance(key, names, is_library)
+            instance = self.program.instance(key, is_library)
         except NotConstant:  # A parameter is the shape of a shared array, say.
             constants = tuple(part if isinstance(part, ir.Const) else None for part in parts)
             if not any(constants):
                 raise
-            instance = self.program.instance(key._replace(constants=constants), names, is_library)
+            instance = self.program.instance(key._replace(constants=constants), is_library)
         if instance.result is None:
             raise CompileError(f"`{source.__name__}` always calls itself, so it has no result type")
         if not instance.finished:
@@ -219,12 +280,30 @@ class FunctionCompiler(ControlFlow):
             self.check(
                 room, ir.Fault(RecursionError, "the recursion is too deep", self.user_location)
             )
-        return Value(
-            instance.result, self.b.emit("call", parts, instance.result.leaves, instance.function)
-        )
+        return self._emit_call(instance, parts, our_boxes)
+
+    def _emit_call(
+        self, instance: _Instance, parts: Sequence[ir.Value], our_boxes: dict[str, str]
+    ) -> Value:
+        """`our_boxes` has our name for each box that the callee is lent."""
+
+        def ours(box: str) -> str:
+            if box not in our_boxes:
+                our_boxes[box] = self.new_box()
+            return our_boxes[box]
+
+        types = boxes.renamed((instance.result, *instance.effects.values()), ours)
+        leaves = [leaf for type in types for leaf in type.leaves]
+        result, *contents = split(types, self.b.emit("call", parts, leaves, instance.function))
+        self.variables.update(zip(map(ours, instance.effects), contents, strict=True))
+        return result
 
     def _bind(
-        self, source: JitFunction, args: Sequence[Value], kwargs: dict[str, Value]
+        self,
+        source: JitFunction,
+        args: Sequence[Value],
+        kwargs: dict[str, Value],
+        defaults: dict[str, Value] | None = None,
     ) -> dict[str, Value]:
         code = source.py_func.__code__
         if (
@@ -239,7 +318,7 @@ class FunctionCompiler(ControlFlow):
                 f"`{source.__name__}` has a `**` parameter, which kernels do not support"
             )
         try:
-            bound = inspect.signature(source.py_func, follow_wrapped=False).bind(*args, **kwargs)
+            bound = signature_with(source.py_func, dict(defaults or {})).bind(*args, **kwargs)
         except TypeError as error:
             raise CompileError(f"cannot call `{source.__name__}`: {error}") from None
         values = {}
@@ -247,7 +326,8 @@ class FunctionCompiler(ControlFlow):
             if parameter.kind is parameter.VAR_POSITIONAL:
                 values[name] = make_tuple(bound.arguments.get(name, ()))
             else:
-                values[name] = bound.arguments.get(name) or self.constant(parameter.default)
+                given = bound.arguments.get(name, parameter.default)
+                values[name] = given if isinstance(given, Value) else self.constant(given)
         return values
 
     def _choose(self, source: JitFunction, values: Sequence[Value]) -> Signature:
@@ -276,13 +356,15 @@ def _wrap(
     code = source.py_func.__code__
     start = ir.Location(code.co_filename, code.co_firstlineno, function=code.co_name)
     try:
-        params, result = build(FunctionCompiler(program, source, options, body, start))
+        with room_to_recurse():
+            params, result = build(FunctionCompiler(program, source, options, body, start))
     except RecursionError:
         raise CompileError("the kernel is nested too deeply to compile", start) from None
-    except CompileError as error:
+    except Exception as problem:
+        error = as_compile_error(problem)
         if not error._chain:
             add_caller(error, start)
-        raise CompileError(error._reason, *error._chain) from None
+        raise CompileError(error._reason, *error._chain) from error.__cause__
     program.commit()
     function = ir.Function(source.__name__, params)
     function.body, function.results = body, result.parts
@@ -319,7 +401,8 @@ def compile_kernel(source: JitFunction, types: Sequence[Type], options: Options)
         )
 
     function, _ = _wrap(source, options, build)
-    ops = [op for f in functions(function) for op in operations(f.body)]
+    with room_to_recurse():
+        ops = [op for f in functions(function) for op in operations(f.body)]
     faults = tuple(op.attr for op in ops if op.name == "check")
     for position, fault in enumerate(faults):
         fault.number = position

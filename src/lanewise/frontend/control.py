@@ -2,24 +2,29 @@
 
 Types are found on the way. A branch on a constant is never entered; where paths meet, the types
 of live variables are unified; a loop is compiled again until its variables' types stop changing.
+A loop over items of different types is compiled once for each item.
 An error only abandons its path, because a later turn of a loop may supply what was missing.
 """
 
 from __future__ import annotations
 
 from abc import ABC
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from lanewise import ir
-from lanewise.errors import CompileError, add_caller
+from lanewise.errors import CompileError, add_caller, as_compile_error
+from lanewise.frontend.closures import CellReference
 from lanewise.frontend.flow import Node
 from lanewise.frontend.interpreter import Interpreter, State
+from lanewise.language import boxes, iteration
+from lanewise.language.boxes import BOX, Conflict
 from lanewise.language.context import OUTER
 from lanewise.language.exceptions import throw
 from lanewise.language.signatures import Fit, fit, passed_as
 from lanewise.language.types import Type, none, unify, unify_all
-from lanewise.language.values import Value, split, zero
+from lanewise.language.values import NONE, Value, split, zero
 
 Slot = str | int  # A variable, or a position on the stack.
 Next = tuple[Node, State] | None  # Where compilation goes on, at the builder's insertion point.
@@ -43,15 +48,6 @@ class _Label:
         b.body = self.block.body
 
 
-def _slots(state: State, live: Iterable[str]) -> dict[Slot, Value]:
-    variables = state.variables
-    return {
-        **dict(enumerate(state.stack)),
-        **{n: variables[n] for n in sorted(live) if n in variables},
-        **{n: value for n, value in variables.items() if n.startswith(OUTER)},
-    }
-
-
 def _state(values: dict[Slot, Value]) -> State:
     variables = {slot: value for slot, value in values.items() if isinstance(slot, str)}
     return State(variables, [values[n] for n in range(len(values) - len(variables))])
@@ -66,26 +62,57 @@ def _describe(slot: Slot) -> str:
 class ControlFlow(Interpreter, ABC):
     def translate(
         self, entry: Node, variables: dict[str, Value], result_type: Type | None
-    ) -> Value | None:
-        """The function's result, or None if it never returns. Errors are left in `errors`."""
+    ) -> tuple[Value | None, dict[str, Value]]:
+        """The function's result, or None if it never returns, and the boxes that outlast it.
+
+        Errors are left in `errors`.
+        """
         self.errors: list[CompileError] = []
         self.place = entry.instructions[0].loc
         self._result_type = result_type
         self._labels: dict[Node | None, _Label] = {None: _Label(self.b)}
         self._loop_types: dict[Node, dict[Slot, Type]] = {}
-        self._run((entry, State(variables, [])))
+        self._run((entry, State(self._with_cells(variables), [])))
         try:
-            merged = self._close(None)
-        except CompileError as error:
+            merged = self._close(None) or {}
+        except Exception as error:
             self._abandon(error)
-            return None
-        return merged.get(_RESULT) if merged else None
+            merged = {}
+        return merged.pop(_RESULT, None), {str(box): value for box, value in merged.items()}
+
+    def _with_cells(self, arguments: dict[str, Value]) -> dict[str, Value]:
+        variables = dict(arguments)
+        for name, value in arguments.items():
+            self.lists.note_store(name, value)
+        for name in self.source.py_func.__code__.co_cellvars:
+            variables[OUTER + name] = Value(CellReference(BOX + name))
+            if name in variables:
+                variables[BOX + name] = variables.pop(name)
+        types = (type for value in variables.values() for type in boxes.nested_types(value.type))
+        self.box_count = sum(isinstance(type, boxes.Reference) for type in types)
+        return variables
+
+    def _slots(self, state: State, target: Node) -> dict[Slot, Value]:
+        """What must reach the target."""
+        variables = state.variables
+        slots: dict[Slot, Value] = dict(enumerate(state.stack))
+        if target.instructions[0].name == "pop":  # It may be an iterator, of any type by now.
+            slots[len(slots) - 1] = NONE
+        slots |= {n: variables[n] for n in sorted(target.live) if n in variables}
+        slots |= {n: value for n, value in variables.items() if n.startswith(OUTER)}
+        if not self.box_count:
+            return slots
+        slots |= {
+            n: variables[n] for n in sorted(variables) if boxes.is_box(n) and boxes.is_fixed(n)
+        }
+        return boxes.for_a_join(slots, variables)
 
     def _move_to(self, loc: ir.Location) -> None:
         self.place = loc
         self.b.loc = None if self.is_library else loc
 
-    def _abandon(self, error: CompileError) -> None:
+    def _abandon(self, problem: Exception) -> None:
+        error = as_compile_error(problem)
         add_caller(error, None if self.is_library else self.place)
         self.errors.append(error)
 
@@ -93,7 +120,7 @@ class ControlFlow(Interpreter, ABC):
         body = self.b.body
         try:
             return step()
-        except CompileError as error:
+        except Exception as error:
             self._abandon(error)
             self.b.body = body
             return None
@@ -107,6 +134,8 @@ class ControlFlow(Interpreter, ABC):
                 position = self._node(node, state)
 
     def _node(self, node: Node, state: State) -> Next:
+        self.variables = state.variables
+
         def straight_line() -> Next:
             for instruction in node.instructions:
                 self._move_to(instruction.loc)
@@ -132,7 +161,7 @@ class ControlFlow(Interpreter, ABC):
         self._move_to(node.instructions[0].loc)
         try:
             merged = self._close(node)
-        except CompileError as error:
+        except Exception as error:
             self._abandon(error)
             return None
         return None if merged is None else (node, _state(merged))
@@ -140,11 +169,11 @@ class ControlFlow(Interpreter, ABC):
     def _leave(self, node: Node, state: State) -> Next:
         last = node.instructions[-1].name
         if last == "return":
-            self._return(state.stack.pop())
+            self._return(self.keep(state.stack.pop()))
             return None
         if last == "raise":
             throw(self, state.stack.pop())
-            self._jump(None, {})
+            self._jump_out({})
             return None
         if last != "branch":
             return self._follow(node, node.successors[0], state)
@@ -157,7 +186,7 @@ class ControlFlow(Interpreter, ABC):
         ):
             first, second, condition = second, first, self.b.op("not", condition)
         if self._is_jump(node, first):
-            self._jump(first, _slots(state, first.live), condition)
+            self._jump(first, self._slots(state, first), condition)
         else:
             with self.b.only_if(condition):
                 self._run((first, state.copy()))
@@ -171,7 +200,13 @@ class ControlFlow(Interpreter, ABC):
             )
         if fit(value.type, wanted) is not Fit.NONE and wanted != value.type:
             wanted = passed_as(value.type, wanted)  # A signature does not say where an array is.
-        self._jump(None, {_RESULT: self.convert(value, wanted)})
+        self._jump_out({_RESULT: self.convert(value, wanted)})
+
+    def _jump_out(self, slots: dict[Slot, Value]) -> None:
+        if self.box_count:
+            lent = (n for n in sorted(self.variables) if boxes.is_box(n) and boxes.is_callers(n))
+            slots = boxes.for_a_join(slots | {n: self.variables[n] for n in lent}, self.variables)
+        self._jump(None, slots)
 
     def _is_jump(self, source: Node, target: Node) -> bool:
         return target.is_follower or target.order <= source.order
@@ -179,7 +214,7 @@ class ControlFlow(Interpreter, ABC):
     def _follow(self, source: Node, target: Node, state: State) -> Next:
         if not self._is_jump(source, target):
             return target, state
-        self._jump(target, _slots(state, target.live))
+        self._jump(target, self._slots(state, target))
         return None
 
     def _jump(
@@ -197,17 +232,16 @@ class ControlFlow(Interpreter, ABC):
         self.b.body = label.outer
         if not arrivals:
             label.outer[-1:] = block.body
-            for other in self._labels.values():
-                moved = (
-                    a._replace(body=label.outer) if a.body is block.body else a
-                    for a in other.arrivals
-                )
-                other.arrivals = list(moved)
+            inside = {s for s in block.body if isinstance(s, ir.Break)}
+            for other in self._labels.values() if inside else ():
+                other.arrivals = [
+                    a._replace(body=label.outer) if a.jump in inside else a for a in other.arrivals
+                ]
             return None
         types: dict[Slot, Type] = {}
         for slot in {slot: None for arrival in arrivals for slot in arrival.values}:
             found = [arrival.values[slot].type for arrival in arrivals if slot in arrival.values]
-            types[slot] = _unified(slot, found)
+            types[slot] = unified(slot, found)
         rows = [self._convert_before(arrival, types) for arrival in arrivals]
         parts: list[ir.Value] = []
         for column in zip(*rows, strict=True):
@@ -241,12 +275,18 @@ class ControlFlow(Interpreter, ABC):
         return [part for value in converted for part in value.parts]
 
     def _loop(self, header: Node, state: State) -> Next:
-        entering = _slots(state, header.live)
-        changing: set[Slot] = set(header.assigned)
-        if header.instructions[0].name == "has_next":
-            changing.add(len(state.stack) - 1)
+        self.variables = state.variables
+        is_for = header.instructions[0].name == "has_next"
+        if is_for and iteration.is_unrolled(self, state.stack[-1].type):
+            self._unroll(header, state)
+            return None
+        entering = self._slots(state, header)
         # Starting from the types of the last visit keeps nested loops from costing exponentially.
         types = self._loop_types.setdefault(header, {})
+        changing: set[Slot] = {*header.assigned, *types}
+        if is_for:
+            changing.add(len(state.stack) - 1)
+            types.pop(len(state.stack) - 1, None)  # The iterator is new at each visit.
         _widen(types, entering, changing)
         body, start, errors = self.b.body, len(self.b.body), len(self.errors)
         counts = [(label, len(label.arrivals)) for label in self._labels.values()]
@@ -261,20 +301,58 @@ class ControlFlow(Interpreter, ABC):
                 repeating = self._close(header)
                 if repeating is None:
                     return None
-                if not _widen(types, repeating, changing):
+                # Which boxes a loop changes shows only once it is compiled.
+                late = _changed(entering, repeating) - changing if self.box_count else set()
+                changing |= late
+                _widen(types, entering, late)
+                if not _widen(types, repeating, changing) and not late:
                     loop.nexts = tuple(self._parts(repeating, types))
                     return None
             del body[start:], self.errors[errors:]
             for label, count in counts:
                 del label.arrivals[count:]
 
+    def _unroll(self, header: Node, state: State) -> None:
+        """Each turn has its own copy of the code before a `break`, which may use the item."""
+        outer_types, steps = self._loop_types, header.last_steps
+        outer_labels = {node: self._labels.pop(node) for node in steps}
+        try:
+            while True:
+                self._loop_types = {}  # One turn's types say nothing of the next one's.
+                self._labels[header] = _Label(self.b)
+                self._run(self._before(steps, partial(self._node, header, state)))
+                self._move_to(header.instructions[0].loc)
+                repeating = self._close(header)
+                if repeating is None:
+                    return
+                state = _state(repeating)
+        finally:
+            self._loop_types = outer_types
+            self._labels.update(outer_labels.items())
 
-def _unified(slot: Slot, types: Sequence[Type]) -> Type:
+
+def _changed(before: dict[Slot, Value], after: dict[Slot, Value]) -> set[Slot]:
+    return {slot for slot, value in after.items() if not is_same(before.get(slot), value)}
+
+
+def is_same(first: Value | None, second: Value) -> bool:
+    return first is not None and (first.type, first.parts) == (second.type, second.parts)
+
+
+def unified(slot: Slot, types: Sequence[Type]) -> Type:
+    is_box = boxes.is_box(slot)
+    if is_box and (earlier := next((t for t in types if isinstance(t, Conflict)), None)):
+        return earlier
     common = unify_all(types)
-    if common is None:
-        other = next((type for type in types if not unify(type, types[0])), types[-1])
-        raise CompileError(f"{_describe(slot)} is {types[0]} on one path and {other} on another")
-    return common
+    if common is not None:
+        return common
+    other = next((type for type in types if not unify(type, types[0])), types[-1])
+    reason = f"is {types[0]} on one path and {other} on another"
+    if repr(other) == repr(types[0]):
+        reason = f"is {other}, but not of the same kind, or not shared alike, on every path"
+    if is_box:
+        return Conflict(reason)
+    raise CompileError(f"{_describe(slot)} {reason}")
 
 
 def _widen(types: dict[Slot, Type], values: dict[Slot, Value], changing: set[Slot]) -> bool:
@@ -282,5 +360,5 @@ def _widen(types: dict[Slot, Type], values: dict[Slot, Value], changing: set[Slo
     before = dict(types)
     for slot, value in values.items():
         if slot in changing:
-            types[slot] = _unified(slot, [types.get(slot, value.type), value.type])
+            types[slot] = unified(slot, [types.get(slot, value.type), value.type])
     return types != before

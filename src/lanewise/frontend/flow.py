@@ -35,6 +35,8 @@ class Node:
         self.followers: list[Node] = []
         self.loop_followers: list[Node] = []
         self.is_follower = False
+        # What only the loop's body leads to, though it does not come back: code before a `break`.
+        self.last_steps: list[Node] = []
 
 
 @lru_cache(maxsize=1024)
@@ -159,8 +161,9 @@ def _basic_blocks(entry: Instruction) -> list[Node]:
 
 def _find_dominators(nodes: list[Node]) -> None:
     for node in nodes[1:]:
-        common = node.predecessors[0]
-        for other in node.predecessors[1:]:
+        # From the last, so that a chain of `elif`s is climbed only once.
+        common, *others = reversed(node.predecessors)
+        for other in others:
             while common is not other:
                 if common.order > other.order:
                     common = common.dominator
@@ -170,8 +173,13 @@ def _find_dominators(nodes: list[Node]) -> None:
 
 
 def _find_loops(nodes: list[Node]) -> None:
+    latches: dict[Node, list[Node]] = {}
+    for node in nodes:
+        for successor in node.successors:
+            if successor.order <= node.order:
+                latches.setdefault(successor, []).append(node)
     for header in reversed(nodes):  # Inner loops first.
-        pending = [n for n in nodes[header.order :] if header in n.successors]
+        pending = latches.get(header, [])
         if pending:
             header.loop.add(header)
         while pending:
@@ -185,11 +193,17 @@ def _find_loops(nodes: list[Node]) -> None:
 
 
 def _place_followers(nodes: list[Node]) -> None:
-    headers = [node for node in nodes if node.loop]
+    around: dict[Node, list[Node]] = {node: [] for node in nodes}  # Outermost loops first.
+    for header in nodes:
+        for node in header.loop:
+            around[node].append(header)
     for node in nodes[1:]:
-        left = next((h for h in headers if node.dominator in h.loop and node not in h.loop), None)
+        left = [header for header in around[node.dominator] if node not in header.loop]
+        for header in left:
+            if node.dominator is not header:
+                header.last_steps.append(node)
         if left:
-            left.loop_followers.append(node)
+            left[0].loop_followers.append(node)
             node.is_follower = True
         elif len(node.predecessors) > 1:
             node.dominator.followers.append(node)

@@ -4,23 +4,62 @@ from __future__ import annotations
 
 import builtins
 import operator
-from abc import ABC
-from collections.abc import Callable, Hashable
-from types import FunctionType
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable, Sequence
+from contextvars import ContextVar
+from dataclasses import dataclass
+from types import CodeType, FunctionType
 from typing import Any
 
 from lanewise import ir
 from lanewise.errors import CompileError
 from lanewise.frontend.bytecode import NULL, Instruction
+from lanewise.frontend.closures import CellReference, ClosureType, InnerFunction, outermost
+from lanewise.frontend.lists import ListOwners, list_length, makes_a_list
 from lanewise.language import iteration, registry
-from lanewise.language.context import OUTER, Context, MethodType, describe_arguments, is_static
+from lanewise.language.boxes import BoxContext
+from lanewise.language.context import OUTER, MethodType, describe_arguments, is_static
 from lanewise.language.exceptions import is_exception_class, make_exception
 from lanewise.language.functions import JitFunction
 from lanewise.language.statics import known_element_type, names_a_dtype
-from lanewise.language.types import ArrayType, StaticType, TupleType
-from lanewise.language.values import Value, make_tuple, number, static
+from lanewise.language.types import ArrayType, StaticType, TupleType, Type
+from lanewise.language.values import Value, make_tuple, number, split, static
 
+# While set, it is told of each assignment to a variable, as `inspect_types` needs.
+ON_STORE: ContextVar[Callable[[Interpreter, str, Value], None] | None] = ContextVar(
+    "lanewise_on_store", default=None
+)
+_OPERATORS = "add sub mul truediv floordiv mod pow matmul lshift rshift and_ or_ xor concat".split()
+_IN_PLACE = {getattr(operator, n): getattr(operator, "i" + n.rstrip("_")) for n in _OPERATORS}
+_OUT_OF_PLACE = {in_place: plain for plain, in_place in _IN_PLACE.items()}
+_NO_DICTS = "a dict is not supported in kernels"
 _NULL = static(NULL)
+
+
+@dataclass(frozen=True, repr=False)
+class _KeywordsType(Type):
+    """A dict that CPython builds for a call's keywords or a function's defaults."""
+
+    names: tuple[str, ...]
+    held: tuple[Type, ...]
+
+    @property
+    def leaves(self) -> tuple[ir.Type, ...]:
+        return TupleType(self.held).leaves
+
+    def __repr__(self) -> str:
+        return "a dict"
+
+
+def _pack(keywords: dict[str, Value]) -> Value:
+    types = tuple(value.type for value in keywords.values())
+    return Value(_KeywordsType(tuple(keywords), types), make_tuple(keywords.values()).parts)
+
+
+def _unpack(keywords: Value) -> dict[str, Value]:
+    if not isinstance(keywords.type, _KeywordsType):
+        raise CompileError(_NO_DICTS)
+    return dict(zip(keywords.type.names, split(keywords.type.held, keywords.parts), strict=True))
 
 
 class State:
@@ -42,10 +81,26 @@ class State:
         return values
 
 
-class Interpreter(Context, ABC):
+class Interpreter(BoxContext, ABC):
     """Each `_do_` method runs one kind of instruction, and returns what it pushes."""
 
     source: JitFunction
+    place: ir.Location
+    lists: ListOwners
+
+    @abstractmethod
+    def inner_function(self, code: CodeType) -> InnerFunction: ...
+
+    @abstractmethod
+    def call_closure(
+        self, closure: Value, args: Sequence[Value], kwargs: dict[str, Value]
+    ) -> Value: ...
+
+    def keep(self, value: Value) -> Value:
+        """The value in the form that may be used more than once."""
+        if isinstance(value.type, _KeywordsType):
+            raise CompileError(_NO_DICTS)
+        return iteration.share(self, value)
 
     def execute(self, instruction: Instruction, state: State) -> None:
         pushed = getattr(self, "_do_" + instruction.name)(state, instruction.arg)
@@ -61,13 +116,23 @@ class Interpreter(Context, ABC):
                 given = describe_arguments(args, kwargs)
                 raise CompileError(f"{callee.type} is not defined for {given}")
             return result
+        if isinstance(callee.type, ClosureType):
+            return self.call_closure(callee, args, kwargs)
         if not isinstance(callee.type, StaticType):
             if result := self.try_apply(operator.call, callee, *args, **kwargs):
                 return result
             raise CompileError(f"{callee} cannot be called")
         target = callee.type.object
-        if isinstance(target, Hashable) and target in registry.CALLS:
-            return self.apply(target, *args, **kwargs)
+        if target is operator.call and args:
+            return self.invoke(*args, **kwargs)
+        if isinstance(target, Hashable):
+            if target in _OUT_OF_PLACE and len(args) == 2 and not kwargs:
+                if list_length(args[0].type) is not None:
+                    raise CompileError(f"{callee} cannot change a list in a kernel")
+                return self._in_place(_OUT_OF_PLACE[target], *args)
+            if target in registry.CALLS:
+                result = self.apply(target, *args, **kwargs)
+                return self.lists.note_new(result) if target is list else result
         if isinstance(target, JitFunction) or (
             self.is_library and isinstance(target, FunctionType)
         ):
@@ -100,14 +165,28 @@ class Interpreter(Context, ABC):
         if name not in state.variables:
             raise CompileError(f"`{name}` is used before it is assigned")
         value = state.variables[name]
-        if isinstance(value.type, iteration.IteratorType):  # A loop could not use it up.
-            raise CompileError(f"`{name}` holds an iterator; make it in the `for` that uses it")
         return Value(value.type, value.parts, value.name if self.is_library else name)
 
     def _do_store(self, state: State, name: str) -> None:
-        value = state.variables[name] = state.stack.pop()
+        self.lists.note_store(name, state.stack[-1])
+        state.variables[name] = self._assigned(name, state.stack.pop())
+
+    def _do_store_captured(self, state: State, name: str) -> None:
+        cell = state.variables.get(OUTER + name)
+        if not cell or not isinstance(cell.type, CellReference):
+            raise CompileError(
+                f"assignment to the `nonlocal` variable `{name}` is not supported in kernels: "
+                "it belongs to the host, so it is a constant"
+            )
+        state.variables[cell.type.box] = self._assigned(name, state.stack.pop())
+
+    def _assigned(self, name: str, value: Value) -> Value:
+        value = self.keep(value)
         if isinstance(value.type, ArrayType) and (op := ir.made_by(value.parts[0], "allocate")):
             op.attr.name = op.attr.name or name
+        if watcher := ON_STORE.get():
+            watcher(self, name, value)
+        return value
 
     def _do_delete(self, state: State, name: str) -> None:
         state.variables.pop(name, None)
@@ -120,24 +199,52 @@ class Interpreter(Context, ABC):
             )
         function = self.source.py_func
         scope = function.__globals__ if name in function.__globals__ else vars(builtins)
-        return self._outer_variable(state, name, lambda: scope[name])
+        # An inner function may declare `global` what the outermost one captures.
+        key = (
+            ("global", name)
+            if name in outermost(self.source).py_func.__code__.co_freevars
+            else name
+        )
+        return self._outer_variable(state, name, key, lambda: scope[name])
 
     def _do_captured(self, state: State, name: str) -> Value:
+        given = state.variables.get(OUTER + name)
+        if given and isinstance(given.type, CellReference):
+            value = self.read_box(given.type.box, f"`{name}`")
+            return Value(value.type, value.parts, value.name if self.is_library else name)
         function = self.source.py_func
         cell = (function.__closure__ or ())[function.__code__.co_freevars.index(name)]
-        return self._outer_variable(state, name, lambda: cell.cell_contents)
+        return self._outer_variable(state, name, name, lambda: cell.cell_contents)
 
-    def _outer_variable(self, state: State, name: str, read: Callable[[], Any]) -> Value:
+    def _outer_variable(
+        self, state: State, name: str, key: object, read: Callable[[], Any]
+    ) -> Value:
         if given := state.variables.get(OUTER + name):
             return Value(given.type, given.parts, name)
         try:
-            thing = self.pinned(name, read)
+            thing = self.pinned(key, read)
         except (KeyError, ValueError):
-            if name != self.source.py_func.__name__:
+            thing = outermost(self.source)  # It may call itself, while its decorator compiles it.
+            if name != thing.py_func.__name__:
                 raise CompileError(f"the name `{name}` is not defined") from None
-            thing = self.source  # It calls itself, and is being compiled by its own decorator.
         value = self.constant(thing)
         return Value(value.type, value.parts, name)
+
+    def _do_function(self, state: State, arg: tuple[CodeType, bool, bool]) -> Value:
+        code, has_defaults, has_keyword_defaults = arg
+        held = _unpack(state.stack.pop()) if has_keyword_defaults else {}
+        if has_defaults:
+            defaults = state.stack.pop().items
+            names = code.co_varnames[code.co_argcount - len(defaults) : code.co_argcount]
+            held.update(zip(names, defaults, strict=True))
+        for name, value in state.variables.items():
+            if name.startswith(OUTER) and (
+                name[1:] in code.co_freevars or not isinstance(value.type, CellReference)
+            ):
+                held[name] = value
+        types = tuple(value.type for value in held.values())
+        type = ClosureType(self.inner_function(code), tuple(held), types)
+        return Value(type, make_tuple(held.values()).parts)
 
     def _do_attribute(self, state: State, name: str) -> Value:
         return self.attribute(state.stack.pop(), name)
@@ -151,12 +258,24 @@ class Interpreter(Context, ABC):
         self.apply(operator.setitem, owner, index, value)
 
     def _do_apply(self, state: State, arg: tuple[object, int]) -> Value:
-        return self.apply(arg[0], *state.pop(arg[1]))
+        target, operands = arg[0], state.pop(arg[1])
+        result = self.apply(target, *operands)
+        if list_length(result.type) is not None and makes_a_list(target, operands):
+            self.lists.note_new(result)
+        return result
 
     def _do_in_place(self, state: State, function: Any) -> Value:
-        operands = state.pop(2)
-        in_place = getattr(operator, "i" + function.__name__.rstrip("_"))
-        return self.try_apply(in_place, *operands) or self.apply(function, *operands)
+        left, right = state.pop(2)
+        if list_length(left.type) is None:
+            return self._in_place(function, left, right)
+        self.lists.require_unshared(left, state.variables, state.stack)
+        if function is operator.add:
+            state.stack += [self.present(left), right]
+            return self._do_extend(state, None)
+        return self.lists.note_new(self.apply(function, left, right))
+
+    def _in_place(self, function: Any, left: Value, right: Value) -> Value:
+        return self.try_apply(_IN_PLACE[function], left, right) or self.apply(function, left, right)
 
     def _do_call(self, state: State, arg: tuple[int, tuple[str, ...] | None]) -> Value:
         count, names = arg
@@ -168,33 +287,57 @@ class Interpreter(Context, ABC):
         )
 
     def _do_call_starred(self, state: State, _: None) -> Value:
+        keywords = state.stack.pop()
         callee, args = (value for value in state.pop(3) if value.type != _NULL.type)
-        return self.invoke(callee, *args.items)
+        kwargs = {} if keywords.type == _NULL.type else _unpack(keywords)
+        return self.invoke(callee, *iteration.fixed_items(self, args), **kwargs)
+
+    def _do_keywords(self, state: State, count: int) -> Value:
+        items = state.pop(2 * count)
+        return self._keywords(items[::2], items[1::2])
+
+    def _do_named_keywords(self, state: State, count: int) -> Value:
+        return self._keywords(state.stack.pop().items, state.pop(count))
+
+    def _keywords(self, names: list[Value], values: list[Value]) -> Value:
+        if not all(is_static(name, str) for name in names):
+            raise CompileError(_NO_DICTS)
+        return _pack({n.known(""): self.keep(v) for n, v in zip(names, values, strict=True)})
+
+    def _do_merge_keywords(self, state: State, _: None) -> Value:
+        first, second = map(_unpack, state.pop(2))
+        if first.keys() & second.keys():
+            raise CompileError(f"the keyword `{min(first.keys() & second.keys())}` is given twice")
+        return _pack(first | second)
 
     def _do_tuple(self, state: State, count: int) -> Value:
-        return make_tuple(state.pop(count))
+        return make_tuple(map(self.keep, state.pop(count)))
 
     def _do_list(self, state: State, count: int) -> Value:
-        return make_tuple(state.pop(count), is_list=True)
+        return self.lists.note_new(make_tuple(map(self.keep, state.pop(count)), is_list=True))
 
     def _do_extend(self, state: State, _: None) -> Value:
-        first, second = state.pop(2)
-        return make_tuple(first.items + second.items, is_list=True)
+        first, rest = state.pop(2)
+        second = make_tuple(iteration.fixed_items(self, rest))
+        assert isinstance(first.type, TupleType) and isinstance(second.type, TupleType)
+        type = TupleType(first.type.items + second.type.items, is_list=True)
+        return self.lists.note_new(Value(type, first.parts + second.parts))
 
     def _do_unpack(self, state: State, count: int) -> None:
         state.stack += reversed(iteration.unpack(self, state.stack.pop(), count))
 
     def _do_unpack_starred(self, state: State, arg: tuple[int, int]) -> None:
-        value = state.stack.pop()
-        if not isinstance(value.type, TupleType) or len(value.items) < sum(arg):
+        items = iteration.fixed_items(self, state.stack.pop())
+        if len(items) < sum(arg):
             raise CompileError(
-                f"a starred assignment needs a tuple of {sum(arg)} or more, not {value}"
+                f"cannot unpack {len(items)} values into {sum(arg)} variables or more"
             )
-        items = value.items
         start, stop = arg[0], len(items) - arg[1]
-        state.stack += reversed([*items[:start], make_tuple(items[start:stop]), *items[stop:]])
+        middle = self.lists.note_new(make_tuple(items[start:stop], is_list=True))
+        state.stack += reversed([*items[:start], middle, *items[stop:]])
 
     def _do_has_next(self, state: State, _: None) -> Value:
+        state.stack[-1] = iteration.fetch(self, state.stack[-1])
         return number(iteration.has_next(self, state.stack[-1]))
 
     def _do_take(self, state: State, _: None) -> Value:
@@ -213,6 +356,7 @@ class Interpreter(Context, ABC):
             raise CompileError(f"{value.type} is not called, so it does nothing; add the `()`")
 
     def _do_copy(self, state: State, depth: int) -> Value:
+        state.stack[-depth] = self.keep(state.stack[-depth])
         return state.stack[-depth]
 
     def _do_swap(self, state: State, depth: int) -> None:

@@ -23,6 +23,10 @@ def why_uncallable(callee: Value) -> str:
     package = (getattr(target, "__module__", None) or "").partition(".")[0]
     if any(target is allocator for allocator in _ALLOCATORS):
         return f"{reason}; use cuda.local.array or a tuple, or pass an array as an argument"
+    if target is dict or target is set or target is frozenset:
+        return f"a {target.__name__} is not supported in kernels"
+    if target is sorted or target is bytearray or target is bytes:
+        return f"{reason}, which cannot allocate; use cuda.local.array"
     if _draws_random_numbers(target):
         return f"{reason}; use the generator in lanewise.cuda.random"
     if package == "lanewise":

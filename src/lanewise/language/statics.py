@@ -21,6 +21,10 @@ from lanewise.language.values import NONE, Value, number, static, zero
 STATIC = (StaticType,)
 
 
+class FunctionValueType(Type):
+    """The type of a function that a kernel makes."""
+
+
 def boolean(answer: bool) -> Value:
     return number(ir.const(ir.BOOL, answer))
 
@@ -57,16 +61,22 @@ def _static_attribute(ctx: Context, owner: Value, name: str) -> Any:
     return ctx.constant(found)
 
 
-def _at_compile_time(function: Callable[..., Any], ctx: Context, *args: Value) -> Value:
-    known = [arg.known(f"an argument of `{function.__name__}` here") for arg in args]
+def at_compile_time(
+    function: Callable[..., Any], ctx: Context, /, *args: Value, **kwargs: Value
+) -> Value:
+    def known(value: Value) -> Any:
+        thing = value.known(f"an argument of `{function.__name__}` here")
+        return as_dtype(thing) if names_a_dtype(thing) else thing
+
     try:
-        return ctx.constant(function(*(as_dtype(k) if names_a_dtype(k) else k for k in known)))
-    except (ValueError, TypeError, LookupError) as error:
+        result = function(*map(known, args), **{name: known(v) for name, v in kwargs.items()})
+    except (ValueError, TypeError, LookupError, OverflowError) as error:
         raise CompileError(f"{type(error).__name__}: {error}") from None
+    return ctx.constant(result)
 
 
 for _function in (np.dtype, np.finfo, np.iinfo, len, float, int):
-    overload(_function, on=STATIC)(partial(_at_compile_time, _function))
+    overload(_function, on=STATIC)(partial(at_compile_time, _function))
 
 
 @overload(operator.setitem, on=STATIC)
@@ -87,7 +97,7 @@ def _static_item(ctx: Context, table: Value, key: Value) -> Value:
     key.known(f"the key of a {type(thing).__name__}")
     if isinstance(thing, dict):
         table = static(ctx.pinned(id(thing), lambda: (thing, dict(thing)))[1])
-    return _at_compile_time(operator.getitem, ctx, table, key)
+    return at_compile_time(operator.getitem, ctx, table, key)
 
 
 @overload(bool, on=((StaticType, NoneType),))
@@ -99,7 +109,7 @@ def _static_comparison(compare: Callable[..., Any], ctx: Context, left: Value, r
     if NONE.type in (left.type, right.type):
         return number(ctx.b.op("xor", _is(ctx, left, right).scalar, compare is operator.ne))
     if isinstance(left.type, StaticType) and isinstance(right.type, StaticType):
-        return _at_compile_time(compare, ctx, left, right)
+        return at_compile_time(compare, ctx, left, right)
     return NotImplemented
 
 
@@ -130,27 +140,6 @@ def _is(ctx: Context, left: Value, right: Value) -> Any:
 @overload(operator.not_)
 def _not(ctx: Context, value: Value) -> Value:
     return number(ctx.b.op("not", ctx.truth(value)))
-
-
-@overload(type, on=(t.ElementType,))
-def _type_of(ctx: Context, value: Value) -> Value:
-    return static(value.type)
-
-
-@overload(isinstance, on=(t.ElementType,))
-def _isinstance(ctx: Context, value: Value, classes: Value) -> Value:
-    assert isinstance(value.type, t.ElementType)
-    dtype = value.type.dtype
-    answer = False
-    for cls in [classes] if is_static(classes, object) else classes.items:
-        thing = cls.known("the class")
-        if any(thing is builtin for builtin in (bool, int, float, complex)):
-            answer |= dtype == thing  # As in Numba, a float32 is not a `float`.
-        elif isinstance(thing, type):
-            answer |= issubclass(dtype.type, thing)
-        else:
-            answer |= known_element_type(cls) == value.type
-    return boolean(answer)
 
 
 @overload(bool, on=(OptionalType,))

@@ -1,4 +1,7 @@
-"""NumPy's strings of fixed width, as array elements and fields. Each character is a part."""
+"""NumPy's strings of fixed width, as array elements and fields. Each character is a part.
+
+A constant text has no parts. It becomes such a string where paths meet with different texts.
+"""
 
 from __future__ import annotations
 
@@ -11,7 +14,7 @@ import numpy as np
 from lanewise import ir
 from lanewise.language import types as t
 from lanewise.language.context import Context, is_static
-from lanewise.language.registry import conversion, overload
+from lanewise.language.registry import as_constant, conversion, overload
 from lanewise.language.types import StaticType, Type
 from lanewise.language.values import Value, integer, number
 
@@ -36,10 +39,35 @@ class StringType(t.DtypeType):
         return None
 
 
+class _TextType(StaticType):
+    def unify(self, other: Type) -> Type | None:
+        mine, theirs = _as_string(self), _as_string(other)
+        return t.unify(mine, theirs) if mine and theirs else None
+
+
+def _as_string(type: Type) -> StringType | None:
+    """The narrowest type of string that loses nothing."""
+    if not isinstance(type, _TextType):
+        return type if isinstance(type, StringType) else None
+    held = np.array(type.object)
+    fits = held.item() == type.object and len(type.object) <= _MAX_CHARACTERS
+    return StringType(held.dtype) if fits else None
+
+
+@as_constant.register(str)
+@as_constant.register(bytes)
+def _text_constant(text: str | bytes, ctx: Context) -> Value:
+    if type(text) in (str, bytes):
+        return Value(_TextType(text))
+    rules = as_constant.registry  # It may be one of NumPy's scalars, or a member of an enum.
+    other = next(cls for cls in type(text).__mro__ if cls in rules and cls not in (str, bytes))
+    return rules[other](text, ctx)
+
+
 t.ELEMENT_FAMILIES.update(U=StringType, S=StringType)
 
 
-def _characters(value: Value, like: StringType) -> list[ir.Value] | None:
+def characters(value: Value, like: StringType) -> list[ir.Value] | None:
     """None unless the value is text of the same kind, bytes or Unicode."""
     if is_static(value, str if like.character is ir.U32 else bytes):
         codes = (ord(c) if isinstance(c, str) else c for c in value.known(""))
@@ -48,28 +76,26 @@ def _characters(value: Value, like: StringType) -> list[ir.Value] | None:
     return list(value.parts) if is_alike else None
 
 
-def _fitted(characters: list[ir.Value], like: StringType, width: int) -> list[ir.Value]:
-    return (characters + [ir.const(like.character, 0)] * width)[:width]
+def fitted(codes: list[ir.Value], like: StringType, width: int) -> list[ir.Value]:
+    return (codes + [ir.const(like.character, 0)] * width)[:width]
 
 
 @conversion(StaticType, StringType)
 @conversion(StringType, StringType)
 def _convert(ctx: Context, value: Value, wanted: StringType) -> Any:
-    characters = _characters(value, wanted)
-    if characters is None:
+    codes = characters(value, wanted)
+    if codes is None:
         return NotImplemented
-    return Value(wanted, _fitted(characters, wanted, wanted.width))
+    return Value(wanted, fitted(codes, wanted, wanted.width))
 
 
 def _compare(name: str, join: str, ctx: Context, left: Value, right: Value) -> Any:
     like = next(value.type for value in (left, right) if isinstance(value.type, StringType))
-    first, second = _characters(left, like), _characters(right, like)
+    first, second = characters(left, like), characters(right, like)
     if first is None or second is None:
         return NotImplemented
     width = max(len(first), len(second))
-    answers = map(
-        partial(ctx.b.op, name), _fitted(first, like, width), _fitted(second, like, width)
-    )
+    answers = map(partial(ctx.b.op, name), fitted(first, like, width), fitted(second, like, width))
     return number(reduce(partial(ctx.b.op, join), answers))
 
 
@@ -84,3 +110,6 @@ def _length(ctx: Context, text: Value) -> Value:
     for count, character in enumerate(text.parts, 1):
         length = ctx.b.op("select", ctx.b.op("ne", character, 0), count, length)
     return number(length)
+
+
+overload(bool, on=(StringType,))(lambda ctx, text: ctx.apply(bool, _length(ctx, text)))

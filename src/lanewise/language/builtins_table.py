@@ -1,0 +1,135 @@
+"""Where the rules for the rarer parts of Python are. Each module is loaded on first use."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from functools import partial
+
+import numpy as np
+
+from lanewise.language.context import Context, MethodType, method
+from lanewise.language.iteration import IteratorType
+from lanewise.language.ranges import RANGE, RangeType
+from lanewise.language.registry import Pattern, Rule, attribute, deferred, overload
+from lanewise.language.statics import STATIC
+from lanewise.language.strings import StringType
+from lanewise.language.tuples import SliceType
+from lanewise.language.types import ArrayType, NumberType, StaticType, TupleType
+from lanewise.language.values import Value
+
+_LAZY = ((RangeType, IteratorType, StaticType, StringType),)
+_ANY_ITERABLE = ((*_LAZY[0], ArrayType),)
+_TEXT = ((StaticType, StringType),)
+_ORDERS = (operator.lt, operator.le, operator.gt, operator.ge)
+
+
+def _define(target: object, on: Pattern, place: str, *leading: object) -> None:
+    module, function = place.split(".")
+    overload(target, on=on)(deferred(module, function, *leading))
+
+
+_define(next, (IteratorType,), "consumers.next_item")
+_define(map, (), "consumers.mapped")
+_define(filter, (), "consumers.filtered")
+_define(sum, _LAZY, "consumers.total")
+_define(any, _ANY_ITERABLE, "consumers.any_item")
+_define(all, _ANY_ITERABLE, "consumers.every_item")
+_define(operator.contains, (IteratorType,), "consumers.has_item")
+_define(operator.countOf, (), "consumers.count")
+_define(operator.indexOf, (), "consumers.index")
+_define(functools.reduce, (), "consumers.reduced")
+
+
+def _extreme(builtin: object, ctx: Context, *args: Value, **options: Value) -> object:
+    """Numbers, arrays and tuples have rules of their own, unless there are options."""
+    is_ours = args and isinstance(args[0].type, (*_LAZY[0], TupleType) if args[1:] else _LAZY[0])
+    rule = deferred("consumers", "extreme", builtin)
+    return rule(ctx, *args, **options) if is_ours or options else NotImplemented
+
+
+for _builtin in (min, max):
+    overload(_builtin)(partial(_extreme, _builtin))
+
+_define(np.ndindex, (), "array_walks.indices")
+_define(np.ndenumerate, (ArrayType,), "array_walks.enumerated")
+_define(np.nditer, ((ArrayType, TupleType),), "array_walks.in_step")
+
+_define(tuple, (), "sequences.as_tuple")
+_define(list, (), "sequences.as_list")
+_define(operator.mul, (TupleType, NumberType), "sequences.repeated")
+_define(operator.mul, (NumberType, TupleType), "sequences.repeated")
+_define(operator.concat, ((TupleType, StaticType),), "sequences.joined")
+_define(operator.contains, RANGE, "sequences.in_range")
+_define(operator.getitem, (RangeType, NumberType), "sequences.range_item")
+_define(operator.getitem, (RangeType, SliceType), "sequences.cut_range")
+for _compare in (operator.eq, operator.ne):
+    _define(_compare, (RangeType, RangeType), "sequences.compare_ranges", _compare)
+    _define(_compare, (SliceType, SliceType), "sequences.compare_slices", _compare)
+for _name in ("start", "stop", "step"):
+    attribute(SliceType, _name)(deferred("sequences", "slice_bound", _name))
+method(SliceType, "indices")(deferred("sequences", "slice_indices"))
+method(RangeType, "index")(deferred("sequences", "range_index"))
+method(RangeType, "count")(deferred("sequences", "range_count"))
+
+
+def _tuple_method(name: str, rule: Rule, ctx: Context, value: Value) -> Value:
+    assert isinstance(value.type, TupleType)
+    if name in value.type.fields:
+        return value.items[value.type.fields.index(name)]
+    if not hasattr(list if value.type.is_list else tuple, name):
+        return NotImplemented  # type: ignore[no-any-return]
+    return Value(MethodType(value.type, name, rule), value.parts, value.name)
+
+
+for _name, _rule in {
+    "index": deferred("consumers", "index"),
+    "count": deferred("consumers", "count"),
+    "copy": deferred("sequences", "as_list"),
+    **{
+        name: deferred("sequences", "refuse_change", name)
+        for name in "append clear extend insert pop remove reverse sort".split()
+    },
+}.items():
+    attribute(TupleType, _name)(partial(_tuple_method, _name, _rule))
+
+for _target in (operator.add, operator.mul, operator.mod, operator.contains, *_ORDERS):
+    _define(_target, STATIC, "texts.folded", _target)
+_define(operator.mul, (NumberType, StaticType), "texts.folded", operator.mul)
+for _writer in (str, repr, bin, oct, hex, format):
+    _define(_writer, (), "texts.written", _writer)
+for _target in _ORDERS:
+    _define(_target, (StringType, *_TEXT), "texts.ordered", _target)
+    _define(_target, (StaticType, StringType), "texts.ordered", _target)
+_define(operator.contains, _TEXT, "texts.contains")
+_define(operator.getitem, (*_TEXT, (NumberType, SliceType)), "texts.item")
+_define(iter, _TEXT, "texts.iterate")
+_define(reversed, STATIC, "texts.reverse")
+_define(ord, _TEXT, "texts.code_of")
+_define(chr, (NumberType,), "texts.character")
+_define(operator.call, STATIC, "texts.call_method")
+for _name in ("find", "rfind", "index", "rindex", "startswith", "endswith"):
+    method(StringType, _name)(deferred("texts", "search", _name))
+
+_define(isinstance, (), "introspection.is_instance")
+_define(issubclass, STATIC, "introspection.is_subclass")
+_define(type, (), "introspection.class_of")
+_define(hasattr, (), "introspection.has_attribute")
+_define(getattr, (), "introspection.get_attribute")
+_define(callable, (), "introspection.is_callable")
+_define(operator.or_, STATIC, "introspection.either_class")
+
+_define(hash, (), "hashing.hash_of")
+_define(pow, (), "operators.power")
+_define(operator.index, (NumberType,), "operators.as_integer")
+_define(operator.call, STATIC, "operators.call_special")
+overload(operator.inv)(lambda ctx, value: ctx.apply(operator.invert, value))
+overload(operator.abs)(lambda ctx, value: ctx.apply(abs, value))
+overload(operator.truth)(lambda ctx, value: ctx.apply(bool, value))
+overload(operator.is_not)(
+    lambda ctx, left, right: ctx.apply(operator.not_, ctx.apply(operator.is_, left, right))
+)
+for _target in (operator.itemgetter, operator.attrgetter):
+    _define(_target, (), "operators.getter", _target)
+for _class in (bool, int, float):
+    overload(_class)(partial(lambda cls, ctx: ctx.constant(cls()), _class))
