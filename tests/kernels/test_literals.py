@@ -17,7 +17,10 @@ def singles(x, out):
     for _ in range(COUNT * 10):
         total += x
     out[7], out[8], out[9] = total, x * (0.7 if x < 1 else 0.9), x * -math.sqrt(2)
-    out[10], out[11] = (x if x < 1 else 0) + 0.2, x * (TENTH, 0.3)[int(x)]
+    squares = 0
+    for _ in range(COUNT * 10):
+        squares += x * x
+    out[10], out[11] = (x if x < 1 else 0) + 0.2 + squares, x * (TENTH, 0.3)[int(x)]
 
 
 def doubles(x, wide, whole, half, out):

@@ -9,15 +9,17 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from lanewise import ir
 from lanewise.language.types import (
     ArrayType,
     ElementType,
     NumberType,
+    OptionalType,
     Type,
     element_type,
     float64,
     int64,
+    none,
+    unify,
 )
 from lanewise.language.values import Value
 
@@ -27,27 +29,42 @@ if TYPE_CHECKING:
 _ARITHMETIC = (
     *(getattr(operator, n) for n in "add sub mul truediv floordiv mod eq ne lt le gt ge".split()),
     *(min, max, divmod, math.pow, math.atan2, math.hypot, math.fmod, math.copysign, math.remainder),
+    *(np.where, np.clip),
 )
 _PYTHON_MODULES = ("_operator", "builtins", "math")  # Their floats are Python's, as literals are.
 
 
-class FloatLiteralType(NumberType):
-    """A Python float. It is a float64 until it meets a narrower float."""
+class LiteralType(NumberType):
+    """A Python number. It is a `plain` one until it meets a float."""
 
     adapts = True
 
+    def __init__(self, plain: NumberType) -> None:
+        super().__init__(plain.name, plain.scalar)
+        self.plain = plain
+
     def unify(self, other: Type) -> Type | None:
-        return (
-            other if _float_in(other) and isinstance(other, ElementType) else float64.unify(other)
-        )
+        if isinstance(other, LiteralType):
+            return float_literal
+        if isinstance(other, ElementType) and _float_in(other):
+            return other
+        if other == none or isinstance(other, OptionalType):
+            return None  # They keep it a literal.
+        return unify(self.plain, other)
 
 
-float_literal = FloatLiteralType("float64", ir.F64)
+float_literal, integer_literal = LiteralType(float64), LiteralType(int64)
+_LITERALS: dict[Type, Type] = {float64: float_literal, int64: integer_literal}
+
+
+def as_literal(ctx: Context, value: Value) -> Value:
+    """Marks a number that came from Python, if the options ask for that."""
+    return Value(_LITERALS.get(value.type, value.type), value.parts) if are_weak(ctx) else value
 
 
 def are_weak(ctx: Context) -> bool:
     """Our own library keeps the precision that it was written for."""
-    return getattr(ctx.options, "literals", "") == "float32" and not ctx.is_library
+    return ctx.options.literals == "float32" and not ctx.is_library
 
 
 def apply(
@@ -56,29 +73,26 @@ def apply(
     """Gives the literals among `args` their type, and passes them all to `call`."""
     met = [] if target is print else [dtype for arg in args if (dtype := _float_in(arg.type))]
     wanted = element_type(np.result_type(*met)) if met else float64
-    mixes = target in _ARITHMETIC or (isinstance(target, np.ufunc) and target is not np.ldexp)
+    mixes = any(target is each for each in _ARITHMETIC)
+    mixes = mixes or (isinstance(target, np.ufunc) and target is not np.ldexp)
 
     def settle(arg: Value) -> Value:
-        if arg.type is float_literal or (met and mixes and _is_integer_literal(arg)):
+        if not isinstance(arg.type, LiteralType):
+            return arg
+        if met and (mixes or arg.type is float_literal):
             return ctx.convert(arg, wanted)
-        return arg
+        return Value(arg.type.plain, arg.parts, arg.name)
 
     result = call(*map(settle, args))
-    stays_literal = getattr(target, "__module__", None) in _PYTHON_MODULES and all(
-        arg.type is float_literal or _is_integer_literal(arg) for arg in args
-    )
-    if stays_literal and result is not None and result.type is float64:
-        return Value(float_literal, result.parts)
+    is_python = getattr(target, "__module__", None) in _PYTHON_MODULES
+    if result and args and is_python and all(isinstance(arg.type, LiteralType) for arg in args):
+        return as_literal(ctx, result)
     return result
-
-
-def _is_integer_literal(value: Value) -> bool:
-    return value.type is int64 and isinstance(value.scalar, ir.Const)
 
 
 def _float_in(type: Type) -> np.dtype[Any] | None:
     """The float that a number, a complex number or an array is made of."""
     element = type.dtype if isinstance(type, ArrayType) else type
-    if element is float_literal or not isinstance(element, ElementType):
+    if isinstance(element, LiteralType) or not isinstance(element, ElementType):
         return None
     return np.finfo(element.dtype).dtype if element.dtype.kind in "fc" else None

@@ -24,7 +24,7 @@ class OpenClMark(Mark):
         self.event.wait()
 
     def milliseconds_since(self, start: Any) -> float:
-        if not self.event.profile.end:  # As in Mesa 22.
+        if not self.context.devices[0].profiling_timer_resolution:  # Mesa 22 makes times up.
             raise RuntimeError("this OpenCL driver does not time events")
         return float(self.event.profile.end - start.event.profile.end) / 1e6
 
