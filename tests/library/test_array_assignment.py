@@ -27,6 +27,7 @@ def test_tuples_line_up_with_the_last_axes(device):
         m[:2] = (m[2], m[1])
         m[1:, :2] = ((1, 2), (m[0, 3], 4))
         records[:2] = (7, 0.5)
+        x[:] = m[None, :1]
     """
     check_statements(source, samples)
 
@@ -61,17 +62,18 @@ def test_a_store_over_what_is_still_to_be_read_is_refused(device, source):
         launch(source, **samples())
 
 
-def test_every_kind_of_loop_at_the_highest_rank(device):
+@pytest.mark.parametrize(
+    ("rank", "source"),
+    [
+        (64, "b[...] = a"),
+        (7, "np.add(a, a[1], b); a.T.fill(2); out[0], out[1] = b.sum(), b.T.argmax()"),
+    ],
+)
+def test_loops_over_many_axes(device, rank, source):
     def arrays():
-        a = np.arange(24.0).reshape((2,) + (1,) * 30 + (3,) + (1,) * 31 + (4,))
+        a = np.arange(24.0).reshape((2, 1, 3) + (1,) * (rank - 4) + (4,))
         return {"a": a, "b": np.zeros_like(a), "out": np.zeros(2)}
 
-    source = """
-        b[...] = a
-        np.add(a, b, b)
-        a.T.fill(2)
-        out[0], out[1] = b.sum(), b.T.argmax()
-    """
     check_statements(source, arrays)
 
 

@@ -81,6 +81,7 @@ EXPRESSIONS = {
         x[math.ceil(x[0])]; x[: math.ceil(x.size / 3)].size; x[math.floor(x[0]) + 1]
         (1, 2, 3, 4)[math.trunc(x[0])]; m[math.ceil(x[3]), math.floor(7 / 2)]
         x.reshape(math.ceil(x[0]), -1)[1, 1]; x[min(math.ceil(x[2]), x.size - 1)]
+        x[math.floor(x[4]) % x.size]; x[math.floor(x[0]) if x[1] < 0 else math.ceil(x[0])]
     """,
     "math": """
         math.gcd(n[2], n[5]); math.gcd(small[1], n[2], 6); math.lcm(n[2], n[1]); math.lcm(0, n[4])
@@ -147,6 +148,8 @@ def test_statements(device, source):
         ("np.broadcast_to(x, (n[0] << 60, 8))", ValueError, "too many elements"),
         ("x.reshape((n[7] << 60) + 1, 8)", ValueError, "cannot reshape"),
         ("x[:0].reshape(n[4], -1)", ValueError, "cannot reshape"),
+        ("x[math.floor(gaps[1])]", IndexError, "out of bounds"),
+        ("x.copy()", lw.CompileError, "cannot allocate"),
         ("cube.flat[24]", IndexError, "index 24"),
         ("math.factorial(n[2] + 9)", OverflowError, "64 bits"),
     ],
@@ -154,6 +157,16 @@ def test_statements(device, source):
 def test_misuse_is_named(device, source, error, message):
     with pytest.raises(error, match=message):
         launch(source, **samples())
+
+
+def test_times_that_are_missing(device):
+    check_expressions(
+        """
+        np.fmax(t[0], t[1]) == t[0]; np.nanmin(t) == t[2]; np.isfinite(t[1]); np.isinf(t[0])
+        np.sign(t[2]) < np.sign(t[0]); np.divmod(t[0], t[2])[0]
+        """,
+        lambda: {"t": np.array([7, "NaT", -2], "m8[s]")},
+    )
 
 
 def test_a_field_goes_before_an_attribute_of_its_name(device):

@@ -96,7 +96,9 @@ def _assign_items(ctx: Context, target: Value, value: Value) -> None:
 
 def _assign_array(ctx: Context, target: Value, value: Value) -> None:
     b, to = ctx.b, View(target)
-    source = broadcast(ctx, value, to.shape)
+    spare = View(value).type.ndim - len(to.shape)  # NumPy drops leading axes of length 1.
+    source = broadcast(ctx, value, [integer(1).scalar] * spare + to.shape)
+    source.shape, source.strides = list(to.shape), source.strides[-len(to.shape) :]
     if to.strides[0] is integer(to.itemsize).scalar:  # Part of a Fortran array.
         target = ctx.attribute(target, "T")
         to, source = View(target), View(ctx.attribute(source.value("A"), "T"))
@@ -115,7 +117,7 @@ def broadcast(ctx: Context, value: Value, shape: list[ir.Value], verb: str = "as
     b, source = ctx.b, View(value)
     missing = len(shape) - len(source.shape)
     if missing < 0:
-        raise CompileError(f"cannot {verb} {value} to a slice with {len(shape)} axes")
+        raise CompileError(f"cannot {verb} {value} to a shape of {len(shape)} axes")
     strides: list[ir.Value] = [integer(0).scalar] * missing
     fits: ir.Value = ir.TRUE
     misfit = [integer(0).scalar] * 2

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import sys
 from functools import partial
 from typing import Any
 
@@ -118,6 +119,10 @@ def _two_to(exponent: Any) -> Any:
 def fma(ctx: Context, a: Value, b: Value, c: Value) -> Value:
     """`a * b + c` with one rounding."""
     return _float_op("fma", ctx, a, b, c)
+
+
+if sys.version_info >= (3, 13):
+    overload(math.fma)(lambda ctx, x, y, z: ctx.apply(fma, x, y, z))
 
 
 @Intrinsic

@@ -70,6 +70,13 @@ def _array_method(name: str, rule: Rule) -> None:
     _array_attribute(name, registry.ATTRIBUTES[ArrayType, name])
 
 
+def _refuse_copy(name: str, ctx: Context, array: Value) -> None:
+    raise CompileError(
+        f"`{name}` of {array} makes a new array, and a kernel cannot allocate; "
+        "assign to a cuda.local.array or to an argument"
+    )
+
+
 def _define_routines() -> None:
     for module, names in _FUNCTIONS.items():
         for name in names.split():
@@ -97,6 +104,8 @@ def _define_members() -> None:
     _array_attribute("flat", _routine("flat", "flat"))
     for name in ("flags", "ctypes"):
         _array_attribute(name, _routine("inspection", name))
+    for name in "copy flatten astype nonzero argsort repeat tolist tobytes".split():
+        _array_attribute(name, partial(_refuse_copy, name))
     for kind in _OF_NUMBERS:
         for module, names in (
             ("inspection", "item astype"),

@@ -25,7 +25,8 @@ def _extreme_of_many(function: Any, ctx: Context, first: Value, *others: Value) 
     if others:
         return NotImplemented
     if isinstance(first.type, ArrayType) and first.type.ndim == 1:
-        return ctx.apply(np.nanmin if function is min else np.nanmax, first)
+        skips_nan = first.type.dtype.dtype.kind not in "mM"  # As `min` of two does.
+        return ctx.apply(getattr(np, "nan" * skips_nan + function.__name__), first)
     if not isinstance(first.type, TupleType):
         return NotImplemented
     if not first.items:

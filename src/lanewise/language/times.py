@@ -15,7 +15,7 @@ from lanewise.language import types as t
 from lanewise.language.context import Context
 from lanewise.language.registry import conversion, overload
 from lanewise.language.types import NumberType, Type
-from lanewise.language.values import Value, number
+from lanewise.language.values import Value, number, static
 
 _NAT = ir.I64.min
 _CALENDAR_UNITS = ("Y", "M")
@@ -153,3 +153,24 @@ for _function, _ufunc in {
         overload(_function, _ufunc, on=_pattern)(partial(_apply, _function, _ufunc))
 
 overload(np.isnat, np.isnan, on=TIME)(lambda ctx, x: number(ctx.b.op("eq", x.parts[0], _NAT)))
+overload(np.isfinite, on=TIME)(lambda ctx, x: number(ctx.b.op("ne", x.parts[0], _NAT)))
+overload(np.isinf, on=TIME)(lambda ctx, x: number(ir.FALSE))
+
+
+@overload(np.sign, on=TIME)
+def _sign(ctx: Context, x: Value) -> Value:
+    sign = ctx.b.op("max", ctx.b.op("min", x.parts[0], 1), -1)
+    return Value(x.type, [_unless_nat(ctx, sign, _NAT, x)])
+
+
+def _skipping_nat(extreme: Any, a: Any, b: Any) -> Any:
+    return b if np.isnat(a) else a if np.isnat(b) else extreme(a, b)
+
+
+def _of_two(function: Any, leading: tuple[Any, ...], ctx: Context, a: Value, b: Value) -> Value:
+    return ctx.call(function, *map(static, leading), a, b)
+
+
+overload(np.fmin, on=TIME * 2)(partial(_of_two, _skipping_nat, (min,)))
+overload(np.fmax, on=TIME * 2)(partial(_of_two, _skipping_nat, (max,)))
+overload(divmod, np.divmod, on=TIME * 2)(partial(_of_two, lambda a, b: (a // b, a % b), ()))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import operator
 from typing import Any
 
@@ -13,12 +14,24 @@ from lanewise.language.types import NumberType, TupleType
 from lanewise.language.values import Value, make_tuple, number
 
 _ROUNDINGS = ("floor", "ceil", "trunc")
-_KEEP_WHOLE = ("add", "sub", "mul", "neg", "abs", "min", "max", "select", "cast")
+_KEEP_WHOLE = (
+    "add",
+    "sub",
+    "mul",
+    "neg",
+    "abs",
+    "min",
+    "max",
+    "select",
+    "cast",
+    "fmod",
+    "copysign",
+)
 
 
-def _is_whole(value: ir.Value) -> bool:
-    """Whether a float is made only of integers and rounded numbers."""
-    pending, seen = [value], set()
+def _is_whole(value: ir.Value, body: list[ir.Statement]) -> bool:
+    """Whether a float is made only of integers and rounded numbers, on every path."""
+    pending, seen, unread = [value], set(), [body]
     arrivals: dict[ir.Value, list[ir.Value]] = {}
     while pending:
         value = pending.pop()
@@ -29,17 +42,27 @@ def _is_whole(value: ir.Value) -> bool:
             if not value.value.is_integer():
                 return False
         elif op := ir.made_by(value, *_KEEP_WHOLE):
-            pending += op.args
+            pending += op.args[:1] if op.name == "copysign" else op.args
         elif (call := ir.made_by(value, "call")) and call.attr.results:
-            for block, jumps in breaks_by_target(call.attr.body).items():
-                for position, result in enumerate(block.results):
-                    arrivals[result] = [jump.args[position] for jump in jumps]
+            unread.append(call.attr.body)
             pending.append(call.attr.results[call.results.index(value)])
-        elif value in arrivals:
-            pending += arrivals[value]
         else:
-            return False
+            while unread:
+                arrivals |= _arrivals(unread.pop())
+            if value not in arrivals:
+                return False
+            pending += arrivals[value]
     return True
+
+
+def _arrivals(body: list[ir.Statement]) -> dict[ir.Value, list[ir.Value]]:
+    """What each result of a block may be."""
+    return {
+        result: [jump.args[position] for jump in jumps]
+        for block, jumps in breaks_by_target(body).items()
+        for position, result in enumerate(block.results)
+        if all(position < len(jump.args) for jump in jumps)
+    }
 
 
 def _is_float(value: Value) -> bool:
@@ -52,8 +75,9 @@ def as_whole(ctx: Context, value: Value) -> Value:
         items = [as_whole(ctx, item) for item in value.items]
         is_same = tuple(item.type for item in items) == value.type.items
         return value if is_same else make_tuple(items, is_list=value.type.is_list)
-    if _is_float(value) and _is_whole(value.scalar):
-        return number(ctx.b.cast(value.scalar, ir.I64))
+    if _is_float(value) and _is_whole(value.scalar, ctx.b.root):
+        # NaN becomes the least integer, which is in no bounds, and not 0.
+        return number(ctx.b.cast(ctx.b.op("max", value.scalar, -math.inf), ir.I64))
     return value
 
 

@@ -32,8 +32,6 @@ def _read_only(view: View) -> Value:
 
 
 def _stretched(ctx: Context, array: Value, shape: list[ir.Value]) -> Value:
-    if len(View(array).shape) > len(shape):
-        raise CompileError(f"cannot broadcast {array} to {len(shape)} axes")
     return _read_only(broadcast(ctx, array, shape, "broadcast"))
 
 

@@ -32,6 +32,8 @@ from lanewise.language.traversal import fold
 from lanewise.language.types import NumberType, Type
 from lanewise.language.values import NONE, Value, make_tuple, number, static, zero
 
+_NOT_REAL = ("c", "m", "M")  # Kinds of dtype for which `min` and `max` do not skip NaN or NaT.
+
 
 def reduction(positional: str) -> Callable[[Callable[..., Any]], Rule]:
     """Makes a rule of a device function of a whole array, and gives it `axis` and `out`.
@@ -182,12 +184,12 @@ amin, amax = min_, max_
 
 @reduction("axis out")
 def nanmin(a: Any) -> Any:
-    return fold(np.fmin if np.iscomplexobj(a) else min, _start(a), a)
+    return fold(np.fmin if a.dtype.kind in _NOT_REAL else min, _start(a), a)
 
 
 @reduction("axis out")
 def nanmax(a: Any) -> Any:
-    return fold(np.fmax if np.iscomplexobj(a) else max, _start(a), a)
+    return fold(np.fmax if a.dtype.kind in _NOT_REAL else max, _start(a), a)
 
 
 @reduction("axis out")
