@@ -68,14 +68,15 @@ EXPRESSIONS = {
         np.trim_zeros(n[4:], "f")[0]; tricks.sliding_window_view(x, 3)[2, 1]; cube.flat[-7]
         tricks.as_strided(x, (2, 3), (16, 8))[1, 1]; np.broadcast_shapes((3, 1), (4,))[1]
         np.unravel_index(7, m.shape)[1]; np.ravel_multi_index((1, 2), m.shape); len(cube.flat)
-        np.frombuffer(x, np.uint8)[7]
+        np.frombuffer(x, np.uint8)[7]; np.hsplit(m, 2)[1][1, 0]; np.array_split(x, 3)[2][0]
+        np.split(x, (1, n[0]))[1].size; x.conj()[1]
     """,
     "questions": """
         x is x; x is out; x is n; 1 if n[3:4] else 2; not n[4:5]; np.shape(m)[1]; np.ndim(3)
         np.size(m, 1); np.finfo(gaps.dtype).eps; np.iinfo(small.dtype).max; m.flags.c_contiguous
         np.issubdtype(small.dtype, np.integer); np.result_type(small, gaps).itemsize
         m.T.flags.f_contiguous; cube.flags.contiguous; m[:1, :2].flags.f_contiguous
-        x[3:].ctypes.data - x.ctypes.data
+        x[3:].ctypes.data - x.ctypes.data; np.finfo(gaps[0]).eps
     """,
     "rounded": """
         x[math.ceil(x[0])]; x[: math.ceil(x.size / 3)].size; x[math.floor(x[0]) + 1]

@@ -10,26 +10,23 @@ from lanewise.errors import CompileError
 from lanewise.language.arrays import ARRAY, Place, View, has_index_arrays
 from lanewise.language.context import Context, method
 from lanewise.language.overlap import checked_shift, require_unchanged
-from lanewise.language.registry import deferred, overload
+from lanewise.language.registry import overload
 from lanewise.language.traversal import MAX_NESTED_AXES, fold_into, part_count, parts_at
 from lanewise.language.types import ArrayType, ElementType, TupleType
 from lanewise.language.values import Value, integer, make_tuple, number, static
 
-_scatter = deferred("routines.scattering", "assign")
-
 
 @overload(operator.setitem, on=ARRAY)
-def _set_item(ctx: Context, array: Value, index: Value, value: Value) -> None:
+def _set_item(ctx: Context, array: Value, index: Value, value: Value) -> Any:
     View(array).require_writable()
     if isinstance(value.type, ArrayType) and not value.type.ndim:
         value = ctx.apply(operator.getitem, value, make_tuple([]))
     if has_index_arrays(index):
-        _scatter(ctx, array, index, value)
-        return
+        return NotImplemented  # That is for `routines.scattering`.
     place = Place(ctx, array, index)
     if not place.view.shape:
         place.store(value)
-        return
+        return None
     target = place.as_view()
 
     def assign() -> tuple[()]:
@@ -42,6 +39,7 @@ def _set_item(ctx: Context, array: Value, index: Value, value: Value) -> None:
         return ()
 
     ctx.guarded(place.valid, assign)
+    return None
 
 
 def rank_of(value: Value, element: ElementType) -> int:

@@ -24,7 +24,8 @@ from lanewise.language.values import Value, static
 # By the module of `routines` that defines them.
 _FUNCTIONS = {
     "axes": "transpose swapaxes moveaxis matrix_transpose squeeze expand_dims atleast_1d "
-    "atleast_2d atleast_3d flip fliplr flipud rot90 diagonal diag trim_zeros",
+    "atleast_2d atleast_3d flip fliplr flipud rot90 diagonal diag trim_zeros "
+    "split array_split hsplit vsplit dsplit",
     "shapes": "broadcast_to broadcast_arrays broadcast_shapes unravel_index ravel_multi_index",
     "inspection": "shape ndim size isscalar iscomplexobj isrealobj result_type promote_types "
     "issubdtype asarray asanyarray asarray_chkfinite ascontiguousarray asfortranarray frombuffer",
@@ -40,7 +41,7 @@ _FUNCTIONS = {
 }
 _METHODS = {
     "axes": "swapaxes squeeze diagonal",
-    "inspection": "item",
+    "inspection": "item conj conjugate",
     "elementwise": "round clip",
     "statistics": "sum prod min max ptp any all argmin argmax mean var std cumsum cumprod",
     "ordering": "searchsorted sort",
@@ -52,6 +53,11 @@ _OF_NUMBERS = (NumberType, HalfType, ComplexType)
 
 def _routine(module: str, name: str) -> Rule:
     return deferred(f"routines.{module}", name + "_" * hasattr(builtins, name))
+
+
+def _fall_back(target: object, pattern: registry.Pattern, rule: Rule) -> None:
+    """A rule that is tried last, so that the common cases never load it."""
+    registry.CALLS.setdefault(target, []).append((pattern, rule))
 
 
 def _field_or(name: str, rule: Rule, ctx: Context, array: Value) -> Any:
@@ -91,8 +97,10 @@ def _define_routines() -> None:
     for name in "gcd lcm isqrt factorial comb perm prod dist isclose ulp".split():
         overload(getattr(math, name))(_routine("python_maths", name))
     overload(cmath.isclose)(_routine("python_maths", "isclose"))
-    # Last, so that the rule for two numbers goes first.
-    registry.CALLS.setdefault(math.hypot, []).append(((), _routine("python_maths", "hypot")))
+    for limits in (np.finfo, np.iinfo):
+        overload(limits, on=(_OF_NUMBERS,))(_routine("inspection", limits.__name__))
+    _fall_back(math.hypot, (), _routine("python_maths", "hypot"))
+    _fall_back(operator.setitem, ARRAY, _routine("scattering", "assign"))
 
 
 def _define_members() -> None:
@@ -138,8 +146,8 @@ def _refuse_expression(ufunc: np.ufunc, ctx: Context, left: Value, right: Value)
 
 def _define_ufuncs() -> None:
     for ufunc in {thing for thing in vars(np).values() if isinstance(thing, np.ufunc)}:
-        if not ufunc.signature:  # Last, so that a rule for particular types goes first.
-            registry.CALLS.setdefault(ufunc, []).append(((), deferred("ufuncs", "call", ufunc)))
+        if not ufunc.signature:
+            _fall_back(ufunc, (), deferred("ufuncs", "call", ufunc))
     for in_place, ufunc in {
         operator.iadd: np.add,
         operator.isub: np.subtract,

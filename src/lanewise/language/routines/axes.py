@@ -1,11 +1,15 @@
-"""Views that reorder, add, drop or reverse axes."""
+"""Views that reorder, add, drop, reverse or split axes."""
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import pairwise
 from typing import Any
+
+import numpy as np
 
 from lanewise import ir
 from lanewise.errors import CompileError
@@ -25,6 +29,7 @@ from lanewise.language.types import TupleType
 from lanewise.language.values import NONE, Value, integer, make_tuple, number
 
 _ZERO, _ONE = integer(0), integer(1)
+_MAX_PIECES = 256
 
 
 def _pick(b: ir.Builder, row: list[ir.Value], position: ir.Value) -> ir.Value:
@@ -213,3 +218,44 @@ def trim_zeros(filt: Any, trim: Any = "fb") -> Any:
     while trim not in ("f", "F") and start < stop and not filt[stop - 1]:
         stop -= 1
     return filt[start:stop]
+
+
+def array_split(ctx: Context, ary: Value, indices_or_sections: Value, axis: Value = _ZERO) -> Value:
+    """Gives a tuple, so the number of pieces must be a constant."""
+    b, (along,) = ctx.b, known_axes(ctx, axis, _rank(ary))
+    if isinstance(indices_or_sections.type, TupleType):
+        cuts = indices_or_sections.items
+    else:
+        count, length = _piece_count(indices_or_sections), View(ary).shape[along]
+        each, longer = b.op("floordiv", length, count), b.op("mod", length, count)
+        cuts = [
+            number(b.op("add", b.op("mul", each, n), b.op("min", longer, n)))
+            for n in range(1, count)
+        ]
+    leading = [ctx.constant(slice(None))] * along
+    keys = (
+        make_tuple([*leading, ctx.apply(slice, *ends)]) for ends in pairwise([NONE, *cuts, NONE])
+    )
+    return make_tuple(ctx.apply(operator.getitem, ary, key) for key in keys)
+
+
+def _piece_count(sections: Value) -> int:
+    count = sections.known("the number of pieces")
+    if type(count) is not int or not 1 <= count <= _MAX_PIECES:
+        raise CompileError(f"the number of pieces must be from 1 to {_MAX_PIECES}, not {count!r}")
+    return count
+
+
+def split(ctx: Context, ary: Value, indices_or_sections: Value, axis: Value = _ZERO) -> Value:
+    if not isinstance(indices_or_sections.type, TupleType):
+        count, length = _piece_count(indices_or_sections), ctx.apply(np.size, ary, axis).scalar
+        message = f"an axis of length {{0}} does not split into {count} equal pieces"
+        ctx.require(ctx.b.op("eq", ctx.b.op("mod", length, count), 0), ValueError, message, length)
+    return array_split(ctx, ary, indices_or_sections, axis)
+
+
+def hsplit(ctx: Context, ary: Value, indices_or_sections: Value) -> Value:
+    return split(ctx, ary, indices_or_sections, _ONE if _rank(ary) > 1 else _ZERO)
+
+
+vsplit, dsplit = partial(split, axis=_ZERO), partial(split, axis=integer(2))

@@ -125,7 +125,7 @@ def angle(z: Any, deg: Any = False) -> Any:
 
 @routine()
 def sinc(x: Any) -> Any:
-    kind = type(x / np.float32(1))
+    kind = np.float64 if isinstance(x, (np.integer, np.bool_)) else type(x / np.float32(1))
     turn = kind(math.pi) * x
     return kind(1) if x == 0 else np.sin(turn) / turn
 

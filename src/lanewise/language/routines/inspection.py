@@ -197,3 +197,19 @@ ascontiguousarray, asfortranarray = partial(_as_contiguous, "C"), partial(_as_co
 @routine("buffer")
 def frombuffer(buffer: Any, dtype: Any = np.float64) -> Any:
     return np.ascontiguousarray(buffer).ravel().view(dtype)
+
+
+def _limits(describe: Any, ctx: Context, number: Value) -> Value:
+    return ctx.apply(describe, static(number.type))
+
+
+finfo, iinfo = partial(_limits, np.finfo), partial(_limits, np.iinfo)
+
+
+def conj(ctx: Context, array: Value) -> Value:
+    if _element(array).dtype.kind == "c":
+        raise CompileError("a kernel cannot allocate the conjugate; write np.conjugate(a, out)")
+    return array
+
+
+conjugate = conj
