@@ -91,4 +91,4 @@ def test_a_constant_argument_may_be_a_shape(device):
     kernel[1, 1](out)
     assert out.tolist() == [6, 7, 11]
     with pytest.raises(lw.CompileError, match="must be known at compile time"):
-        cuda.jit(lambda out: square(cuda.threadIdx.x))[1, 1](out)
+        cuda.jit(lambda out: out.fill(square(cuda.threadIdx.x)))[1, 2](out)

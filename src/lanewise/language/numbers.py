@@ -26,14 +26,13 @@ _MAX_UNROLLED_POWER = 1 << 16
 def _integer_constant(value: int, ctx: Context) -> Value:
     for type in (ir.BOOL,) if isinstance(value, bool) else (ir.I64, ir.U64):
         if type.min <= value <= type.max:
-            return number(ir.const(type, value))
+            return literals.as_literal(ctx, number(ir.const(type, value)))
     raise CompileError(f"the integer {value} does not fit in 64 bits")
 
 
 @as_constant.register(float)
 def _float_constant(value: float, ctx: Context) -> Value:
-    constant = ir.const(ir.F64, float(value))
-    return Value(literals.float_literal, [constant]) if literals.are_weak(ctx) else number(constant)
+    return literals.as_literal(ctx, number(ir.const(ir.F64, float(value))))
 
 
 @as_constant.register(np.generic)
