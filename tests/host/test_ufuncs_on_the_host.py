@@ -4,6 +4,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import lanewise as lw
 from lanewise import cuda
+from lanewise.cuda.pointers import device_memset
 
 SIGNATURES = ["int32(int32, int32)", "float32(float32, float32)", "float64(float64, float64)"]
 weigh = cuda.vectorize(SIGNATURES)(lambda a, b: a + 2 * b)
@@ -187,3 +188,25 @@ def test_blocks_fit_a_small_device(run_script):
     """
     words = run_script(script, LANEWISE_DEVICE="opencl", POCL_MAX_WORK_GROUP_SIZE="12")
     assert words == ["181200", "180300", "89700"]
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda tensor: weigh(np.ones(4), 1.0, out=tensor),
+        lambda tensor: mirror(np.ones(4), out=tensor),
+        lambda tensor: total(np.ones(4), res=tensor),
+        lambda tensor: lw.from_dlpack(tensor)[1:].fill(0),
+        lambda tensor: lw.from_dlpack(tensor).copy_to_device(np.zeros(4)),
+        lambda tensor: device_memset(tensor, 0, 8),
+    ],
+)
+def test_autograd_sees_a_write_to_a_saved_tensor(device, write):
+    torch = pytest.importorskip("torch")
+    saved, weights = torch.ones(4).double(), torch.ones(4, requires_grad=True)
+    loss = (weights * saved).sum()
+    weigh(saved, 1.0)
+    loss.backward(retain_graph=True)
+    write(saved)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        loss.backward()

@@ -18,8 +18,10 @@ from lanewise.runtime.checking import left_unwritten
 from lanewise.runtime.creation import Shape, allocate, empty_like, viewed
 from lanewise.runtime.devices import CPU, current_device
 from lanewise.runtime.layout import NDArray, order_of
+from lanewise.runtime.pytorch import untraced
 
 
+@untraced
 def to_device(obj: Any, stream: Any = 0, copy: bool = True, to: Array | None = None) -> Any:
     """A copy of `obj` on the current device, in `to` if that is given.
 
@@ -44,6 +46,7 @@ def to_device(obj: Any, stream: Any = 0, copy: bool = True, to: Array | None = N
     return array[()] if is_record else array
 
 
+@untraced
 def device_array(
     shape: Shape, dtype: Any = np.float64, strides: Any = None, order: str = "C", stream: Any = 0
 ) -> Array:
@@ -52,6 +55,7 @@ def device_array(
     return for_program(left_unwritten(array))
 
 
+@untraced
 def device_array_like(ary: Any, stream: Any = 0) -> Array:
     """A new array on the current device, with the shape, dtype and order of `ary`."""
     return for_program(left_unwritten(empty_like(ary, stream=stream)))
@@ -64,6 +68,7 @@ def is_cuda_array(obj: object) -> bool:
     return hasattr(obj, "__cuda_array_interface__")
 
 
+@untraced
 def as_cuda_array(obj: Any, sync: bool = True) -> Any:
     """A view of another library's device array. With `sync`, our work waits for its stream."""
     if isinstance(obj, Array):
@@ -77,6 +82,7 @@ def as_cuda_array(obj: Any, sync: bool = True) -> Any:
     return for_program(viewed(obj))
 
 
+@untraced
 def from_cuda_array_interface(desc: dict[str, Any], owner: Any = None, sync: bool = True) -> Array:
     """A view of the device memory that `desc` describes, which keeps `owner` alive."""
     from lanewise.runtime.borrowing import from_interface
@@ -91,6 +97,7 @@ def _host_array(
     return allocate(shape, dtype, CPU, order, strides, resource=resource)._layout
 
 
+@untraced
 def pinned_array(
     shape: Shape, dtype: Any = np.float64, strides: Any = None, order: str = "C"
 ) -> NDArray:
@@ -98,6 +105,7 @@ def pinned_array(
     return _host_array("pinned", shape, dtype, strides, order)
 
 
+@untraced
 def mapped_array(
     shape: Shape,
     dtype: Any = np.float64,
@@ -111,6 +119,7 @@ def mapped_array(
     return as_mapped(pinned_array(shape, dtype, strides, order), stream)
 
 
+@untraced
 def managed_array(
     shape: Shape,
     dtype: Any = np.float64,
@@ -123,11 +132,13 @@ def managed_array(
     return as_mapped(_host_array("managed", shape, dtype, strides, order), stream)
 
 
+@untraced
 def pinned_array_like(ary: Any) -> NDArray:
     layout = viewed(ary)._layout
     return pinned_array(layout.shape, layout.dtype, order=order_of(layout))
 
 
+@untraced
 def mapped_array_like(
     ary: Any, stream: Any = 0, portable: bool = False, wc: bool = False
 ) -> MappedNDArray:

@@ -18,6 +18,7 @@ from lanewise.cuda.pointers import MemoryPointer
 from lanewise.cuda.streams import LEGACY_HANDLE, PER_THREAD_HANDLE
 from lanewise.runtime.creation import allocate
 from lanewise.runtime.devices import current_device, devices_of, use_device
+from lanewise.runtime.pytorch import untraced
 from lanewise.runtime.streams import Event, Stream
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -248,6 +249,7 @@ def require_context(fn: Function) -> Function:
     return fn
 
 
+@untraced
 def synchronize() -> None:
     """Waits for all work on the current device."""
     current_device().synchronize()

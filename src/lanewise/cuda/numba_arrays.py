@@ -11,6 +11,7 @@ from lanewise.cuda.unsupported import REASONS
 from lanewise.runtime import stand_in
 from lanewise.runtime.array import Array, Record
 from lanewise.runtime.layout import NDArray
+from lanewise.runtime.pytorch import untraced
 
 
 class _AsInNumba(Array):
@@ -36,6 +37,7 @@ class _AsInNumba(Array):
     def _like(self, array: Array) -> Array:
         return DeviceNDArray(array._layout, array._device, array._handle, array._stream)
 
+    @untraced
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray:
         if copy is False:
             raise ValueError("a device array cannot reach NumPy without a copy")
@@ -49,6 +51,7 @@ class _AsInNumba(Array):
 class DeviceNDArray(_AsInNumba):
     __slots__ = ()
 
+    @untraced
     def transpose(self, *order: Any, axes: Any = None) -> Array:
         """A new row-major array, or this one if the axes that are given stay where they are."""
         order = order if axes is None else (*order, axes)

@@ -55,7 +55,7 @@ class MemoryPointer:
         pointer = object.__new__(cls)
         pointer._start = -low
         pointer._bytes = wrap(
-            handle, offset + low, [high - low], [1], _BYTE, array.device, array, writable
+            handle, offset + low, [high - low], [1], _BYTE, array.device, array._layout, writable
         )
         return pointer
 
@@ -99,7 +99,7 @@ class MemoryPointer:
         if low < -self._start or high > self.size:
             raise ValueError(f"the array takes bytes {low} to {high} of a gpu_data of {self.size}")
         handle, offset = memory._place
-        how = memory, memory._layout.flags.writeable, stream_for(memory.device, stream)
+        how = memory._layout, memory._layout.flags.writeable, stream_for(memory.device, stream)
         return wrap(handle, offset + self._start, extents, steps, dtype, memory.device, *how)
 
     def _identity(self) -> tuple[object, ...]:

@@ -13,6 +13,7 @@ from lanewise.runtime.array import Array
 from lanewise.runtime.configuration import DEFAULT_BLOCK
 from lanewise.runtime.creation import empty
 from lanewise.runtime.kernel import DeviceFunction, Kernel
+from lanewise.runtime.pytorch import untraced
 from lanewise.runtime.shipping import Shippable
 
 _FAN_IN = 16  # Items that one thread combines in one pass.
@@ -41,6 +42,7 @@ class Reduce(Shippable):
 
         self._fold, self._finish = Kernel(fold), Kernel(finish)
 
+    @untraced
     def __call__(
         self, arr: Any, size: int | None = None, res: Any = None, init: Any = 0, stream: Any = 0
     ) -> Any:

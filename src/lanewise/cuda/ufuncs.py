@@ -24,6 +24,7 @@ from lanewise.language.values import Value
 from lanewise.runtime.array import Array, is_foreign
 from lanewise.runtime.creation import empty, viewed
 from lanewise.runtime.kernel import DeviceFunction, Kernel
+from lanewise.runtime.pytorch import untraced
 from lanewise.runtime.shipping import Shippable
 from lanewise.runtime.streams import as_stream
 from lanewise.runtime.transfer import may_overlap
@@ -85,6 +86,7 @@ class _Broadcaster(Shippable):
         """The `Access.kind` of an operand that is an array."""
         raise NotImplementedError
 
+    @untraced
     def __call__(self, *args: Any, out: Any = None, stream: Any = 0) -> Any:
         """Gives device arrays if an argument is one, and otherwise NumPy's."""
         inputs = [as_operand(arg) for arg in args[: self.nin]]
@@ -259,6 +261,7 @@ class Ufunc(_Broadcaster):
     def _access(self, signature: Signature, position: int) -> Any:
         return "item" if position < self.nin else "result"
 
+    @untraced
     def reduce(self, arg: Any, stream: Any = 0) -> Any:
         """Combines the items of a vector in any order, so the function must not depend on it."""
         items = as_operand(arg)

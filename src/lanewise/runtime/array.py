@@ -17,6 +17,7 @@ from lanewise.language.signatures import as_dtype
 from lanewise.runtime import layout as layouts
 from lanewise.runtime.devices import CPU, as_device
 from lanewise.runtime.layout import SHADOW_ORIGIN, NDArray, Shadow
+from lanewise.runtime.pytorch import note_write, untraced
 from lanewise.runtime.streams import Stream, as_stream, is_default
 
 _PICKLE_FORMAT = 1
@@ -134,6 +135,7 @@ class Array(_native.ArrayBase):
             self._layout, self._device, self._handle, stream_for(self._device, stream)
         )
 
+    @untraced
     def transpose(self, *axes: Any) -> Array:
         return self._viewed(self._layout.transpose(*axes))
 
@@ -141,13 +143,16 @@ class Array(_native.ArrayBase):
     def T(self) -> Array:
         return self.transpose()
 
+    @untraced
     def squeeze(self, axis: int | tuple[int, ...] | None = None, stream: Any = 0) -> Array:
         return self._viewed(self._layout.squeeze(axis), stream)
 
+    @untraced
     def view(self, dtype: Any = None) -> Array:
         """The same bytes as another dtype."""
         return self._viewed(self._layout.view(self.dtype if dtype is None else storable(dtype)))
 
+    @untraced
     def reshape(self, *shape: Any, order: str = "C") -> Array:
         """A view if the strides allow one, else a copy, as in NumPy."""
         order = self._order(order)
@@ -158,6 +163,7 @@ class Array(_native.ArrayBase):
             np.broadcast_to(0, self.shape).reshape(*shape)  # Raises if the size is wrong.
         return self.copy(order).reshape(*shape, order=order)
 
+    @untraced
     def ravel(self, order: str = "C", stream: Any = 0) -> Array:
         """The items along one contiguous axis: a view if they lie so already, else a copy."""
         order = self._order(order)
@@ -184,6 +190,7 @@ class Array(_native.ArrayBase):
     def __iter__(self) -> Iterator[Any]:
         return map(self.__getitem__, range(len(self)))
 
+    @untraced
     def getitem(self, key: Any, stream: Any = 0) -> Any:
         """`array[key]`: a view, or a NumPy scalar if the key picks one item."""
         view, is_item = layouts.select(self._layout, key)
@@ -193,9 +200,11 @@ class Array(_native.ArrayBase):
             return self._record(view, stream)
         return (view if self._host is not None else self._viewed(view)._fetch(stream))[()]
 
+    @untraced
     def setitem(self, key: Any, value: Any, stream: Any = 0) -> None:
         """`array[key] = value`, with NumPy's broadcasting and casts."""
         view, is_item = layouts.select(self._layout, key)
+        note_write(view)
         if self._host is not None:
             view[() if is_item else ...] = _for_numpy(value, stream)
         else:
@@ -206,16 +215,19 @@ class Array(_native.ArrayBase):
     __getitem__ = getitem
     __setitem__ = setitem
 
+    @untraced
     def fill(self, value: Any, stream: Any = 0) -> None:
         """Sets every item to one value."""
         item = np.zeros((), self.dtype)
         item[()] = _for_numpy(value, stream)
         Array.setitem(self, ..., item, stream)
 
+    @untraced
     def item(self) -> Any:
         """The only item, as a Python object."""
         return self._fetch().item()
 
+    @untraced
     def tolist(self) -> Any:
         return self._fetch().tolist()
 
@@ -249,6 +261,7 @@ class Array(_native.ArrayBase):
 
         return download(self, self._on(stream))
 
+    @untraced
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray:
         if self._host is not None:
             return np.array(self._layout.view(), dtype, copy=copy)
@@ -256,6 +269,7 @@ class Array(_native.ArrayBase):
             raise ValueError(f"an array on {self._device} cannot reach NumPy without a copy")
         return np.asarray(self._fetch(), dtype)
 
+    @untraced
     def copy(self, order: str = "K", stream: Any = 0) -> Array:
         """A compact copy on the same device. "K" picks the nearer of "C" and "F"."""
         keeps = str(order).strip().upper() == "K"
@@ -276,6 +290,7 @@ class Array(_native.ArrayBase):
         result.setitem(..., self, stream)
         return self._like(result)
 
+    @untraced
     def copy_to_host(self, ary: Any = None, stream: Any = 0) -> Any:
         """A NumPy copy: `ary` if it is given, else a new array."""
         if ary is None:
@@ -284,6 +299,7 @@ class Array(_native.ArrayBase):
             raise TypeError(f"copy_to_host fills a NumPy array, not a {type(ary).__name__}")
         host = np.asarray(ary)  # A view, of a record too.
         _check_copy(host, self._layout)
+        note_write(host)
         if self._host is not None:
             np.copyto(host.squeeze(), self._layout.squeeze())
         else:
@@ -292,6 +308,7 @@ class Array(_native.ArrayBase):
             download(self.squeeze(), self._on(stream), host.squeeze())
         return ary
 
+    @untraced
     def copy_to_device(self, ary: Any, stream: Any = 0) -> None:
         """Overwrites this array with one of the same shape and dtype, from any device."""
         from lanewise.runtime.creation import viewed
@@ -305,6 +322,7 @@ class Array(_native.ArrayBase):
     def __dlpack_device__(self) -> tuple[int, int]:
         return self._device._dlpack_device
 
+    @untraced
     def __dlpack__(
         self,
         *,

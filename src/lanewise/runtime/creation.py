@@ -18,6 +18,7 @@ from lanewise.runtime.array import Array, is_foreign, storable, stream_for
 from lanewise.runtime.checking import left_unwritten
 from lanewise.runtime.devices import CPU, as_device
 from lanewise.runtime.layout import SHADOW_ORIGIN, Shadow, order_of
+from lanewise.runtime.pytorch import untraced
 
 Shape = SupportsIndex | Sequence[SupportsIndex]
 
@@ -78,6 +79,7 @@ def integers(name: str, given: Any) -> tuple[int, ...]:
         raise TypeError(f"the {name} must be made of integers, not {given!r}") from None
 
 
+@untraced
 def empty(
     shape: Shape, dtype: Any = np.float64, order: str = "C", device: Device | str | None = None
 ) -> Array:
@@ -85,6 +87,7 @@ def empty(
     return left_unwritten(allocate(shape, dtype, as_device(device), order))
 
 
+@untraced
 def zeros(
     shape: Shape, dtype: Any = np.float64, order: str = "C", device: Device | str | None = None
 ) -> Array:
@@ -120,6 +123,7 @@ def empty_like(model: Any, device: Device | str | None = None, stream: Any = Non
     return allocate(layout.shape, layout.dtype, as_device(device), order_of(layout), stream=stream)
 
 
+@untraced
 def asarray(obj: Any, dtype: Any = None, device: Device | str | None = None) -> Array:
     """`obj` as an `Array`. It shares the memory unless the dtype or the device changes.
 
@@ -141,6 +145,7 @@ def asarray(obj: Any, dtype: Any = None, device: Device | str | None = None) -> 
     return result
 
 
+@untraced
 def from_dlpack(
     x: Any, /, *, device: Device | str | None = None, copy: bool | None = None
 ) -> Array:

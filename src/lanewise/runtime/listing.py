@@ -9,6 +9,7 @@ from typing import Any
 from lanewise.frontend import compile_function, compile_kernel
 from lanewise.frontend.interpreter import ON_STORE
 from lanewise.language.functions import JitFunction, Options
+from lanewise.language.launch_time import leaving_to_the_launch
 from lanewise.language.types import Type
 from lanewise.language.values import Value
 
@@ -24,9 +25,13 @@ def typed_source(root: JitFunction, types: tuple[Type, ...], is_kernel: bool) ->
         if not compiler.is_library and compiler.place and name.isidentifier():
             stores[compiler, compiler.place, name] = value.type
 
+    def compile() -> None:
+        stores.clear()
+        (compile_kernel if is_kernel else compile_function)(root, types, Options())
+
     token = ON_STORE.set(watch)
     try:
-        (compile_kernel if is_kernel else compile_function)(root, types, Options())
+        leaving_to_the_launch(compile)
     finally:
         ON_STORE.reset(token)
     notes: dict[JitFunction, _Notes] = {root: defaultdict(dict)}

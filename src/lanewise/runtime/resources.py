@@ -70,6 +70,7 @@ class ResourceQueries(FunctionQueries):
 
     __name__: str
     _declared: tuple[Signature, ...]
+    _translation: Callable[[tuple[Type, ...], Options], Any]
     _translate: Callable[[tuple[Type, ...], Options], ir.Kernel]
 
     @property
@@ -82,11 +83,11 @@ class ResourceQueries(FunctionQueries):
         return self[griddim, blockdim, stream, sharedmem]  # type: ignore[index]
 
     def get_shared_mem_per_block(self, signature: Any = None) -> Any:
-        """Bytes of shared arrays that the kernel declares, dynamic ones aside."""
+        """Bytes of shared arrays that the kernel declares, but for those that a launch sizes."""
         return self._bytes(ir.SHARED, signature)
 
     def get_local_mem_per_thread(self, signature: Any = None) -> Any:
-        """Bytes of local arrays that the kernel declares."""
+        """Bytes of local arrays that the kernel declares, but for those that a launch sizes."""
         return self._bytes(ir.LOCAL, signature)
 
     def get_const_mem_size(self, signature: Any = None) -> Any:
@@ -100,13 +101,17 @@ class ResourceQueries(FunctionQueries):
 
     def get_regs_per_thread(self, signature: Any = None) -> Any:
         """An estimate: the most 32-bit words that a thread has alive at once, up to 255."""
+        from lanewise.passes.guard import compiling
         from lanewise.passes.pipeline import optimise
         from lanewise.passes.pressure import live_words
+        from lanewise.passes.specialise import Assumptions
 
-        def count(kernel: ir.Kernel, assumptions: Any) -> int:
-            return min(max(live_words(optimise(kernel, assumptions)), 1), _MAX_REGISTERS)
+        def count(types: tuple[Type, ...]) -> int:
+            kernel = self._translation(types, Options("unchecked")).kernel
+            with compiling(kernel.function):
+                return min(max(live_words(optimise(kernel, Assumptions())), 1), _MAX_REGISTERS)
 
-        return self._pick(self._for_any_launch(count, Options("unchecked"), None), signature)
+        return self._pick({types: count(types) for types in list(self.overloads)}, signature)
 
     def inspect_asm(self, signature: Any = None) -> Any:
         """The PTX that serves any launch shape and any sizes. It needs NVRTC, but no GPU."""
@@ -144,7 +149,7 @@ class ResourceQueries(FunctionQueries):
 
     def _bytes(self, space: ir.Type, signature: Any) -> Any:
         sizes = {
-            types: self._translate(types, Options()).declared_bytes(space)
+            types: self._translation(types, Options()).kernel.declared_bytes(space)
             for types in list(self.overloads)
         }
         return self._pick(sizes, signature)
