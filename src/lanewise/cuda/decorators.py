@@ -11,7 +11,8 @@ from lanewise.runtime.kernel import DeviceFunction, Kernel
 
 # Numba's options that tune its own compiler and cannot change a result.
 _WITHOUT_EFFECT = frozenset(
-    "inline forceinline opt lineinfo max_registers launch_bounds lto nopython".split()
+    "inline forceinline opt lineinfo max_registers launch_bounds lto nopython "
+    "shared_memory_carveout".split()
 )
 
 

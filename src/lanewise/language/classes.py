@@ -10,7 +10,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-BASES = (tuple, list, frozenset, int, float, complex, np.generic, np.ndarray, enum.Enum)
+_VALUES = (tuple, int, float, complex, np.generic, enum.Enum)
+_BASES = (*_VALUES, list, frozenset, np.ndarray)
 MISSING: Any = object()
 AMBIGUOUS: Any = object()  # The classes of a `Mixed` value disagree.
 SLOTS = (WrapperDescriptorType, MethodDescriptorType)
@@ -120,9 +121,23 @@ def _is_standard(owner: type, name: str, found: Any) -> bool:
 
 def needs_class(thing: object) -> bool:
     """Whether an object is more than a plain number, array or tuple to a kernel."""
-    if type(thing).__module__ == "builtins" or not isinstance(thing, BASES):
+    if type(thing).__module__ == "builtins" or not isinstance(thing, _BASES):
         return False
-    return isinstance(thing, (tuple, enum.Enum)) or bool(definitions(type(thing)))
+    if isinstance(thing, enum.Enum) or hasattr(type(thing), "_fields"):
+        return True
+    return bool(definitions(type(thing)))
+
+
+def has_methods_in_kernels(thing: object) -> bool:
+    """Whether it is a class whose functions a kernel may call, as in `float.__new__`."""
+    return isinstance(thing, type) and issubclass(thing, (*_VALUES, np.ndarray))
+
+
+def can_be_made(thing: object) -> bool:
+    """Whether it is a class of tuples, members or numbers that rules do not already know."""
+    if not isinstance(thing, type) or not issubclass(thing, _VALUES):
+        return False
+    return hasattr(thing, "_fields") or not _is_known(thing.__module__)
 
 
 def stripped(thing: Any) -> Any:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
@@ -10,13 +11,23 @@ from typing import Any
 
 from lanewise import ir
 from lanewise.errors import CompileError
-from lanewise.language import literals, registry
+from lanewise.language import classes, literals, numba_registry, registry
 from lanewise.language.functions import JitFunction, Options
-from lanewise.language.registry import Rule
-from lanewise.language.types import OptionalType, StaticType, Type, unify_all
-from lanewise.language.values import NONE, Value, static
+from lanewise.language.registry import Rule, deferred
+from lanewise.language.signatures import Fit, fit, passed_as
+from lanewise.language.types import InstanceType, OptionalType, StaticType, Type, unify_all
+from lanewise.language.values import NONE, Mismatch, Value, static
 
 OUTER = "."  # Starts the name of a variable that stands in for a global; no identifier can.
+
+# What users define goes before our rules: first their overloads for Numba, then their methods.
+_apply_overload = deferred("overloads", "apply")
+_overloaded_attribute = deferred("overloads", "attribute")
+_apply_method = deferred("protocols", "apply")
+_convert_instance = deferred("protocols", "convert")
+_unpackable_instance = deferred("protocols", "unpackable")
+_attribute_of_class = deferred("methods", "get")
+_constant_instance = deferred("methods", "constant")
 
 
 @dataclass(frozen=True, repr=False)
@@ -82,6 +93,9 @@ class Context(ABC):
         """Calls whatever `callee` is."""
 
     def constant(self, thing: object) -> Value:
+        if classes.needs_class(thing):
+            instance: Value = _constant_instance(self, static(thing))
+            return instance
         return registry.as_constant(thing, self)
 
     def apply(self, target: object, /, *args: Value, **kwargs: Value) -> Value:
@@ -93,7 +107,7 @@ class Context(ABC):
             reason = f"{spoken} is not defined for {describe_arguments(args, kwargs)}"
             if isinstance(target, registry.Intrinsic) and (usage := target._usage()):
                 reason += f"; it is called as {usage}"
-            raise CompileError(reason)
+            raise Mismatch(reason)
         return result
 
     def try_apply(self, target: object, /, *args: Value, **kwargs: Value) -> Value | None:
@@ -102,6 +116,22 @@ class Context(ABC):
         return self._dispatch(target, *args, **kwargs)
 
     def _dispatch(self, target: object, /, *args: Value, **kwargs: Value) -> Value | None:
+        if target is operator.call and args and is_static(args[0], object):
+            if numba_registry.overloads_of(args[0].known("")):
+                return self.run_rule(_apply_overload, *args, **kwargs)
+        elif numba_registry.overloads_of(target):
+            return self.run_rule(_apply_overload, static(target), *args, **kwargs)
+        return self.apply_without_overloads(target, *args, **kwargs)
+
+    def apply_without_overloads(
+        self, target: object, /, *args: Value, **kwargs: Value
+    ) -> Value | None:
+        if any(value.type.cls for value in (*args, *kwargs.values())):
+            return self.run_rule(_apply_method, static(target), *args, **kwargs)
+        return self.apply_rules(target, *args, **kwargs)
+
+    def apply_rules(self, target: object, /, *args: Value, **kwargs: Value) -> Value | None:
+        """Our own rules alone, whatever users have defined."""
         rules = registry.CALLS.get(target, ()) if isinstance(target, Hashable) else ()
         for pattern, rule in rules:
             if len(args) >= len(pattern) and all(map(isinstance, (a.type for a in args), pattern)):
@@ -127,6 +157,22 @@ class Context(ABC):
 
     def attribute(self, value: Value, name: str) -> Value:
         value = self.present(value)
+        is_overloaded = numba_registry.attributes_named(name)
+        result = is_overloaded and self.run_rule(_overloaded_attribute, value, static(name))
+        return result or self.attribute_without_overloads(value, name)
+
+    def attribute_without_overloads(self, value: Value, name: str) -> Value:
+        type, result = value.type, None
+        is_class = isinstance(type, StaticType) and classes.has_methods_in_kernels(type.object)
+        if type.cls or is_class:
+            result = self.run_rule(_attribute_of_class, value, static(name))
+        if result is None and not type.cls:
+            result = self.attribute_by_rules(value, name)
+        if result is None:
+            raise Mismatch(f"{value} has no attribute `{name}` in kernels")
+        return result
+
+    def attribute_by_rules(self, value: Value, name: str) -> Value | None:
         for owner in type(value.type).__mro__:
             if rule := registry.ATTRIBUTES.get((owner, name)):
                 result = self.run_rule(rule, value)
@@ -136,17 +182,33 @@ class Context(ABC):
                 continue
             if result is not None:
                 return result
-        raise CompileError(f"{value} has no attribute `{name}` in kernels")
+        return None
 
     def convert(self, value: Value, wanted: Type) -> Value:
         if value.type == wanted:
             return value
+        loses_class = value.type.cls and not wanted.cls and not isinstance(wanted, OptionalType)
+        if loses_class and (result := self.run_rule(_convert_instance, value, wanted)):
+            return result
         for source, target, rule in registry.CONVERSIONS:
             if isinstance(value.type, source) and isinstance(wanted, target):
                 result = self.run_rule(rule, value, wanted)
                 if result is not None:
                     return result
-        raise CompileError(f"cannot convert {value} to {wanted}")
+        raise Mismatch(f"cannot convert {value} to {wanted}")
+
+    def as_declared(self, value: Value, wanted: Type) -> Value:
+        """The value, converted as for a parameter of this type."""
+        if fit(value.type, wanted) is Fit.NONE:
+            raise Mismatch(f"{value} does not suit {wanted}, which is declared for it")
+        return self.convert(value, passed_as(value.type, wanted))
+
+    def unpackable(self, value: Value) -> Value:
+        """The plain tuple or array whose items `a, b = value` takes."""
+        value = self.present(value)
+        if isinstance(value.type, InstanceType):
+            value = _unpackable_instance(self, value)
+        return value
 
     def unified(self, values: Sequence[Value], what: str) -> list[Value]:
         """The values, converted to one type."""

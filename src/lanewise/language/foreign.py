@@ -1,119 +1,82 @@
-"""Calls of what Numba's decorators made, and of named tuples. Numba is used only once imported."""
+"""The ways in to rules that load on first use: users' classes, Numba's functions and pointers."""
 
 from __future__ import annotations
 
 import operator
 import sys
-from collections.abc import Iterator
-from functools import cache
-from types import FunctionType
+from dataclasses import replace
+from functools import partial, reduce
 from typing import Any
 
+from lanewise import ir
 from lanewise.errors import CompileError
+from lanewise.language import classes
 from lanewise.language import types as t
-from lanewise.language.context import Context, describe_arguments
-from lanewise.language.functions import JitFunction
-from lanewise.language.registry import overload
-from lanewise.language.values import Value, make_tuple
+from lanewise.language.arrays import View
+from lanewise.language.context import Context
+from lanewise.language.declared import CallableType, PointerType
+from lanewise.language.registry import attribute, conversion, deferred, overload
+from lanewise.language.values import Value, static
 
-_TARGETS = ("cuda", "gpu", "generic")  # The most particular goes first.
-# Numba's own versions of Python and NumPy, which need its runtime.
-_NUMBAS_LIBRARY = ("numba.np.", "numba.cpython.", "numba.typed.", "numba.misc.", "numba.parfors.")
-
-_device_function = cache(JitFunction)
+_call_class = deferred("methods", "call_static")
+_call_numbas = deferred("jitted", "call")
 
 
 @overload(operator.call, on=(t.StaticType,))
 def _call(ctx: Context, callee: Value, /, *args: Value, **kwargs: Value) -> Any:
     target = callee.known("")
-    if isinstance(target, type) and issubclass(target, tuple) and hasattr(target, "_fields"):
-        return _named_tuple(ctx, target, args, kwargs)
-    if "numba.core.dispatcher" not in sys.modules:  # A `numba` may be our stand-in, which has none.
-        return NotImplemented
-    from numba.core.dispatcher import Dispatcher
-
-    if isinstance(target, Dispatcher):
-        return ctx.call(_device_function(target.py_func), *args, **kwargs)
-    choosers = list(_choosers(target))
-    for choose in choosers:
-        if implementation := _ask(choose, args, kwargs):
-            return ctx.call(_device_function(implementation), *args, **kwargs)
-    if choosers:
-        raise CompileError(f"no overload of {callee} takes ({describe_arguments(args, kwargs)})")
+    is_slot = isinstance(target, classes.SLOTS) and args and args[0].type.cls
+    if is_slot or classes.can_be_made(target):
+        return _call_class(ctx, callee, *args, **kwargs)
+    if "numba.core.dispatcher" in sys.modules:  # A `numba` may be our stand-in, which has none.
+        return _call_numbas(ctx, callee, *args, **kwargs)
     return NotImplemented
 
 
-def _named_tuple(
-    ctx: Context, cls: Any, args: tuple[Value, ...], kwargs: dict[str, Value]
-) -> Value:
-    try:
-        items = cls(*args, **kwargs)
-    except TypeError as error:
-        raise CompileError(str(error)) from None
-    return make_tuple((i if isinstance(i, Value) else ctx.constant(i) for i in items), cls._fields)
+overload(super, on=(t.StaticType,))(deferred("methods", "make_super"))
+
+overload(operator.getitem, on=(PointerType,))(deferred("pointers", "get_item"))
+overload(operator.setitem, on=(PointerType,))(deferred("pointers", "set_item"))
+overload(operator.add, on=(PointerType,))(deferred("pointers", "move", False))
+overload(operator.sub, on=(PointerType,))(deferred("pointers", "move", True))
+overload(operator.call, on=(CallableType,))(deferred("pointers", "call"))
 
 
-def _choosers(function: object) -> Iterator[FunctionType]:
-    """What `numba.extending.overload` or `register_jitable` has registered for `function`."""
-    from numba.core.typing.templates import builtin_registry
-
-    templates = [
-        template
-        for key, type in builtin_registry.globals
-        if key is function
-        for template in getattr(type, "templates", ())
-        if hasattr(template, "_overload_func")
-        if not template._overload_func.__module__.startswith(_NUMBAS_LIBRARY)
-    ]
-    for target in _TARGETS:
-        for template in reversed(templates):
-            if template.metadata.get("target", "generic") == target:
-                yield template._overload_func
+@conversion(t.Type, CallableType)
+def _give_signature(ctx: Context, function: Value, wanted: CallableType) -> Any:
+    given = function.type.function if isinstance(function.type, CallableType) else function.type
+    return Value(wanted, function.parts) if given == wanted.function else NotImplemented
 
 
-def _ask(choose: FunctionType, args: tuple[Value, ...], kwargs: dict[str, Value]) -> Any:
-    """The implementation for these arguments, if any. Constants are shown only if types fail."""
-    from numba.core.errors import NumbaError
-
-    failure = None
-    for literally in (False, True):
-        shown = [_as_numba(arg, literally) for arg in args]
-        named = {name: _as_numba(arg, literally) for name, arg in kwargs.items()}
-        try:
-            if found := _answer(choose, *shown, **named):
-                return found[1] if isinstance(found, tuple) else found
-        except NumbaError:
-            continue  # An overload's way to decline.
-        except Exception as error:
-            failure = error
-    if failure:
-        raise CompileError(f"the overload `{choose.__name__}` raised {failure!r}")
-    return None
+@conversion(t.Type, t.InstanceType)
+def _give_class(ctx: Context, value: Value, wanted: t.InstanceType) -> Any:
+    if isinstance(value.type, t.OptionalType):
+        return NotImplemented
+    return Value(wanted, ctx.convert(value.bare, wanted.base).parts)
 
 
-@cache
-def _answer(choose: FunctionType, /, *types: Any, **named: Any) -> Any:
-    return choose(*types, **named)
+@conversion(t.DtypeObject, t.StaticType)
+def _as_class(ctx: Context, dtype: Value, wanted: t.StaticType) -> Any:
+    return Value(wanted) if dtype.type.unify(wanted) else NotImplemented
 
 
-def _as_numba(value: Value, literally: bool) -> Any:
-    from numba import from_dtype, types
+@attribute(t.DtypeObject, "type")
+def _scalar_class(ctx: Context, dtype: Value) -> Value:
+    return static(dtype.known(""))
 
-    type = value.type
-    if isinstance(type, t.NumberType) and literally and hasattr(value.scalar, "value"):
-        literal = types.maybe_literal(value.known(""))
-        return literal or from_dtype(type.dtype)
-    if isinstance(type, t.ElementType):
-        return types.float16 if type.dtype == "f2" else from_dtype(type.dtype)
-    if isinstance(type, t.ArrayType):
-        element = _as_numba(Value(type.dtype), False)
-        return types.Array(element, type.ndim, type.layout, type.readonly)
-    if isinstance(type, t.TupleType):
-        return types.Tuple.from_types([_as_numba(item, literally) for item in value.items])
-    if isinstance(type, t.OptionalType):
-        return types.Optional(_as_numba(Value(type.inner), False))
-    if type == t.none:
-        return types.none
-    if isinstance(type, t.StaticType) and isinstance(type.object, str):
-        return types.literal(type.object)
-    return types.Opaque(repr(type))
+
+@conversion(t.ArrayType, t.ArrayType)
+def _to_other_layout(ctx: Context, array: Value, wanted: t.ArrayType) -> Any:
+    given = array.type
+    assert isinstance(given, t.ArrayType)
+    is_turned = {given.layout, wanted.layout} == {"C", "F"}
+    if not is_turned or given != replace(wanted, layout=given.layout):
+        return NotImplemented
+    b, view = ctx.b, View(array)
+    size = ctx.attribute(array, "size").scalar
+    has_one_axis = reduce(partial(b.op, "or"), (b.op("eq", size, n) for n in view.shape))
+    message = f"{view.label} is {given}, which suits {wanted} only if it has one long axis"
+    if has_one_axis is ir.FALSE:
+        raise CompileError(message)
+    ctx.check(has_one_axis, ir.Fault(TypeError, message, ctx.user_location))
+    return view.value(wanted.layout)

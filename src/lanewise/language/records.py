@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import operator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,6 +16,7 @@ from lanewise.language import halves
 from lanewise.language import types as t
 from lanewise.language.arrays import ARRAY, View, member, read, write
 from lanewise.language.context import Context, is_static
+from lanewise.language.overlap import require_unchanged
 from lanewise.language.registry import as_constant, attribute, conversion, overload
 from lanewise.language.types import ArrayType, StaticType, TupleType, Type
 from lanewise.language.values import Value, integer, make_tuple, static
@@ -84,8 +87,31 @@ def _copy(element: RecordType, ctx: Context, view: View, valid: ir.Value, value:
         items = value.items if isinstance(value.type, TupleType) else [value] * len(element.names)
     if len(items) != len(element.names):
         raise CompileError(f"cannot assign {value} to a {element}: the fields differ in number")
-    for name, item in zip(element.names, items, strict=True):
-        _set(ctx, record, static(name), item)
+    for position, (name, item) in enumerate(zip(element.names, items, strict=True)):
+        if isinstance(value.type, TupleType):
+            for earlier in element.names[:position]:
+                written = _field_of_record(ctx, record, static(earlier))
+                require_unchanged(ctx, written, item, "the two sides of this assignment overlap")
+        if isinstance(value.type, RecordType) and isinstance(item.type, ArrayType):
+            _copy_array_field(ctx, record, static(name), item, value.parts[2])
+        else:
+            _set(ctx, record, static(name), item)
+
+
+def _copy_array_field(
+    ctx: Context, record: Value, key: Value, field: Value, valid: ir.Value
+) -> None:
+    """The field of a stray record is an empty view, which would not fit. It is read as zeros."""
+
+    def assign(source: Callable[[], Value]) -> tuple[()]:
+        _set(ctx, record, key, source())
+        return ()
+
+    view = View(field)
+    ctx.guarded(valid, partial(assign, lambda: field))
+    if valid is not ir.TRUE:
+        zero = partial(read, view.type.dtype, ctx, view, ir.FALSE)
+        ctx.guarded(ctx.b.op("not", valid), partial(assign, zero))
 
 
 @as_constant.register(np.void)

@@ -40,7 +40,7 @@ def overload(*targets: object, on: Pattern = ()) -> Callable[[Rule], Rule]:
 def deferred(module: str, function: str, *leading: object) -> Rule:
     """A rule that is imported from a module of this package when it is first tried."""
 
-    def rule(ctx: Context, *args: Value, **kwargs: Value) -> Any:
+    def rule(ctx: Context, /, *args: Value, **kwargs: Value) -> Any:
         found = getattr(import_module(f"{__package__}.{module}"), function)
         return ctx.run_rule(partial(found, *leading), *args, **kwargs) or NotImplemented
 

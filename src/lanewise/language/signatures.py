@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import ast
+import enum
 from collections.abc import Sequence
-from dataclasses import dataclass
-from enum import IntEnum
+from dataclasses import dataclass, replace
+from inspect import isclass
 from typing import Any
 
 import numpy as np
 
+from lanewise.language import classes
 from lanewise.language import types as t
+from lanewise.language.declared import AnyType, CallableType, PointerType, is_encoded, member_type
 from lanewise.language.types import ArrayType, ElementType, TupleType, Type
 
 _ALIASES = {
@@ -48,6 +51,8 @@ def as_type(thing: Any) -> Type:
         return TupleType(tuple(as_type(item) for item in thing))
     if is_numba_type(thing):
         return _from_numba(thing)
+    if isinstance(thing, enum.EnumType):
+        return _member_type(thing)
     if isinstance(thing, (np.dtype, type)):
         return t.element_type(thing)
     raise TypeError(f"{thing!r} is not a type")
@@ -90,12 +95,28 @@ def as_signatures(thing: Any) -> list[Signature]:
 
 
 def _from_numba(thing: Any) -> Type:
-    if hasattr(thing, "instance_type"):  # The type of a dtype that is passed as an argument.
+    kinds = {cls.__name__ for cls in type(thing).__mro__}  # numba-cuda has classes of its own.
+    if "DType" in kinds:
+        return t.DtypeObject(as_type(thing.dtype))
+    if "NumberClass" in kinds or "TypeRef" in kinds:
         return t.StaticType(as_type(thing.instance_type))
+    if "EnumMember" in kinds:
+        return _member_type(thing.instance_class)
+    if "Optional" in kinds:
+        return _optional(thing.type)
+    if "CPointer" in kinds or thing.name == "void*":
+        return _pointer(getattr(thing, "dtype", t.uint8))
+    if "FunctionType" in kinds:
+        return _function(thing.signature)
+    if "Omitted" in kinds:
+        return _type_of_constant(thing.value)
+    if "IntegerLiteral" in kinds or "BooleanLiteral" in kinds or "StringLiteral" in kinds:
+        return _type_of_constant(thing.literal_value)
     if hasattr(thing, "ndim") and hasattr(thing, "layout"):
         return _array(thing.dtype, thing.ndim, thing.layout, not thing.mutable)
     if hasattr(thing, "types"):
-        return TupleType(tuple(map(as_type, thing.types)), tuple(getattr(thing, "fields", ())))
+        plain = TupleType(tuple(map(as_type, thing.types)))
+        return t.with_class(plain, thing.instance_class) if "BaseNamedTuple" in kinds else plain
     if thing.name == "none":
         return t.none
     from numba.np.numpy_support import as_dtype as numba_dtype  # Loaded already: it made `thing`.
@@ -113,7 +134,51 @@ def _array(dtype: Any, ndim: int, layout: t.Layout, readonly: bool = False) -> A
     return ArrayType(element, ndim, "C" if ndim < 2 and layout == "F" else layout, readonly)
 
 
+def _member_type(cls: Any) -> Type:
+    if is_encoded(cls):
+        return member_type(cls)
+    data = t.unify_all([_type_of_constant(classes.stripped(member)) for member in cls])
+    if data is None:
+        raise TypeError(f"the members of {cls.__name__} have no common type")
+    return t.with_class(data, cls)
+
+
+def _optional(inner: Any) -> Type:
+    type = as_type(inner)
+    return type if isinstance(type, (t.OptionalType, t.NoneType)) else t.OptionalType(type)
+
+
+def _pointer(dtype: Any) -> Type:
+    return PointerType(_array(dtype, 1, "C").dtype)
+
+
+def _function(signature: Any) -> Type:
+    declared = as_signature(signature)
+    return CallableType(declared.return_type, declared.args)
+
+
+def _type_of_constant(value: Any) -> Type:
+    """A literal, or the default of an omitted argument, stands for any value of its type."""
+    if value is None or value is t.none:
+        return t.none
+    if isinstance(value, enum.Enum):
+        return _member_type(type(value))
+    if isinstance(value, tuple):
+        return TupleType(tuple(map(_type_of_constant, value)))
+    if isinstance(value, (int, float, complex, np.generic)):
+        return t.element_type(np.asarray(value).dtype)
+    return t.StaticType(value)
+
+
 _CONSTRUCTORS: dict[str, Any] = {
+    "optional": _optional,
+    "cpointer": _pointer,
+    "voidptr": PointerType(t.uint8),
+    "functiontype": _function,
+    **dict.fromkeys(
+        ("omitted", "literal", "integerliteral", "booleanliteral", "stringliteral"),
+        _type_of_constant,
+    ),
     "void": t.none,
     "none": t.none,
     "array": _array,
@@ -136,6 +201,8 @@ def _evaluate(node: ast.expr | None) -> Any:
             return None
         case ast.Constant(value):
             return t.none if value is None else value
+        case ast.UnaryOp(ast.USub(), ast.Constant(int() | float() as value)):
+            return -value
         case ast.Name(name) | ast.Attribute(_, name):
             name = name.lower()
             return _CONSTRUCTORS.get(name) or t.element_type(_ALIASES.get(name, name))
@@ -151,7 +218,7 @@ def _evaluate(node: ast.expr | None) -> Any:
     raise TypeError(f"`{ast.unparse(node)}` is not a type")
 
 
-class Fit(IntEnum):
+class Fit(enum.IntEnum):
     """How well an argument fits a parameter, best first."""
 
     EXACT = 0
@@ -160,24 +227,43 @@ class Fit(IntEnum):
     NARROWER = 3  # Lossy, and of the same kind.
     LOSSY = 4
     DROPS_FRACTION = 5
-    NONE = 6
+    IF_CONTIGUOUS = 6  # An array suits the other layout too if it has only one long axis.
+    NONE = 7
 
 
 def fit(given: Type, wanted: Type) -> Fit:
     if given == wanted:
         return Fit.EXACT
+    if isinstance(wanted, AnyType):
+        return Fit.NONE if isinstance(given, (ElementType, ArrayType)) else Fit.WIDER
+    if isinstance(wanted, t.OptionalType):
+        return Fit.WIDER if given == t.none else max(fit(given, wanted.inner), Fit.WIDER)
+    if isinstance(given, t.OptionalType):
+        return fit(given.inner, wanted)
+    if _is_enum(wanted) and (given.cls or not issubclass(wanted.cls or object, int)):
+        return Fit.EXACT if given.cls is wanted.cls else Fit.NONE
+    if isinstance(given, t.InstanceType) or isinstance(wanted, t.InstanceType):
+        return fit(given.bare, wanted.bare)
+    if isinstance(wanted, CallableType):
+        is_data = isinstance(given, (ElementType, ArrayType, TupleType, t.NoneType))
+        is_text_or_module = isinstance(given, t.StaticType) and not callable(given.object)
+        return Fit.NONE if is_data or is_text_or_module else Fit.EXACT
+    if isinstance(given, t.StaticType) and isinstance(wanted, t.StaticType):
+        return Fit.EXACT if _named_type(given) == _named_type(wanted) else Fit.NONE
     if isinstance(given, ArrayType) and isinstance(wanted, ArrayType):
         if (given.dtype, given.ndim) != (wanted.dtype, wanted.ndim):
             return Fit.NONE
         if given.layout == wanted.layout:
             return Fit.EXACT
-        return Fit.WIDER if wanted.layout == "A" else Fit.NONE
+        if wanted.layout == "A":
+            return Fit.WIDER
+        return Fit.NONE if given.layout == "A" else Fit.IF_CONTIGUOUS
     if isinstance(given, TupleType) and isinstance(wanted, TupleType):
         if len(given.items) != len(wanted.items):
             return Fit.NONE
-        return max(map(fit, given.items, wanted.items), default=Fit.EXACT)
-    if isinstance(given, t.OptionalType):
-        return fit(given.inner, wanted)
+        is_renamed = given.fields and wanted.fields and given.cls is not wanted.cls
+        least = Fit.LOSSLESS if is_renamed else Fit.EXACT
+        return max([least, *map(fit, given.items, wanted.items)])
     if isinstance(given, ElementType) and isinstance(wanted, ElementType):
         source, target = given.dtype, wanted.dtype
         if source.names or target.names:
@@ -192,6 +278,20 @@ def fit(given: Type, wanted: Type) -> Fit:
         if source.kind in "biuf" and target.kind in "biufc":
             return Fit.LOSSY
     return Fit.NONE
+
+
+def _is_enum(type: Type) -> bool:
+    return issubclass(type.cls or object, enum.Enum)
+
+
+def _named_type(type: t.StaticType) -> t.StaticType:
+    """`np.int32`, its dtype and our `int32` all name one type."""
+    thing = type.object
+    is_dtype = isinstance(thing, np.dtype) or is_numba_type(thing) or isclass(thing)
+    try:
+        return t.StaticType(as_type(thing) if is_dtype else thing)
+    except TypeError:
+        return type
 
 
 def choose(name: str, signatures: Sequence[Signature], given: Sequence[Type]) -> Signature:
@@ -213,11 +313,29 @@ def choose(name: str, signatures: Sequence[Signature], given: Sequence[Type]) ->
 
 def passed_as(given: Type, wanted: Type) -> Type:
     """The type that a function is compiled for. An array keeps what is known about it."""
+    if isinstance(wanted, t.OptionalType):
+        if given == t.none:
+            return given
+        inner = passed_as(given, wanted.inner)
+        return t.OptionalType(inner) if isinstance(given, t.OptionalType) else inner
     if isinstance(given, t.OptionalType):
         given = given.inner
-    if isinstance(given, TupleType) and isinstance(wanted, TupleType):
-        return TupleType(
-            tuple(map(passed_as, given.items, wanted.items)), wanted.fields or given.fields
-        )
-    is_in_memory = any(leaf.is_pointer for leaf in given.leaves)  # An array or a record.
-    return given if is_in_memory else wanted
+    if isinstance(wanted, CallableType):
+        return replace(wanted, function=getattr(given, "function", given))
+    if isinstance(wanted, (AnyType, t.StaticType)) or (_is_enum(wanted) and given.cls):
+        return given
+    data, declared = given.bare, wanted.bare
+    if isinstance(data, TupleType) and isinstance(declared, TupleType):
+        items = tuple(map(passed_as, data.items, declared.items))
+        passed = TupleType(items, declared.fields or data.fields, data.is_list)
+        # The signature's class only names the fields, unless the argument has no methods to lose.
+        is_kept = classes.definitions(given.cls) or declared.fields in ((), data.fields)
+        cls = given.cls if given.cls and is_kept else wanted.cls
+        own = getattr(given, "own_attributes", ())
+        return t.with_class(passed, cls, own) if cls else passed
+    if isinstance(given, t.InstanceType) and isinstance(data, ArrayType):
+        return replace(given, base=passed_as(data, wanted))
+    if isinstance(given, ArrayType) and isinstance(wanted, ArrayType):
+        return replace(given, layout=wanted.layout) if wanted.layout != "A" else given
+    is_in_memory = any(leaf.is_pointer for leaf in given.leaves)  # A record or a pointer.
+    return given if is_in_memory else declared if _is_enum(wanted) else wanted

@@ -10,11 +10,12 @@ from typing import Any
 
 from lanewise import ir
 from lanewise.errors import CompileError
+from lanewise.language import classes
 from lanewise.language.context import Context
 from lanewise.language.registry import as_constant, attribute, conversion, overload
 from lanewise.language.statics import boolean
 from lanewise.language.types import NumberType, TupleType, Type, none
-from lanewise.language.values import Value, integer, make_tuple, number
+from lanewise.language.values import Mismatch, NotConstant, Value, integer, make_tuple, number
 
 TUPLE, TWO_TUPLES = (TupleType,), (TupleType, TupleType)
 
@@ -42,10 +43,13 @@ def slice_bounds(value: Value) -> list[ir.Value | None]:
 def as_index(ctx: Context, value: Value) -> ir.Value:
     """An i64. An unsigned number too large for one stays too large to be in bounds."""
     value = ctx.present(value)
+    if (cls := value.type.cls) and not issubclass(cls, int) and classes.defines(cls, "__index__"):
+        value = ctx.apply(operator.index, value)
+    value = value.bare
     if not isinstance(value.type, NumberType) or not value.scalar.type.is_integer:
         is_float = isinstance(value.type, NumberType) and value.scalar.type.is_float
         hint = "; convert it with int()" if is_float else ""
-        raise CompileError(f"an index must be an integer, but {value} is not one{hint}")
+        raise Mismatch(f"an index must be an integer, but {value} is not one{hint}")
     x = value.scalar
     return ctx.b.cast(ctx.b.op("min", x, ir.I64.max) if x.type is ir.U64 else x, ir.I64)
 
@@ -69,7 +73,7 @@ def _slice_constant(cut: slice, ctx: Context) -> Value:
 @as_constant.register(frozenset)
 def _tuple_constant(items: Iterable[Any], ctx: Context) -> Value:
     _, frozen = ctx.pinned(id(items), lambda: (items, tuple(items)))
-    fields = getattr(items, "__match_args__", ())  # Named tuples have it, `sys.float_info` too.
+    fields = getattr(items, "__match_args__", ())  # As `sys.float_info` has.
     return make_tuple(map(ctx.constant, frozen), fields, isinstance(items, list))
 
 
@@ -119,7 +123,7 @@ def _item(ctx: Context, value: Value, index: Value) -> Value:
     if isinstance(given, ir.Const) and -len(items) <= given.value < len(items):
         return items[int(given.value)]
     if isinstance(given, ir.Const) or not items:
-        raise CompileError(f"the index is out of range for a tuple of {len(items)} items")
+        raise Mismatch(f"the index is out of range for a tuple of {len(items)} items")
     position = b.op("wrap", given, len(items))
     if ctx.options.reports_stray_indices:
         message = f"tuple index out of range: {{0}}, for {len(items)} items"
@@ -130,7 +134,10 @@ def _item(ctx: Context, value: Value, index: Value) -> Value:
 
 def pick(ctx: Context, items: list[Value], position: ir.Value) -> Value:
     """The item at a position that is known only at run time; zero if there is none."""
-    items = ctx.unified(items, "to be indexed at run time, a tuple's items")
+    try:
+        items = ctx.unified(items, "to be indexed at run time, a tuple's items")
+    except CompileError as error:
+        raise NotConstant(error._reason) from None
     result = Value(items[0].type, [ir.const(part.type, 0) for part in items[0].parts])
     for candidate, item in enumerate(items):
         result = ctx.select(ctx.b.op("eq", position, candidate), item, result)

@@ -296,9 +296,8 @@ class InstanceType(Type):
 
 def with_class(base: Type, cls: type, own_attributes: tuple[str, ...] = ()) -> Type:
     """The type of an instance of `cls` whose data has the type `base`."""
-    if isinstance(base, TupleType) and issubclass(cls, tuple):
-        names = "__match_args__" if hasattr(cls, "n_fields") else "_fields"  # `sys.float_info`.
-        base = replace(base, fields=tuple(getattr(cls, names, ())), is_list=False)
+    if isinstance(base, TupleType) and issubclass(cls, (tuple, classes.Mixed)):
+        base = replace(base, fields=tuple(getattr(cls, "_fields", base.fields)), is_list=False)
         if not own_attributes and not classes.defines(cls, "__iter__"):
             return replace(base, cls=cls)  # Rules may take its items, as Python does.
     return InstanceType(base, cls, own_attributes)

@@ -7,11 +7,24 @@ from typing import Any
 
 from lanewise import ir
 from lanewise.errors import CompileError
-from lanewise.language.types import NUMBERS, NumberType, StaticType, TupleType, Type, none
+from lanewise.language.declared import EnumType
+from lanewise.language.types import (
+    NUMBERS,
+    InstanceType,
+    NumberType,
+    StaticType,
+    TupleType,
+    Type,
+    none,
+)
 
 
 class NotConstant(CompileError):
     """A caller whose arguments are constants may mend this, by compiling for their values."""
+
+
+class Mismatch(CompileError):
+    """An operation is not defined for these types, so another overload may be tried."""
 
 
 class Value:
@@ -23,17 +36,22 @@ class Value:
         self.name = name  # The variable that it was read from, for messages.
 
     @property
+    def bare(self) -> Value:
+        """The same data without the user's class."""
+        return Value(self.type.bare, self.parts, self.name)
+
+    @property
     def scalar(self) -> ir.Value:
         """The one part of a number."""
-        if not isinstance(self.type, NumberType):
-            raise CompileError(f"expected a number, but {self} is not one")
+        if not isinstance(self.type.bare, NumberType):
+            raise Mismatch(f"expected a number, but {self} is not one")
         return self.parts[0]
 
     @property
     def items(self) -> list[Value]:
         """The items of a tuple."""
         if not isinstance(self.type, TupleType):
-            raise CompileError(f"expected a tuple, but {self} is not one")
+            raise Mismatch(f"expected a tuple, but {self} is not one")
         return split(self.type.items, self.parts)
 
     def known(self, what: str) -> Any:
@@ -44,6 +62,10 @@ class Value:
             return tuple(item.known(what) for item in self.items)
         if isinstance(self.type, NumberType) and isinstance(self.scalar, ir.Const):
             return self.scalar.value
+        if isinstance(self.type, EnumType) and isinstance(self.parts[0], ir.Const):
+            return self.type.member(self.parts[0].value)
+        if isinstance(self.type, InstanceType):
+            return self.bare.known(what)
         if self.type == none:
             return None
         raise NotConstant(

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import enum
-from collections.abc import Sequence
-from functools import singledispatch
+from collections.abc import Callable, Sequence
+from functools import singledispatch, wraps
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from lanewise import _native
 from lanewise.backends.device import Device
-from lanewise.language import enums
+from lanewise.language import classes, enums
 from lanewise.language import types as t
+from lanewise.language.declared import is_encoded
+from lanewise.language.functions import JitFunction
 from lanewise.language.records import RecordType
 from lanewise.runtime.array import Array, Record, is_foreign
 from lanewise.runtime.creation import refuse_masked
@@ -22,7 +24,7 @@ class Argument(NamedTuple):
     type: t.Type
     words: Sequence[Any] = ()  # A Python number for each parameter that the type declares.
     source: Any = None  # The object itself, which must outlive the launch.
-    items: Sequence[Argument] = ()  # Of a tuple; a record has one, its array of shape ().
+    items: Sequence[Argument] = ()  # Of a tuple. A record has one: its array of shape ().
     device: Device | None = None  # Of a device array.
     # Host memory that the first word points at. A launch elsewhere copies it in and back.
     host: np.ndarray[Any, Any] | None = None
@@ -59,12 +61,37 @@ def describe(arg: object) -> Argument:
     return _host_array(array._layout)
 
 
+def _or_subclass(describe_plain: Callable[[Any], Argument]) -> Callable[[Any], Argument]:
+    """An instance of a user's class keeps that class, and so its methods."""
+
+    @wraps(describe_plain)
+    def describe_any(arg: Any) -> Argument:
+        cls = type(arg)
+        if not classes.needs_class(arg):
+            return describe_plain(arg)
+        if is_encoded(cls):
+            return _member(arg)
+        data = describe_plain(classes.stripped(arg))
+        own = t.with_class(data.type, cls, classes.own_attributes(arg))
+        if isinstance(own, t.InstanceType):
+            return Argument(own, data.words, arg, items=[data])
+        return data._replace(type=own)
+
+    return describe_any
+
+
+@describe.register(JitFunction)
+def _function(arg: JitFunction) -> Argument:
+    return Argument(t.StaticType(arg))
+
+
 @describe.register(type(None))
 def _none(arg: None) -> Argument:
     return Argument(t.none)
 
 
 @describe.register(int)
+@_or_subclass
 def _integer(arg: int) -> Argument:
     for type in (t.boolean,) if isinstance(arg, bool) else (t.int64, t.uint64):
         if type.scalar.min <= arg <= type.scalar.max:
@@ -73,22 +100,26 @@ def _integer(arg: int) -> Argument:
 
 
 @describe.register(float)
+@_or_subclass
 def _float(arg: float) -> Argument:
     return Argument(t.float64, [float(arg)], arg)
 
 
 @describe.register(np.generic)
+@_or_subclass
 def _numpy_scalar(arg: np.generic) -> Argument:
     type = t.element_type(arg.dtype)
     return Argument(type, type.numbers(arg), arg)
 
 
 @describe.register(complex)
+@_or_subclass
 def _complex(arg: complex) -> Argument:
     return _numpy_scalar(np.complex128(arg))
 
 
 @describe.register(np.void)
+@_or_subclass
 def _record(arg: np.void) -> Argument:
     return as_record(describe(np.asarray(arg)))  # A view, so the kernel's writes reach `arg`.
 
@@ -101,20 +132,20 @@ def as_record(array: Argument) -> Argument:
 
 
 @describe.register(enum.Enum)
-@describe.register(enum.IntEnum)
-@describe.register(enum.IntFlag)
 def _member(arg: enum.Enum) -> Argument:
     type, word = enums.encode(arg)
-    return Argument(type, [word], arg)
+    data = [_integer(word)] if isinstance(type, t.InstanceType) else []
+    return Argument(type, [word], arg, items=data)
 
 
 @describe.register(tuple)
+@_or_subclass
 def _tuple(arg: tuple[Any, ...]) -> Argument:
-    return joined([describe(item) for item in arg], getattr(arg, "_fields", ()))
+    return joined([describe(item) for item in arg])
 
 
-def joined(items: Sequence[Argument], fields: tuple[str, ...]) -> Argument:
-    type = t.TupleType(tuple(item.type for item in items), fields)
+def joined(items: Sequence[Argument]) -> Argument:
+    type = t.TupleType(tuple(item.type for item in items))
     return Argument(type, [word for item in items for word in item.words], items=items)
 
 
@@ -124,6 +155,7 @@ def _list(arg: list[Any]) -> Argument:
 
 
 @describe.register(np.ndarray)
+@_or_subclass
 def _numpy_array(arg: np.ndarray[Any, Any]) -> Argument:
     if type(arg) is not np.ndarray:
         refuse_masked(arg)

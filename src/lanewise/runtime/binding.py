@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import math
 import struct
 import sys
 import warnings
@@ -12,14 +13,19 @@ import numpy as np
 
 from lanewise import ir
 from lanewise.errors import LossyCastWarning
+from lanewise.language import classes
 from lanewise.language import types as t
+from lanewise.language.declared import PointerType
 from lanewise.language.functions import JitFunction
-from lanewise.language.signatures import Fit, choose, fit, passed_as
+from lanewise.language.signatures import Fit, Signature, choose, fit, passed_as
 from lanewise.runtime import stand_in
 from lanewise.runtime.arguments import Argument, describe, joined
+from lanewise.runtime.devices import current_device
 
 _CONVERSION = struct.Struct("iiqq")  # `Conversion` in native/dispatch.c.
 _EXACT_IN_A_DOUBLE = -(2**53), 2**53
+_ADDRESS_SPACE = 2**56  # Bytes that a pointer may reach.
+_CONVERTERS = {"b": bool, "i": int, "u": int, "f": float, "c": complex}
 
 
 def bind(kernel: JitFunction, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Argument]:
@@ -46,11 +52,52 @@ def convert(kernel: JitFunction, given: list[Argument]) -> list[Argument]:
     """The arguments as the best of the kernel's signatures wants them, if it has any."""
     if not kernel._declared:
         return given
-    signature = choose(kernel.__name__, kernel._declared, [argument.type for argument in given])
+    # As far as the choice goes, a pointer is the integer that stands for it.
+    by_address = {
+        Signature(each.return_type, tuple(map(_as_address, each.args))): each
+        for each in reversed(kernel._declared)
+    }
+    types = [argument.type for argument in given]
+    signature = by_address[choose(kernel.__name__, list(reversed(by_address)), types)]
+    for position, (argument, wanted) in enumerate(zip(given, signature.args, strict=True)):
+        if not _is_laid_out(argument, passed_as(argument.type, _as_address(wanted))):
+            raise TypeError(
+                f"no signature of `{kernel.__name__}` takes {argument.type} for "
+                f"`{kernel._parameter_name(position)}`; it has {signature}"
+            )
     return [
         _converted(argument, wanted, _label(kernel, position))
         for position, (argument, wanted) in enumerate(zip(given, signature.args, strict=True))
     ]
+
+
+def _as_address(type: t.Type) -> t.Type:
+    return t.uint64 if isinstance(type, PointerType) else type
+
+
+def _is_laid_out(argument: Argument, type: t.Type) -> bool:
+    """An array with one long axis is contiguous in both orders."""
+    given = argument.type
+    if isinstance(given, t.InstanceType):
+        return _is_laid_out(argument.items[0], type.bare)
+    if isinstance(type.bare, t.TupleType):
+        return all(map(_is_laid_out, argument.items, type.bare.items))
+    if not isinstance(given, t.ArrayType) or given == type:
+        return True
+    shape = argument.words[1 : 1 + given.ndim]
+    return math.prod(shape) in shape
+
+
+def _pointer(argument: Argument, wanted: PointerType, name: str) -> Argument:
+    address = argument.source
+    if not isinstance(address, (int, np.integer)) or isinstance(address, bool) or address < 0:
+        raise TypeError(f"{name} takes {wanted}, so it needs an address, not {address!r}")
+    device = current_device()
+    if not isinstance(device._pointer(0, 0), int):
+        raise TypeError(f"{name} takes {wanted}, but memory on {device} has no addresses")
+    itemsize = wanted.dtype.dtype.itemsize
+    words = [int(address), _ADDRESS_SPACE // itemsize, itemsize]
+    return Argument(wanted, words, address, items=[Argument(wanted.as_array, words)])
 
 
 def _label(kernel: JitFunction, position: int) -> str:
@@ -58,15 +105,25 @@ def _label(kernel: JitFunction, position: int) -> str:
 
 
 def _converted(argument: Argument, wanted: t.Type, name: str) -> Argument:
+    if isinstance(wanted, PointerType):
+        return _pointer(argument, wanted, name)
     type = passed_as(argument.type, wanted)
     if type == argument.type:
         return argument
+    if isinstance(type, t.InstanceType):
+        is_wrapped = isinstance(argument.type, t.InstanceType)
+        data = _converted(argument.items[0] if is_wrapped else argument, type.base, name)
+        return Argument(type, data.words, argument.source, items=[data])
+    if isinstance(argument.type, t.InstanceType):
+        make = _CONVERTERS.get(type.dtype.kind) if isinstance(type, t.ElementType) else None
+        is_own = make and classes.defines(argument.type.cls, f"__{make.__name__}__")
+        data = describe(make(argument.source)) if make and is_own else argument.items[0]
+        return _converted(data, type, name)
     if isinstance(type, t.TupleType):
-        return joined(
-            [_converted(*pair, name) for pair in zip(argument.items, type.items, strict=True)],
-            type.fields,
-        )
-    assert isinstance(type, t.ElementType)
+        pairs = zip(argument.items, type.items, strict=True)
+        return joined([_converted(*pair, name) for pair in pairs])._replace(type=type)
+    if not isinstance(type, t.ElementType):  # A function, or an array in its other layout.
+        return argument._replace(type=type)
     value = argument.source
     if fit(argument.type, type) is Fit.DROPS_FRACTION and not float(value).is_integer():
         warnings.warn(
