@@ -15,7 +15,7 @@ from lanewise.language import classes
 from lanewise.language import types as t
 from lanewise.language.declared import CallableType, PointerType
 from lanewise.language.functions import JitFunction
-from lanewise.language.iteration import RangeType
+from lanewise.language.ranges import RangeType
 from lanewise.language.tuples import SliceType
 from lanewise.language.values import Value
 from lanewise.language.vectors import VectorType
