@@ -4,7 +4,7 @@
 
 #include "runtime.h"
 
-enum { RECURSION_BYTES = 256 << 10, ALIGNMENT = 64 };
+enum { RECURSION_BYTES = 256 << 10, STACK_MARGIN_BYTES = 32 << 10, ALIGNMENT = 64 };
 
 /* It stands in front of a temporary's elements. */
 typedef struct temporary {
@@ -102,6 +102,9 @@ int64_t lw_host_launch(call *self, int64_t number, int64_t facts, int64_t grid_x
     if (status == LW_NO_MEMORY)
         return lw_fail(error, "MemoryError", "there is not enough memory for the shared and local arrays of `%s`, "
                        "which `%s` launches", site->kernel, entry);
+    if (status == LW_STARVED)
+        return lw_fail(error, "ValueError", "deadlock: the running blocks of `%s`, which `%s` launches, wait for one "
+                       "that has not started, and no more can run at once", site->kernel, entry);
     if (status != LW_FAULT)
         return lw_fail(error, "ValueError", "deadlock: each thread of a block of `%s`, which `%s` launches, waits "
                        "for another", site->kernel, entry);
@@ -114,6 +117,13 @@ static int never_stop(lw_worker *worker) {
     return 0;
 }
 
+/* The caller's thread may have a small stack. Only an entry that recurses has to ask. */
+static int64_t recursion_bytes(const lw_entry *entry) {
+    if (entry->code->stack_bytes < RECURSION_BYTES) return RECURSION_BYTES;
+    int64_t left = lw_stack_left() - STACK_MARGIN_BYTES;
+    return left < 0 ? 0 : left < RECURSION_BYTES ? left : RECURSION_BYTES;
+}
+
 int lw_call(const lw_entry *entry, lw_context *context, const lw_word *arguments, lw_word *result,
             lw_error *error) {
     lw_word words[entry->most_words], frame[entry->code->frame_bytes / 8 + 1];
@@ -121,8 +131,9 @@ int lw_call(const lw_entry *entry, lw_context *context, const lw_word *arguments
     self.worker.args = &arguments->i;
     for (int axis = 0; axis < 3; axis++) self.worker.grid[axis] = self.worker.block[axis] = 1;
     self.worker.poll = never_stop;
-    self.worker.stack_limit = (char *)((uintptr_t)&self - RECURSION_BYTES);
+    self.worker.stack_limit = (char *)((uintptr_t)&self - (uintptr_t)recursion_bytes(entry));
     self.worker.turns = INT64_MAX;
+    self.worker.waited = 0;
     self.entry = entry;
     self.context = context;
     self.error = error;
