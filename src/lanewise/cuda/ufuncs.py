@@ -13,7 +13,16 @@ from lanewise.cuda import broadcasting
 from lanewise.cuda.broadcasting import Access, Core, Shape
 from lanewise.cuda.decorators import is_function, jit
 from lanewise.cuda.numba_arrays import for_program
-from lanewise.cuda.operands import as_operand
+from lanewise.cuda.operands import (
+    as_operand,
+    check_output,
+    element_of,
+    is_array,
+    is_scalar,
+    may_narrow,
+    placement,
+    suits,
+)
 from lanewise.cuda.reduction import Reduce
 from lanewise.errors import CompileError
 from lanewise.language import types as t
@@ -21,7 +30,7 @@ from lanewise.language.context import Context
 from lanewise.language.registry import overload
 from lanewise.language.signatures import Fit, Signature, as_signatures, fit
 from lanewise.language.values import Value
-from lanewise.runtime.array import Array, is_foreign
+from lanewise.runtime.array import Array
 from lanewise.runtime.creation import empty, viewed
 from lanewise.runtime.kernel import DeviceFunction, Kernel
 from lanewise.runtime.pytorch import untraced
@@ -104,7 +113,7 @@ class _Broadcaster(Shippable):
                 new = for_program(empty(wanted, dtype, device=device)) if device else None
                 outputs.append(np.empty(wanted, dtype) if new is None else new)
             else:
-                _check_output(outputs[position], wanted, dtype)
+                check_output(outputs[position], wanted, dtype)
         if given:
             inputs = [self._apart(each, outputs) for each in inputs]
         self._run(signature, shape, inputs + outputs, stream)
@@ -134,7 +143,7 @@ class _Broadcaster(Shippable):
             raise ValueError(
                 f"`{self.__name__}` has {self.nout} outputs, but `out` has {len(given)}"
             )
-        if not all(map(_is_array, given)):
+        if not all(map(is_array, given)):
             raise TypeError("`out` must be an array, or a tuple of arrays")
         return given
 
@@ -142,7 +151,7 @@ class _Broadcaster(Shippable):
         """A copy of an input that would be overwritten before it is read."""
         source = viewed(operand)
         for target in map(viewed, outputs):
-            is_in_place = isinstance(self, Ufunc) and _placement(source) == _placement(target)
+            is_in_place = isinstance(self, Ufunc) and placement(source) == placement(target)
             if not is_in_place and may_overlap(source, target):
                 return operand.copy()
         return operand
@@ -156,9 +165,9 @@ class _Broadcaster(Shippable):
             return Signature(None, tuple(types))
 
         def cost(signature: Signature) -> tuple[Fit, Fit, Fit, Fit]:
-            fits = list(map(fit, types, map(_element, signature.args)))
-            scalars = [f for f, each in zip(fits, inputs, strict=True) if _is_scalar(each)]
-            arrays = [f for f, each in zip(fits, inputs, strict=True) if not _is_scalar(each)]
+            fits = list(map(fit, types, map(element_of, signature.args)))
+            scalars = [f for f, each in zip(fits, inputs, strict=True) if is_scalar(each)]
+            arrays = [f for f, each in zip(fits, inputs, strict=True) if not is_scalar(each)]
             produced = map(t.element_type, self._output_dtypes(signature))
             results = map(fit, produced, (t.element_type(each.dtype) for each in outputs))
             array, scalar, result = (max(f, default=Fit.EXACT) for f in (arrays, scalars, results))
@@ -168,24 +177,14 @@ class _Broadcaster(Shippable):
         best = min(self._signatures, key=cost)
         if cost(best)[0] is not Fit.NONE:
             return best
+        narrows = functools.partial(may_narrow, casts_arrays=isinstance(self, GeneralizedUfunc))
         for signature in sorted(self._signatures, key=cost) if by_value else ():
-            if all(map(self._may_narrow, inputs, map(_element, signature.args))):
+            if all(map(narrows, inputs, map(element_of, signature.args))):
                 return signature
         raise TypeError(
             f"no signature of `{self.__name__}` takes ({', '.join(map(repr, types))}) "
             f"without loss; it has {', '.join(map(repr, self._signatures))}"
         )
-
-    def _may_narrow(self, operand: Any, wanted: t.ElementType) -> bool:
-        """The last resort, which Numba allows a scalar, and a gufunc's host array."""
-        how = fit(t.element_type(operand.dtype), wanted)
-        is_cast = isinstance(self, GeneralizedUfunc) and isinstance(operand, np.ndarray)
-        if how is Fit.NONE or not (is_cast or _is_scalar(operand)):
-            return how <= Fit.LOSSLESS
-        if not {operand.dtype.kind, wanted.dtype.kind} & set("biu"):
-            return True
-        with np.errstate(invalid="ignore"):  # A float may be rounded, but no integer may change.
-            return bool(np.array_equal(operand.astype(wanted.dtype), operand))
 
     def _run(self, signature: Signature, shape: Shape, operands: list[Any], stream: Any) -> None:
         cores = self._inputs + self._outputs
@@ -199,7 +198,7 @@ class _Broadcaster(Shippable):
             kind = self._access(signature, position)
             if position < self.nin:
                 operand = self._converted(operand, signature.args[position])
-            elif kind != "result" and not _suits(operand, signature.args[position]):
+            elif kind != "result" and not suits(operand, signature.args[position]):
                 raise TypeError(
                     f"`out` must be made of {signature.args[position]}, but it holds "
                     f"{operand.dtype} with strides {operand.strides}"
@@ -218,12 +217,12 @@ class _Broadcaster(Shippable):
         broadcasting.launch(self._kernels[key], shape, operands, stream)
 
     def _converted(self, operand: Any, wanted: t.Type) -> Any:
-        dtype = _element(wanted).dtype
-        if _is_scalar(operand):
+        dtype = element_of(wanted).dtype
+        if is_scalar(operand):
             # By way of a Python number, an integer that does not fit raises OverflowError.
             scalar = operand[()] if operand.dtype == dtype else dtype.type(operand.item())
             return np.asarray(scalar) if isinstance(wanted, t.ArrayType) else scalar
-        if _suits(operand, wanted):
+        if suits(operand, wanted):
             return operand
         if not self._outputs:
             raise TypeError(
@@ -327,7 +326,7 @@ class GeneralizedUfunc(_Broadcaster):
             self._set_layout(*layout)
 
     def _output_dtypes(self, signature: Signature) -> list[np.dtype[Any]]:
-        return [_element(wanted).dtype for wanted in signature.args[self.nin :]]
+        return [element_of(wanted).dtype for wanted in signature.args[self.nin :]]
 
     def _access(self, signature: Signature, position: int) -> Any:
         is_array = isinstance(signature.args[position], t.ArrayType)
@@ -349,42 +348,6 @@ def _call_in_kernel(ctx: Context, callee: Value, /, *args: Value, **kwargs: Valu
     except TypeError as error:
         raise CompileError(str(error)) from None
     return ctx.call(ufunc._body(signature), *args)
-
-
-def _check_output(out: Any, shape: Shape, dtype: np.dtype[Any]) -> None:
-    if (1,) * (len(shape) - out.ndim) + out.shape != shape:
-        raise ValueError(f"`out` has shape {out.shape}, but needs {shape}")
-    if not np.can_cast(dtype, out.dtype, "same_kind"):
-        raise TypeError(f"`out` holds {out.dtype}, but the result is {dtype}")
-    if not out.flags["WRITEABLE"]:
-        raise ValueError("`out` is read-only")
-
-
-def _suits(array: Any, wanted: t.Type) -> bool:
-    """Whether the function can take the array's items, or its slices, without a copy."""
-    if not isinstance(wanted, t.ArrayType):
-        return True  # The kernel converts each item.
-    is_laid_out = wanted.layout != "C" or array.flags["C_CONTIGUOUS"]
-    return bool(is_laid_out and array.dtype == wanted.dtype.dtype)
-
-
-def _element(wanted: t.Type) -> t.ElementType:
-    element = wanted.dtype if isinstance(wanted, t.ArrayType) else wanted
-    if not isinstance(element, t.ElementType):
-        raise TypeError(f"a ufunc cannot take {wanted}")
-    return element
-
-
-def _is_array(thing: Any) -> bool:
-    return is_foreign(thing) or (hasattr(thing, "shape") and not np.isscalar(thing))
-
-
-def _is_scalar(operand: Any) -> bool:
-    return isinstance(operand, np.ndarray) and not operand.ndim
-
-
-def _placement(array: Array) -> tuple[Any, ...]:
-    return array._place, array.shape, array.strides
 
 
 @functools.cache
