@@ -122,8 +122,10 @@ def _divide(values: Values, op: ir.Op, type: ir.Type) -> str:
         mask = values.prelude.literal(type, y_low - 1)
         return f"{x} & {mask}" if is_mod else f"{x} >> {y_low.bit_length() - 1}"
     if x_low >= 0 and y_low >= 0:
-        plain = f" {symbol} ".join(values.get(arg, unsigned(type)) for arg in op.args)
-        return f"({type})({plain})" if y_low else f"{y} == 0 ? 0 : ({type})({plain})"
+        x, y = (values.get(arg, unsigned(type)) for arg in op.args)
+        if y_low:
+            return f"({type})({x} {symbol} {y})"
+        return f"({type})(({y} ? {x} : 0) {symbol} ({y} | !{y}))"  # It needs no branch.
     body = f"""
         if (y == 0) return 0;
         if (y == -1) return {"0" if is_mod else f"({type})-({unsigned(type)})x"};

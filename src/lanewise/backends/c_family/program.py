@@ -18,6 +18,7 @@ from lanewise.backends.device import dump
 from lanewise.ir.walk import defined_in, functions, operations, used_in, walk
 from lanewise.passes.guard import compiling
 from lanewise.passes.inline import recursive_functions
+from lanewise.passes.lock_step import Scope, keep_warps_in_step
 from lanewise.passes.pipeline import optimise
 from lanewise.passes.ranges import annotate_ranges
 from lanewise.passes.specialise import Assumptions
@@ -45,7 +46,8 @@ def translate(
 ) -> Source:
     """`prepare` fits the optimised kernel to the device, or raises if that cannot run it."""
     with compiling(kernel.function):
-        function = prepare(optimise(kernel, assumptions))
+        scope = Scope.BLOCK if dialect.barriers_need_all else Scope.WARP
+        function = prepare(keep_warps_in_step(optimise(kernel, assumptions), assumptions, scope))
         dump("optimised", function.name, lambda: ir.to_text(function))
         ir.verify(function)
         source = Program(function, assumptions, dialect, aligned).kernel()
@@ -164,14 +166,14 @@ class Program:
 
     def preamble(self, emitter: Emitter) -> list[str]:
         """What the root function starts with."""
-        lines = self._arrays(emitter) + emitter.declarations()
+        lines = self._arrays(emitter)
         if (self.has_dynamic_shared or self.carved) and not self.dialect.has_buffers:
             lines.append(
                 f"extern __shared__ u8 lw_shared[] __attribute__((aligned({_ALIGNMENT})));"
             )
         if "lw_stack" in self.context:
             lines.append(f"u32 lw_stack = {cuda_helpers.stack_pointer(self.prelude)};")
-        return lines
+        return lines + emitter.declarations()
 
     def kernel(self) -> Source:
         root, dialect, block = self.root, self.dialect, self.assumptions.block
