@@ -1,4 +1,4 @@
-"""Runs a kernel's text in CPython: the blocks in order, and a block's threads in turns.
+"""Runs a kernel's text in CPython: all its threads take turns.
 
 Each function becomes a generator. It yields a `Meeting` at a barrier or a warp operation, and
 nothing on each turn of a loop that may be waiting.
@@ -121,7 +121,7 @@ class _Cuda:
         return size[0] if rank == 1 else tuple(size)
 
     def run_block(self, place, start):
-        """Yields whenever the block's threads have met at a barrier of the whole grid."""
+        """Yields after each round, whether its threads are all at a barrier of the whole grid."""
         own = place, {}, np.zeros(self.dynamic_bytes, "u1")
         threads = dict(enumerate((index, start()) for index in _places(self.blockDim)))
         ready, waiting = dict.fromkeys(threads), {}
@@ -136,8 +136,7 @@ class _Cuda:
                     (waiting if meeting else ready)[rank] = meeting
                 except StopIteration:
                     del threads[rank]
-            if threads and sum(m.name == "sync" for m in waiting.values()) == len(threads):
-                yield
+            yield bool(threads) and sum(m.name == "sync" for m in waiting.values()) == len(threads)
             for rank, answer in _answers(waiting, threads).items():
                 ready[rank] = answer
                 del waiting[rank]
@@ -147,12 +146,23 @@ def _places(extents):
     return [Dim3(*place[::-1]) for place in itertools.product(*map(range, extents[::-1]))]
 
 
+def _first_steps(waiting, alive):
+    """In lock step, the lanes that are furthest behind in the program go on together."""
+    answers = {}
+    for warp in {rank // 32 for rank, meeting in waiting.items() if meeting.name == "step"}:
+        lanes = [rank for rank in range(32 * warp, 32 * warp + 32) if rank in alive]
+        if all(rank in waiting for rank in lanes):
+            first = min(waiting[rank] for rank in lanes if waiting[rank].name == "step")
+            answers |= {rank: None for rank in lanes if waiting[rank] == first}
+    return answers
+
+
 def _answers(waiting, alive):
     """For the threads whose meetings are complete."""
     if waiting and len(waiting) == len(alive) and all(m[0] in _BARRIERS for m in waiting.values()):
         votes = [any(meeting.args) for meeting in waiting.values()]
         return dict.fromkeys(waiting, _BARRIERS[next(iter(waiting.values())).name](votes))
-    groups, answers = {}, {}
+    groups, answers = {}, _first_steps(waiting, alive)
     for rank, (name, args) in waiting.items():
         if name in _WARP_OPERATIONS:
             groups.setdefault((rank // 32 * 32, name, args[0] if args else -1), {})[rank % 32] = (
@@ -219,5 +229,10 @@ def run(program, args):
     args = list(map(wrapped, args))
     with np.errstate(all="ignore"):
         start = partial(scope["kernel"], *args)
-        for _ in itertools.zip_longest(*(cuda.run_block(b, start) for b in _places(program.grid))):
-            pass
+        running, met = [cuda.run_block(place, start) for place in _places(program.grid)], []
+        while running:
+            states = [(block, next(block, None)) for block in running]
+            met += [block for block, has_met in states if has_met]
+            running = [block for block, has_met in states if has_met is False]
+            if not running:
+                running, met = met, []

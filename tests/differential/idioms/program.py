@@ -10,7 +10,8 @@ import numpy as np
 
 from differential import simulator
 from differential.simulated_arrays import StrayIndex
-from lanewise import cuda
+from lanewise import cuda, current_device
+from lanewise.backends.device import UnsupportedOnDevice
 
 Pair = namedtuple("Pair", "first second")
 _MARGIN, _MARK = 128, 0xA5  # Bytes on each side of an array, which no kernel may touch.
@@ -68,6 +69,8 @@ class Program(NamedTuple):
         return found
 
     def run(self, kernel):
+        if "waits.for_later_blocks" in self.idioms and str(current_device()) != "cpu":
+            raise UnsupportedOnDevice("only the CPU promises to start a block that others wait for")
         with ExitStack() as patches:
             for name, value in self.thresholds.items():
                 patches.enter_context(mock.patch(name, value))

@@ -1,4 +1,4 @@
-"""Threads that wait for a flag: from their own block, or from one that started earlier."""
+"""Threads that wait for a flag: from their own block, or from another."""
 
 from differential.idioms.locks import read, wait_until
 from differential.idioms.writer import Needs, idiom
@@ -83,3 +83,15 @@ def chained_scan(w):
     if not takes_ticket and w.chance(0.6):
         w.code("cuda.syncthreads()")
         w.absorb(f"{sums}[b + 1]")
+
+
+@idiom(Needs.ONCE, [(32,), (64,), (5,), (33,)])
+def for_later_blocks(w):
+    """A barrier of the whole grid, made by hand."""
+    arrived, cells = w.array("arrived", 1, "i4", fill=0), w.array("cells", w.total)
+    w.code(f"{cells}[g] = {w.small()}\ncuda.threadfence()\ncuda.syncthreads()")
+    with w.under("if t == 0:"):
+        w.code(f"cuda.atomic.add({arrived}, 0, 1)")
+        wait_until(w, f"{read(w, arrived, 0)} == {w.blocks}")
+    w.code("cuda.syncthreads()\ncuda.threadfence()")
+    w.absorb(f"{cells}[-1 - g]")

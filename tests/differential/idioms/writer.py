@@ -141,6 +141,10 @@ class Writer:
             self.dynamic_bytes += 8 * shape
             whole = f"cuda.shared.array(0, {numpy_name(type)})"
             return self.let(space, f"{whole}[{first}:{first + shape}]")
+        if shape == self.threads and self.chance(0.3):
+            shape = " * ".join(f"cuda.blockDim.{axis}" for axis in "xyz"[: self.rank])
+        elif self.chance(0.15):
+            shape = f"{self.array('model', shape, 'u1')}.shape"
         return self.let(space, f"cuda.{space}.array({shape}, {numpy_name(type)})")
 
     def overshoot(self):
