@@ -53,8 +53,11 @@ class FunctionQueries:
         """The options that were given and have an effect, and whether it is a device function."""
         return {**self._options, "device": not isinstance(self, ResourceQueries)}
 
-    def inspect_types(self, file: TextIO | None = None) -> None:
-        """Prints the source, with the type that each line gives each variable."""
+    def inspect_types(self, *args: Any, **kwargs: Any) -> None:
+        """Prints the source, with the type that each line gives each variable. It takes `file`."""
+        self._print_types(*args, **kwargs)
+
+    def _print_types(self, file: TextIO | None = None) -> None:
         from lanewise.runtime.listing import typed_source
 
         is_kernel = isinstance(self, ResourceQueries)
@@ -125,15 +128,15 @@ class ResourceQueries(FunctionQueries):
 
         return self._for_any_launch(assembly, ptx.cuda_options(), signature)
 
-    def inspect_llvm(self, signature: Any = None) -> Any:
-        """The CPU's LLVM IR that serves any launch shape and any sizes."""
-        return self._for_any_launch(CPU._llvm_ir, Options(), signature)
+    def inspect_llvm(self, *args: Any, **kwargs: Any) -> Any:
+        """The CPU's LLVM IR that serves any launch shape and any sizes. It takes `signature`."""
+        return self._for_any_launch(CPU._llvm_ir, Options(), *args, **kwargs)
 
     def inspect_sass(self, *args: Any, **kwargs: Any) -> NoReturn:
         raise NotImplementedError("inspect_sass is not supported; use `inspect_asm` or `explain`")
 
     def _for_any_launch(
-        self, derive: Callable[[ir.Kernel, Any], Any], options: Options, signature: Any
+        self, derive: Callable[[ir.Kernel, Any], Any], options: Options, signature: Any = None
     ) -> Any:
         from lanewise.passes.guard import compiling
         from lanewise.passes.specialise import Assumptions
