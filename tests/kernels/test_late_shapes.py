@@ -10,7 +10,6 @@ from numpy.testing import assert_array_equal
 
 import lanewise as lw
 from lanewise import cuda, sycl
-from lanewise.runtime.translation import MAX_EXACT_SHAPES
 
 
 def compilations(kernel):
@@ -49,12 +48,14 @@ def test_only_the_values_that_matter_make_variants(device, monkeypatch):
     assert compilations(kernel) == 2
 
 
-def test_shared_array_sized_by_the_block(device):
+def test_shared_array_sized_by_the_block(device, monkeypatch):
+    monkeypatch.setattr("lanewise.runtime.translation.MAX_EXACT_SHAPES", 2)
     kernel = cuda.jit(mirror)
-    for block in (3, 6, 3):
-        values = np.arange(12)
-        kernel[12 // block, block](values)
-        assert_array_equal(values, np.arange(12).reshape(-1, block)[:, ::-1].ravel())
+    for block in (3, 6, 3, 4, 5, 7):
+        values = np.arange(2 * block)
+        kernel[2, block](values)
+        assert_array_equal(values, np.arange(2 * block).reshape(2, block)[:, ::-1].ravel())
+    assert compilations(kernel) == 3
 
 
 @cuda.jit(device=True)
@@ -117,7 +118,9 @@ def test_fast_path_tells_grids_and_shapes_apart(monkeypatch):
         monkeypatch.setattr(sizes, "_launch", None)
 
 
-def test_any_number_of_shapes_needs_few_compilations(device):
+def test_any_number_of_shapes_needs_few_compilations(device, monkeypatch):
+    monkeypatch.setattr("lanewise.runtime.translation.MAX_EXACT_SHAPES", 2)
+
     @cuda.jit
     def transpose(table, out):
         tile = cuda.shared.array(table.shape, np.int32)
@@ -134,7 +137,7 @@ def test_any_number_of_shapes_needs_few_compilations(device):
         out = np.zeros(table.shape[::-1], np.int32)
         transpose[1, 2](table, out)
         assert_array_equal(out, table.T)
-    assert compilations(transpose) <= MAX_EXACT_SHAPES + 4
+    assert compilations(transpose) <= 5
 
 
 def test_a_roomy_variant_stays_within_the_limit(monkeypatch):

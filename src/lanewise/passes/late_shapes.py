@@ -14,7 +14,7 @@ from lanewise.passes.launch_values import Outline, Shapes
 from lanewise.passes.pipeline import tidy
 
 LIMITS = {ir.SHARED: limits.MAX_SHARED_BYTES, ir.LOCAL: limits.MAX_LOCAL_BYTES}
-_LEAST_ROOM = 64  # Bytes.
+_LEAST_ROOM, _ALIGNMENT = 512, 64  # Bytes.
 
 
 class Size(NamedTuple):
@@ -112,9 +112,9 @@ class LateShapes:
         for space, room in (LIMITS | {ir.SHARED: shared_room}).items():
             if self.total(_with_bytes(exact, wanted), space) > room:
                 own = [n for n, late in enumerate(self.declarations) if late.memory.space is space]
-                spare = (room - self.total(exact, space)) // max(len(own), 1) - _LEAST_ROOM
+                spare = (room - self.total(exact, space)) // max(len(own), 1) - _ALIGNMENT
                 for n in own:
-                    wanted[n] = exact.sizes[n].nbytes + max(spare - spare % _LEAST_ROOM, 0)
+                    wanted[n] = exact.sizes[n].nbytes + max(spare - spare % _ALIGNMENT, 0)
         return _with_bytes(exact, wanted)
 
     def kernel(self, plan: Plan) -> ir.Kernel:

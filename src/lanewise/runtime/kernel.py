@@ -267,6 +267,12 @@ class Kernel(_native.Dispatcher, ResourceQueries, Shippable, JitFunction):
         with guarded(translation.kernel):
             return translation.without_a_launch(block)
 
+    def _declared_bytes(self, types: tuple[t.Type, ...], space: ir.Type) -> int:
+        """Arrays that are sized by the launch count with the most that they have had so far."""
+        self._translation(types, Options())
+        known = list(self._translations.items())
+        return max(each.declared_bytes(space) for key, each in known if key[0] == types)
+
     def _variant(self, kernel: ir.Kernel, device: Device, assumptions: Assumptions) -> Executable:
         variants = self._variants.setdefault((kernel.function, device), {})
         if assumptions not in variants:

@@ -66,6 +66,8 @@ class Launch:
             with guarded(self.ir):
                 # The sanitizer's reports give positions in the declared shapes.
                 self.ir = translation.sized(values, None if is_checked else room)
+                if translation.serves_any_block(self.ir):
+                    self.assumptions = self.assumptions._replace(block=None)
 
     def tell_pytorch(self) -> bytes:
         """Tells it which tensors may change. Gives a flag for each word, if there are tensors."""

@@ -86,5 +86,17 @@ class Translation:
             kernels[plan] = late.kernel(plan)
         return kernels[plan]
 
+    def serves_any_block(self, kernel: ir.Kernel) -> bool:
+        """Whether the cap was reached by shapes of blocks, so that one more is not worth code."""
+        from lanewise.passes.launch_values import BLOCK, SHARED_BYTES
+
+        is_by_block = any(BLOCK <= position < SHARED_BYTES for position in self.guarded)
+        return is_by_block and any(kernel is roomy for roomy in self._roomy.values())
+
+    def declared_bytes(self, space: ir.Type) -> int:
+        """The most that any launch has needed so far."""
+        kernels = self.kernel, *self._sized.values(), *self._roomy.values()
+        return max(kernel.declared_bytes(space) for kernel in kernels)
+
     def _key(self, values: Sequence[Any]) -> object:
         return self.guarded, *(values[position] for position in self.guarded)
