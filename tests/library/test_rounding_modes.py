@@ -60,6 +60,13 @@ def test_directed_arithmetic(device, kind, mode):
         assert other**2 < square <= root**2 if mode == "u" else root**2 <= square < other**2
 
 
+def test_directed_reciprocal_root(device):
+    x = np.array([4, 2, 3, 0.1, 1e-44], "f4")
+    low, high = computed([f"cuda.libdevice.frsqrt_r{mode}(a)" for mode in "du"], x, x, x)
+    assert all(below**2 <= 1 / a <= above**2 for a, below, above in exactly(x, low, high))
+    assert (high - low).tolist() == [0, *np.spacing(low[1:].astype("f4"))]
+
+
 def test_directed_conversions(device):
     x = np.array([0, 2**63 - 1, -(2**63), 2**53 + 1, -(2**24) - 1, 257, (257 << 52) + 1, -7])
     y = np.array([0.1, -0.1, 1e300, -1e300, 1e-300, -1e-300, 3.4e38, 1.5])

@@ -147,6 +147,7 @@ def _define_directed(mode: str, integers: dict[str, str]) -> None:
             ("fmaf" if real == "f" else "fma", 3, directed.multiply_add),
         ):
             _define(f"{name}_r{mode}", f"{real}:{real * count}", function, mode)
+    _define(f"frsqrt_r{mode}", "f:f", directed.reciprocal_root, mode)
     for real in ("float", "double"):
         for source, letter in (integers | {"double": "d"}).items():
             if source != real:

@@ -88,6 +88,13 @@ def square_root(mode: Any, x: Any) -> Any:
     return _directed(mode, nearest, excess(-nearest, nearest, x, 0))
 
 
+def reciprocal_root(mode: Any, x: Any) -> Any:
+    """Of a float32, so that the result's square is exact as a double."""
+    nearest = np.float32(1 / math.sqrt(np.float64(x)))
+    square = np.float64(nearest) * nearest
+    return _directed(mode, nearest, excess(-square, x, 1, 0))
+
+
 def convert(mode: Any, kind: Any, x: Any) -> Any:
     """From an integer or a wider float."""
     nearest = kind(x)
