@@ -74,6 +74,16 @@ def cache_dir() -> Path:
     return platformdirs.user_cache_path("lanewise")
 
 
+def skip_unwritable_pyopencl_cache() -> None:
+    """pyopencl fails if it cannot open its own cache, and reads this setting on import."""
+    import platformdirs
+
+    folder = platformdirs.user_cache_path("pytools")
+    nearest = next(path for path in (folder, *folder.parents) if os.path.exists(path))
+    if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
+        os.environ.setdefault("PYOPENCL_NO_CACHE", "1")
+
+
 def dump_stages() -> set[str]:
     words = _read("DUMP").lower().replace(",", " ").replace("optimized", "optimised").split()
     if words in (["1"], ["all"]):

@@ -106,7 +106,7 @@ def test_float64_arithmetic_is_done_in_float32_only_where_that_is_exact(opencl, 
     assert out[0] == 1
 
 
-def test_a_small_device_states_its_limits_and_runs_our_own_kernels(opencl, run_script):
+def test_a_small_device_with_a_cache_that_cannot_be_written(opencl, run_script, tmp_path):
     if "Portable" not in opencl.name:
         pytest.skip("only PoCL can pretend to be small")
     printed = run_script(
@@ -120,6 +120,8 @@ def test_a_small_device_states_its_limits_and_runs_our_own_kernels(opencl, run_s
         """,
         LANEWISE_DEVICE="opencl",
         POCL_MAX_WORK_GROUP_SIZE="12",
+        POCL_CACHE_DIR=str(tmp_path),
+        XDG_CACHE_HOME=os.path.join(os.devnull, "cache"),
     )
     assert printed == ["12", "12", "2450"]
 

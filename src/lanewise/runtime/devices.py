@@ -52,6 +52,7 @@ def _find_cuda() -> Sequence[Device | Unavailable]:
 
 
 def _find_opencl() -> Sequence[Device | Unavailable]:
+    environment.skip_unwritable_pyopencl_cache()
     from lanewise.backends.opencl.device import find
 
     return find()

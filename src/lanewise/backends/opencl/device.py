@@ -41,7 +41,10 @@ def find() -> list[Device]:
     for platform in platforms:
         found += [d for d in platform.get_devices() if d.available and d.compiler_available]
     if not found:
-        raise Unavailable("no OpenCL driver has a device that can compile kernels")
+        raise Unavailable(
+            "no OpenCL driver has a device that can compile kernels (PoCL needs a cache folder "
+            "that it can write, such as POCL_CACHE_DIR, and rusticl needs RUSTICL_ENABLE)"
+        )
     return [OpenClDevice(index, device) for index, device in enumerate(found)]
 
 
