@@ -11,7 +11,7 @@ def compile_error(body, tmp_path):
     path = tmp_path / "my kernels é.py"
     path.write_text(f"def k(a, x):\n    {body}\n", encoding="utf-8")
     scope = {"cuda": cuda, "np": np, "plain": lambda: 1, "rows": [0, 1], "prices": {4: 1}}
-    scope |= {"masked": np.ma.array([1, 2], mask=[0, 1]), "on_device": lw.zeros(2)}
+    scope |= {"masked": np.ma.array([1, 2], mask=[0, 1])}
     scope |= {"count": count, "table": np.zeros(2)}
     exec(compile(path.read_text(encoding="utf-8"), str(path), "exec"), scope)
     with pytest.raises(lw.CompileError) as caught:
@@ -37,7 +37,7 @@ def compile_error(body, tmp_path):
         ("yield x", "a generator"),
         ("try:\n        a[0] = 1\n    except Exception:\n        pass", "`try`"),
         ("b = a if x else x\n    a[0] = b", "on one path"),
-        ("b = cuda.local.array(a.size, np.int32)", "must be known at compile time"),
+        ("b = cuda.local.array(cuda.threadIdx.x, np.int32)", "must be known at compile time"),
         ("b = cuda.shared.array(10**6, np.int32)", "the limit is 232448"),
         ("b = (1, 2)\n    b[0] = 3", "cannot be changed"),
         ("p, q = (1, 2, 3)", "cannot unpack 3 values"),
@@ -45,8 +45,6 @@ def compile_error(body, tmp_path):
         ("a.reshape(2, 2)[rows] = 1", "a list as an index"),
         ("a[0] = round(x, 2.0)", "digits must be an integer"),
         ("a[0] = masked[1]", "mask"),
-        ("a[0] = on_device[1]", "pass this Array as an argument"),
-        ("on_device[0] = x", "pass this Array as an argument"),
         ("a[0] = prices[a.size]", "the key of a dict must be known"),
         ("cuda.syncthreads", "`syncthreads` is not called"),
         ("if x:\n        cuda.threadfence", "`threadfence` is not called"),

@@ -17,6 +17,7 @@ from lanewise.frontend.closures import ClosureType, InnerFunction, outermost, si
 from lanewise.frontend.control import ControlFlow, is_same, unified
 from lanewise.frontend.flow import flow_graph
 from lanewise.frontend.lists import ListOwners
+from lanewise.frontend.stacks import run_at_depth
 from lanewise.ir.depth import room_to_recurse
 from lanewise.ir.walk import contains, functions, operations
 from lanewise.language import boxes, signatures
@@ -97,7 +98,8 @@ class Program:
         self._depths[is_library] += 1
         guesses = self._guesses
         try:
-            self._compile(key, instance, is_library)
+            depth = sum(self._depths.values())
+            run_at_depth(depth, lambda: self._compile(key, instance, is_library))
         except Exception as error:
             self._forget_from(key)
             # Each path tries its own calls, so a failure deep in a chain would cost exponentially.
@@ -187,6 +189,7 @@ class FunctionCompiler(ControlFlow):
         self.is_library = is_library
         self.variables = {}
         self.lists = ListOwners()
+        self.tables = {}
 
     @property
     def user_location(self) -> ir.Location | None:

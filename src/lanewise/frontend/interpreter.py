@@ -87,6 +87,7 @@ class Interpreter(BoxContext, ABC):
     source: JitFunction
     place: ir.Location
     lists: ListOwners
+    tables: dict[object, Value]  # Global tuples of constants, which may be long and much used.
 
     @abstractmethod
     def inner_function(self, code: CodeType) -> InnerFunction: ...
@@ -227,7 +228,10 @@ class Interpreter(BoxContext, ABC):
             thing = outermost(self.source)  # It may call itself, while its decorator compiles it.
             if name != thing.py_func.__name__:
                 raise CompileError(f"the name `{name}` is not defined") from None
-        value = self.constant(thing)
+        value = self.tables.get(key) or self.constant(thing)
+        is_new_table = isinstance(thing, (tuple, list)) and key not in self.tables
+        if is_new_table and all(isinstance(part, ir.Const) for part in value.parts):
+            self.tables[key] = value
         return Value(value.type, value.parts, name)
 
     def _do_function(self, state: State, arg: tuple[CodeType, bool, bool]) -> Value:
