@@ -425,8 +425,8 @@ def merge(x):
 @pytest.mark.parametrize(
     "body, reason",
     [
-        (unpack, "own `__iter__`|cannot unpack"),
-        (lambda x: sum(Backwards(1, 2)), "own `__iter__`"),
+        (unpack, "generator"),
+        (lambda x: sum(Backwards(1, 2)), "generator|not defined for Backwards"),
         (lambda x: reversed(Window(1)), "needs a `__reversed__`"),
         (merge, "`__add__` depends on the path"),
         (lambda x: Vector(1, 2) + (1, 2), "`__add__` is not implemented"),  # noqa: RUF005

@@ -27,7 +27,7 @@ from lanewise.language.statics import boolean
 from lanewise.language.values import Value, number, static
 
 _NEGATIONS = {operator.not_: bool, operator.is_not: operator.is_}
-_HANDS_ON = (sum, selp, getattr, hasattr)  # Their rules do not look into their arguments.
+_HANDS_ON = (selp, getattr, hasattr, callable)  # Their rules do not look into their arguments.
 _CALLS_METHOD = {"amax": "max", "amin": "min", "around": "round"}  # Else NumPy's has its own name.
 
 
@@ -258,17 +258,17 @@ def _operand(ctx: Context, target: Any, position: int, value: Value) -> Value:
         value = value if issubclass(cls, int) else _converted(ctx, operator.index, value)
     if target in (iter, reversed):
         return unpackable(ctx, value)
-    if not isinstance(value.type, t.InstanceType):
+    if not isinstance(value.type, t.InstanceType) or target in _HANDS_ON:
         return value
-    is_stored_or_sought = (target in (operator.setitem, setattr) and position == 2) or (
-        target is operator.contains and position == 1
-    )
-    if isinstance(data, t.ElementType) and (is_stored_or_sought or target in _HANDS_ON):
-        return value
-    if target in (selp, getattr, hasattr, zip, enumerate) or (
-        target is operator.contains and position
-    ):
-        return value
+    if target is operator.contains and position:
+        return value if defines(cls, "__eq__", "__iter__") else value.bare
+    if target in (operator.setitem, setattr) and position == 2:
+        return value if isinstance(data, t.ElementType) else _as_data(value)
     is_operator = target in METHODS or target in BINARY or target in IN_PLACE
-    reads_memory = is_operator or module.startswith(("numpy", "lanewise")) or target is operator.is_
-    return value.bare if reads_memory and not is_stored_or_sought else _as_data(value)
+    if is_operator or target is operator.is_:
+        return value.bare
+    if isinstance(data, t.TupleType):
+        return value if defines(cls, "__iter__") else value.bare  # Rules then iterate, or refuse.
+    if isinstance(data, t.ArrayType) and not module.startswith(("numpy", "lanewise")):
+        return unpackable(ctx, value)
+    return value if target is sum and isinstance(data, t.ElementType) else value.bare

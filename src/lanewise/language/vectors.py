@@ -29,6 +29,7 @@ class VectorType(t.ElementType):
         self.item, self.length = item, length
         self.dtype = np.dtype([(field, item.dtype) for field in _FIELDS[:length]])
         self.__name__ = f"{item}x{length}"
+        self.aliases = [f"{name}{length}" for name in _C_NAMES[str(item)].split()]
 
     @property
     def leaves(self) -> tuple[ir.Type, ...]:
