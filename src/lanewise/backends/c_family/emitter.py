@@ -125,7 +125,8 @@ class Emitter(Statements):
             self.line(f"if ({' && '.join(tests)}) {{ {calls} }}" if tests else calls)
 
     def _print_calls(self, op: ir.Op, bools: dict[ir.Value, bool]) -> Iterator[str]:
-        template, items = "", []
+        template = ""
+        items: list[str] = []
         for text, value in zip(op.attr, op.args, strict=False):
             template += self._escaped(text.removesuffix(_BYTE_FOLLOWS), items)
             type, operand = value.type, self.values.get(value)
