@@ -24,7 +24,7 @@ from lanewise.sanitizer.shadow import Memory, Shadow, declared_memory
 
 if TYPE_CHECKING:
     from lanewise.runtime.array import Array
-    from lanewise.runtime.kernel import Kernel
+    from lanewise.runtime.launch import Launch
 
 toolchain.RUNTIME_SYMBOLS |= native.hooks()
 
@@ -54,8 +54,6 @@ class _Variants:
 class _CheckingCpu(CpuDevice):
     """Gives checked launches their own entries among a kernel's translations and variants."""
 
-    _checks_indices = True
-
     def _compile(self, kernel: ir.Kernel, assumptions: Assumptions, cache: bool) -> Any:
         return _Variants(kernel, assumptions, cache)
 
@@ -68,7 +66,7 @@ class Sanitizer(NamedTuple):
     early_returns: bool
 
     def executable(
-        self, kernel: Kernel, passed: list[Argument], device: Device, assumptions: Assumptions
+        self, kernel: Launch, passed: list[Argument], device: Device, assumptions: Assumptions
     ) -> _CheckedLaunch:
         if not isinstance(device, CpuDevice):
             raise LaunchError(
@@ -84,7 +82,7 @@ class Sanitizer(NamedTuple):
             unwritten.track(array._host)
 
 
-def _named_arrays(kernel: Kernel, passed: list[Argument]) -> Iterator[tuple[str, Argument]]:
+def _named_arrays(kernel: Launch, passed: list[Argument]) -> Iterator[tuple[str, Argument]]:
     def within(name: str, argument: Argument) -> Iterator[tuple[str, Argument]]:
         if isinstance(argument.type, ArrayType):
             yield name, argument
