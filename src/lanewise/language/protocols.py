@@ -28,6 +28,7 @@ from lanewise.language.values import Value, number, static
 
 _NEGATIONS = {operator.not_: bool, operator.is_not: operator.is_}
 _HANDS_ON = (selp, getattr, hasattr, callable)  # Their rules do not look into their arguments.
+_MATHS_OF_INTEGERS = "comb factorial gcd isqrt lcm log log2 log10 perm".split()
 _CALLS_METHOD = {"amax": "max", "amin": "min", "around": "round"}  # Else NumPy's has its own name.
 
 
@@ -72,6 +73,8 @@ def _apply(
 def _method_for(function: Any, value: Value) -> str | None:
     """A later method counts only if the class inherits none of those before it."""
     cls = value.type.cls
+    if function is operator.index and issubclass(cls or object, int):
+        return None  # Python never asks an int.
     for name in METHODS.get(function, ()) if cls else ():
         if defines(cls, name):
             return name
@@ -251,11 +254,15 @@ def _operand(ctx: Context, target: Any, position: int, value: Value) -> Value:
         inherited.refuse_array_hooks(
             value, _CALLS_METHOD.get(name, name), "__array_wrap__" if is_array else "__array__"
         )
+        if isinstance(data, t.NumberType) and not issubclass(cls, np.generic):
+            value = _converted(ctx, CONVERTERS[data.dtype.kind], value)
+    if module == "math" and target.__name__ in _MATHS_OF_INTEGERS and issubclass(cls, int):
+        return value.bare
     if module in ("math", "cmath") and not issubclass(cls, (float, complex)):
         value = _converted(ctx, float if module == "math" else complex, value)
     is_index = target in (operator.getitem, operator.setitem) and position == 1
     if target in (range, slice) or (is_index and not isinstance(data, t.TupleType)):
-        value = value if issubclass(cls, int) else _converted(ctx, operator.index, value)
+        value = _converted(ctx, operator.index, value)
     if target in (iter, reversed):
         return unpackable(ctx, value)
     if not isinstance(value.type, t.InstanceType) or target in _HANDS_ON:

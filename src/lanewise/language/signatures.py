@@ -267,7 +267,10 @@ def fit(given: Type, wanted: Type) -> Fit:
     if isinstance(given, ElementType) and isinstance(wanted, ElementType):
         source, target = given.dtype, wanted.dtype
         if source.names or target.names:
-            return Fit.EXACT if source == target else Fit.NONE
+            is_record = any(leaf.is_pointer for leaf in given.leaves)  # And not a vector.
+            if source != target:
+                return _fit_of_records(source, target) if is_record else Fit.NONE
+            return Fit.EXACT
         if np.can_cast(source, target, "safe"):
             return Fit.WIDER if source.kind == target.kind else Fit.LOSSLESS
         source, target = (np.dtype("f2") if e.promoted else e.dtype for e in (given, wanted))
@@ -278,6 +281,14 @@ def fit(given: Type, wanted: Type) -> Fit:
         if source.kind in "biuf" and target.kind in "biufc":
             return Fit.LOSSY
     return Fit.NONE
+
+
+def _fit_of_records(given: np.dtype[Any], wanted: np.dtype[Any]) -> Fit:
+    """As in Numba, a record suits a type that has only its first fields."""
+    fields, first = (list((each.fields or {}).items()) for each in (given, wanted))
+    return (
+        Fit.LOSSLESS if 0 < len(first) < len(fields) and fields[: len(first)] == first else Fit.NONE
+    )
 
 
 def _is_enum(type: Type) -> bool:

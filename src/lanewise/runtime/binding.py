@@ -20,6 +20,7 @@ from lanewise.language.functions import JitFunction
 from lanewise.language.signatures import Fit, Signature, choose, fit, passed_as
 from lanewise.runtime import stand_in
 from lanewise.runtime.arguments import Argument, describe, joined
+from lanewise.runtime.checking import current_checker
 from lanewise.runtime.devices import current_device
 
 _CONVERSION = struct.Struct("iiqq")  # `Conversion` in native/dispatch.c.
@@ -92,6 +93,8 @@ def _pointer(argument: Argument, wanted: PointerType, name: str) -> Argument:
     address = argument.source
     if not isinstance(address, (int, np.integer)) or isinstance(address, bool) or address < 0:
         raise TypeError(f"{name} takes {wanted}, so it needs an address, not {address!r}")
+    if current_checker():
+        raise TypeError(f"{name} takes {wanted}, whose bounds the sanitizer cannot know")
     device = current_device()
     if not isinstance(device._pointer(0, 0), int):
         raise TypeError(f"{name} takes {wanted}, but memory on {device} has no addresses")
