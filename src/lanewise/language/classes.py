@@ -77,6 +77,8 @@ def definitions(cls: object) -> list[str]:
     """The names of the user's methods, properties and constants."""
     if not isinstance(cls, type):
         return []
+    if issubclass(cls, Mixed):
+        return [name for each in cls.choices for name in definitions(each)]
     return [
         name
         for owner in cls.__mro__
@@ -111,11 +113,10 @@ def _is_standard(owner: type, name: str, found: Any) -> bool:
         return True
     function = getattr(found, "__func__", found)
     if isinstance(function, FunctionType):
-        module = function.__globals__.get("__name__", "")
-        return _is_known(module) and (function.__name__ == name or not is_special(name))
+        return _is_known(function.__globals__.get("__name__", ""))
     if isinstance(found, SLOTS):  # But `__eq__ = object.__eq__` changes something.
         is_identity = found.__objclass__ is object and name in ("__eq__", "__ne__", "__hash__")
-        return found.__name__ == name and not is_identity
+        return (found.__name__ == name or name == "__str__") and not is_identity
     return False
 
 

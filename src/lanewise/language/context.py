@@ -264,6 +264,12 @@ class Context(ABC):
         """What `build` computes where the condition holds, and zeros elsewhere."""
         if condition is ir.TRUE:
             return build()
+        if condition is ir.FALSE:
+            body, self.b.body = self.b.body, []  # It is built only to learn the types.
+            try:
+                return [ir.const(part.type, 0) for part in build()]
+            finally:
+                self.b.body = body
         block = ir.Block()
         with self.b.inside(block):
             skip = ir.Break(block, self.b.op("not", condition), (), self.b.loc)

@@ -203,7 +203,7 @@ def _make(ctx: Context, owner: Value, items: Value) -> Value:
 
 
 def _as_instance(data: Value, cls: type) -> Value:
-    is_plain = not issubclass(cls, tuple) and not classes.definitions(cls)
+    is_plain = not issubclass(cls, (tuple, Mixed)) and not classes.definitions(cls)
     return data if is_plain or cls is tuple else Value(t.with_class(data.type, cls), data.parts)
 
 
