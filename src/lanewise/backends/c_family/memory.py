@@ -6,6 +6,7 @@ from itertools import takewhile
 
 from lanewise import ir
 from lanewise.backends.c_family.arithmetic import SYMBOLS, extreme
+from lanewise.backends.c_family.half_atomics import half_atomic
 from lanewise.backends.c_family.prelude import Prelude, unsigned
 from lanewise.backends.c_family.source import Alignment
 from lanewise.backends.c_family.values import Values
@@ -80,6 +81,11 @@ class Access:
 
     def atomic(self) -> str:
         operands = [self.values.get(value) for value in self.op.args[2:]]
+        if self.type is ir.U16:
+            swap = atomic(self.prelude, "cas", ir.U32, self.space, "word", "seen", "updated")
+            return half_atomic(
+                self.prelude, self.op.attr, self.space, swap, self.address, *operands
+            )
         return atomic(self.prelude, self.op.attr, self.type, self.space, self.address, *operands)
 
 
