@@ -126,3 +126,12 @@ def test_strings(device, kind, word):
     kernel[1, 3](words, short, out)
     assert short.tolist() == [word, (word * 2)[:3], word[:0]]
     assert out.tolist() == [[2, 1, 0], [4, 0, 1], [0, 0, 0]]
+
+
+def test_fields_that_overwrite_their_source_raise():
+    @cuda.jit
+    def swap(records):
+        records[0] = (records[0].b, records[0].a)
+
+    with pytest.raises(ValueError, match="overlap"):
+        swap[1, 1](np.ones(1, [("a", "f4", 2), ("b", "f4", 2)]))

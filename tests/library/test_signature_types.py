@@ -31,9 +31,13 @@ def test_enums_and_named_tuples_survive_a_pickle(device):
     span = types.NamedUniTuple(types.float32, 2, Span)
     record = np.array([(4, 0.5)], [("count", "i4"), ("share", "f8")])[0]
 
+    @cuda.jit((numba.from_dtype(np.dtype([("count", "i4")])),), device=True)
+    def count_of(first_fields):
+        return first_fields.count
+
     @cuda.jit((numba.typeof(Turn.LEFT), Gear, span, numba.typeof(record), types.float64[:]))
     def kernel(turn, gear, span, record, out):
-        out[:] = turn is Turn.RIGHT, gear.value, len(span), span.low, record.count
+        out[:] = turn is Turn.RIGHT, gear.value, len(span), span.low, count_of(record)
 
     out = np.zeros(5)
     for each, given in [(kernel, Span(0.1, 7)), (pickle.loads(pickle.dumps(kernel)), (0.1, 7))]:
@@ -101,6 +105,8 @@ def test_pointers():
     assert reals.tolist() == [0, 0, 1, 2]
     with pytest.raises(TypeError, match="needs an address"):
         kernel[1, 1](0.5, 0)
+    with pytest.raises(TypeError, match="sanitizer"), lw.sanitize():
+        kernel[1, 2](values.ctypes.data, reals.ctypes.data)
 
 
 def test_array_with_one_long_axis_suits_either_layout(device):

@@ -213,6 +213,9 @@ class Count(int):
     def __floor__(self):
         return 9
 
+    def __float__(self):
+        return 16.0
+
 
 class Phase(complex):
     def __abs__(self):
@@ -228,10 +231,12 @@ def test_subclasses_of_numbers(device):
     quarter = Angle(90)
 
     def body(x, angle, count, phase, single):
+        made = -Single(x[0]), math.sqrt(count), math.gcd(count, 6), count in range(5)
         turned = angle
         for _ in range(3):
             turned += quarter
         return (
+            *made,
             *(turned, turned.turns, (Angle(x[1] * 100) + 1).turns, 5 - angle, angle * 2),
             *(min(quarter, angle), int(angle), math.sqrt(angle), abs(phase), phase.imag, -single),
             *(count * 5 * 3, 1 + count, 1.5 + count, 1 if count else 2, math.floor(count)),
@@ -356,7 +361,7 @@ def test_enums_of_every_kind(device):
     def body(x, planet, priority, access, rate, mode):
         home = Planet.EARTH if x[0] > 0 else Planet.MARS
         mine = Priority.IDLE if x[0] > 0 else Priority.URGENT
-        side, walls = Side(int(x[0])), Wall.NORTH | int(x[0] + 3)
+        side, walls = Side(int(x[0])), int(x[0] + 3) | Wall.NORTH
         count = 0
         for each in Side:
             count += each.sign() + 2
@@ -387,6 +392,22 @@ class Backwards(namedtuple("Backwards", "a b")):
     def __iter__(self):
         yield self.b
         yield self.a
+
+
+class Swapped(namedtuple("Swapped", "a b")):
+    def __iter__(self):
+        return iter((self.b, self.a))
+
+
+def test_own_iterator(device):
+    def body(x):
+        first, second = Swapped(x[0], x[1])
+        digits = 0.0
+        for item in Swapped(x[2], x[3]):
+            digits = 10 * digits + item
+        return first, second, digits
+
+    assert_as_python(body)
 
 
 class Shouting(str):
