@@ -43,6 +43,8 @@ def texts_at_run_time(i, a):
         "wxyz".find(letter), BASES.find(65 + i), chr(97 + i) == "c", mode == "up", len(mode),
         mode.startswith(("do", "x")), mode.endswith("ds"), "own" in mode, mode[-1] == "p",
         mode.rfind("d"), mode < "e", bool(mode), ("one", "three")[i % 2] == "one",
+        mode.count("w"), "aaaaa".count("aa", i), mode.find("w", i - 6, -1), mode.endswith("n", 0, i),
+        mode.startswith("", i), mode == i, np.frombuffer(BASES, np.uint8)[i % 5],
     )  # fmt: skip
 
 
@@ -56,6 +58,7 @@ def questions_about_classes(i, a):
         hasattr(a, "shape"), hasattr(a, "weights"), hasattr(i, "shape"), hasattr(a, "__len__"),
         hasattr(Tally(1, 2), "count"), hasattr(np, "pi"), getattr(a, "size"),  # noqa: B009
         getattr(a, "weight", i), callable(abs), callable(i), callable(lambda: 1),
+        maybe == 2, maybe != 4, maybe in (None, 6), maybe is True, ("a", 3, None).count(i),
     )  # fmt: skip
 
 

@@ -150,6 +150,7 @@ def walks_over_arrays(i, a):
         paired = paired * 2 % 1009 + x.item() * y[()]
     for x in np.nditer(a.T):
         paired = paired * 2 % 1009 + x.item()
+    paired += sum(a.T.flat) + max(a[:, ::2].flat)
     for index in np.ndindex():
         count += 1 + len(index)
     for index in np.ndindex(2, i, 3):
@@ -269,6 +270,7 @@ def test_numbas_hints():
         "b = [x] + [x]\nc = b[:]\nd = c\nc += [x]",
         "_, *b = 1, 2\nc = b\nb += [x]",
         "b = [x]\nfor _ in b:\n    b += [x]\n    break",
+        "b = [x, 1]\nfor _ in b:\n    b += [x]",
         "operator.iadd([x], [x])",
         "[x].append(1)",
         "rows.sort()",

@@ -347,6 +347,7 @@ def test_device_function_picks_the_lossless_signature():
 # Barriers, warps and shared memory
 
 
+@pytest.mark.usefixtures("every_bounds_mode")
 def test_barrier_after_surplus_threads_have_returned():
     """After an early return the remaining threads hang at the barrier or slip through it."""
 
@@ -368,6 +369,7 @@ def test_barrier_after_surplus_threads_have_returned():
     assert_array_equal(out, np.concatenate([src[s : s + 32][::-1] for s in (0, 32, 64)]))
 
 
+@pytest.mark.usefixtures("every_bounds_mode")
 def test_barrier_in_the_one_iteration_that_all_threads_share():
     """A barrier inside a loop whose length differs between threads is miscompiled."""
 
@@ -390,6 +392,7 @@ def test_barrier_in_the_one_iteration_that_all_threads_share():
     assert_array_equal(out, want)
 
 
+@pytest.mark.usefixtures("every_bounds_mode")
 def test_barriers_around_conditionals_in_a_loop_with_break():
     """Conditionals between two barriers of a loop that ends in a break give wrong values."""
 

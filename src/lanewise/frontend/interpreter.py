@@ -16,7 +16,7 @@ from lanewise.errors import CompileError
 from lanewise.frontend.bytecode import NULL, Instruction
 from lanewise.frontend.closures import CellReference, ClosureType, InnerFunction, outermost
 from lanewise.frontend.lists import ListOwners, list_length, makes_a_list
-from lanewise.language import iteration, registry
+from lanewise.language import classes, iteration, numba_registry, registry
 from lanewise.language.boxes import BoxContext
 from lanewise.language.context import OUTER, MethodType, describe_arguments, is_static
 from lanewise.language.exceptions import is_exception_class, make_exception
@@ -135,12 +135,15 @@ class Interpreter(BoxContext, ABC):
                 result = self.apply(target, *args, **kwargs)
                 return self.lists.note_new(result) if target is list else result
         if isinstance(target, JitFunction) or (
-            self.is_library and isinstance(target, FunctionType)
+            self.is_library
+            and isinstance(target, FunctionType)
+            and not numba_registry.overloads_of(target)
         ):
             return self.call(target, *args, **kwargs)
         if is_exception_class(target) and not kwargs:
             return make_exception(target, args)
-        if names_a_dtype(target) and len(args) == 1 and not kwargs:
+        is_cast = names_a_dtype(target) and not classes.definitions(target)
+        if is_cast and len(args) == 1 and not kwargs:
             return self.convert(args[0], known_element_type(callee))
         # A rule for calls of whole classes of objects is an overload of `operator.call`.
         result = self.try_apply(operator.call, callee, *args, **kwargs)
@@ -166,6 +169,8 @@ class Interpreter(BoxContext, ABC):
         if name not in state.variables:
             raise CompileError(f"`{name}` is used before it is assigned")
         value = state.variables[name]
+        if declared := self.source._locals.get(name):  # A parameter was never assigned.
+            value = self.as_declared(value, declared)
         return Value(value.type, value.parts, value.name if self.is_library else name)
 
     def _do_store(self, state: State, name: str) -> None:
@@ -182,6 +187,8 @@ class Interpreter(BoxContext, ABC):
         state.variables[cell.type.box] = self._assigned(name, state.stack.pop())
 
     def _assigned(self, name: str, value: Value) -> Value:
+        if declared := self.source._locals.get(name):
+            value = self.as_declared(value, declared)
         value = self.keep(value)
         if isinstance(value.type, ArrayType) and (op := ir.made_by(value.parts[0], "allocate")):
             op.attr.name = op.attr.name or name

@@ -14,7 +14,7 @@ from lanewise.language.values import Value
 
 def list_length(type: Type) -> int | None:
     """None for what is not a list."""
-    type = type.inner if isinstance(type, OptionalType) else type
+    type = (type.inner if isinstance(type, OptionalType) else type).bare
     return len(type.items) if isinstance(type, TupleType) and type.is_list else None
 
 

@@ -13,7 +13,7 @@ from lanewise.language.iteration import IteratorType
 from lanewise.language.ranges import RANGE, RangeType
 from lanewise.language.registry import Pattern, Rule, attribute, deferred, overload
 from lanewise.language.statics import STATIC
-from lanewise.language.strings import StringType
+from lanewise.language.strings import SEARCHES, StringType
 from lanewise.language.tuples import SliceType
 from lanewise.language.types import ArrayType, NumberType, StaticType, TupleType
 from lanewise.language.values import Value
@@ -108,7 +108,7 @@ _define(reversed, STATIC, "texts.reverse")
 _define(ord, _TEXT, "texts.code_of")
 _define(chr, (NumberType,), "texts.character")
 _define(operator.call, STATIC, "texts.call_method")
-for _name in ("find", "rfind", "index", "rindex", "startswith", "endswith"):
+for _name in SEARCHES:
     method(StringType, _name)(deferred("texts", "search", _name))
 
 _define(isinstance, (), "introspection.is_instance")

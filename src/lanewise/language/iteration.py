@@ -199,6 +199,7 @@ class _Unrolled(IteratorType):
     """The rest of a tuple. Its type changes with each item, so a loop over it is unrolled."""
 
     items: tuple[Type, ...]
+    whole: Type  # If it is a list, this tells that the list must not grow.
 
     @property
     def leaves(self) -> tuple[ir.Type, ...]:
@@ -208,15 +209,16 @@ class _Unrolled(IteratorType):
         return ir.const(ir.BOOL, bool(self.items))
 
     def take(self, ctx: Context, iterator: Value) -> tuple[Value, Value]:
-        item, rest = split((self.items[0], _Unrolled(self.items[1:])), iterator.parts)
+        item, rest = split((self.items[0], _Unrolled(self.items[1:], self.whole)), iterator.parts)
         return item, rest
 
     def __repr__(self) -> str:
         return f"an iterator over {self.items}"
 
 
-def unrolled(items: Sequence[Value]) -> Value:
-    return Value(_Unrolled(tuple(item.type for item in items)), make_tuple(items).parts)
+def unrolled(items: Value) -> Value:
+    """An iterator over a tuple, whose items keep their own types and their constants."""
+    return Value(_Unrolled(tuple(item.type for item in items.items), items.type), items.parts)
 
 
 def is_unrolled(ctx: Context, type: Type) -> bool:
@@ -230,7 +232,7 @@ def is_unrolled(ctx: Context, type: Type) -> bool:
 def _iterate_sequence(ctx: Context, value: Value) -> Value:
     types = value.type.items if isinstance(value.type, TupleType) else ()
     if len(set(types)) > 1 and (len(types) <= _MAX_UNROLLED or not unify_all(types)):
-        return unrolled(value.items)
+        return unrolled(value)
     return Value(_SequenceIterator(value.type), (integer(0).scalar, *value.parts))
 
 

@@ -108,7 +108,7 @@ def call_special(ctx: Context, callee: Value, /, *args: Value, **kwargs: Value) 
     if name == "literally":
         value.known("the argument of `literally`")
     elif isinstance(value.type, TupleType):
-        return unrolled(value.items)
+        return unrolled(value)
     return value
 
 

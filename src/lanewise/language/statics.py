@@ -75,7 +75,7 @@ def at_compile_time(
     return ctx.constant(result)
 
 
-for _function in (np.dtype, np.finfo, np.iinfo, len, float, int):
+for _function in (np.dtype, np.finfo, np.iinfo, np.frombuffer, len, float, int):
     overload(_function, on=STATIC)(partial(at_compile_time, _function))
 
 
@@ -105,12 +105,36 @@ def _static_truth(ctx: Context, value: Value) -> Value:
     return boolean(bool(value.known("")))
 
 
+def _is_string(value: Value) -> bool:
+    return isinstance(value.type, t.ElementType) and value.type.dtype.kind in "US"
+
+
 def _static_comparison(compare: Callable[..., Any], ctx: Context, left: Value, right: Value) -> Any:
     if NONE.type in (left.type, right.type):
         return number(ctx.b.op("xor", _is(ctx, left, right).scalar, compare is operator.ne))
     if isinstance(left.type, StaticType) and isinstance(right.type, StaticType):
         return at_compile_time(compare, ctx, left, right)
+    if isinstance(left.type, OptionalType) or isinstance(right.type, OptionalType):
+        return _compare_optional(compare, ctx, left, right)
+    for text, other in ((left, right), (right, left)):
+        is_text = is_static(text, (str, bytes)) or _is_string(text)
+        if is_text and isinstance(other.type, (t.NumberType, t.TupleType)):
+            return boolean(compare is operator.ne)
     return NotImplemented
+
+
+def _compare_optional(compare: Callable[..., Any], ctx: Context, *sides: Value) -> Value:
+    """None differs from any value, so comparing it is no error."""
+    b = ctx.b
+    first, second = (b.op("not", _is(ctx, side, NONE).scalar) for side in sides)
+    inner = [
+        Value(side.type.inner, side.parts[1:]) if isinstance(side.type, OptionalType) else side
+        for side in sides
+    ]
+    both = b.op("and", first, second)
+    (answer,) = ctx.guarded(both, lambda: [ctx.truth(ctx.apply(compare, *inner))])
+    otherwise = b.op("ne" if compare is operator.ne else "eq", first, second)
+    return number(b.op("select", both, answer, otherwise))
 
 
 for _compare in (operator.eq, operator.ne):
@@ -125,15 +149,18 @@ def _is(ctx: Context, left: Value, right: Value) -> Any:
         if isinstance(left.type, OptionalType):
             return number(ctx.b.op("not", left.parts[0]))
         return boolean(left.type == t.none)
-    if left.type is right.type is t.boolean:
-        return ctx.apply(operator.eq, left, right)
+    if isinstance(left.type, OptionalType) or isinstance(right.type, OptionalType):
+        return _compare_optional(operator.is_, ctx, left, right)
+    if isinstance(left.type, t.NumberType) and isinstance(right.type, t.NumberType):
+        # As in Numba, numbers of one type are the same if they are equal.
+        return ctx.apply(operator.eq, left, right) if left.type == right.type else boolean(False)
     sides = (left, right)
     if all(is_static(v, object) for v in sides) and any(is_static(v, t.ElementType) for v in sides):
         return ctx.apply(operator.eq, left, right)  # As in `type(x) is np.float32`.
+    if any(map(_is_string, sides)):  # It may be a constant text, chosen at run time.
+        return ctx.apply(operator.eq, left, right)
     if any(is_static(v, object) for v in sides):
         return boolean(left.type == right.type)
-    if t.boolean in (left.type, right.type) and isinstance(left.type, t.NumberType):
-        return boolean(False)
     return NotImplemented
 
 

@@ -19,6 +19,7 @@ from lanewise.language.types import StaticType, Type
 from lanewise.language.values import Value, integer, number
 
 _MAX_CHARACTERS = 256
+SEARCHES = ("count", "find", "rfind", "index", "rindex", "startswith", "endswith")  # Methods.
 
 
 class StringType(t.DtypeType):

@@ -16,13 +16,12 @@ from lanewise.language import types as t
 from lanewise.language.context import Context, is_static
 from lanewise.language.iteration import unrolled
 from lanewise.language.statics import at_compile_time
-from lanewise.language.strings import StringType, characters, fitted
+from lanewise.language.strings import SEARCHES, StringType, characters, fitted
 from lanewise.language.tuples import SliceType, as_index, pick, slice_bounds
-from lanewise.language.values import Value, integer, make_tuple, number, static
+from lanewise.language.values import NONE, Value, integer, make_tuple, number, static
 
 _MAX_CONSTANT_LENGTH = 2**20
 _MAX_UNROLLED = 16  # A loop over a longer text reads a table.
-_SEARCHES = ("find", "rfind", "index", "rindex", "startswith", "endswith")
 
 
 def _is_constant(value: Value) -> bool:
@@ -70,8 +69,12 @@ def call_method(ctx: Context, callee: Value, /, *args: Value, **kwargs: Value) -
         return ctx.invoke(ctx.attribute(args[0], method.__name__), *args[1:], **kwargs)
     if not isinstance(method, BuiltinMethodType) or not isinstance(method.__self__, (str, bytes)):
         return NotImplemented
-    if method.__name__ in _SEARCHES and not _are_known(args):
-        return search(method.__name__, ctx, static(method.__self__), *args, **kwargs)
+    if method.__name__ in SEARCHES and not _are_known(args):
+        rule = partial(search, method.__name__)
+        found = ctx.run_rule(rule, static(method.__self__), *args, **kwargs)
+        if found is None:
+            raise CompileError(f"`{method.__name__}` takes a text, and perhaps a start and an end")
+        return found
     return at_compile_time(method, ctx, *args, **kwargs)
 
 
@@ -83,8 +86,8 @@ def _codes(text: Value, like: Value) -> list[ir.Value]:
     return found
 
 
-def _matches(ctx: Context, text: Value, part: Value) -> list[ir.Value]:
-    """For each position in the text, whether the part is found there."""
+def _matches(ctx: Context, text: Value, part: Value) -> tuple[list[ir.Value], ir.Value]:
+    """For each position in the text, whether the part is found there; and the part's length."""
     b, codes, length = ctx.b, _codes(text, text), ctx.apply(len, text).scalar
     if _is_bytes(text) and isinstance(part.type, t.NumberType):
         byte = as_index(ctx, part)
@@ -98,32 +101,44 @@ def _matches(ctx: Context, text: Value, part: Value) -> list[ir.Value]:
         for n, (code, other) in enumerate(zip(codes[start:], wanted, strict=False)):
             answer = b.op("and", answer, b.op("or", b.op("le", size, n), b.op("eq", code, other)))
         answers.append(answer)
-    return answers
+    return answers, size
 
 
 def contains(ctx: Context, text: Value, part: Value, /) -> Any:
     if not _is_text(text) or _are_known([text, part]):
         return NotImplemented
-    return number(reduce(partial(ctx.b.op, "or"), _matches(ctx, text, ctx.present(part))))
+    return number(reduce(partial(ctx.b.op, "or"), _matches(ctx, text, ctx.present(part))[0]))
 
 
-def search(name: str, ctx: Context, text: Value, part: Value, /) -> Value:
-    b = ctx.b
+def search(
+    name: str, ctx: Context, text: Value, part: Value, start: Value = NONE, end: Value = NONE, /
+) -> Value:
+    b, length = ctx.b, ctx.apply(len, text).scalar
     if name.endswith("with") and isinstance(part.type, t.TupleType):
-        return ctx.apply(any, make_tuple(search(name, ctx, text, each) for each in part.items))
-    matches = list(enumerate(_matches(ctx, text, part)))
-    if name == "startswith":
-        return number(matches[0][1])
-    found = integer(-1).scalar
-    for start, match in reversed(matches) if name in ("find", "index") else matches:
-        found = b.op("select", match, start, found)
-    is_found = b.op("le", 0, found)
-    if name == "endswith":
-        end = b.op("add", found, ctx.apply(len, part).scalar)
-        return number(b.op("and", is_found, b.op("eq", end, ctx.apply(len, text).scalar)))
+        answers = (search(name, ctx, text, each, start, end) for each in part.items)
+        return ctx.apply(any, make_tuple(answers))
+    first, stop, _ = slice_bounds(ctx.apply(slice, start, end))
+    first = b.op("max", b.op("wrap", first or integer(0).scalar, length), 0)
+    stop = b.op("min", b.op("max", b.op("wrap", stop, length), 0), length) if stop else length
+    matches, size = _matches(ctx, text, part)
+    last = b.op("sub", stop, size)
+    if name.endswith("with"):
+        only = first if name == "startswith" else last
+        matches = [b.op("and", match, b.op("eq", only, at)) for at, match in enumerate(matches)]
+    count, found = integer(0).scalar, integer(-1).scalar
+    for at, match in enumerate(matches):
+        match = b.op("and", match, b.op("and", b.op("le", first, at), b.op("le", at, last)))
+        if name == "count":  # What it counts must not overlap.
+            count = b.op("add", count, b.cast(match, ir.I64))
+            first = b.op("select", match, b.op("add", size, at), first)
+        elif name in ("find", "index"):
+            match = b.op("and", match, b.op("lt", found, 0))
+        found = b.op("select", match, at, found)
     if name.endswith("index"):
-        ctx.require(is_found, ValueError, "the text is not found")
-    return number(found)
+        ctx.require(b.op("le", 0, found), ValueError, "the text is not found")
+    if name.endswith("with"):
+        return number(b.op("le", 0, found))
+    return number(count if name == "count" else found)
 
 
 def ordered(compare: Any, ctx: Context, left: Value, right: Value, /) -> Any:
@@ -181,7 +196,7 @@ def iterate(ctx: Context, text: Value, /) -> Any:
         return ctx.apply(map, static(operator.itemgetter(1)), numbered)
     content = text.known("")
     if isinstance(content, str) and len(content) <= _MAX_UNROLLED:  # Each item stays a constant.
-        return unrolled([ctx.constant(each) for each in content])
+        return unrolled(make_tuple(map(ctx.constant, content)))
     return ctx.apply(iter, _table(ctx, text))
 
 
