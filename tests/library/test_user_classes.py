@@ -434,7 +434,7 @@ MEASURED = np.ones(3).view(Measured)
 
 
 def unpack(x):
-    a, b = Backwards(x[0], x[1])
+    x[0], x[1] = Backwards(x[0], x[1])
 
 
 def merge(x):
