@@ -22,6 +22,7 @@ _ALWAYS_INLINED_SIZE = 40
 _MAX_GROWTH = 3000  # Statements that copies of larger functions may add, all together.
 # In a program of more statements, LLVM's time would grow faster than the program.
 _LARGE_PROGRAM, _LARGE_FUNCTION = 6000, 150
+_DEEP_NEST = 8  # Of loops. Analyses go through an inner one again for each that is around it.
 _NEEDS_THE_KERNEL = SYNC | {"exit"}
 _LAUNCH_VALUES = COORDINATES | {"allocate", "dynamic_shared_size"}
 
@@ -66,7 +67,8 @@ def inline(root: ir.Function) -> ir.Function:
             raise CompileError("a recursive function cannot return its local array", returned.loc)
         statements = size(copy.body)
         growth = statements * (sites[function] - 1) if statements > _ALWAYS_INLINED_SIZE else 0
-        cheap = growth <= allowance and not (is_large and statements > _LARGE_FUNCTION)
+        is_costly = (is_large and statements > _LARGE_FUNCTION) or _depth(copy.body) > _DEEP_NEST
+        cheap = growth <= allowance and not is_costly
         if cheap:
             allowance -= growth
         wanted = cheap or needy or returned or _meets_other_threads(copy, function in readers())
@@ -79,6 +81,14 @@ def inline(root: ir.Function) -> ir.Function:
             if op.name == "call":
                 op.attr = kept[op.attr]
     return _pass_launch_values(kept[root], {kept[function] for function in recursive})
+
+
+def _depth(body: list[ir.Statement]) -> int:
+    deepest = 0
+    for s in body:
+        if isinstance(s, (ir.Block, ir.Loop)):
+            deepest = max(deepest, _depth(s.body) + isinstance(s, ir.Loop))
+    return deepest
 
 
 def _returned_local(function: ir.Function) -> ir.Op | None:
