@@ -69,7 +69,7 @@ EXPRESSIONS = {
         tricks.as_strided(x, (2, 3), (16, 8))[1, 1]; np.broadcast_shapes((3, 1), (4,))[1]
         np.unravel_index(7, m.shape)[1]; np.ravel_multi_index((1, 2), m.shape); len(cube.flat)
         np.frombuffer(x, np.uint8)[7]; np.hsplit(m, 2)[1][1, 0]; np.array_split(x, 3)[2][0]
-        np.split(x, (1, n[0]))[1].size; x.conj()[1]
+        np.split(x, (1, n[0]))[1].size; x.conj()[1]; sum(m.T.flat); max(cube.flat)
     """,
     "questions": """
         x is x; x is out; x is n; 1 if n[3:4] else 2; not n[4:5]; np.shape(m)[1]; np.ndim(3)

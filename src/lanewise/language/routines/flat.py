@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import operator
 from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -108,3 +110,11 @@ class _FlatIterator(IteratorType):
 @overload(iter, on=(FlatType,))
 def _iterate(ctx: Context, value: Value) -> Value:
     return Value(_FlatIterator(View(_array(value)).type), (integer(0).scalar, *value.parts))
+
+
+def _of_elements(builtin: Any, ctx: Context, value: Value, *args: Value, **options: Value) -> Value:
+    return ctx.apply(builtin, ctx.apply(iter, value), *args, **options)
+
+
+for _builtin in (sum, min, max, any, all, operator.contains):
+    overload(_builtin, on=(FlatType,))(partial(_of_elements, _builtin))
