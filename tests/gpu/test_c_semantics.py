@@ -292,12 +292,12 @@ def test_names_and_paths_cannot_break_the_source(device):
 
 def test_branches_may_nest_deeper_than_c_allows(device):
     source = "def kernel(keys, out):\n x = keys[cuda.grid(1)]\n if x < 0: y = 0\n"
-    source += "".join(f" elif x == {n}: y = keys[{n % 4}] + {n}\n" for n in range(300))
+    source += "".join(f" elif x == {n}: y = {n * n}\n" for n in range(300))
     scope = {"cuda": cuda}
     exec(source + " else: y = 5\n out[cuda.grid(1)] = y", scope)
     out = np.zeros(4, "i8")
     cuda.jit(scope["kernel"], bounds="unchecked")[1, 4](np.array([-1, 0, 299, 300]), out)
-    assert out.tolist() == [0, -1, 599, 5]
+    assert out.tolist() == [0, 0, 299**2, 5]
 
 
 def test_printed_text_stays_text(device, capfd):

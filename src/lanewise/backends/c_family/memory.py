@@ -10,8 +10,9 @@ from lanewise.backends.c_family.half_atomics import half_atomic
 from lanewise.backends.c_family.prelude import Prelude, unsigned
 from lanewise.backends.c_family.source import Alignment
 from lanewise.backends.c_family.values import Values
-from lanewise.ir.walk import functions, operands, walk
+from lanewise.ir.walk import functions, operations
 from lanewise.passes.narrowing import has_short_offset
+from lanewise.passes.provenance import ACCESSES, Provenance
 
 _ARGUMENT_SPACES = (ir.GLOBAL, ir.GENERIC)
 
@@ -21,19 +22,15 @@ def _accessed(op: ir.Op) -> ir.Type:
 
 
 def alignments(kernel: ir.Function) -> tuple[Alignment, ...]:
-    """A pointer that is passed on may be behind any access whose own pointer is no parameter."""
-    widest: dict[ir.Value, int] = {}
-    passed_on: set[ir.Value] = set()
-    for s in (s for function in functions(kernel) for s in walk(function.body)):
-        if not isinstance(s, ir.Op) or s.name not in ("load", "store", "atomic"):
-            passed_on.update(operands(s))
-        elif s.args[0].type in _ARGUMENT_SPACES:
-            widest[s.args[0]] = max(widest.get(s.args[0], 1), _accessed(s).size)
-    untraced = max((n for pointer, n in widest.items() if pointer not in kernel.params), default=1)
+    """What each array that is an argument must be aligned to, for its widest access."""
+    provenance, widest = Provenance(kernel), dict[int, int]()
+    for op in (op for function in functions(kernel) for op in operations(function.body)):
+        if op.name in ACCESSES and op.args[0].type in _ARGUMENT_SPACES:
+            for array in provenance.arrays_of(op.args[:1]):
+                widest[array] = max(widest.get(array, 1), _accessed(op).size)
     found = []
-    for position, param in enumerate(kernel.params):
-        size = max(widest.get(param, 1), untraced if param in passed_on else 1)
-        if param.type.is_pointer and size > 1:
+    for array, position in provenance.parameters.items():
+        if (size := widest.get(array, 1)) > 1:
             extents = takewhile(lambda p: p.name == "extent", kernel.params[position + 1 :])
             found.append(Alignment(position, len(list(extents)), size))
     return tuple(found)
