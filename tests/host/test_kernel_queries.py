@@ -81,3 +81,5 @@ def test_queries_of_a_kernel_that_its_launch_completes(capsys):
     special.inspect_types()
     assert "tile: float64[" in capsys.readouterr().out
     assert special.get_shared_mem_per_block() == 16 and special.get_regs_per_thread() > 0
+    special[1, 5](np.zeros(1))
+    assert special.get_shared_mem_per_block() == 56

@@ -14,6 +14,6 @@ def cache(action: str) -> None:
     if action == "clear":
         click.echo(f"removed {store.clear()} kernels from {store.folder()}")
         return
-    sizes = [path.stat().st_size for path in store.entries()]
+    sizes = list(store.sizes(store.entries()).values())
     used = f"{sum(sizes) / 2**20:.1f} of at most {store.MAX_BYTES >> 20} MiB"
     click.echo(f"{store.folder()}: {len(sizes)} kernels, {used}")

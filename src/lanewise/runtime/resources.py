@@ -73,6 +73,7 @@ class ResourceQueries(FunctionQueries):
 
     __name__: str
     _declared: tuple[Signature, ...]
+    _declared_bytes: Callable[[tuple[Type, ...], ir.Type], int]
     _translation: Callable[[tuple[Type, ...], Options], Any]
     _translate: Callable[[tuple[Type, ...], Options], ir.Kernel]
 
@@ -86,11 +87,11 @@ class ResourceQueries(FunctionQueries):
         return self[griddim, blockdim, stream, sharedmem]  # type: ignore[index]
 
     def get_shared_mem_per_block(self, signature: Any = None) -> Any:
-        """Bytes of shared arrays that the kernel declares, but for those that a launch sizes."""
+        """Bytes of shared arrays that the kernel declares, dynamic ones aside."""
         return self._bytes(ir.SHARED, signature)
 
     def get_local_mem_per_thread(self, signature: Any = None) -> Any:
-        """Bytes of local arrays that the kernel declares, but for those that a launch sizes."""
+        """Bytes of local arrays that the kernel declares."""
         return self._bytes(ir.LOCAL, signature)
 
     def get_const_mem_size(self, signature: Any = None) -> Any:
@@ -151,10 +152,7 @@ class ResourceQueries(FunctionQueries):
         return ByTypes({types: derived(types) for types in list(self.overloads)})
 
     def _bytes(self, space: ir.Type, signature: Any) -> Any:
-        sizes = {
-            types: self._translation(types, Options()).kernel.declared_bytes(space)
-            for types in list(self.overloads)
-        }
+        sizes = {types: self._declared_bytes(types, space) for types in list(self.overloads)}
         return self._pick(sizes, signature)
 
     def _pick(self, numbers: dict[tuple[Type, ...], int], signature: Any) -> Any:
