@@ -15,7 +15,7 @@ from lanewise.language import classes, literals, numba_registry, registry
 from lanewise.language.functions import JitFunction, Options
 from lanewise.language.registry import Rule, deferred
 from lanewise.language.signatures import Fit, fit, passed_as
-from lanewise.language.types import InstanceType, OptionalType, StaticType, Type, unify_all
+from lanewise.language.types import OptionalType, StaticType, Type, unify_all
 from lanewise.language.values import NONE, Mismatch, Value, static
 
 OUTER = "."  # Starts the name of a variable that stands in for a global; no identifier can.
@@ -25,7 +25,6 @@ _apply_overload = deferred("overloads", "apply")
 _overloaded_attribute = deferred("overloads", "attribute")
 _apply_method = deferred("protocols", "apply")
 _convert_instance = deferred("protocols", "convert")
-_unpackable_instance = deferred("protocols", "unpackable")
 _attribute_of_class = deferred("methods", "get")
 _constant_instance = deferred("methods", "constant")
 
@@ -202,13 +201,6 @@ class Context(ABC):
         if fit(value.type, wanted) is Fit.NONE:
             raise Mismatch(f"{value} does not suit {wanted}, which is declared for it")
         return self.convert(value, passed_as(value.type, wanted))
-
-    def unpackable(self, value: Value) -> Value:
-        """The plain tuple or array whose items `a, b = value` takes."""
-        value = self.present(value)
-        if isinstance(value.type, InstanceType):
-            value = _unpackable_instance(self, value)
-        return value
 
     def unified(self, values: Sequence[Value], what: str) -> list[Value]:
         """The values, converted to one type."""

@@ -201,7 +201,7 @@ def _as_data(value: Value) -> Value:
     return value.bare
 
 
-def unpackable(ctx: Context, value: Value) -> Value:
+def _as_iterable(value: Value) -> Value:
     data = _as_data(value)
     has_rows = isinstance(data.type, t.ArrayType) and data.type.ndim > 1
     if has_rows and any(map(classes.is_special, classes.definitions(value.type.cls))):
@@ -264,7 +264,7 @@ def _operand(ctx: Context, target: Any, position: int, value: Value) -> Value:
     if target in (range, slice) or (is_index and not isinstance(data, t.TupleType)):
         value = _converted(ctx, operator.index, value)
     if target in (iter, reversed):
-        return unpackable(ctx, value)
+        return _as_iterable(value)
     if not isinstance(value.type, t.InstanceType) or target in _HANDS_ON:
         return value
     if target is operator.contains and position:
@@ -277,5 +277,5 @@ def _operand(ctx: Context, target: Any, position: int, value: Value) -> Value:
     if isinstance(data, t.TupleType):
         return value if defines(cls, "__iter__") else value.bare  # Rules then iterate, or refuse.
     if isinstance(data, t.ArrayType) and not module.startswith(("numpy", "lanewise")):
-        return unpackable(ctx, value)
+        return _as_iterable(value)
     return value if target is sum and isinstance(data, t.ElementType) else value.bare
