@@ -43,8 +43,8 @@ def texts_at_run_time(i, a):
         "wxyz".find(letter), BASES.find(65 + i), chr(97 + i) == "c", mode == "up", len(mode),
         mode.startswith(("do", "x")), mode.endswith("ds"), "own" in mode, mode[-1] == "p",
         mode.rfind("d"), mode < "e", bool(mode), ("one", "three")[i % 2] == "one",
-        mode.count("w"), "aaaaa".count("aa", i), mode.find("w", i - 6, -1), mode.endswith("n", 0, i),
-        mode.startswith("", i), mode == i, np.frombuffer(BASES, np.uint8)[i % 5],
+        mode.count("w"), "aaaaa".count("aa", i), mode.find("w", i - 6, -1),
+        mode.endswith("n", 0, i), mode.startswith("", i), mode == i,
     )  # fmt: skip
 
 

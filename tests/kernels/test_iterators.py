@@ -149,7 +149,7 @@ def walks_over_arrays(i, a):
     for x, y in np.nditer((a, a[0])):
         paired = paired * 2 % 1009 + x.item() * y[()]
     for x in np.nditer(a.T):
-        paired = paired * 2 % 1009 + x.item()
+        paired = paired * 2 % 1009 + x - (x > i) * int(-x)
     paired += sum(a.T.flat) + max(a[:, ::2].flat)
     for index in np.ndindex():
         count += 1 + len(index)

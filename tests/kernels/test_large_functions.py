@@ -35,7 +35,9 @@ def test_the_deepest_chain_of_calls_in_a_thread_with_a_small_stack(run_script):
 
         exec({source!r})
         threading.stack_size(128 * 1024)
-        threading.Thread(target=translate).start()
+        thread = threading.Thread(target=translate)
+        thread.start()
+        thread.join()
     """
     assert run_script(body) == ["kernel"]
 

@@ -29,8 +29,13 @@ def run_at_depth(depth: int, work: Callable[[], None]) -> None:
         usual = threading.stack_size(_STACK_BYTES)
         try:
             thread.start()
+        except RuntimeError:  # Python 3.12 starts none once the main thread has ended.
+            pass
         finally:
             threading.stack_size(usual)
-    thread.join()
+    if thread.ident:
+        thread.join()
+    else:
+        run()
     if errors:
         raise errors[0]

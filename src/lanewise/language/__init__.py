@@ -23,4 +23,5 @@ from lanewise.language import (  # noqa: F401
     times,
     tuples,
     views,
+    zero_rank,
 )

@@ -11,15 +11,13 @@ import numpy as np
 from lanewise.language.context import Context, MethodType, method
 from lanewise.language.iteration import IteratorType
 from lanewise.language.ranges import RANGE, RangeType
-from lanewise.language.registry import Pattern, Rule, attribute, deferred, overload
+from lanewise.language.registry import CALLS, Pattern, Rule, attribute, deferred, overload
 from lanewise.language.statics import STATIC
 from lanewise.language.strings import SEARCHES, StringType
 from lanewise.language.tuples import SliceType
 from lanewise.language.types import ArrayType, NumberType, StaticType, TupleType
 from lanewise.language.values import Value
 
-_LAZY = ((RangeType, IteratorType, StaticType, StringType),)
-_ANY_ITERABLE = ((*_LAZY[0], ArrayType),)
 _TEXT = ((StaticType, StringType),)
 _ORDERS = (operator.lt, operator.le, operator.gt, operator.ge)
 
@@ -29,27 +27,23 @@ def _define(target: object, on: Pattern, place: str, *leading: object) -> None:
     overload(target, on=on)(deferred(module, function, *leading))
 
 
+def _define_last(target: object, rule: Rule) -> None:
+    """For any iterable that has no rule of its own."""
+    CALLS.setdefault(target, []).append(((), rule))
+
+
 _define(next, (IteratorType,), "consumers.next_item")
 _define(map, (), "consumers.mapped")
 _define(filter, (), "consumers.filtered")
-_define(sum, _LAZY, "consumers.total")
-_define(any, _ANY_ITERABLE, "consumers.any_item")
-_define(all, _ANY_ITERABLE, "consumers.every_item")
+_define_last(sum, deferred("consumers", "total"))
+_define_last(any, deferred("consumers", "any_item"))
+_define_last(all, deferred("consumers", "every_item"))
 _define(operator.contains, (IteratorType,), "consumers.has_item")
 _define(operator.countOf, (), "consumers.count")
 _define(operator.indexOf, (), "consumers.index")
 _define(functools.reduce, (), "consumers.reduced")
-
-
-def _extreme(builtin: object, ctx: Context, *args: Value, **options: Value) -> object:
-    """Numbers, arrays and tuples have rules of their own, unless there are options."""
-    is_ours = args and isinstance(args[0].type, (*_LAZY[0], TupleType) if args[1:] else _LAZY[0])
-    rule = deferred("consumers", "extreme", builtin)
-    return rule(ctx, *args, **options) if is_ours or options else NotImplemented
-
-
 for _builtin in (min, max):
-    overload(_builtin)(partial(_extreme, _builtin))
+    _define_last(_builtin, deferred("consumers", "extreme", _builtin))
 
 _define(np.ndindex, (), "array_walks.indices")
 _define(np.ndenumerate, (ArrayType,), "array_walks.enumerated")

@@ -11,7 +11,8 @@ from lanewise import ir
 from lanewise.errors import CompileError
 from lanewise.language.context import Context
 from lanewise.language.iteration import IteratorType, Stepped, has_next, stepped, take
-from lanewise.language.types import TupleType, Type, none
+from lanewise.language.strings import StringType
+from lanewise.language.types import ArrayType, OptionalType, StaticType, TupleType, Type, none
 from lanewise.language.values import NONE, Value, integer, make_tuple, split, static
 
 
@@ -81,7 +82,9 @@ def _next_accepted(accepts: Any, iterator: Any) -> Any:
     return None
 
 
-def total(ctx: Context, items: Value, /, start: Value | None = None) -> Value:
+def total(ctx: Context, items: Value, /, start: Value | None = None) -> Any:
+    if isinstance(items.type, (ArrayType, OptionalType)):
+        return NotImplemented
     return ctx.call(_fold, static(operator.add), items, start or integer(0))
 
 
@@ -112,7 +115,11 @@ def extreme(
     key: Value = NONE,
     default: Value | None = None,
 ) -> Any:
-    if others and default:
+    is_plain = key.type == none and not default
+    is_comparable = isinstance(first.type, (TupleType, StaticType, StringType))
+    if others and (default or (is_plain and not is_comparable)):
+        return NotImplemented
+    if not others and is_plain and isinstance(first.type, (ArrayType, OptionalType)):
         return NotImplemented
     items = make_tuple([first, *others]) if others else first
     if others and key.type == none:  # They are tuples or texts, which only compare.

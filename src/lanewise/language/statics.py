@@ -75,7 +75,7 @@ def at_compile_time(
     return ctx.constant(result)
 
 
-for _function in (np.dtype, np.finfo, np.iinfo, np.frombuffer, len, float, int):
+for _function in (np.dtype, np.finfo, np.iinfo, len, float, int):
     overload(_function, on=STATIC)(partial(at_compile_time, _function))
 
 
