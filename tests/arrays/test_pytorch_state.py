@@ -67,6 +67,16 @@ def double_entry(source, out):
     double[1, 8](source, out)
 
 
+@lw.entry("void(float32[:], float32[:], int64)")
+def write_in_entry(source, out, way):
+    if way == 0:
+        out[1:][0] = source.sum()
+    elif way == 1:
+        out += source
+    else:
+        out.fill(source[0])
+
+
 WRITES = {
     "launch": lambda x, out: double[1, 8](x, out),
     "keywords": lambda x, out: double[1, 8](out=out, source=x),
@@ -77,6 +87,9 @@ WRITES = {
     "captured": lambda x, out: cuda.jit(lambda: out.fill(x[0]))[1, 1](),
     "sycl": lambda x, out: sycl.call_kernel(double_by_item, sycl.Range(4), x, out),
     "entry": double_entry,
+    "entry's assignment": lambda x, out: write_in_entry(x, out, 0),
+    "entry's operator": lambda x, out: write_in_entry(x, out, 1),
+    "entry's fill": lambda x, out: write_in_entry(x, out, 2),
     "algorithm": lambda x, out: algorithms.transform(x, abs, out=out),
     "by way of a copy": lambda x, out: algorithms.transform(x, abs, dtype="f8", out=out),
     "ufunc": lambda x, out: cuda.vectorize(lambda v: v + v)(x, out=out),

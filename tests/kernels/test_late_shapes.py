@@ -280,3 +280,9 @@ def test_code_that_is_made_ahead_knows_at_most_the_block(tmp_path):
     values = np.arange(6)
     pytest.importorskip("tvm_ffi").load_module(str(tmp_path / "libmirror.so")).mirrored(values)
     assert values.tolist() == [2, 1, 0, 5, 4, 3]
+
+
+def test_the_shared_memory_that_launches_took_is_reported():
+    kernel = cuda.jit("void(int64[::1])")(mirror)
+    kernel[1, 6](np.arange(6))
+    assert kernel.get_shared_mem_per_block() == 48

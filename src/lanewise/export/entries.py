@@ -9,13 +9,14 @@ from typing import Any
 
 import numpy as np
 
+from lanewise.export.tensor_view import TensorView
 from lanewise.language import types as t
 from lanewise.language.functions import JitFunction
 from lanewise.language.signatures import Fit, Signature, as_signature, fit
 from lanewise.runtime import arguments
 from lanewise.runtime.array import Array
 from lanewise.runtime.creation import viewed
-from lanewise.runtime.pytorch import untraced
+from lanewise.runtime.pytorch import lender_of, untraced
 
 _DLPACK_KINDS = {"i": 0, "u": 1, "f": 2, "c": 5, "b": 6}
 _DLPACK_BFLOAT = 4
@@ -90,7 +91,9 @@ class Entry(JitFunction):
             if isinstance(given, (np.ndarray, Array)):
                 return given
             array = viewed(given)  # The entry expects NumPy's attributes, which torch's are not.
-            return array if array._host is None else array._host
+            if array._host is None:
+                return array
+            return array._host if lender_of(array._host) is None else array._host.view(TensorView)
         assert isinstance(wanted, t.NumberType)
         given = given.item() if isinstance(given, np.generic) else given
         if not isinstance(given, (int, float) if wanted.scalar.is_float else int):
