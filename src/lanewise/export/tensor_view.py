@@ -26,7 +26,7 @@ class TensorView(np.ndarray[Any, Any]):
         note_write(self)
         return super().flat
 
-    def __array_ufunc__(self, ufunc: Any, method: str, /, *inputs: Any, **options: Any) -> Any:
+    def __array_ufunc__(self, ufunc: Any, method: Any, *inputs: Any, **options: Any) -> Any:
         outputs = options.get("out", ())
         for target in inputs[:1] if method == "at" else outputs:
             note_write(target)

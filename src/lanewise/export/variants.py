@@ -64,7 +64,7 @@ class Objects:
             return [self._variant(site, *choice) for choice in _choices(site)]
         except CompileError as error:
             add_caller(error, site.launch.loc)
-            raise error.with_traceback(None) from None
+            raise error.with_traceback(None) from error.__cause__
 
     def _variant(self, site: Site, needs: Fact, block: tuple[int, ...] | None) -> Variant:
         types = site.launch.types
