@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import math
 import operator
+from functools import cache
 from typing import Any
 
 import numpy as np
 
 from lanewise import limits
 from lanewise.errors import LaunchError
-from lanewise.runtime.devices import current_device
+from lanewise.runtime.devices import SCOPE, Scope, current_device
 from lanewise.runtime.pytorch import untraced
 from lanewise.runtime.streams import Stream, is_default
 
@@ -49,8 +50,14 @@ def covering(tasks: Any, block: Any) -> tuple[int, int]:
     count, threads = _integer("the number of tasks", tasks), _integer("the block's size", block)
     if count < 0:
         raise LaunchError(f"the number of tasks must not be negative, but it is {count}")
-    threads = threads or min(DEFAULT_BLOCK, current_device()._max_block_threads)
+    threads = threads or _default_block(SCOPE.get())
     return -(-count // max(threads, 1)), threads
+
+
+@cache
+def _default_block(scope: Scope) -> int:
+    """Finding the device would take longer than a launch. The fast path, too, goes by the scope."""
+    return min(DEFAULT_BLOCK, current_device()._max_block_threads)
 
 
 def block_for(rows: int, columns: int) -> tuple[int, int]:

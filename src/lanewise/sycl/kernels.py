@@ -171,7 +171,8 @@ def _covering(space: Range, most_threads: int) -> tuple[tuple[int, ...], tuple[i
     return (-(-x // width), -(-y // height), -(-z // depth)), (width, height, depth)
 
 
-def _start(kernel_fn: Any, space: Any, args: tuple[Any, ...]) -> None:
+def _start(kernel_fn: Any, space: Any, args: tuple[Any, ...]) -> SyclEvent:
+    done = SyclEvent(args)
     if inspect.isfunction(kernel_fn):
         kernel_fn = _undecorated_kernel(kernel_fn)
     if not isinstance(kernel_fn, SyclKernel):
@@ -185,7 +186,7 @@ def _start(kernel_fn: Any, space: Any, args: tuple[Any, ...]) -> None:
         args = tuple(0 if n in found else arg for n, arg in enumerate(args))
     if isinstance(space, Range):
         form = _Form(ItemType, len(space), len(args), accessors)
-        most_threads = min(device._max_block_threads for device in _devices_of(args))
+        most_threads = next(iter(done._devices))._max_block_threads
         shape, sizes = _covering(space, most_threads), (*space, 0, 0)[:3]
     elif isinstance(space, NdRange):
         form = _Form(NdItemType, len(space.local_range), len(args), accessors)
@@ -201,6 +202,7 @@ def _start(kernel_fn: Any, space: Any, args: tuple[Any, ...]) -> None:
     except LaunchError as error:
         raise LaunchError(f"cannot launch {space}, whose last axis is x: {error}") from None
     launcher(*sizes, *args)
+    return done
 
 
 class SyclEvent:
@@ -221,8 +223,7 @@ def _devices_of(args: Iterable[Any]) -> set[Device]:
 @untraced
 def call_kernel(kernel_fn: Any, index_space: Range | NdRange, *kernel_args: Any) -> None:
     """Runs the kernel once for each work-item, and waits for it."""
-    _start(kernel_fn, index_space, kernel_args)
-    SyclEvent(kernel_args).wait()
+    _start(kernel_fn, index_space, kernel_args).wait()
 
 
 @untraced
@@ -235,6 +236,5 @@ def call_kernel_async(
         raise TypeError("the third argument must be a list of events, which may be empty")
     for event in dependent_events:
         event.wait()
-    _start(kernel_fn, index_space, kernel_args)
-    done = SyclEvent(kernel_args)
+    done = _start(kernel_fn, index_space, kernel_args)
     return done, done
