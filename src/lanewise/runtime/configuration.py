@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import operator
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -17,6 +16,7 @@ from lanewise.runtime.streams import Stream, is_default
 
 Dim3 = tuple[int, ...]
 DEFAULT_BLOCK = 256
+_default_blocks: dict[Scope, int] = {}  # Finding the device would take longer than a launch.
 
 
 @untraced
@@ -50,14 +50,14 @@ def covering(tasks: Any, block: Any) -> tuple[int, int]:
     count, threads = _integer("the number of tasks", tasks), _integer("the block's size", block)
     if count < 0:
         raise LaunchError(f"the number of tasks must not be negative, but it is {count}")
-    threads = threads or _default_block(SCOPE.get())
+    threads = threads or _default_blocks.get(SCOPE.get()) or _find_default_block()
     return -(-count // max(threads, 1)), threads
 
 
-@cache
-def _default_block(scope: Scope) -> int:
-    """Finding the device would take longer than a launch. The fast path, too, goes by the scope."""
-    return min(DEFAULT_BLOCK, current_device()._max_block_threads)
+@untraced
+def _find_default_block() -> int:
+    block = _default_blocks[SCOPE.get()] = min(DEFAULT_BLOCK, current_device()._max_block_threads)
+    return block
 
 
 def block_for(rows: int, columns: int) -> tuple[int, int]:

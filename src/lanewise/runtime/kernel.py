@@ -114,7 +114,6 @@ class Kernel(_native.Dispatcher, ResourceQueries, Shippable, JitFunction):
     def __call__(self, *args: Any, **kwargs: Any) -> NoReturn:
         raise LaunchError(f"a kernel needs a launch shape: {self.__name__}[grid, block](...)")
 
-    @untraced
     def forall(
         self, ntasks: int, tpb: int = 0, stream: Any = 0, sharedmem: int = 0
     ) -> _native.Launcher:
