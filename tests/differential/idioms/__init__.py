@@ -32,7 +32,11 @@ _BLOCKS = [
     (1, 40), (1, 3), (8, 4), (4, 9), (2, 16), (32, 2), (16, 8), (35, 2),
     (4, 4, 4), (1, 1, 37), (8, 1, 5), (3, 5, 2), (32, 1, 2), (1, 6, 6),
 ]  # fmt: skip
-_KEPT_CALLS = {"lanewise.passes.inline._MAX_GROWTH": -1}
+# The first keeps the functions that are called twice. The second keeps all, the kernel's body too.
+_KEPT_CALLS = [
+    {"lanewise.passes.inline._MAX_GROWTH": 0, "lanewise.passes.inline._ALWAYS_INLINED_SIZE": 0},
+    {"lanewise.passes.inline._MAX_GROWTH": -1},
+]
 _SMALL_CACHE = {
     "lanewise.backends.cpu.streaming.MIN_STREAMED_BYTES": 0,
     "lanewise.backends.cpu.streaming.MIN_PREFETCHED_BYTES": 0,
@@ -60,6 +64,6 @@ def compose(seed):
     w.make_room()
     if w.has_result:  # A store at the end would keep every atomic from being put off.
         w.code(f"{w.array('out', w.total)}[g] = v0")
-    w.thresholds |= _KEPT_CALLS if w.functions and w.chance(0.6) else {}
+    w.thresholds |= w.pick(*_KEPT_CALLS) if w.functions and w.chance(0.7) else {}
     w.thresholds |= _SMALL_CACHE if w.chance(0.25) else {}
     return w.program()

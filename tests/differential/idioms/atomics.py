@@ -49,7 +49,7 @@ def own_cell(w):
 def queue(w):
     """Each thread reserves places, so only the order of the items is free."""
     count = w.array("count", 1, w.pick(*_INTEGERS[:3]), fill=0)
-    items = w.array("items", 32 * w.total, fill=0, summary=np.sort)
+    items = w.array("items", 64 * w.total, fill=0, summary=np.sort)
     with w.under(f"if {w.condition()}:"):
         amount = w.let("amount", w.pick("1", "2", "g % 3"))
         place = w.let("place", f"cuda.atomic.add({count}, 0, {amount})")

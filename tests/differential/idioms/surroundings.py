@@ -21,6 +21,9 @@ def _in_function(w, needs):
         yield
         w.code("return v0")
     w.code(f"v0 = {function()}")
+    if needs < Needs.EVERYONE and w.chance(0.3):
+        with _in_branch(w, needs):
+            w.code(f"v0 = {function()}")
 
 
 @contextmanager
