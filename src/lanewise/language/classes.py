@@ -19,6 +19,7 @@ SLOTS = (WrapperDescriptorType, MethodDescriptorType)
 # Rules stand for the classes of these.
 _KNOWN_MODULES = ("builtins", "collections", "enum", "typing")
 _KNOWN_PACKAGES = ("lanewise", "ml_dtypes", "numpy")
+_IMMUTABLE_TYPE = 1 << 8  # Py_TPFLAGS_IMMUTABLETYPE, which no class statement sets.
 _FIELD = type(vars(namedtuple("Pair", "first second"))["first"])
 # These have no say in what a value does once it exists.
 _INERT = frozenset(
@@ -82,7 +83,7 @@ def definitions(cls: object) -> list[str]:
     return [
         name
         for owner in cls.__mro__
-        if not _is_known(owner.__module__)
+        if not _is_known_class(owner)
         for name, found in vars(owner).items()
         if name not in _INERT and defines(cls, name)
         if not name[0] == name[-1] == "_" or (is_special(name) and _is_method(found))
@@ -97,6 +98,12 @@ def _is_method(found: object) -> bool:
     return found is None or callable(found)  # None forbids an operation.
 
 
+def _is_known_class(cls: type) -> bool:
+    """Classes written in C count too, such as those of `sys.float_info` and `torch.Size`."""
+    is_compiled = cls.__flags__ & _IMMUTABLE_TYPE or "n_fields" in vars(cls)
+    return bool(is_compiled) or _is_known(cls.__module__)
+
+
 def _is_known(module: str) -> bool:
     return (
         module in _KNOWN_MODULES
@@ -107,7 +114,7 @@ def _is_known(module: str) -> bool:
 
 def _is_standard(owner: type, name: str, found: Any) -> bool:
     """`namedtuple` and `Enum` put functions of their own in the user's class."""
-    if _is_known(owner.__module__) or isinstance(found, _FIELD):
+    if _is_known_class(owner) or isinstance(found, _FIELD):
         return True
     if isinstance(owner, enum.EnumType) and name in owner.__members__:
         return True
@@ -138,7 +145,7 @@ def can_be_made(thing: object) -> bool:
     """Whether it is a class of tuples, members or numbers that rules do not already know."""
     if not isinstance(thing, type) or not issubclass(thing, _VALUES):
         return False
-    return hasattr(thing, "_fields") or not _is_known(thing.__module__)
+    return hasattr(thing, "_fields") or not _is_known_class(thing)
 
 
 def stripped(thing: Any) -> Any:
