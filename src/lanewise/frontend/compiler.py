@@ -1,4 +1,4 @@
-"""Compiles a kernel and the functions that it calls, each once for its argument types."""
+"""Compiles functions and those that they call, each once for its argument types."""
 
 from __future__ import annotations
 
@@ -12,14 +12,13 @@ from types import CodeType
 from typing import Any, NamedTuple
 
 from lanewise import ir, limits
-from lanewise.errors import CompileError, LossyCastWarning, add_caller, as_compile_error
+from lanewise.errors import CompileError, LossyCastWarning
 from lanewise.frontend.closures import ClosureType, InnerFunction, outermost, signature_with
 from lanewise.frontend.control import ControlFlow, is_same, unified
 from lanewise.frontend.flow import flow_graph
 from lanewise.frontend.lists import ListOwners
 from lanewise.frontend.stacks import run_at_depth
-from lanewise.ir.depth import room_to_recurse
-from lanewise.ir.walk import contains, functions, operations
+from lanewise.ir.walk import contains, functions
 from lanewise.language import boxes, signatures
 from lanewise.language.context import OUTER
 from lanewise.language.functions import JitFunction, Options
@@ -56,7 +55,7 @@ class _Key(NamedTuple):
 
 
 @cache
-def _library_function(function: Callable[..., Any]) -> JitFunction:
+def library_function(function: Callable[..., Any]) -> JitFunction:
     return JitFunction(function, options={"fma": False})
 
 
@@ -207,7 +206,7 @@ class FunctionCompiler(ControlFlow):
     def call(
         self, function: JitFunction | Callable[..., Any], /, *args: Value, **kwargs: Value
     ) -> Value:
-        source = function if isinstance(function, JitFunction) else _library_function(function)
+        source = function if isinstance(function, JitFunction) else library_function(function)
         outer = {name: kwargs.pop(name) for name in list(kwargs) if name.startswith(OUTER)}
         bound = self._bind(source, args, kwargs) | outer
         values = list(bound.values())
@@ -346,82 +345,3 @@ class FunctionCompiler(ControlFlow):
                 message = f"`{source.__name__}` takes {wanted}, so {value} loses its fraction"
                 warnings.warn_explicit(message, LossyCastWarning, loc.file, loc.line)
         return chosen
-
-
-def _wrap(
-    source: JitFunction,
-    options: Options,
-    build: Callable[[FunctionCompiler], tuple[Sequence[ir.Value], Value]],
-) -> tuple[ir.Function, Value]:
-    """A function whose body `build` emits. Errors leave without the compiler's traceback."""
-    body: list[ir.Statement] = []
-    program = Program()
-    code = source.py_func.__code__
-    start = ir.Location(code.co_filename, code.co_firstlineno, function=code.co_name)
-    try:
-        with room_to_recurse():
-            params, result = build(FunctionCompiler(program, source, options, body, start))
-    except RecursionError:
-        raise CompileError("the kernel is nested too deeply to compile", start) from None
-    except Exception as problem:
-        error = as_compile_error(problem)
-        if not error._chain:
-            add_caller(error, start)
-        raise CompileError(error._reason, *error._chain) from error.__cause__
-    program.commit()
-    function = ir.Function(source.__name__, params)
-    function.body, function.results = body, result.parts
-    return function, result
-
-
-def compile_function(
-    function: JitFunction | Callable[..., Any], types: Sequence[Type], options: Options
-) -> tuple[ir.Function, Type]:
-    """The IR of a device function and its result type. A plain function counts as library code."""
-    source = function if isinstance(function, JitFunction) else _library_function(function)
-
-    def build(compiler: FunctionCompiler) -> tuple[Sequence[ir.Value], Value]:
-        params = [ir.Value(leaf) for type in types for leaf in type.leaves]
-        return params, compiler.call(function, *split(types, params))
-
-    compiled, result = _wrap(source, options, build)
-    return compiled, result.type
-
-
-def compile_kernel(source: JitFunction, types: Sequence[Type], options: Options) -> ir.Kernel:
-    """The IR of a kernel for arguments of exactly these types. `options` are its defaults."""
-    options = options._replace(**source._options)
-    roles: dict[ir.Value, ir.Role] = {}
-
-    def declare(type: ir.Type, role: ir.Role) -> ir.Value:
-        roles[param := ir.Value(type)] = role
-        return param
-
-    def build(compiler: FunctionCompiler) -> tuple[Sequence[ir.Value], Value]:
-        bound = compiler._bind(source, [Value(type, type.receive(declare)) for type in types], {})
-        return list(roles), compiler.call_exactly(
-            source, list(bound), list(bound.values()), none, False
-        )
-
-    function, _ = _wrap(source, options, build)
-    with room_to_recurse():
-        ops = [op for f in functions(function) for op in operations(f.body)]
-    faults = tuple(op.attr for op in ops if op.name == "check")
-    for position, fault in enumerate(faults):
-        fault.number = position
-    _check_memory(ops)
-    return ir.Kernel(function, tuple(roles.values()), faults, options.fastmath)
-
-
-def _check_memory(ops: Sequence[ir.Op]) -> None:
-    for space, limit in ((ir.SHARED, limits.MAX_SHARED_BYTES), (ir.LOCAL, limits.MAX_LOCAL_BYTES)):
-        total = 0
-        for op in ops:
-            if op.name == "allocate" and op.attr.space is space:
-                total += op.attr.size or 0
-                if total > limit:
-                    raise CompileError(
-                        f"with this array the kernel takes {total} bytes of {space} memory; "
-                        f"the limit is {limit}",
-                        op.loc,
-                    )

@@ -38,7 +38,7 @@ def known_element_type(dtype: Value) -> t.ElementType:
     thing = dtype.known("a dtype")
     try:
         return thing if isinstance(thing, t.ElementType) else t.element_type(as_dtype(thing))
-    except TypeError as error:
+    except (TypeError, ValueError) as error:
         raise CompileError(str(error)) from None
 
 
