@@ -50,6 +50,10 @@ _PASSES = (
 # scheduler would run a gang's registers one after another, where their latencies should overlap.
 HAS_GATHERS = "; Has gathers.\n"
 
+# The register allocator's search for places to split a live range takes minutes on a thousand
+# branches. So it gets no budget in a module of this many lines, and else LLVM's default.
+_LARGE_MODULE, _SPLITTING_BUDGET = 8000, 10000
+
 _lock = threading.RLock()
 os.register_at_fork(
     before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
@@ -82,13 +86,19 @@ def _optimised(text: str, target: Target) -> Any:
 
 @contextmanager
 def _options_for(text: str) -> Iterator[None]:
-    """LLVM has this option only for the whole process, which may share it with Numba."""
+    """LLVM has these options only for the whole process, which may share it with Numba."""
+
+    def set_options(schedules: bool, splitting_budget: int) -> None:
+        llvm.set_option("lanewise", f"-enable-misched={int(schedules)}")
+        llvm.set_option("lanewise", f"-grow-region-complexity-budget={splitting_budget}")
+
+    is_large = text.count("\n") > _LARGE_MODULE
     with _lock:
-        llvm.set_option("lanewise", f"-enable-misched={int(text.startswith(HAS_GATHERS))}")
+        set_options(text.startswith(HAS_GATHERS), 0 if is_large else _SPLITTING_BUDGET)
         try:
             yield
         finally:
-            llvm.set_option("lanewise", "-enable-misched=1")
+            set_options(True, _SPLITTING_BUDGET)
 
 
 def to_object(text: str, target: Target) -> bytes:
