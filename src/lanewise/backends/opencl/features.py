@@ -9,6 +9,7 @@ from lanewise import ir
 from lanewise.backends.c_family.dialects import OPENCL_EXTENSIONS
 from lanewise.backends.device import UnsupportedOnDevice
 from lanewise.backends.opencl import single_precision
+from lanewise.backends.opencl.drivers import too_deep
 from lanewise.ir.ops import WARP_OPS
 from lanewise.ir.walk import functions, operands, walk
 from lanewise.passes.inline import recursive_functions
@@ -38,6 +39,8 @@ def fit(device: OpenClDevice, assumptions: Assumptions, kernel: ir.Function) -> 
     for feature, loc in _optional_features(kernel):
         if OPENCL_EXTENSIONS.get(feature, "") not in device._extensions:
             raise _missing(device, feature, loc)
+    if test := too_deep(device._hardware, kernel):
+        raise _missing(device, "so many nested conditions, early exits and barriers", test.loc)
     return kernel
 
 

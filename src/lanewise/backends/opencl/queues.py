@@ -57,7 +57,9 @@ class OpenClQueue(Queue):
         return self._queue
 
     def synchronize(self) -> None:
-        self.for_work().finish()
+        queue = self.for_work()
+        cl.enqueue_marker(queue)  # Mesa 22 does not wait for what has been flushed already.
+        queue.finish()
 
     def mark(self) -> Mark:
         return OpenClMark(self.for_work())
