@@ -1,6 +1,6 @@
 """What is public is promised for ever, so a change to it must be deliberate.
 
-After adding to it, rewrite the list: `python tests/release/test_public_surface.py`.
+After adding to it, extend the list: `python tests/release/test_public_surface.py`.
 """
 
 import importlib
@@ -132,9 +132,17 @@ def surface():
     return sorted(set(lines))
 
 
+def extends(new, old):
+    """Whether the line `new` is `old` with more keyword-only parameters that have defaults."""
+    head, star, keywords = new.partition("*, ")
+    kept = [k for k in keywords.split(", ") if "=" not in k or k.rstrip(")") in old]
+    return (head + star + ", ".join(kept)).rstrip(")") == old.rstrip(")")
+
+
 def test_the_public_surface_is_the_listed_one():
     listed, found = set(LIST.read_text().splitlines()), set(surface())
-    assert not listed - found, f"broken promises: {sorted(listed - found)}"
+    broken = [old for old in listed - found if not any(extends(new, old) for new in found)]
+    assert not broken, f"broken promises: {sorted(broken)}"
     assert not found - listed, f"public but not listed: {sorted(found - listed)}"
 
 
@@ -156,4 +164,4 @@ def test_every_public_name_loads_without_the_optional_packages(run_script):
 
 
 if __name__ == "__main__":
-    LIST.write_text("\n".join(surface()) + "\n")
+    LIST.write_text("\n".join(sorted({*LIST.read_text().splitlines(), *surface()})) + "\n")

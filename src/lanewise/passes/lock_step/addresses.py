@@ -77,10 +77,10 @@ class Addresses:
     def surely(self, condition: ir.Value, truth: bool) -> Row:
         """The threads in which the condition is known to have that truth."""
         if (row := self.row(condition)) is not None:
-            return np.equal(row != 0, truth)  # type: ignore[no-any-return]
+            return np.asarray(np.equal(row != 0, truth))
         if logic := ir.made_by(condition, "and", "or"):
             join = np.logical_or if truth == (logic.name == "or") else np.logical_and
-            return join(*(self.surely(arg, truth) for arg in logic.args))  # type: ignore[no-any-return]
+            return np.asarray(join(*(self.surely(arg, truth) for arg in logic.args)))
         negated = ir.made_by(condition, "not")
         return self.surely(negated.args[0], not truth) if negated else np.zeros(1, bool)
 
@@ -95,9 +95,11 @@ class Addresses:
         if op is None:
             return None
         if op.name in ("thread_idx", "global_idx") and self.block:
-            place = {(): self.rank // math.prod(self.block[: op.attr]) % self.block[op.attr]}
-            start = {(self._block_starts[op.attr],): _ONE * self.block[op.attr]}
-            return place | start if op.name == "global_idx" else place  # type: ignore[operator]
+            extent = self.block[op.attr]
+            place: Polynomial = {(): self.rank // math.prod(self.block[: op.attr]) % extent}
+            if op.name == "global_idx":
+                place[self._block_starts[op.attr],] = _ONE * extent
+            return place
         if op.name in _ON_ROWS or op.name == "not":
             rows = [row for arg in op.args if (row := self.row(arg)) is not None]
             if len(rows) == len(op.args):
@@ -152,7 +154,7 @@ class Addresses:
                 if factor:
                     ends = [factor * end for end in access.ranges[monomial[0]]]
                     low, high, step = low + min(ends), high + max(ends), math.gcd(step, factor)
-        gap = self._gaps(*(access.offset.get((), 0 * _ONE) for access in (first, second)), apart)
+        gap = self._gaps(first, second, (), apart)
         # The unknowns must add a multiple of `step` that leaves the two overlapping.
         least = np.maximum(1 - first.size - gap, max(low, -(2**62)))
         most = np.minimum(second.size - 1 - gap, min(high, 2**62))
@@ -168,8 +170,7 @@ class Addresses:
             return False
         same = self._pairs(first, second, 0)
         for monomial in monomials:
-            factors = (access.offset.get(monomial, 0 * _ONE) for access in (first, second))
-            same = same & (self._gaps(*factors, apart=0) == 0)  # type: ignore[misc]
+            same = same & (self._gaps(first, second, monomial, 0) == 0)
         return bool(same.any())
 
     def _by_warp(self, first: Row, second: Row, apart: int) -> tuple[Row, Row]:
@@ -177,8 +178,9 @@ class Addresses:
         a, b = (np.broadcast_to(r, self.rank.shape).reshape(-1, WARP_SIZE) for r in (first, second))
         return a[: len(a) - apart, :, None], b[apart:, None, :]
 
-    def _gaps(self, first: Row, second: Row, apart: int) -> Row:
-        return np.subtract(*self._by_warp(first, second, apart))  # type: ignore[no-any-return]
+    def _gaps(self, first: Access, second: Access, monomial: Monomial, apart: int) -> Row:
+        a, b = (access.offset.get(monomial, 0 * _ONE) for access in (first, second))
+        return np.asarray(np.subtract(*self._by_warp(a, b, apart)))
 
     def _pairs(self, first: Access, second: Access, apart: int) -> Row:
         both: Row = np.logical_and(*self._by_warp(first.active, second.active, apart))
