@@ -19,7 +19,7 @@ WAITS = {
     "vote": "while not cuda.any_sync(-1, cuda.atomic.add(flag, 0, 0) != 0): pass",
     "local array": "while seen[0] == 0: seen[0] = cuda.atomic.add(flag, 0, 0)",
     "global cell": "while out[t] == 0: out[t] = cuda.atomic.max(flag, 0, 0)",
-    "shuffle": "while not cuda.shfl_sync(-1, cuda.atomic.or_(flag, 0, 0) if t == 0 else 0, 0): pass",
+    "shuffle": "while not cuda.shfl_sync(-1, 0 if t else cuda.atomic.or_(flag, 0, 0), 0): pass",
     "branch": "while not seen[0]:\n   if flag[0]: seen[0] = 1",
     "bounded": "for _ in range(10**9):\n   if cuda.atomic.add(flag, 0, 0): break",
     "few attempts": "for _ in range(4):\n   if cuda.atomic.add(flag, 0, 0): break",

@@ -22,7 +22,8 @@ def choose_in_lock_step(kernel: ir.Function, general: Plan, overrides: Overrides
     widened = plan._replace(width=WARP_SIZE)
     if not overrides.width and 2 * plan.width == WARP_SIZE and _gang_is_warp(widened):
         return function, widened
-    return planner.choose(with_barriers, general, overrides)
+    function, plan = planner.choose(with_barriers, general, overrides)
+    return kernel if _gang_is_warp(plan) else function, plan
 
 
 def _gang_is_warp(plan: Plan) -> bool:
