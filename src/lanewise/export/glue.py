@@ -176,7 +176,7 @@ class _Glue:
             len(entry._parameters),
             _array("lw_parameter", (_parameter(*pair) for pair in entry._parameters.items())),
             repr(_kind(host.result)) if has_result else 0,
-            len(host.kernel.roles),
+            len(host.kernel.function.params),
             host.most_words,
             "&" + self.objects.add_host_code(host.kernel),
             self.reports(host.kernel, False),

@@ -13,7 +13,7 @@ from lanewise.export.rules.launching import Launch, write_words
 from lanewise.export.rules.temporaries import ALLOCATE
 from lanewise.frontend import compile_function
 from lanewise.ir.ops import COORDINATES, SYNC
-from lanewise.ir.walk import breaks_by_target, functions, operations
+from lanewise.ir.walk import all_operations, breaks_by_target, functions, operations
 from lanewise.language import types as t
 from lanewise.language.functions import Options
 from lanewise.passes.guard import compiling
@@ -50,14 +50,9 @@ def compile_entry(entry: Entry, sites: list[Site]) -> HostCode:
     check_result_type(entry.name, result)
     _refuse_kernel_operations(body)
 
-    roles: dict[ir.Value, ir.Role] = {}
-
-    def declare(type: ir.Type, role: ir.Role) -> ir.Value:
-        roles[param := ir.Value(type)] = role
-        return param
-
-    parts = [part for type in entry.signature.args for part in type.receive(declare)]
-    function = ir.Function(entry.name, list(roles))
+    params = ir.Parameters()
+    parts = [part for type in entry.signature.args for part in type.receive(params.declare)]
+    function = ir.Function(entry.name, params)
     b = ir.Builder(function.body)
     if results := b.emit("call", parts, result.leaves, body):
         write_words(b, results)
@@ -66,19 +61,19 @@ def compile_entry(entry: Entry, sites: list[Site]) -> HostCode:
     with compiling(function):
         function = ir.rewrite_all(inline(function), tidy)
         function = ir.rewrite_all(function, lambda each: _Lowering(each, sites).run(each))
-    ops = (op for each in functions(function) for op in operations(each.body))
-    faults = tuple(dict.fromkeys(op.attr for op in ops if op.name == "check"))
+    ops = all_operations(function)
+    faults = tuple(dict.fromkeys(op.fault for op in ops if op.name == "check"))
     for position, fault in enumerate(faults):
         fault.number = position
     most_words = max([1, *(site.launch.words for site in sites[first_site:])])
-    kernel = ir.Kernel(function, tuple(roles.values()), faults, False)
+    kernel = ir.Kernel(function, faults, False)
     return HostCode(entry, kernel, result, most_words)
 
 
 def _refuse_kernel_operations(root: ir.Function) -> None:
     for function in functions(root):
         for op in operations(function.body):
-            if op.name == "allocate" and op.attr.space is not ir.CONSTANT:
+            if op.name == "allocate" and op.memory.space is not ir.CONSTANT:
                 raise CompileError(
                     "an entry has no shared or local memory; make the array with lw.empty", op.loc
                 )
@@ -91,7 +86,7 @@ def _refuse_kernel_operations(root: ir.Function) -> None:
 
 
 def _allocates(body: list[ir.Statement]) -> bool:
-    called = [f for op in operations(body) if op.name == "call" for f in functions(op.attr)]
+    called = [f for op in operations(body) if op.name == "call" for f in functions(op.callee)]
     ops = itertools.chain(operations(body), *(operations(f.body) for f in called))
     return any(op.name == "extern" and op.attr == ALLOCATE for op in ops)
 
@@ -118,7 +113,7 @@ class _Lowering(ir.Rewriter):
         for bit, fact in enumerate(self.mapped([contiguous, small_sizes, small_integers])):
             facts = b.op("or", facts, b.op("shl", b.cast(fact, ir.I64), bit))
         args = ir.const(ir.I64, len(self.sites)), facts, *self.mapped(shape)
-        self.bind(op.results, b.emit("extern", args, (ir.I64,), "lw_host_launch"))
+        self.bind(op.results, b.emit("extern", args, (ir.I64,), ir.Symbol("lw_host_launch")))
         block = shape[3:6]  # After the grid.
         blocks = list(itertools.product(*map(self.constants, block)))
         known = small_integers.value if isinstance(small_integers, ir.Const) else None
@@ -137,13 +132,16 @@ class _Lowering(ir.Rewriter):
     def loop(self, loop: ir.Loop) -> None:
         """At the top of a turn, only the loop's parameters can hold what earlier turns made."""
         if _allocates(loop.body):
-            (mark,) = self.b.emit("extern", (), (ir.I64,), "lw_host_mark")
+            (mark,) = self.b.emit("extern", (), (ir.I64,), ir.Symbol("lw_host_mark"))
             original, loop = loop, ir.Loop(loop.args, loop.loc)
             loop.params, loop.nexts = original.params, original.nexts
             carried = [param for param in loop.params if param.type.is_pointer]
             loop.body = [
-                *(ir.Op("extern", (mark, pointer), (), "lw_host_keep") for pointer in carried),
-                ir.Op("extern", (mark,), (), "lw_host_release"),
+                *(
+                    ir.Op("extern", (mark, pointer), (), ir.Symbol("lw_host_keep"))
+                    for pointer in carried
+                ),
+                ir.Op("extern", (mark,), (), ir.Symbol("lw_host_release")),
                 *original.body,
             ]
         super().loop(loop)

@@ -191,7 +191,7 @@ class Interpreter(BoxContext, ABC):
             value = self.as_declared(value, declared)
         value = self.keep(value)
         if isinstance(value.type, ArrayType) and (op := ir.made_by(value.parts[0], "allocate")):
-            op.attr.name = op.attr.name or name
+            op.memory.name = op.memory.name or name
         if watcher := ON_STORE.get():
             watcher(self, name, value)
         return value

@@ -9,7 +9,7 @@ from lanewise import ir, limits
 from lanewise.errors import CompileError, add_caller, as_compile_error
 from lanewise.frontend.compiler import FunctionCompiler, Program, library_function
 from lanewise.ir.depth import room_to_recurse
-from lanewise.ir.walk import functions, operations
+from lanewise.ir.walk import all_operations
 from lanewise.language.functions import JitFunction, Options
 from lanewise.language.types import Type, none
 from lanewise.language.values import Value, split
@@ -58,34 +58,29 @@ def compile_function(
 def compile_kernel(source: JitFunction, types: Sequence[Type], options: Options) -> ir.Kernel:
     """The IR of a kernel for arguments of exactly these types. `options` are its defaults."""
     options = options._replace(**source._options)
-    roles: dict[ir.Value, ir.Role] = {}
-
-    def declare(type: ir.Type, role: ir.Role) -> ir.Value:
-        roles[param := ir.Value(type)] = role
-        return param
+    params = ir.Parameters()
 
     def build(compiler: FunctionCompiler) -> tuple[Sequence[ir.Value], Value]:
-        bound = compiler._bind(source, [Value(type, type.receive(declare)) for type in types], {})
-        return list(roles), compiler.call_exactly(
-            source, list(bound), list(bound.values()), none, False
-        )
+        arguments = [Value(type, type.receive(params.declare)) for type in types]
+        bound = compiler._bind(source, arguments, {})
+        return params, compiler.call_exactly(source, list(bound), list(bound.values()), none, False)
 
     function, _ = _wrap(source, options, build)
     with room_to_recurse():
-        ops = [op for f in functions(function) for op in operations(f.body)]
-    faults = tuple(op.attr for op in ops if op.name == "check")
+        ops = list(all_operations(function))
+    faults = tuple(op.fault for op in ops if op.name == "check")
     for position, fault in enumerate(faults):
         fault.number = position
     _check_memory(ops)
-    return ir.Kernel(function, tuple(roles.values()), faults, options.fastmath)
+    return ir.Kernel(function, faults, options.fastmath)
 
 
 def _check_memory(ops: Sequence[ir.Op]) -> None:
     for space, limit in ((ir.SHARED, limits.MAX_SHARED_BYTES), (ir.LOCAL, limits.MAX_LOCAL_BYTES)):
         total = 0
         for op in ops:
-            if op.name == "allocate" and op.attr.space is space:
-                total += op.attr.size or 0
+            if op.name == "allocate" and op.memory.space is space:
+                total += op.memory.size or 0
                 if total > limit:
                     raise CompileError(
                         f"with this array the kernel takes {total} bytes of {space} memory; "

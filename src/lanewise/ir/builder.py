@@ -4,17 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
 
 from lanewise.ir import identities
+from lanewise.ir.attributes import Location
 from lanewise.ir.fold import fold
 from lanewise.ir.nodes import (
     FALSE,
     TRUE,
+    Attribute,
     Block,
     Break,
     Const,
-    Location,
     Loop,
     Op,
     Statement,
@@ -41,7 +41,11 @@ class Builder:
         return bool(self.body) and type(self.body[-1]) is not Op and ends(self.body)
 
     def emit(
-        self, name: str, args: Sequence[Value] = (), types: Sequence[Type] = (), attr: Any = None
+        self,
+        name: str,
+        args: Sequence[Value] = (),
+        types: Sequence[Type] = (),
+        attr: Attribute = None,
     ) -> tuple[Value, ...]:
         """Appends any operation as it stands."""
         op = Op(name, args, types, attr, self.loc)

@@ -135,6 +135,6 @@ def _global_index(b: Builder, thread: Value, start: Value) -> Value | None:
     if index is None or product is None:
         return None
     factors = {(f.op.name, f.op.attr) for f in product.args if f.op}
-    if factors == {("block_idx", index.attr), ("block_dim", index.attr)}:
-        return b.emit("global_idx", (), (I64,), index.attr)[0]
+    if factors == {("block_idx", index.axis), ("block_dim", index.axis)}:
+        return b.emit("global_idx", (), (I64,), index.axis)[0]
     return None

@@ -1,72 +1,58 @@
-"""A whole kernel, and the things that its operations refer to."""
+"""A whole kernel, and its parameters."""
 
 from __future__ import annotations
 
-from typing import Any, Literal, NamedTuple
+from enum import Enum, auto
+from typing import NamedTuple
 
-from lanewise.ir.nodes import Function, Location
+from lanewise.ir.attributes import Fault
+from lanewise.ir.nodes import Function, Value
 from lanewise.ir.types import Type
-from lanewise.ir.walk import functions, operations
-
-Role = Literal["pointer", "extent", "stride", "last stride", "scalar"]
-MAX_FAULT_VALUES = 72  # Room for an index and a shape of NumPy's highest rank.
+from lanewise.ir.walk import all_operations
 
 
-class Allocation:
-    """Memory that a kernel declares. All dynamic shared arrays (`size` None) are one buffer."""
-
-    __slots__ = ("data", "dtype", "name", "shape", "size", "space")
-
-    def __init__(self, space: Type, size: int | None, data: bytes = b"", name: str = "") -> None:
-        self.space = space
-        self.size = size
-        self.data = data  # The contents of constant memory.
-        self.name = name
-        self.shape: tuple[int, ...] = ()  # As it was declared, with its NumPy dtype, for reports.
-        self.dtype: Any = None
+class Role(Enum):
+    SCALAR = auto()
+    POINTER = auto()
+    EXTENT = auto()
+    STRIDE = auto()
+    LAST_STRIDE = auto()  # Usually the size of an item.
 
 
-class Reported(NamedTuple):
-    """Stands for one of the values that a failed check reports."""
+class Parameter(Value):
+    """One word of a launch. An array's pointer knows the words of its extents and strides."""
 
-    position: int
+    __slots__ = ("extents", "role", "strides")
+
+    def __init__(self, type: Type, role: Role) -> None:
+        super().__init__(type)
+        self.role = role
+        self.extents: list[Parameter] = []
+        self.strides: list[Parameter] = []
 
 
-class Fault:
-    """What the host raises when a `check` fails.
+class Parameters(list[Parameter]):
+    def declare(self, type: Type, role: Role) -> Parameter:
+        """An extent or a stride belongs to the last pointer."""
+        param = Parameter(type, role)
+        if role not in (Role.SCALAR, Role.POINTER):
+            array = next(p for p in reversed(self) if p.role is Role.POINTER)
+            (array.extents if role is Role.EXTENT else array.strides).append(param)
+        self.append(param)
+        return param
 
-    Our own faults have a `message`, a `str.format` template over the reported values. A user's
-    `raise` has `args` for the exception instead.
-    """
 
-    __slots__ = ("args", "error", "loc", "message", "number", "remedy", "types")
-
-    def __init__(
-        self,
-        error: type[BaseException],
-        message: str,
-        loc: Location | None,
-        remedy: str = "",
-        args: tuple[Any, ...] | None = None,
-    ) -> None:
-        self.error = error
-        self.message = message
-        self.loc = loc
-        self.remedy = remedy
-        self.args = args
-        self.types: tuple[Type, ...] = ()  # Of the reported values.
-        self.number = -1  # The position in `Kernel.faults`.
+def role_of(value: Value) -> Role:
+    return value.role if isinstance(value, Parameter) else Role.SCALAR
 
 
 class Kernel(NamedTuple):
-    """What the front end hands to a back end."""
+    """What a front end hands to a back end."""
 
     function: Function
-    roles: tuple[Role, ...]
     faults: tuple[Fault, ...]
     fastmath: bool
 
     def declared_bytes(self, space: Type) -> int:
-        ops = (op for function in functions(self.function) for op in operations(function.body))
-        memories = {op.attr for op in ops if op.name == "allocate" and op.attr.space is space}
-        return sum(memory.size or 0 for memory in memories)
+        memories = {op.memory for op in all_operations(self.function) if op.name == "allocate"}
+        return sum(memory.size or 0 for memory in memories if memory.space is space)

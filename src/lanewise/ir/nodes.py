@@ -18,23 +18,24 @@ import itertools
 import struct
 from collections.abc import Sequence
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any
 
+from lanewise.ir.attributes import (
+    Allocation,
+    Element,
+    Fault,
+    Format,
+    Hint,
+    Location,
+    Mark,
+    Scope,
+    Symbol,
+    Update,
+)
 from lanewise.ir.types import BOOL, F32, Type
 
 Range = tuple[int, int]  # Both ends are included.
 _serials = itertools.count()
-
-
-class Location(NamedTuple):
-    file: str
-    line: int
-    column: int | None = None
-    end_column: int | None = None
-    function: str = ""
-
-    def __str__(self) -> str:
-        return f"{self.file}:{self.line}"
 
 
 class Value:
@@ -98,7 +99,7 @@ TRUE, FALSE = const(BOOL, True), const(BOOL, False)
 
 
 class Op:
-    """One operation of the table in `ops`."""
+    """One operation of the table in `ops`. Its properties give `attr` under its own type."""
 
     __slots__ = ("args", "attr", "loc", "name", "results")
 
@@ -107,7 +108,7 @@ class Op:
         name: str,
         args: Sequence[Value],
         types: Sequence[Type],
-        attr: Any = None,
+        attr: Attribute = None,
         loc: Location | None = None,
     ) -> None:
         self.name = name
@@ -115,6 +116,46 @@ class Op:
         self.results = tuple([Value(type, "", self) for type in types])
         self.attr = attr
         self.loc = loc
+
+    @property
+    def axis(self) -> int:
+        assert isinstance(self.attr, int)
+        return self.attr
+
+    @property
+    def memory(self) -> Allocation:
+        assert isinstance(self.attr, Allocation)
+        return self.attr
+
+    @property
+    def callee(self) -> Function:
+        assert isinstance(self.attr, Function)
+        return self.attr
+
+    @property
+    def fault(self) -> Fault:
+        assert isinstance(self.attr, Fault)
+        return self.attr
+
+    @property
+    def element(self) -> Element:
+        assert isinstance(self.attr, Element)
+        return self.attr
+
+    @property
+    def update(self) -> Update:
+        assert isinstance(self.attr, Update)
+        return self.attr
+
+    @property
+    def format(self) -> Format:
+        assert isinstance(self.attr, Format)
+        return self.attr
+
+    @property
+    def symbol(self) -> Symbol:
+        assert isinstance(self.attr, Symbol)
+        return self.attr
 
 
 class Block:
@@ -183,3 +224,19 @@ class Function:
         self.body: list[Statement] = []
         self.results: tuple[Value, ...] = ()
         self.may_fuse = False  # Whether a multiply and an add may still become one `fma`.
+
+
+Attribute = (
+    int
+    | Allocation
+    | Function
+    | Fault
+    | Element
+    | Update
+    | Scope
+    | Hint
+    | Symbol
+    | Mark
+    | Format
+    | None
+)

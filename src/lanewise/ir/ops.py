@@ -11,7 +11,21 @@ Arithmetic is total, so any of it may run for a thread that does not need the re
 from __future__ import annotations
 
 from enum import IntEnum
+from types import NoneType
 from typing import NamedTuple
+
+from lanewise.ir.attributes import (
+    Allocation,
+    Element,
+    Fault,
+    Format,
+    Hint,
+    Mark,
+    Scope,
+    Symbol,
+    Update,
+)
+from lanewise.ir.nodes import Function
 
 
 class Effect(IntEnum):
@@ -30,6 +44,7 @@ class OpInfo(NamedTuple):
 
     effect: Effect
     operands: str
+    attribute: type | tuple[type, ...]
 
 
 # Library functions of floats, under their names in C. Each back end supplies its own.
@@ -45,6 +60,7 @@ COMMUTATIVE = frozenset({"add", "mul", "and", "or", "xor", "eq", "ne"})
 # i64 coordinates; `attr` is the axis. `global_idx` is block_idx * block_dim + thread_idx.
 COORDINATES = frozenset({"thread_idx", "block_idx", "block_dim", "grid_dim", "global_idx"})
 WARP_OPS = frozenset({"warp_sync", "shuffle", "ballot", "active_mask"})
+ACCESSES = frozenset({"load", "store", "atomic"})
 BARRIERS = frozenset({"barrier", "barrier_count"})
 
 _TABLE = {
@@ -59,27 +75,21 @@ _TABLE = {
         "wrap": "II",  # (index, extent): adds the extent to a negative index.
         "in_bounds": "II",  # (index, extent): 0 <= index < extent, for an extent of 0 or more.
         " ".join(COORDINATES): "",
-        "allocate": "",  # A pointer to `attr`, an Allocation.
+        "allocate": "",  # Gives a pointer to its memory.
         "dynamic_shared_size": "",  # In bytes.
     },
     Effect.READ: {
-        "load": "PI",  # (pointer, offset in bytes); `attr` is the array's name in the source.
+        "load": "PI",  # (pointer, offset in bytes).
         "stack_has_room": "",  # Guards a recursive call.
     },
-    Effect.CHECK: {"check": "B*"},  # Unless the condition holds, reports the rest to Fault `attr`.
+    Effect.CHECK: {"check": "B*"},  # Unless the condition holds, reports the rest to its fault.
     Effect.WRITE: {
         "store": "PIA",
-        # Gives the old value. `attr` is add, sub, and, or, xor, exch, inc, dec, min, max, nanmin,
-        # nanmax or cas, which takes the expected value and then the new one. On the u16 bits of a
-        # half, `attr` is exch, or a kind and the dtype's name: "add float16".
-        "atomic": "PIT*",
-        "fence": "",  # `attr` is the scope: "block", "device" or "system".
-        "call": "*",  # `attr` is a Function.
-        "extern": "*",  # Calls the runtime's C function `attr`, once for each thread.
-        # Each thread writes its operands, in one piece, between the texts of the tuple `attr`,
-        # which has one more item. Integers are decimal, floats as by C's %f, bools True or False.
-        # After a text that ends in NUL, which is dropped, a u8 is a byte of text; 0 is nothing.
-        "print": "*",
+        "atomic": "PIT*",  # Gives the old value.
+        "fence": "",
+        "call": "*",
+        "extern": "*",
+        "print": "*",  # Each thread's text comes out in one piece.
         "expect_turns": "I",  # The next loop walks an array, and ends within this many turns.
         "waited": "I",  # Tells the CPU's pool how many turns a loop has waited for another block.
         "exit": "",  # Ends the thread. Inlining turns it into a break.
@@ -90,16 +100,27 @@ _TABLE = {
         "barrier_count": "B",  # A barrier that gives the i32 count of true operands.
         "grid_sync": "",
         "yield": "",  # Lets the block's other threads run.
-        # The first operand of a warp operation is its mask of members. `attr` is "implicit" if
-        # the source gave none, and so means whichever lanes have not returned.
+        # The first operand of a warp operation is its mask of members.
         "warp_sync": "U",
         "shuffle": "UTI",  # (mask, value, source lane in 0..31)
         "ballot": "UB",
         "active_mask": "",
     },
 }
+_ATTRIBUTES: dict[str, type | tuple[type, ...]] = {
+    **dict.fromkeys(COORDINATES, int),
+    **dict.fromkeys(("load", "store"), Element),
+    **dict.fromkeys(("barrier_count", "warp_sync", "ballot"), (Hint, NoneType)),
+    "allocate": Allocation,
+    "atomic": Update,
+    "call": Function,
+    "check": Fault,
+    "extern": (Symbol, Mark),
+    "fence": Scope,
+    "print": Format,
+}
 OPS = {
-    name: OpInfo(effect, operands)
+    name: OpInfo(effect, operands, _ATTRIBUTES.get(name, NoneType))
     for effect, groups in _TABLE.items()
     for names, operands in groups.items()
     for name in names.split()

@@ -6,7 +6,8 @@ import hashlib
 import struct
 from collections.abc import Iterable, Sequence
 
-from lanewise.ir.kernel import Allocation, Fault
+from lanewise.ir.attributes import Allocation, Element, Fault, Update
+from lanewise.ir.kernel import Parameter
 from lanewise.ir.nodes import TRUE, Block, Break, Const, Function, Loop, Op, Statement, Value
 from lanewise.ir.walk import functions
 
@@ -32,7 +33,7 @@ class _Printer:
         )
 
     def define(self, values: Iterable[Value]) -> str:
-        return ", ".join(f"%{self.number(value)}: {value.type}" for value in values)
+        return ", ".join(f"%{self.number(value)}: {value.type}{_role(value)}" for value in values)
 
     def function(self, function: Function) -> None:
         head = f"function {self.attr(function)}({self.define(function.params)})"
@@ -70,7 +71,15 @@ class _Printer:
         if isinstance(attr, Allocation):
             digest = f" {hashlib.sha256(attr.data).hexdigest()}" if attr.data else ""
             return f"m{self.number(attr)} {attr.size}{digest}"
-        return repr(attr)
+        if isinstance(attr, Element):
+            return f"{attr.array_name!r}{', any lane' * attr.ignores_mask}"
+        if isinstance(attr, Update):
+            return " ".join(filter(None, attr))
+        return str(attr)
+
+
+def _role(value: Value) -> str:
+    return f" {value.role.name.lower()}" if isinstance(value, Parameter) else ""
 
 
 def _const(constant: Const) -> str:

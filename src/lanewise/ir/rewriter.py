@@ -102,5 +102,5 @@ def rewrite_all(root: Function, rewrite: Callable[[Function], Function]) -> Func
     for copy in copies.values():
         for op in operations(copy.body):
             if op.name == "call":
-                op.attr = copies.get(op.attr, op.attr)
+                op.attr = copies.get(op.callee, op.callee)
     return copies[root]

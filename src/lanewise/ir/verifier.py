@@ -84,6 +84,7 @@ class _Verifier:
 
 def _check_types(op: Op) -> None:
     pattern = OPS[op.name].operands
+    _require(isinstance(op.attr, OPS[op.name].attribute), f"{op.name} has the wrong attribute")
     letters = pattern.rstrip("*")
     count_fits = len(op.args) == len(letters) or ("*" in pattern and len(op.args) > len(letters))
     _require(count_fits, f"{op.name} has the wrong number of operands")
@@ -95,5 +96,5 @@ def _check_types(op: Op) -> None:
         fits = arg.type.is_pointer if letter == "P" else _FIXED.get(letter, arg.type) is arg.type
         _require(fits, f"{op.name} has an operand of the wrong type")
     if op.name == "call":
-        _require(_types(op.args) == _types(op.attr.params), "a call has the wrong arguments")
-        _require(_types(op.results) == _types(op.attr.results), "a call has the wrong results")
+        _require(_types(op.args) == _types(op.callee.params), "a call has the wrong arguments")
+        _require(_types(op.results) == _types(op.callee.results), "a call has the wrong results")

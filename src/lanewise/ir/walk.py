@@ -26,6 +26,11 @@ def operations(body: Sequence[Statement]) -> Iterator[Op]:
     return (statement for statement in walk(body) if type(statement) is Op)
 
 
+def all_operations(root: Function) -> Iterator[Op]:
+    """Those of `root` and of all the functions that it reaches."""
+    return (op for function in functions(root) for op in operations(function.body))
+
+
 def repeated(body: Sequence[Statement]) -> set[Statement]:
     """The statements that stand in a loop."""
     return {s for loop in walk(body) if isinstance(loop, Loop) for s in walk(loop.body)}
@@ -83,7 +88,7 @@ def ends(body: Sequence[Statement]) -> bool:
 
 def callees(function: Function) -> list[Function]:
     """The function that each call names, in program order."""
-    return [op.attr for op in operations(function.body) if op.name == "call"]
+    return [op.callee for op in operations(function.body) if op.name == "call"]
 
 
 def functions(root: Function) -> list[Function]:

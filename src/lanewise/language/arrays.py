@@ -221,7 +221,7 @@ class Place:
 
     def _remedy(self) -> str:
         declaration = ir.made_by(self.source.pointer, "allocate")
-        is_dynamic = declaration and declaration.attr.size is None
+        is_dynamic = declaration and declaration.memory.size is None
         return _DYNAMIC_SHARED_REMEDY if is_dynamic else _STRAY_INDEX_REMEDY
 
     def _cut(

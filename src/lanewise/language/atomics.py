@@ -15,6 +15,7 @@ from lanewise.language.values import Value, integer, make_tuple
 
 _INTEGERS_ONLY = {"and", "or", "xor", "cas"}
 _UNSIGNED_ONLY = {"inc", "dec"}
+_WITHOUT_NANS: dict[ir.AtomicKind, ir.AtomicKind] = {"nanmin": "min", "nanmax": "max"}
 
 
 def _whole(ctx: Context, index: Value) -> Value:
@@ -24,7 +25,9 @@ def _whole(ctx: Context, index: Value) -> Value:
     return ctx.apply(int, index) if index.type in (float32, float64) else index
 
 
-def atomic(kind: str, ctx: Context, array: Value, index: Value, *operands: Value) -> Value:
+def atomic(
+    kind: ir.AtomicKind, ctx: Context, array: Value, index: Value, *operands: Value
+) -> Value:
     array = ctx.present(array)
     view = View(array)
     view.require_writable()
@@ -48,15 +51,14 @@ def atomic(kind: str, ctx: Context, array: Value, index: Value, *operands: Value
             f"an atomic needs one integer for each of the {view.type.ndim} axes of {array}"
         )
     args = (view.pointer, place.view.offset, *(ctx.convert(v, element).parts[0] for v in operands))
-    kind = kind if is_float else kind.removeprefix("nan")
-    if is_half and kind != "exch":
-        kind = f"{kind} {element.dtype.name}"
+    half = element.dtype.name if is_half and kind != "exch" else None
+    update = ir.Update(kind if is_float else _WITHOUT_NANS.get(kind, kind), half)
     return Value(
-        element, ctx.guarded(place.valid, partial(ctx.b.emit, "atomic", args, (type,), kind))
+        element, ctx.guarded(place.valid, partial(ctx.b.emit, "atomic", args, (type,), update))
     )
 
 
-def _update(kind: str, doc: str) -> Intrinsic:
+def _update(kind: ir.AtomicKind, doc: str) -> Intrinsic:
     def rule(ctx: Context, ary: Value, idx: Value, val: Value) -> Value:
         return atomic(kind, ctx, ary, idx, val)
 

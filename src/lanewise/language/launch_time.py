@@ -19,7 +19,7 @@ R = TypeVar("R")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class LateShape:
+class LateShape(ir.Mark):
     """The operands are the extents that were asked for, and the results those of the array."""
 
     memory: ir.Allocation  # A placeholder, of no bytes.
@@ -30,7 +30,7 @@ class LateShape:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Captured:
+class Captured(ir.Mark):
     """The result is the pointer to a device array that is a global or a captured value."""
 
     array: Any

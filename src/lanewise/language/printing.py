@@ -94,4 +94,4 @@ def _print(
         texts[-1] += "\0" if isinstance(piece, _Byte) else ""  # That marks a byte in the IR.
         numbers.append(piece.code if isinstance(piece, _Byte) else piece)
         texts.append("")
-    ctx.b.emit("print", numbers, (), tuple(texts))
+    ctx.b.emit("print", numbers, (), ir.Format(tuple(texts)))

@@ -45,7 +45,7 @@ class RecordType(t.ElementType):
         return RecordType(self.dtype, self.readonly or other.readonly, space)
 
     def receive(self, declare: t.Declare) -> list[ir.Value]:
-        return [declare(self.space, "pointer"), ir.const(ir.I64, 0), ir.TRUE]
+        return [declare(self.space, ir.Role.POINTER), ir.const(ir.I64, 0), ir.TRUE]
 
     def __repr__(self) -> str:
         return f"{'read-only ' * self.readonly}record({', '.join(self.names)})"

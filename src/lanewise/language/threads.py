@@ -80,7 +80,7 @@ def syncthreads_or(ctx: Context, predicate: Value) -> Value:
     return number(ctx.b.op("min", _count(ctx, ctx.truth(predicate)), 1))
 
 
-def _fence(scope: str, name: str) -> Intrinsic:
+def _fence(scope: ir.Scope, name: str) -> Intrinsic:
     def rule(ctx: Context) -> None:
         ctx.b.emit("fence", attr=scope)
 
@@ -88,9 +88,9 @@ def _fence(scope: str, name: str) -> Intrinsic:
     return Intrinsic(rule, name)
 
 
-threadfence = _fence("device", "threadfence")
-threadfence_block = _fence("block", "threadfence_block")
-threadfence_system = _fence("system", "threadfence_system")
+threadfence = _fence(ir.Scope.DEVICE, "threadfence")
+threadfence_block = _fence(ir.Scope.BLOCK, "threadfence_block")
+threadfence_system = _fence(ir.Scope.SYSTEM, "threadfence_system")
 
 
 @Intrinsic

@@ -43,7 +43,7 @@ class Type:
 
     def receive(self, declare: Declare) -> list[ir.Value]:
         """Declares the kernel parameters for an argument, and makes its parts from them."""
-        return [declare(leaf, "scalar") for leaf in self.leaves]
+        return [declare(leaf, ir.Role.SCALAR) for leaf in self.leaves]
 
     def __call__(self, *args: Any) -> Any:
         from lanewise.language.signatures import Signature, as_type
@@ -78,7 +78,9 @@ class ElementType(Type):
         parts = []
         for leaf in self.leaves:
             stored = ir.U8 if leaf is ir.BOOL else leaf
-            parts.append(b.cast(b.emit("load", (pointer, offset), (stored,), name)[0], leaf))
+            parts.append(
+                b.cast(b.emit("load", (pointer, offset), (stored,), ir.Element(name))[0], leaf)
+            )
             offset = b.op("add", offset, leaf.size)
         return parts
 
@@ -92,7 +94,7 @@ class ElementType(Type):
     ) -> None:
         for part in parts:
             stored = b.cast(part, ir.U8) if part.type is ir.BOOL else part
-            b.emit("store", (pointer, offset, stored), (), name)
+            b.emit("store", (pointer, offset, stored), (), ir.Element(name))
             offset = b.op("add", offset, part.type.size)
 
     def __getitem__(self, axes: slice | tuple[slice, ...]) -> ArrayType:
@@ -219,10 +221,10 @@ class ArrayType(Type):
         )
 
     def receive(self, declare: Declare) -> list[ir.Value]:
-        pointer = declare(self.space, "pointer")
-        shape = [declare(ir.I64, "extent") for _ in range(self.ndim)]
+        pointer = declare(self.space, ir.Role.POINTER)
+        shape = [declare(ir.I64, ir.Role.EXTENT) for _ in range(self.ndim)]
         strides = [
-            declare(ir.I64, "stride" if after else "last stride")
+            declare(ir.I64, ir.Role.STRIDE if after else ir.Role.LAST_STRIDE)
             for after in reversed(range(self.ndim))
         ]
         return [pointer, ir.const(ir.I64, 0), *shape, *strides]
@@ -332,7 +334,7 @@ class OptionalType(Type):
         return inner and OptionalType(inner)
 
     def receive(self, declare: Declare) -> list[ir.Value]:
-        return [declare(ir.BOOL, "scalar"), *self.inner.receive(declare)]
+        return [declare(ir.BOOL, ir.Role.SCALAR), *self.inner.receive(declare)]
 
     def __repr__(self) -> str:
         return f"{self.inner} or None"

@@ -35,7 +35,7 @@ warpsize = Variable(lambda ctx: number(ir.const(ir.I32, WARP_SIZE)))
 def syncwarp(ctx: Context, mask: Value | None = None) -> None:
     """Waits for the lanes in `mask`, by default all of them."""
     members = _integer(ctx, mask, ir.U32) if mask else ir.const(ir.U32, -1)
-    ctx.b.emit("warp_sync", (members,), attr=None if mask else "implicit")
+    ctx.b.emit("warp_sync", (members,), attr=None if mask else ir.Hint.IMPLICIT_MASK)
 
 
 @Intrinsic

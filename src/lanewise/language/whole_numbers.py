@@ -43,9 +43,9 @@ def _is_whole(value: ir.Value, body: list[ir.Statement]) -> bool:
                 return False
         elif op := ir.made_by(value, *_KEEP_WHOLE):
             pending += op.args[:1] if op.name == "copysign" else op.args
-        elif (call := ir.made_by(value, "call")) and call.attr.results:
-            unread.append(call.attr.body)
-            pending.append(call.attr.results[call.results.index(value)])
+        elif (call := ir.made_by(value, "call")) and call.callee.results:
+            unread.append(call.callee.body)
+            pending.append(call.callee.results[call.results.index(value)])
         else:
             while unread:
                 arrivals |= _arrivals(unread.pop())

@@ -6,40 +6,40 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from lanewise import ir
-from lanewise.ir.walk import functions, operations
+from lanewise.ir.walk import all_operations, functions
 from lanewise.language.launch_time import Captured
 from lanewise.passes.pointers import Pointers
 
 
 def pass_captured_arrays(kernel: ir.Kernel) -> tuple[ir.Kernel, list[Captured]]:
     """The kernel that also takes each captured array whose items it uses, and those arrays."""
-    every, own = _captured_in(kernel.function), len(kernel.roles)
+    every, own = _captured_in(kernel.function), len(kernel.function.params)
     positions = Pointers(_with_pointers(kernel.function, every)).used()
     used = [captured for n, captured in enumerate(every, own) if n in positions]
-    function = _with_pointers(kernel.function, used)
-    roles = dict(zip(function.params, kernel.roles, strict=False))
-    pointers = iter(function.params[own:])
-
-    def declare(type: ir.Type, role: ir.Role) -> ir.Value:
-        roles[param := next(pointers) if role == "pointer" else ir.Value(type)] = role
-        return param
-
+    params = ir.Parameters()
     for captured in used:
-        captured.type.receive(declare)
-    function.params = tuple(roles)
-    return kernel._replace(function=function, roles=tuple(roles.values())), used
+        captured.type.receive(params.declare)
+    function = _with_pointers(kernel.function, used)
+    renamer = ir.Rewriter()
+    renamer.bind(function.params[own:], [p for p in params if p.role is ir.Role.POINTER])
+    function = renamer.run(function)
+    function.params, function.may_fuse = (
+        (*kernel.function.params, *params),
+        kernel.function.may_fuse,
+    )
+    return kernel._replace(function=function), used
 
 
 def _captured_in(root: ir.Function) -> list[Captured]:
     """One for each array, under the name by which the source reads or writes it."""
     found: dict[int, Captured] = {}
-    for op in (op for function in functions(root) for op in operations(function.body)):
+    for op in all_operations(root):
         if isinstance(op.attr, Captured):
             found.setdefault(id(op.attr.array), op.attr)
-        elif op.name in ("load", "store") and op.attr:
+        elif op.name in ("load", "store") and op.element.array_name:
             source = op.args[0].op
             if source and isinstance(source.attr, Captured):
-                found[id(source.attr.array)] = replace(source.attr, name=op.attr)
+                found[id(source.attr.array)] = replace(source.attr, name=op.element.array_name)
     return list(found.values())
 
 
@@ -60,7 +60,7 @@ def _with_pointers(root: ir.Function, arrays: Sequence[Captured]) -> ir.Function
                 self.bind(
                     op.results, [self.pointers.get(id(op.attr.array), ir.const(ir.GLOBAL, 0))]
                 )
-            elif op.name == "call" and op.attr in takers:
+            elif op.name == "call" and op.callee in takers:
                 args = [*self.mapped(op.args), *self.pointers.values()]
                 types = [result.type for result in op.results]
                 self.bind(op.results, self.b.emit("call", args, types, op.attr))

@@ -79,7 +79,7 @@ def inline(root: ir.Function) -> ir.Function:
     for copy in kept.values():
         for op in operations(copy.body):
             if op.name == "call":
-                op.attr = kept[op.attr]
+                op.attr = kept[op.callee]
     return _pass_launch_values(kept[root], {kept[function] for function in recursive})
 
 
@@ -96,7 +96,7 @@ def _returned_local(function: ir.Function) -> ir.Op | None:
     if not any(result.type in (ir.LOCAL, ir.GENERIC) for result in function.results):
         return None
     ops = operations(function.body)
-    return next((op for op in ops if op.name == "allocate" and op.attr.space is ir.LOCAL), None)
+    return next((op for op in ops if op.name == "allocate" and op.memory.space is ir.LOCAL), None)
 
 
 def _readers_of_written_memory(root: ir.Function) -> set[ir.Function]:
@@ -129,7 +129,7 @@ class _Inliner(ir.Rewriter):
         self.inlined = inlined
 
     def op(self, op: ir.Op) -> None:
-        callee = self.inlined.get(op.attr) if op.name == "call" else None
+        callee = self.inlined.get(op.callee) if op.name == "call" else None
         if callee is None:
             super().op(op)
             return
@@ -151,9 +151,9 @@ class _Copier(ir.Rewriter):
         self.locals: dict[ir.Allocation, ir.Allocation] = {}
 
     def op(self, op: ir.Op) -> None:
-        if op.name == "allocate" and op.attr.space is ir.LOCAL:
+        if op.name == "allocate" and op.memory.space is ir.LOCAL:
             own = self.locals.setdefault(
-                op.attr, ir.Allocation(ir.LOCAL, op.attr.size, name=op.attr.name)
+                op.memory, ir.Allocation(ir.LOCAL, op.memory.size, name=op.memory.name)
             )
             self.bind(op.results, self.b.emit("allocate", (), (ir.LOCAL,), own))
         else:
@@ -180,7 +180,7 @@ def _lower_exits(kernel: ir.Function) -> ir.Function:
     return lowered
 
 
-_LaunchValue = tuple[str, object, ir.Type]
+_LaunchValue = tuple[str, ir.Attribute, ir.Type]
 
 
 def _pass_launch_values(root: ir.Function, recursive: set[ir.Function]) -> ir.Function:
@@ -215,7 +215,7 @@ def _pass_launch_values(root: ir.Function, recursive: set[ir.Function]) -> ir.Fu
             if op.name in _LAUNCH_VALUES:
                 self.bind(op.results, [self.launch_value((op.name, op.attr, op.results[0].type))])
             elif op.name == "call":
-                args = [*self.mapped(op.args), *map(self.launch_value, needs[op.attr])]
+                args = [*self.mapped(op.args), *map(self.launch_value, needs[op.callee])]
                 self.bind(
                     op.results, self.b.emit("call", args, [v.type for v in op.results], op.attr)
                 )

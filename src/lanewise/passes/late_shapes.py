@@ -55,15 +55,15 @@ class LateShapes:
         ops = list(operations(copy.body))
         memories = {}
         for op in ops:
-            if op.name == "call" and op.attr in self._holders:
-                op.attr = self._own_copy(op.attr, (*callers, function))
+            if op.name == "call" and op.callee in self._holders:
+                op.attr = self._own_copy(op.callee, (*callers, function))
             elif isinstance(late := op.attr, LateShape):
                 memories[late.memory] = _resized(late.memory, 0, ())
                 op.attr = LateShape(memories[late.memory], late.loc)
                 self._origins[op.attr] = late
         for op in ops:
             if op.name == "allocate":
-                op.attr = memories.get(op.attr, op.attr)
+                op.attr = memories.get(op.memory, op.memory)
         return copy
 
     def plan(self, values: Sequence[Any]) -> tuple[Plan, set[int]]:
@@ -192,17 +192,17 @@ class _Sizer(ir.Rewriter):
     def op(self, op: ir.Op) -> None:
         if op.name == "allocate" and op.attr in self.memories:
             self.bind(
-                op.results, self.b.emit(op.name, (), (op.attr.space,), self.memories[op.attr])
+                op.results, self.b.emit(op.name, (), (op.memory.space,), self.memories[op.attr])
             )
         elif isinstance(op.attr, LateShape):
-            self.bind(op.results, self._extents(op, self.sizes[op.attr]))
+            self.bind(op.results, self._extents(op, op.attr))
         else:
             super().op(op)
 
-    def _extents(self, op: ir.Op, size: Size) -> Sequence[ir.Value]:
-        b, asked = self.b, self.mapped(op.args)
+    def _extents(self, op: ir.Op, late: LateShape) -> Sequence[ir.Value]:
+        b, asked, size = self.b, self.mapped(op.args), self.sizes[late]
         if size.mistake:
-            self._require(ir.FALSE, op.attr, asked, size.mistake)
+            self._require(ir.FALSE, late, asked, size.mistake)
             return [ir.const(ir.I64, 1)] * len(asked)
         extents = asked if size.shape is None else [ir.const(ir.I64, n) for n in size.shape]
         if not self.is_rounded:
@@ -214,9 +214,9 @@ class _Sizer(ir.Rewriter):
         for wanted, given in zip(asked, extents, strict=True):
             holds = b.op("and", holds, b.op("and", b.op("eq", wanted, given), b.op("le", 0, given)))
             items = b.op("mul", items, given)
-        fits = b.op("le", items, size.nbytes // op.attr.memory.dtype.itemsize)
+        fits = b.op("le", items, size.nbytes // late.memory.dtype.itemsize)
         reason = "is not what the host found, since floats round otherwise there; use integers"
-        self._require(b.op("and", holds, fits), op.attr, asked, reason)
+        self._require(b.op("and", holds, fits), late, asked, reason)
         return extents
 
     def _require(

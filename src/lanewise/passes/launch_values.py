@@ -59,28 +59,30 @@ class Shapes:
     def _visit(self, function: ir.Function, scope: _Scope) -> None:
         for op in self._outline.leads[function]:
             if op.name == "call":
-                self._visit(op.attr, self._called(op, scope))
+                self._visit(op.callee, self._called(op, scope))
                 continue
+            late = op.attr
+            assert isinstance(late, LateShape)
             try:
-                self.found[op.attr] = tuple(self._value(arg, scope).value for arg in op.args)
+                self.found[late] = tuple(self._value(arg, scope).value for arg in op.args)
             except _Unreached:
                 pass
             except _NoLaunch:
                 raise CompileError(
-                    f"the shape of this {op.attr.memory.space} array comes from the launch, so it "
+                    f"the shape of this {late.memory.space} array comes from the launch, so it "
                     "is known only in a launch from Python; here it must be a constant",
-                    op.attr.loc,
+                    late.loc,
                 ) from None
             except _Unknowable as cause:
                 raise CompileError(
-                    f"the shape of this {op.attr.memory.space} array {cause}; it must be known at "
+                    f"the shape of this {late.memory.space} array {cause}; it must be known at "
                     "compile time, or come from the arguments' shapes, integer arguments, "
                     "blockDim or gridDim",
-                    op.attr.loc,
+                    late.loc,
                 ) from None
 
     def _called(self, call: ir.Op, scope: _Scope) -> _Scope:
-        return _binding(ChainMap(), call.attr.params, call.args, scope)
+        return _binding(ChainMap(), call.callee.params, call.args, scope)
 
     def _count_turn(self) -> None:
         self._turns += 1
@@ -112,7 +114,7 @@ class Shapes:
             raise _Unknowable("changes from one turn of a loop to the next")
         elif op.name == "call":
             self._count_turn()
-            _binding(scope, op.results, op.attr.results, self._called(op, scope))
+            _binding(scope, op.results, op.callee.results, self._called(op, scope))
         elif isinstance(op.attr, LateShape):
             _binding(scope, op.results, op.args, scope)
         else:
@@ -127,7 +129,7 @@ class Shapes:
     def _operation(self, op: ir.Op, scope: _Scope) -> ir.Const:
         name, type = op.name, op.results[0].type
         if name in ("grid_dim", "block_dim"):
-            return self._read((GRID if name == "grid_dim" else BLOCK) + op.attr, type)
+            return self._read((GRID if name == "grid_dim" else BLOCK) + op.axis, type)
         if name == "dynamic_shared_size":
             return self._read(SHARED_BYTES, type)
         if name in ("load", "atomic"):
@@ -192,7 +194,7 @@ class Outline:
                 if isinstance(s, ir.Block):
                     self.blocks |= dict.fromkeys(s.results, s)
                 elif isinstance(s, ir.Op) and (
-                    isinstance(s.attr, LateShape) or (s.name == "call" and self.leads.get(s.attr))
+                    isinstance(s.attr, LateShape) or (s.name == "call" and self.leads.get(s.callee))
                 ):
                     leads.append(s)
 

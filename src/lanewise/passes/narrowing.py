@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from lanewise import ir
+from lanewise.ir.ops import ACCESSES
 from lanewise.ir.walk import defined_in, operands, walk
 from lanewise.passes.intervals import fits, range_of
 
 _RING = frozenset({"add", "sub", "mul", "neg", "and", "or", "xor", "not", "select", "cast"})
-_ACCESSES = ("load", "store", "atomic")
 
 
 def narrow_type(*values: ir.Value) -> ir.Type | None:
@@ -47,9 +47,7 @@ def narrow_values(
         elif isinstance(s, ir.Op) and works_on_low_bits(s):
             sources[s.results[0]] = list(s.args)
         elif (
-            isinstance(s, ir.Op)
-            and s.name in _ACCESSES
-            and has_short_offset(s.args[0], small_sizes)
+            isinstance(s, ir.Op) and s.name in ACCESSES and has_short_offset(s.args[0], small_sizes)
         ):
             pending += s.args[2:]
         else:

@@ -22,7 +22,7 @@ def tidy(function: ir.Function) -> ir.Function:
 def optimise(kernel: ir.Kernel, assumptions: Assumptions) -> ir.Function:
     """The kernel's function, inlined and simplified. Its parameters carry their ranges."""
     function = ir.rewrite_all(kernel.function, fuse_multiply_add)
-    function = _with_own_parameters(function, kernel.roles, assumptions)
+    function = _with_own_parameters(function, assumptions)
     function = inline(function)
     # The block's shape comes after this round, which recognises hand-written global indices.
     shapeless = assumptions._replace(block=None)
@@ -33,15 +33,12 @@ def optimise(kernel: ir.Kernel, assumptions: Assumptions) -> ir.Function:
     return ir.rewrite_all(function, lambda f: _fold_loops(f, assumptions))
 
 
-def _with_own_parameters(
-    function: ir.Function, roles: tuple[ir.Role, ...], assumptions: Assumptions
-) -> ir.Function:
-    params = [
-        ir.Value(param.type, role) for param, role in zip(function.params, roles, strict=True)
-    ]
-    for param, role in zip(params, roles, strict=True):
+def _with_own_parameters(function: ir.Function, assumptions: Assumptions) -> ir.Function:
+    params = ir.Parameters()
+    for given in function.params:
+        param = params.declare(given.type, ir.role_of(given))
         if param.type.is_integer:
-            param.range = assumptions.parameter_range(param.type, role)
+            param.range = assumptions.parameter_range(param.type, param.role)
     rewriter = ir.Rewriter()
     rewriter.bind(function.params, params)
     copy = rewriter.run(function)

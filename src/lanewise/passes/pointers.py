@@ -40,7 +40,7 @@ class Pointers:
             if value.op is None:
                 pending += self._merged[function].get(value, ())
             elif value.op.name == "call":
-                returned = self._returned[value.op.attr][value.op.results.index(value)]
+                returned = self._returned[value.op.callee][value.op.results.index(value)]
                 pending += (value.op.args[position] for position in returned)
             else:
                 pending += value.op.args
@@ -65,7 +65,7 @@ class Pointers:
             before = dict(found)
             for function, ops in self._ops.items():
                 rows = (
-                    [op.args[n] for n in found[op.attr]] if op.name == "call" else operands(op)
+                    [op.args[n] for n in found[op.callee]] if op.name == "call" else operands(op)
                     for op in ops
                 )
                 found[function] = self.origins(function, (value for row in rows for value in row))
@@ -90,7 +90,7 @@ def _merged_pointers(function: ir.Function) -> dict[ir.Value, list[ir.Value]]:
 
 def _may_write(op: ir.Op) -> bool:
     if op.name == "atomic":  # An `or` with 0 is how an atomic load is spelt.
-        return op.attr != "or" or op.args[2] is not ir.const(op.args[2].type, 0)
+        return op.update.kind != "or" or op.args[2] is not ir.const(op.args[2].type, 0)
     return op.name in ("store", "extern")
 
 

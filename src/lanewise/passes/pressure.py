@@ -24,7 +24,7 @@ def live_words(root: ir.Function) -> int:
             changes[first] += words
             changes[last + 1] -= words
         calls = [
-            peaks.get(s.attr, 0) if isinstance(s, ir.Op) and s.name == "call" else 0
+            peaks.get(s.callee, 0) if isinstance(s, ir.Op) and s.name == "call" else 0
             for s in statements
         ]
         alive = zip(accumulate(changes), [*calls, 0, 0], strict=True)

@@ -6,9 +6,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from lanewise import ir
-from lanewise.ir.walk import functions, operations, walk
-
-ACCESSES = frozenset({"load", "store", "atomic"})
+from lanewise.ir.ops import ACCESSES
+from lanewise.ir.walk import all_operations, functions, walk
 
 
 def access_size(op: ir.Op) -> int:
@@ -16,7 +15,7 @@ def access_size(op: ir.Op) -> int:
 
 
 def written_pointers(root: ir.Function) -> list[ir.Value]:
-    ops = (op for function in functions(root) for op in operations(function.body))
+    ops = all_operations(root)
     return [op.args[0] for op in ops if op.name in ("store", "atomic")]
 
 
@@ -24,12 +23,12 @@ class Provenance:
     """Objects are numbered from 1: pointer parameters, then declared arrays. 0 is all else."""
 
     def __init__(self, kernel: ir.Function) -> None:
-        ops = [op for function in functions(kernel) for op in operations(function.body)]
+        ops = list(all_operations(kernel))
         allocations = [
-            op for op in ops if op.name == "allocate" and op.attr.space is not ir.CONSTANT
+            op for op in ops if op.name == "allocate" and op.memory.space is not ir.CONSTANT
         ]
         positions = [n for n, param in enumerate(kernel.params) if param.type.is_pointer]
-        memories = dict.fromkeys(op.attr for op in allocations)
+        memories = dict.fromkeys(op.memory for op in allocations)
         self.parameters = dict(enumerate(positions, 1))  # The position of each among the words.
         self.declared: dict[ir.Allocation, int] = {
             memory: n for n, memory in enumerate(memories, 1 + len(positions))
@@ -42,7 +41,7 @@ class Provenance:
         for number, position in self.parameters.items():
             self.targets[kernel.params[position]].add(number)
         for op in allocations:
-            self.targets[op.results[0]].add(self.declared[op.attr])
+            self.targets[op.results[0]].add(self.declared[op.memory])
         self._spread(kernel)
 
         self.sizes: defaultdict[int, set[int]] = defaultdict(set)  # Of the accesses to each.
@@ -82,6 +81,6 @@ def _copies(kernel: ir.Function) -> Iterator[tuple[ir.Value, ir.Value]]:
         elif isinstance(s, ir.Loop):
             yield from zip(s.args + s.nexts, s.params * 2, strict=True)
         elif isinstance(s, ir.Op) and s.name == "call":
-            yield from zip(s.args + s.attr.results, s.attr.params + s.results, strict=True)
+            yield from zip(s.args + s.callee.results, s.callee.params + s.results, strict=True)
         elif isinstance(s, ir.Op) and s.name in ("select", "cast"):
             yield from ((arg, s.results[0]) for arg in s.args)

@@ -190,7 +190,7 @@ class _Analysis:
     def result_range(self, op: ir.Op) -> Range | None:
         name, args, (result,) = op.name, op.args, op.results
         if name in COORDINATES:
-            return self.assumptions.coordinate_range(name, op.attr)
+            return self.assumptions.coordinate_range(name, op.axis)
         if name == "dynamic_shared_size":
             return 0, limits.MAX_SHARED_BYTES
         if name not in PURE or not all(map(_is_tracked, args)):

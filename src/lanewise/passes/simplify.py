@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 from lanewise import ir
 from lanewise.ir.ops import COSTLY, OPS, PURE, Effect
@@ -45,7 +44,7 @@ class _MergingBuilder(ir.Builder):
         name: str,
         args: Sequence[ir.Value] = (),
         types: Sequence[ir.Type] = (),
-        attr: Any = None,
+        attr: ir.Attribute = None,
     ) -> tuple[ir.Value, ...]:
         key: object = None
         if name in PURE:

@@ -26,9 +26,9 @@ class Assumptions(NamedTuple):
         }[name]
 
     def parameter_range(self, type: ir.Type, role: ir.Role) -> ir.Range:
-        if role == "extent":
+        if role is ir.Role.EXTENT:
             return 0, SMALL if self.small_sizes else type.max
-        if self.small_integers if role == "scalar" else self.small_sizes:
+        if self.small_integers if role is ir.Role.SCALAR else self.small_sizes:
             return max(type.min, ir.I32.min), min(type.max, ir.I32.max)
         return type.min, type.max
 
@@ -37,8 +37,8 @@ def specialise_block(function: ir.Function, block: tuple[int, ...]) -> ir.Functi
     class Specialiser(ir.Rewriter):
         def op(self, op: ir.Op) -> None:
             if op.name == "block_dim":
-                self.values[op.results[0]] = ir.const(ir.I64, block[op.attr])
-            elif op.name == "thread_idx" and block[op.attr] == 1:
+                self.values[op.results[0]] = ir.const(ir.I64, block[op.axis])
+            elif op.name == "thread_idx" and block[op.axis] == 1:
                 self.values[op.results[0]] = ir.const(ir.I64, 0)
             else:
                 super().op(op)

@@ -23,7 +23,7 @@ def is_thread_specific(op: ir.Op) -> bool:
     if op.name == "load":
         return op.args[0].type in _PER_THREAD_SPACES
     if op.name == "call":
-        inner = (o for f in functions(op.attr) for o in operations(f.body) if o.name != "call")
+        inner = (o for f in functions(op.callee) for o in operations(f.body) if o.name != "call")
         return any(map(is_thread_specific, inner))
     return op.name in ("atomic", "extern", "print", "shuffle")
 
@@ -207,9 +207,9 @@ def across_block(
 
     def source(op: ir.Op) -> Stride:
         if op.name in ("thread_idx", "global_idx"):
-            return None if op.attr in axes else 0
+            return None if op.axis in axes else 0
         is_own = op.name in ("ballot", "active_mask") or (
-            op.name == "allocate" and op.attr.space is ir.LOCAL
+            op.name == "allocate" and op.memory.space is ir.LOCAL
         )
         return None if is_own or is_thread_specific(op) else 0
 

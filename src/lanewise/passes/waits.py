@@ -241,6 +241,6 @@ class _Loop:
 
 def _counts(read: ir.Op) -> bool:
     """Whether it is an atomic that moves its cell on each time."""
-    if read.name != "atomic" or read.attr not in ("add", "sub", "inc", "dec"):
+    if read.name != "atomic" or read.update.kind not in ("add", "sub", "inc", "dec"):
         return False
     return isinstance(read.args[2], ir.Const) and read.args[2].value != 0

@@ -39,7 +39,7 @@ def _captured(array: Any, ctx: Context) -> Value:
 
     def declare(type: ir.Type, role: ir.Role) -> ir.Value:
         word = next(words)
-        if role == "pointer":
+        if role is ir.Role.POINTER:
             return ctx.b.emit("extern", (), (type,), captured)[0]
         return ir.const(type, word)
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from lanewise import _native, ir
 from lanewise.errors import CompileError
-from lanewise.ir.walk import functions, operations
+from lanewise.ir.walk import all_operations
 from lanewise.language.launch_time import Captured, LateShape
 
 if TYPE_CHECKING:
@@ -27,7 +27,7 @@ class Translation:
     """The words of the `captured` arrays follow those of the arguments."""
 
     def __init__(self, kernel: ir.Kernel) -> None:
-        ops = [op for function in functions(kernel.function) for op in operations(function.body)]
+        ops = list(all_operations(kernel.function))
         self.captured: list[Captured] = []
         if any(isinstance(op.attr, Captured) for op in ops):
             from lanewise.passes.captures import pass_captured_arrays
@@ -65,7 +65,7 @@ class Translation:
         if not self.late_shapes:
             return self.kernel
         unknown = (None, None, None)
-        values = [*unknown, *(block or unknown), None, *(None for _ in self.kernel.roles)]
+        values = [*unknown, *(block or unknown), None, *(None for _ in self.kernel.function.params)]
         return self.sized(values, None)
 
     def sized(self, values: Sequence[Any], shared_room: int | None) -> ir.Kernel:

@@ -12,9 +12,9 @@ from typing import NamedTuple
 
 from lanewise import ir, limits
 from lanewise.errors import CompileError
-from lanewise.ir.ops import BARRIERS, PURE, SYNC
+from lanewise.ir.ops import ACCESSES, BARRIERS, PURE, SYNC
 from lanewise.ir.walk import functions, operations
-from lanewise.passes.provenance import ACCESSES, Provenance, access_size
+from lanewise.passes.provenance import Provenance, access_size
 from lanewise.sanitizer import native
 from lanewise.sanitizer.native import Access
 
@@ -51,8 +51,7 @@ def instrument(
     copier.start_block()
     copier.body(original.body)
     faults = tuple(program.strays.get(fault, fault) for fault in kernel.faults)
-    roles: tuple[ir.Role, ...] = ("scalar", *kernel.roles)
-    return kernel._replace(function=entry, roles=roles, faults=faults), program.sites
+    return kernel._replace(function=entry, faults=faults), program.sites
 
 
 def _pointers(values: Iterable[ir.Value]) -> list[ir.Value]:
@@ -65,7 +64,7 @@ def _with_numbers(values: Sequence[ir.Value]) -> list[ir.Type]:
 
 def _kind(access: ir.Op) -> Access:
     if access.name == "atomic":
-        return Access.EXCHANGE if access.attr == "exch" else Access.ATOMIC
+        return Access.EXCHANGE if access.update.kind == "exch" else Access.ATOMIC
     return Access.READ if access.name == "load" else Access.WRITE
 
 
@@ -81,7 +80,7 @@ class _Program:
 
     def callee(self, call: ir.Op, chain: _Chain) -> ir.Function:
         """A barrier is another barrier at each call; library code takes its caller's line."""
-        original: ir.Function = call.attr
+        original = call.callee
         reached = self.reached(original)
         if reached <= PURE | {"call"} and not _pointers(original.params + original.results):
             return original
@@ -153,7 +152,7 @@ class _Instrumenter(ir.Rewriter):
     def follow_pointer(self, op: ir.Op) -> None:
         (pointer,) = op.results
         if op.name == "allocate":
-            number = self.program.provenance.declared.get(op.attr, 0)
+            number = self.program.provenance.declared.get(op.memory, 0)
             self.objects[pointer] = ir.const(ir.I64, number)
         elif op.name == "select":
             choices = map(self.object_of, op.args[1:])
@@ -175,13 +174,13 @@ class _Instrumenter(ir.Rewriter):
             callee = self.program.callee(op, self.chain(op))
             args, types = self.mapped_all(op.args), _with_numbers(op.results)
             self.bind_all(op.results, b.emit("call", args, types, callee))
-        elif op.name == "check" and op.attr.error is IndexError and op.attr.args is None:
+        elif op.name == "check" and op.fault.error is IndexError and op.fault.args is None:
             holds, *values = self.mapped(op.args)
             args = [holds, b.thread_rank(), self.block_number(), *values]
-            b.emit("check", args, (), self.program.stray(op.attr))
+            b.emit("check", args, (), self.program.stray(op.fault))
         else:
             if op.name == "fence":
-                self.hook("fence", self.tag(self.site(op)), int(op.attr != "block"))
+                self.hook("fence", self.tag(self.site(op)), int(op.attr is not ir.Scope.BLOCK))
             elif _pointers(op.results):
                 self.follow_pointer(op)
             super().op(op)
@@ -203,7 +202,7 @@ class _Instrumenter(ir.Rewriter):
 
     def hook(self, name: str, *args: ir.Value | int) -> None:
         words = [ir.const(ir.I64, a) if isinstance(a, int) else self.word(a) for a in args]
-        self.b.emit("extern", words, (), f"lw_sanitize_{name}")
+        self.b.emit("extern", words, (), ir.Symbol(f"lw_sanitize_{name}"))
 
     def word(self, value: ir.Value) -> ir.Value:
         if value.type.is_float:
@@ -237,7 +236,7 @@ class _Instrumenter(ir.Rewriter):
         super().op(op)
         if op.name == "atomic" and "fence" in program.provenance.names:
             old = self.value(op.results[0])
-            (new,) = b.emit("load", (pointer, offset), (old.type,), "")
+            (new,) = b.emit("load", (pointer, offset), (old.type,), ir.Element())
             has_changed = b.op("ne", self.word(old), self.word(new))
             self.hook("signal", number, b.op("add", self.word(pointer), offset), tag, has_changed)
 
@@ -245,10 +244,12 @@ class _Instrumenter(ir.Rewriter):
         return self.b.emit("allocate", (), (ir.SHARED,), self.program.barrier_cell)[0], _ZERO
 
     def set_cell(self, state: int) -> None:
-        self.b.emit("store", (*self.barrier_cell(), ir.const(ir.I32, state)), (), "")
+        self.b.emit("store", (*self.barrier_cell(), ir.const(ir.I32, state)), (), ir.Element())
 
     def cell_is_not(self, state: int) -> ir.Value:
-        return self.b.op("ne", self.b.emit("load", self.barrier_cell(), (ir.I32,), "")[0], state)
+        return self.b.op(
+            "ne", self.b.emit("load", self.barrier_cell(), (ir.I32,), ir.Element())[0], state
+        )
 
     def start_block(self) -> None:
         """The barrier also keeps the back end from mixing the threads of different blocks."""
@@ -280,6 +281,6 @@ class _Instrumenter(ir.Rewriter):
         (present,) = b.emit("ballot", (mask, ir.TRUE), (ir.U32,))
         source = self.value(op.args[2]) if op.name == "shuffle" else b.thread_rank()
         lane = b.op("and", source, limits.WARP_SIZE - 1)
-        needed = _ZERO if op.attr == "implicit" else mask
+        needed = _ZERO if op.attr is ir.Hint.IMPLICIT_MASK else mask
         self.hook("meet_warp", tag, present, needed, lane, int(op.name == "warp_sync"))
         super().op(op)

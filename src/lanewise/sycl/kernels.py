@@ -98,7 +98,7 @@ class _Entry(Kernel):
         for position, shape, element in self._form.accessors:
             args[position] = declare(ctx, ir.SHARED, ctx.constant(tuple(shape)), static(element))
             if allocation := ir.made_by(args[position].parts[0], "allocate"):
-                allocation.attr.name = self._parameter_name(position + 3)
+                allocation.memory.name = self._parameter_name(position + 3)
         item = Value(type, sizes.parts[: len(type.leaves)])
         tests = map(partial(ctx.b.op, "lt"), global_ids(ctx, item), item.parts)
         with ctx.b.only_if(reduce(partial(ctx.b.op, "and"), [ir.TRUE, *tests])):

@@ -46,7 +46,7 @@ class AddressSpace(IntEnum):
 
 
 Member = TypeVar("Member", bound=IntEnum)
-_FENCES = {MemoryScope.DEVICE: "device", MemoryScope.SYSTEM: "system"}
+_FENCES = {MemoryScope.DEVICE: ir.Scope.DEVICE, MemoryScope.SYSTEM: ir.Scope.SYSTEM}
 _SPACES = {
     ir.LOCAL: AddressSpace.PRIVATE,
     ir.GLOBAL: AddressSpace.GLOBAL,
@@ -68,7 +68,7 @@ def _member(ctx: Context, given: Value, default: Member) -> Member:
 
 def _fence(ctx: Context, order: MemoryOrder, scope: MemoryScope) -> None:
     if order is not MemoryOrder.RELAXED:
-        ctx.b.emit("fence", attr=_FENCES.get(scope, "block"))
+        ctx.b.emit("fence", attr=_FENCES.get(scope, ir.Scope.BLOCK))
 
 
 @Intrinsic
@@ -148,7 +148,7 @@ def _type(ref: Value) -> _AtomicRefType:
     return ref.type
 
 
-def _update(kind: str, ctx: Context, ref: Value, *operands: Value) -> Value:
+def _update(kind: ir.AtomicKind, ctx: Context, ref: Value, *operands: Value) -> Value:
     type = _type(ref)
     _fence(ctx, type.order, type.scope)
     old = atomic(kind, ctx, *split((type.array, type.index), ref.parts), *operands)
@@ -156,7 +156,7 @@ def _update(kind: str, ctx: Context, ref: Value, *operands: Value) -> Value:
     return old
 
 
-def _fetch(kind: str, ctx: Context, ref: Value, val: Value) -> Value:
+def _fetch(kind: ir.AtomicKind, ctx: Context, ref: Value, val: Value) -> Value:
     return _update(kind, ctx, ref, val)
 
 
@@ -203,5 +203,6 @@ def _compare_exchange(
 
 
 method(_AtomicRefType, "exchange")(partial(_fetch, "exch"))
-for _kind in "add sub min max and or xor".split():
+_FETCHES: tuple[ir.AtomicKind, ...] = ("add", "sub", "min", "max", "and", "or", "xor")
+for _kind in _FETCHES:
     method(_AtomicRefType, f"fetch_{_kind}")(partial(_fetch, _kind))

@@ -22,7 +22,7 @@ class Dialect(NamedTuple):
     float_suffix: str  # Of the float32 form of a maths function.
     coordinates: Mapping[str, str]  # Take an axis's `letter` and `number`.
     operations: Mapping[str, str]  # By name, or by name and type. They take the operands.
-    fences: Mapping[str, str]
+    fences: Mapping[ir.Scope, str]
     atomics: Mapping[tuple[str, ir.Type], str]  # The others are loops around `cas`.
     has_buffers: bool  # Memory is passed as a buffer and an offset, and shared memory as a buffer.
     barriers_need_all: bool  # Threads that have returned or gone elsewhere would be waited for.
@@ -73,9 +73,9 @@ CUDA = Dialect(
         "active_mask": "__activemask()",
     },
     fences={
-        "block": "__threadfence_block()",
-        "device": "__threadfence()",
-        "system": "__threadfence_system()",
+        ir.Scope.BLOCK: "__threadfence_block()",
+        ir.Scope.DEVICE: "__threadfence()",
+        ir.Scope.SYSTEM: "__threadfence_system()",
     },
     atomics={
         **{("add", type): "atomicAdd" for type in (*_WORDS, ir.F32, ir.F64)},
@@ -131,7 +131,7 @@ OPENCL = Dialect(
         "from_bits f64": "as_double({})",
         "barrier": f"barrier({_BOTH_FENCES})",
     },
-    fences=dict.fromkeys(("block", "device", "system"), f"mem_fence({_BOTH_FENCES})"),
+    fences=dict.fromkeys(ir.Scope, f"mem_fence({_BOTH_FENCES})"),
     atomics={
         **{(kind, ir.U32): f"atomic_{kind}" for kind in ("add", "and", "or", "xor")},
         **{(kind, t): f"atomic_{kind}" for kind in ("min", "max") for t in (ir.I32, ir.U32)},

@@ -47,13 +47,13 @@ class Emitter(Statements):
             handler(op)
         elif op.name in COORDINATES:
             type = self.values.held_as(op.results[0])
-            self.declare(op.results[0], self._coordinate(op.name, op.attr, type))
+            self.declare(op.results[0], self._coordinate(op.name, op.axis, type))
         elif op.name in PURE:
             self._define(op, *arithmetic.compute(self.values, op))
         elif op.name in WARP_OPS:
             self._builtin(op.name, op)
         else:
-            raise CompileError(f"`{op.attr or op.name}` works only on the CPU", op.loc)
+            raise CompileError(f"`{op.name}` works only on the CPU", op.loc)
 
     def _define(self, op: ir.Op, expression: str, type: ir.Type | None = None) -> None:
         (result,) = op.results
@@ -80,8 +80,8 @@ class Emitter(Statements):
         return f"({type})" + self.dialect.coordinates[name].format(letter="xyz"[axis], number=axis)
 
     def _emit_allocate(self, op: ir.Op) -> None:
-        name = self.arrays.setdefault(op.attr, f"m{len(self.arrays)}")
-        self._define(op, self.program.address(op.attr) or name)
+        name = self.arrays.setdefault(op.memory, f"m{len(self.arrays)}")
+        self._define(op, self.program.address(op.memory) or name)
 
     def _emit_reinterpret_local(self, op: ir.Op) -> None:
         """C does not interleave the threads' local memory, and its cells may alias."""
@@ -107,13 +107,14 @@ class Emitter(Statements):
         self._define(op, self._access(op).atomic(), op.results[0].type)
 
     def _emit_fence(self, op: ir.Op) -> None:
+        assert isinstance(op.attr, ir.Scope)
         self.line(f"{self.dialect.fences[op.attr]};")
 
     def _emit_print(self, op: ir.Op) -> None:
         bools = list(dict.fromkeys(arg for arg in op.args if arg.type is ir.BOOL))
         count = len(op.args)
         if self.dialect.has_buffers:  # Each byte of a string has a call of its own.
-            count -= sum(text.endswith(_BYTE_FOLLOWS) for text in op.attr[:-1])
+            count -= sum(text.endswith(_BYTE_FOLLOWS) for text in op.format.texts[:-1])
         if count > _MAX_PRINTED or len(bools) > _MAX_PRINTED_BOOLS:
             limits = f"{_MAX_PRINTED} numbers, and of them {_MAX_PRINTED_BOOLS} bools"
             raise CompileError(f"on this device, print takes at most {limits}", op.loc)
@@ -127,7 +128,7 @@ class Emitter(Statements):
     def _print_calls(self, op: ir.Op, bools: dict[ir.Value, bool]) -> Iterator[str]:
         template = ""
         items: list[str] = []
-        for text, value in zip(op.attr, op.args, strict=False):
+        for text, value in zip(op.format.texts, op.args, strict=False):
             template += self._escaped(text.removesuffix(_BYTE_FOLLOWS), items)
             type, operand = value.type, self.values.get(value)
             if text.endswith(_BYTE_FOLLOWS) and self.dialect.has_buffers:
@@ -146,7 +147,7 @@ class Emitter(Statements):
             else:
                 template += f"%{self.dialect.long_suffix}{'d' if type.signed else 'u'}"
                 items.append(self.values.get(value, ir.I64 if type.signed else ir.U64))
-        if template := template + self._escaped(op.attr[-1], items):
+        if template := template + self._escaped(op.format.texts[-1], items):
             yield _printf(template, items)
 
     def _escaped(self, text: str, items: list[str]) -> str:
@@ -205,7 +206,7 @@ class Emitter(Statements):
             f" lw_state[{State.VALUES + n}] = {self._word(value)};"
             for n, value in enumerate(reported)
         )
-        claim = f"{self._claim()}({', '.join(self.program.context)}, {op.attr.number})"
+        claim = f"{self._claim()}({', '.join(self.program.context)}, {op.fault.number})"
         report = f"if ({claim}) {{{notes} }}" if notes else f"{claim};"
         self.line(f"if (!{self.values.get(condition)}) {{ {report} {self.give_up} }}")
 
@@ -236,7 +237,7 @@ class Emitter(Statements):
             self.declare(output)
         args = [*self.program.context, *map(self.values.get, op.args)]
         args += [f"&{self.values.name(output)}" for output in outputs]
-        call = f"{self.program.names[op.attr]}({', '.join(args)})"
+        call = f"{self.program.names[op.callee]}({', '.join(args)})"
         self.line(f"if (!{call}) {self.give_up}" if self.program.may_fail else f"{call};")
         for result, output in zip(op.results, outputs, strict=True):
             self.declare(result, self.values.get(output, self.values.held_as(result)))

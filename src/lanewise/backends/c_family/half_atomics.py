@@ -47,11 +47,11 @@ def _narrow(prelude: Prelude, format: str) -> str:
     return prelude.helper(ir.U32, f"to_{format}", "f32 x", body)
 
 
-def _new_half(prelude: Prelude, update: str) -> str:
+def _new_half(prelude: Prelude, update: ir.Update) -> str:
     """Statements that compute `result` from `old` and `operand`."""
-    if update == "exch":
+    kind, format = update
+    if format is None:
         return "u32 result = operand;"
-    kind, format = update.split()
     widen = _widen(prelude, format)
     if kind in _REPLACES:
         result = f"{_REPLACES[kind]} ? operand : old"
@@ -61,7 +61,7 @@ def _new_half(prelude: Prelude, update: str) -> str:
 
 
 def half_atomic(
-    prelude: Prelude, update: str, space: ir.Type, swap: str, address: str, operand: str
+    prelude: Prelude, update: ir.Update, space: ir.Type, swap: str, address: str, operand: str
 ) -> str:
     """An expression that gives the old bits. `swap` exchanges `seen` for `updated` at `word`."""
     qualifier = prelude.dialect.spaces[space]
@@ -78,6 +78,6 @@ def half_atomic(
           seen = found;
         }}
     """
-    name = f"atomic_{update.replace(' ', '_')}_{space}"
+    name = f"atomic_{'_'.join(filter(None, update))}_{space}"
     helper = prelude.helper(ir.U16, name, f"{qualifier}u8* at, u16 operand", body)
     return f"{helper}({address}, {operand})"

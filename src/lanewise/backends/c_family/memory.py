@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-from itertools import takewhile
-
 from lanewise import ir
 from lanewise.backends.c_family.arithmetic import SYMBOLS, extreme
 from lanewise.backends.c_family.half_atomics import half_atomic
 from lanewise.backends.c_family.prelude import Prelude, unsigned
 from lanewise.backends.c_family.source import Alignment
 from lanewise.backends.c_family.values import Values
-from lanewise.ir.walk import functions, operations
+from lanewise.ir.ops import ACCESSES
+from lanewise.ir.walk import all_operations
 from lanewise.passes.narrowing import has_short_offset
-from lanewise.passes.provenance import ACCESSES, Provenance
+from lanewise.passes.provenance import Provenance
 
 _ARGUMENT_SPACES = (ir.GLOBAL, ir.GENERIC)
 
@@ -24,15 +23,16 @@ def _accessed(op: ir.Op) -> ir.Type:
 def alignments(kernel: ir.Function) -> tuple[Alignment, ...]:
     """What each array that is an argument must be aligned to, for its widest access."""
     provenance, widest = Provenance(kernel), dict[int, int]()
-    for op in (op for function in functions(kernel) for op in operations(function.body)):
+    for op in all_operations(kernel):
         if op.name in ACCESSES and op.args[0].type in _ARGUMENT_SPACES:
             for array in provenance.arrays_of(op.args[:1]):
                 widest[array] = max(widest.get(array, 1), _accessed(op).size)
     found = []
     for array, position in provenance.parameters.items():
         if (size := widest.get(array, 1)) > 1:
-            extents = takewhile(lambda p: p.name == "extent", kernel.params[position + 1 :])
-            found.append(Alignment(position, len(list(extents)), size))
+            param = kernel.params[position]
+            assert isinstance(param, ir.Parameter)
+            found.append(Alignment(position, len(param.extents), size))
     return tuple(found)
 
 
@@ -81,9 +81,11 @@ class Access:
         if self.type is ir.U16:
             swap = atomic(self.prelude, "cas", ir.U32, self.space, "word", "seen", "updated")
             return half_atomic(
-                self.prelude, self.op.attr, self.space, swap, self.address, *operands
+                self.prelude, self.op.update, self.space, swap, self.address, *operands
             )
-        return atomic(self.prelude, self.op.attr, self.type, self.space, self.address, *operands)
+        return atomic(
+            self.prelude, self.op.update.kind, self.type, self.space, self.address, *operands
+        )
 
 
 def _breaks_alignment(offset: ir.Value, size: int) -> bool:

@@ -97,7 +97,7 @@ class Program:
         if self.in_rounds:
             self.context["lw_place"] = "const u32*"
 
-        self.memories = list(dict.fromkeys(op.attr for op in ops if op.name == "allocate"))
+        self.memories = list(dict.fromkeys(op.memory for op in ops if op.name == "allocate"))
         self.constants, _ = _place(self._in(ir.CONSTANT))
         static = [memory for memory in self._in(ir.SHARED) if memory.size is not None]
         self.has_dynamic_shared = len(static) < len(self._in(ir.SHARED))

@@ -11,7 +11,12 @@ from lanewise.language import halves
 from lanewise.passes.intervals import whole
 
 _INSTRUCTIONS = {"add": "add", "sub": "sub", "and": "and", "or": "or", "xor": "xor", "exch": "xchg"}
-COMBINABLE = frozenset("add sub and or xor min max nanmin nanmax".split())
+_COMBINABLE = frozenset("add sub and or xor min max nanmin nanmax".split())
+
+
+def can_combine(atomic: ir.Op) -> bool:
+    """Whether two of its operands can be made one."""
+    return atomic.update.kind in _COMBINABLE and not atomic.update.half
 
 
 class Atomic(Access):
@@ -20,14 +25,14 @@ class Atomic(Access):
         return self.op.results[0].type
 
     def run(self, result_is_used: bool) -> Reg | None:
-        lanes, kind = self.lanes, self.op.attr
+        lanes = self.lanes
         values = [lanes.scalar_or_vector(value) for value in self.op.args[2:]]
         if lanes.width == 1:
             return self.update(self.uniform_address(), *values)
-        if self.is_uniform and kind in COMBINABLE and not result_is_used:
+        if self.is_uniform and can_combine(self.op) and not result_is_used:
             self.update(self.uniform_address(), self.combine(self.active_operands()))
             return None
-        if self.is_uniform and kind == "add" and self.type.is_integer:
+        if self.is_uniform and self.op.update == ir.Update("add") and self.type.is_integer:
             return self._take_tickets(values[0])
 
         def step(address: Reg, *operands: Reg) -> Reg | None:
@@ -38,7 +43,7 @@ class Atomic(Access):
 
     def _operation(self) -> str:
         """What makes one operand of two."""
-        return "add" if self.op.attr == "sub" else str(self.op.attr).removeprefix("nan")
+        return "add" if self.op.update.kind == "sub" else self.op.update.kind.removeprefix("nan")
 
     def neutral(self) -> float:
         name, type = self._operation(), self.type
@@ -82,13 +87,14 @@ class Atomic(Access):
         )
 
     def update(self, address: Reg, *operands: Reg) -> Reg:
-        a, kind, element = self.a, self.op.attr, self.element
+        a, kind, element = self.a, self.op.update.kind, self.element
         order = f"seq_cst, align {self.size}"
         if self.pointer.type is ir.SHARED:
             old = a.load(element, 0, address)
             a.store(self._new_value(old, *operands), address)
             return old
-        if kind in _INSTRUCTIONS and (self.type.is_integer or kind == "exch"):
+        is_integer = self.type.is_integer and not self.op.update.half
+        if kind in _INSTRUCTIONS and (is_integer or kind == "exch"):
             return a.value(
                 element, 0, f"atomicrmw {_INSTRUCTIONS[kind]} {address}, {operands[0]} {order}"
             )
@@ -110,7 +116,8 @@ class Atomic(Access):
     def _new_half(self, old: Reg, value: Reg) -> Reg:
         """The language's own formulas, so that an atomic rounds as plain arithmetic does."""
         b, bits = ir.Builder([]), (ir.Value(ir.U16), ir.Value(ir.U16))
-        kind, format = self.op.attr.split()
+        kind, format = self.op.update
+        assert format
         result = halves.updated(b, kind, format, *bits)
         held = dict(zip(bits, (old, value), strict=True))
         for op in operations(b.body):
@@ -126,7 +133,7 @@ class Atomic(Access):
         return held[result]
 
     def _new_value(self, old: Reg, value: Reg, replacement: Reg | None = None) -> Reg:
-        a, kind, type = self.a, self.op.attr, self.type
+        a, kind, type = self.a, self.op.update.kind, self.type
         if kind == "exch":
             return value
         if type is ir.U16:

@@ -10,9 +10,9 @@ from abc import ABC, abstractmethod
 
 from lanewise import ir
 from lanewise.backends.cpu.assembler import FALSE, TRUE, Reg, constant, i64
-from lanewise.backends.cpu.atomics import COMBINABLE, Atomic
+from lanewise.backends.cpu.atomics import Atomic, can_combine
 from lanewise.backends.cpu.lanes import Lanes
-from lanewise.ir.ops import OPS, WARP_OPS, Effect
+from lanewise.ir.ops import ACCESSES, OPS, WARP_OPS, Effect
 from lanewise.ir.walk import operations, repeated
 
 _TABLE_CELLS = 2048
@@ -30,7 +30,7 @@ def can_wait(region: ir.Threads, live: set[ir.Value]) -> list[ir.Op]:
     ]
 
     def commutes(atomic: ir.Op, other: ir.Op) -> bool:
-        if other.name not in ("load", "store", "atomic"):
+        if other.name not in ACCESSES:
             return False
         spaces = {atomic.args[0].type, other.args[0].type}
         if len(spaces) == 2 and ir.GENERIC not in spaces:
@@ -46,7 +46,7 @@ def can_wait(region: ir.Threads, live: set[ir.Value]) -> list[ir.Op]:
         again = [op for op in ops if op in in_loops] if ops[position] in in_loops else []
         return ops[position:] + again
 
-    atomics = [(n, op) for n, op in enumerate(ops) if op.name == "atomic" and op.attr in COMBINABLE]
+    atomics = [(n, op) for n, op in enumerate(ops) if op.name == "atomic" and can_combine(op)]
     return [op for n, op in atomics if all(commutes(op, other) for other in followers(n))]
 
 

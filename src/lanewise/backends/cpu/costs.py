@@ -7,7 +7,7 @@ from typing import Literal
 
 from lanewise import ir
 from lanewise.backends.cpu.plan import Plan
-from lanewise.ir.ops import LIBRARY_MATH
+from lanewise.ir.ops import ACCESSES, LIBRARY_MATH
 from lanewise.ir.walk import operations, walk
 from lanewise.passes.uniformity import Stride, Uniformity
 
@@ -47,7 +47,7 @@ class Expected(Uniformity):
         if not op.results[0].type.is_integer or len(moving) > 1:
             return None
         if name == "mul":
-            factor = _USUAL_ITEM_SIZE if any(v.name == "last stride" for v in op.args) else _FAR
+            factor = _USUAL_ITEM_SIZE if ir.Role.LAST_STRIDE in map(ir.role_of, op.args) else _FAR
             return moving[0] * factor % 2**31 or _FAR
         divisor = op.args[-1].value if isinstance(op.args[-1], ir.Const) else _FAR
         if name in ("floordiv", "mod", "shr", "and"):
@@ -146,7 +146,7 @@ def cycles(kernel: ir.Function, plan: Plan) -> float:
         cost = scalar = _scalar_cycles(s)
         if plan.width == 1 and s.name == "select" and by_data.stride(s.args[0]) is None:
             cost = _MISPREDICTION
-        elif plan.width > 1 and s.name in ("load", "store", "atomic"):
+        elif plan.width > 1 and s.name in ACCESSES:
             pattern = (
                 "scattered"
                 if s.name == "atomic" and expected.varies(s.args[1])

@@ -85,7 +85,6 @@ class CpuDevice(Device):
                 self._target,
                 self._overrides,
                 assumptions,
-                kernel.roles,
                 kernel.fastmath,
             )
             code = get_or_build(f"{settings}\n{ir.to_text(kernel.function)}", build)

@@ -153,7 +153,7 @@ class FunctionEmitter(Gang):
             self.define(op.results[0], result)
 
     def _allocate(self, op: ir.Op) -> Reg:
-        return self.a.buffer(op.attr.size)  # Only a recursive function has any.
+        return self.a.buffer(op.memory.size or 0)  # Only a recursive function has any.
 
     def _load(self, op: ir.Op) -> Reg:
         return Access(self.lanes, op, self.plan.assumptions.small_sizes).load(
@@ -174,7 +174,9 @@ class FunctionEmitter(Gang):
 
     def _fence(self, op: ir.Op) -> None:
         self.a.line(
-            'fence syncscope("singlethread") seq_cst' if op.attr == "block" else "fence seq_cst"
+            'fence syncscope("singlethread") seq_cst'
+            if op.attr is ir.Scope.BLOCK
+            else "fence seq_cst"
         )
 
     def _waited(self, op: ir.Op) -> None:
@@ -213,7 +215,7 @@ class FunctionEmitter(Gang):
     def _report(self, op: ir.Op, failing: Reg) -> None:
         a, lanes = self.a, self.lanes
         lane = a.resize(a.intrinsic("cttz", failing, TRUE), 64, False)
-        a.store(i64(op.attr.number), self.field(Worker.FAULT))
+        a.store(i64(op.fault.number), self.field(Worker.FAULT))
         a.store(lane, self.field(Worker.FAULT_LANE))
         for n, value in enumerate(op.args[1:]):
             a.store(
@@ -244,12 +246,12 @@ class FunctionEmitter(Gang):
         return self._in_each_lane(op, f"{op.name}f" if op.results[0].type is ir.F32 else op.name)
 
     def _extern(self, op: ir.Op) -> Reg | None:
-        return self._in_each_lane(op, op.attr, WORKER)
+        return self._in_each_lane(op, op.symbol.name, WORKER)
 
     def _print(self, op: ir.Op) -> None:
         a, types = self.a, [arg.type for arg in op.args]
-        codes = [*map(_printf_code, op.attr, types), ""]
-        texts = (text.removesuffix("\0").replace("%", "%%") for text in op.attr)
+        codes = [*map(_printf_code, op.format.texts, types), ""]
+        texts = (text.removesuffix("\0").replace("%", "%%") for text in op.format.texts)
         template = self._text("".join(map(str.__add__, texts, codes)))
         if _DPRINTF not in a.module.definitions:
             a.module.definitions.append(_DPRINTF)
@@ -283,11 +285,13 @@ class FunctionEmitter(Gang):
         elements = [element_of(value.type) for value in op.results]
         fields = ["i1", *(type_name(element, result_lanes) for element in elements)]
         record = f"{{ {', '.join(fields)} }}"
-        key = op.attr, tuple(bool(arg.lanes) for arg in args)
+        key = op.callee, tuple(bool(arg.lanes) for arg in args)
         if key not in program.functions:
             program.functions[key] = f"function.{len(program.functions)}"
-            varying = [param for param, arg in zip(op.attr.params, args, strict=True) if arg.lanes]
-            FunctionEmitter(program, op.attr, varying).emit_callee(
+            varying = [
+                param for param, arg in zip(op.callee.params, args, strict=True) if arg.lanes
+            ]
+            FunctionEmitter(program, op.callee, varying).emit_callee(
                 program.functions[key], record, result_lanes
             )
         listed = ", ".join(map(str, (WORKER, lanes.mask.bits, *args)))

@@ -45,7 +45,7 @@ class Entry(FunctionEmitter):
         )
 
     def declared(self, space: ir.Type) -> list[ir.Allocation]:
-        found = (op.attr for op in operations(self.function.body) if op.name == "allocate")
+        found = (op.memory for op in operations(self.function.body) if op.name == "allocate")
         return list(dict.fromkeys(memory for memory in found if memory.space is space))
 
     def place_shared_memory(self) -> None:
@@ -56,7 +56,7 @@ class Entry(FunctionEmitter):
                 self.scratch_bytes += round_up(memory.size, 64)
 
     def _allocate(self, op: ir.Op) -> Reg:
-        memory = op.attr
+        memory = op.memory
         if memory.space is ir.CONSTANT:
             return self.program.constant(memory)
         if memory.space is ir.SHARED:
@@ -82,16 +82,16 @@ class Entry(FunctionEmitter):
         return self.a.load("i64", 0, self.field(Worker.DYNAMIC_SHARED))
 
     def _grid_dim(self, op: ir.Op) -> Reg:
-        return self.grid[int(op.attr)]
+        return self.grid[op.axis]
 
     def _block_dim(self, op: ir.Op) -> Reg:
-        return self.block[int(op.attr)]
+        return self.block[op.axis]
 
     def _block_idx(self, op: ir.Op) -> Reg:
-        return self.block_idx[int(op.attr)]
+        return self.block_idx[op.axis]
 
     def _thread_idx(self, op: ir.Op) -> Reg:
-        return self.thread_idx[int(op.attr)]
+        return self.thread_idx[op.axis]
 
     def _global_idx(self, op: ir.Op) -> Reg:
-        return self.global_idx(op.attr)
+        return self.global_idx(op.axis)

@@ -11,10 +11,9 @@ from lanewise.backends.cpu import costs, lowering
 from lanewise.backends.cpu.abi import Mode
 from lanewise.backends.cpu.device import Overrides
 from lanewise.backends.cpu.plan import Plan
-from lanewise.backends.cpu.spills import SPILL
 from lanewise.backends.cpu.target import host
-from lanewise.ir.ops import SYNC
-from lanewise.ir.walk import exits, functions, operations, walk
+from lanewise.ir.ops import ACCESSES, SYNC
+from lanewise.ir.walk import all_operations, exits, operations, walk
 from lanewise.passes.pipeline import optimise
 from lanewise.passes.ranges import annotate_ranges
 from lanewise.passes.specialise import Assumptions
@@ -84,10 +83,11 @@ def _lane_troubles(function: ir.Function, plan: Plan) -> _Found:
     expected = plan.across_gang(function, analysis=costs.Expected)
     repeated = {s for loop in walk(function.body) if isinstance(loop, ir.Loop) for s in exits(loop)}
     for s in walk(function.body):
-        if isinstance(s, ir.Op) and s.name in ("load", "store", "atomic"):
+        if isinstance(s, ir.Op) and s.name in ACCESSES:
             pattern = costs.access_pattern(s, expected)
             if pattern in ("strided", "scattered"):
-                array = f" of `{s.attr}`" if s.attr and s.name != "atomic" else ""
+                name = "" if s.name == "atomic" else s.element.array_name
+                array = name and f" of `{name}`"
                 yield s.loc, "gather", f"the {s.name}{array} is {pattern}, so it goes lane by lane"
         elif isinstance(s, ir.Break) and s in expected.parking and expected.varies(s.condition):
             what = (
@@ -100,7 +100,7 @@ def _lane_troubles(function: ir.Function, plan: Plan) -> _Found:
 
 def _spills(lowered: ir.Function) -> _Found:
     for op in operations(lowered.body):
-        if op.name == "store" and op.attr == SPILL and op.args[0].type is ir.LOCAL:
+        if op.name == "store" and op.element.ignores_mask and op.args[0].type is ir.LOCAL:
             source = op.args[2].op
             loc = source.loc if source else None
             yield (
@@ -122,7 +122,7 @@ def _waits(function: ir.Function) -> _Found:
 
 
 def _widenings(kernel: ir.Kernel) -> _Found:
-    for op in (op for function in functions(kernel.function) for op in operations(function.body)):
+    for op in all_operations(kernel.function):
         if op.name in ("add", "sub", "mul", "div", "pow") and op.results[0].type is ir.F64:
             casts = (ir.made_by(arg, "cast") for arg in op.args)
             if any(cast and cast.args[0].type is ir.F32 for cast in casts):

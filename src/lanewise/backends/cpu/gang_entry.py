@@ -93,7 +93,7 @@ class GangEntry(Entry):
         )
 
     def has_bytes(self, access: ir.Op, least: int) -> Reg:
-        extent, stride = map(self.lanes.first, streaming.first_axis(self.function, access.args[0]))
+        extent, stride = map(self.lanes.first, streaming.first_axis(access.args[0]))
         return self.a.compare("sge", self.a.binary("mul", extent, stride), least)
 
     def combine_atomics(
@@ -122,7 +122,7 @@ class GangEntry(Entry):
         in_loops = repeated(body)
         passes: Counter[ir.Allocation] = Counter()
         for region in regions:
-            used = {op.attr for op in operations(region.body) if op.name == "allocate"}
+            used = {op.memory for op in operations(region.body) if op.name == "allocate"}
             passes.update(dict.fromkeys(used, 2 if region in in_loops else region.rows))
         escapes = any(op.name == "store" and op.args[2].type.is_pointer for op in operations(body))
         self.on_stack: dict[ir.Allocation, Reg] = {}

@@ -27,7 +27,7 @@ def _guard(body: list[ir.Statement]) -> ir.Value | None:
 def _limit(idle: ir.Value, axis: int, inner: set[ir.Value]) -> ir.Value | None:
     def is_lane(value: ir.Value) -> bool:
         op = ir.made_by(value, "thread_idx")
-        return op is not None and op.attr == axis
+        return op is not None and op.axis == axis
 
     test = ir.made_by(idle, "le", "ne")
     if test is None:

@@ -116,7 +116,7 @@ class Interior:
     def _offset(self, index: ir.Value, depth: int) -> _Sum | None:
         """What `index` adds to the thread's own."""
         op = self.known.get(index, index).op
-        if op and op.name == "global_idx" and op.attr == self._axis:
+        if op and op.name == "global_idx" and op.axis == self._axis:
             return _Sum()
         if not op or op.name not in ("add", "sub") or not depth:
             return None

@@ -42,7 +42,7 @@ def spin_in_place(kernel: ir.Function, plan: Plan) -> ir.Function:
 
         def op(self, op: ir.Op) -> None:
             if op in yields:
-                self.b.emit("fence", attr="device")  # So that each turn reads memory again.
+                self.b.emit("fence", attr=ir.Scope.DEVICE)  # So that each turn reads memory again.
             else:
                 super().op(op)
 
@@ -58,7 +58,7 @@ def _admits_one_thread(branch: ir.Block) -> bool:
     if not test or not isinstance(test.args[1], ir.Const):
         return False
     index = ir.made_by(test.args[0], "thread_idx")
-    return bool(index and index.attr == 0)
+    return bool(index and index.axis == 0)
 
 
 def _is_quiet(body: Sequence[ir.Statement], at_end: bool, ends: dict[ir.Block, bool]) -> bool:

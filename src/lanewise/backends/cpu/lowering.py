@@ -59,8 +59,8 @@ def lower(
 
 
 def _local_bytes(kernel: ir.Function) -> int:
-    memories = {op.attr for op in operations(kernel.body) if op.name == "allocate"}
-    return sum(memory.size for memory in memories if memory.space is ir.LOCAL)
+    memories = {op.memory for op in operations(kernel.body) if op.name == "allocate"}
+    return sum(memory.size or 0 for memory in memories if memory.space is ir.LOCAL)
 
 
 def _warps_keep_step(kernel: ir.Function, plan: Plan) -> bool:

@@ -23,7 +23,6 @@ from lanewise.backends.cpu.assembler import (
     mangled,
 )
 from lanewise.backends.cpu.lanes import Lanes, Linear, Mask
-from lanewise.backends.cpu.spills import SPILL
 from lanewise.passes.narrowing import has_short_offset
 
 _CACHE_LINE = 64
@@ -177,7 +176,11 @@ class Access:
                 a.masked_store(vector, start, flags)
 
         self._by_stride(
-            linear, contiguous, strided, contiguous if self.op.attr == SPILL else masked, slowly
+            linear,
+            contiguous,
+            strided,
+            contiguous if self.op.element.ignores_mask else masked,
+            slowly,
         )
 
     def _store_at_edge(self, vector: Reg, start: Reg, flags: Reg) -> None:

@@ -11,7 +11,6 @@ from collections.abc import Sequence
 from lanewise import ir
 from lanewise.backends.cpu.costs import weighted
 from lanewise.backends.cpu.plan import Plan
-from lanewise.backends.cpu.spills import SPILL
 from lanewise.ir.ops import PURE
 from lanewise.ir.walk import operations, size, walk
 from lanewise.passes.uniformity import Uniformity, across_block
@@ -46,7 +45,7 @@ def _can_pair(region: ir.Threads, rows: Uniformity) -> bool:
         if not isinstance(s, ir.Op):
             return not (isinstance(s, ir.Break) and rows.varies(s.condition))
         if s.name == "allocate":
-            return s.attr.space is not ir.LOCAL or s.attr.name == SPILL
+            return s.memory.space is not ir.LOCAL or s.memory.is_spill
         if s.name in ("check", "expect_turns"):
             return not rows.varies(s.args[0])
         return s.name in PURE or s.name in ("load", "store")
@@ -122,9 +121,9 @@ class _Pairing:
     def op(self, op: ir.Op, row: int) -> Sequence[ir.Value]:
         args = [self.values[row].get(arg, arg) for arg in op.args]
         slot = ir.made_by(args[0], "allocate") if op.name in ("load", "store") else None
-        if slot and slot.attr.space is ir.LOCAL:  # A spill slot, of which each gang has a copy.
-            args[1] = self.b.op("add", args[1], row * self.gangs_in_row * slot.attr.size)
+        if slot and slot.memory.space is ir.LOCAL:  # A spill slot, of which each gang has a copy.
+            args[1] = self.b.op("add", args[1], row * self.gangs_in_row * (slot.memory.size or 0))
         results = self.b.emit(op.name, args, [value.type for value in op.results], op.attr)
-        if op.name in ("thread_idx", "global_idx") and op.attr == self.axis:
+        if op.name in ("thread_idx", "global_idx") and op.axis == self.axis:
             return [self.b.op("add", results[0], row)]
         return results

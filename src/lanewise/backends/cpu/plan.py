@@ -52,7 +52,7 @@ class Plan(NamedTuple):
 
         def source(op: ir.Op) -> Stride:
             if op.name in ("thread_idx", "global_idx"):
-                return int(op.attr == self.axis)
+                return int(op.axis == self.axis)
             return None if is_thread_specific(op) else 0
 
         def aligned(op: ir.Op) -> bool:

@@ -11,7 +11,7 @@ from lanewise.backends.cpu.regions import can_split
 from lanewise.backends.cpu.stride_loops import takes_long_steps
 from lanewise.backends.cpu.target import Target
 from lanewise.ir.ops import BARRIERS, LIBRARY_MATH, WARP_OPS
-from lanewise.ir.walk import contains, functions, operations, size, walk
+from lanewise.ir.walk import all_operations, contains, functions, operations, size, walk
 from lanewise.passes.inline import recursive_functions
 from lanewise.passes.pipeline import tidy
 from lanewise.passes.ranges import annotate_ranges
@@ -67,10 +67,11 @@ def _along(kernel: ir.Function, plan: Plan) -> Choice:
     """Picks the mode for a plan that has its axis."""
     ops, extent = list(operations(kernel.body)), _extents(plan)[plan.axis]
     cooperates = any(
-        op.name in BARRIERS or (op.name == "allocate" and op.attr.space is ir.SHARED) for op in ops
+        op.name in BARRIERS or (op.name == "allocate" and op.memory.space is ir.SHARED)
+        for op in ops
     )
     counts_blocks = any(
-        op.name in ("thread_idx", "block_idx") and op.attr == plan.axis for op in ops
+        op.name in ("thread_idx", "block_idx") and op.axis == plan.axis for op in ops
     )
     fills_register = extent >= plan.target.register_lanes
     if cooperates or (fills_register and (counts_blocks or costs.transposes(kernel, plan))):
@@ -98,7 +99,7 @@ def _narrowed(kernel: ir.Function, plan: Plan) -> Plan:
 
 def _needs_one_lane(kernel: ir.Function) -> bool:
     """Recursion needs a stack a thread. Interleaved memory has no plain address, and one size."""
-    ops = (op for function in functions(kernel) for op in operations(function.body))
+    ops = all_operations(kernel)
     needs_plain_memory = any(
         op.name == "reinterpret_local"
         or (op.name == "cast" and op.args[0].type is ir.LOCAL and op.results[0].type is ir.GENERIC)
@@ -147,7 +148,7 @@ def _as_rows(kernel: ir.Function, plan: Plan) -> ir.Function:
             if op.name not in ("thread_idx", "block_idx"):
                 super().op(op)
                 return
-            b, axis = self.b, op.attr
+            b, axis = self.b, op.axis
             extent = block[axis] if block else b.coordinate("block_dim", axis)
             name = "mod" if op.name == "thread_idx" else "floordiv"
             self.values[op.results[0]] = b.op(name, b.coordinate("global_idx", axis), extent)

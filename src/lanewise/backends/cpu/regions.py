@@ -11,7 +11,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from lanewise import ir
-from lanewise.backends.cpu.spills import SPILL, fill, new_slot, spill
+from lanewise.backends.cpu.spills import fill, new_slot, spill
 from lanewise.ir.ops import BARRIERS, COSTLY, PURE
 from lanewise.ir.walk import breaks_by_target, defined_in, exits, operands, walk
 from lanewise.passes.loops import step_of
@@ -95,7 +95,7 @@ class _Splitter(ir.Rewriter):
                 for s in self.spine_steps(statements[:tail])
                 for jump in exits(s)
             ):
-                self.alive = ir.Allocation(ir.LOCAL, 4, name=SPILL)
+                self.alive = ir.Allocation(ir.LOCAL, 4, is_spill=True)
             self.body(statements[:tail])
             self.in_tail = True
             if not self.b.ended:
@@ -160,16 +160,21 @@ class _Splitter(ir.Rewriter):
         if op.name == "barrier":
             self.close()
             return
-        count, zero = ir.Allocation(ir.SHARED, 4, name=SPILL), ir.const(ir.I32, 0)
+        count, zero = ir.Allocation(ir.SHARED, 4, is_spill=True), ir.const(ir.I32, 0)
         spill(self.b, count, zero)
         b = self.region.b
         vote = self.fetch(op.args[0])
-        if op.attr == "any":
+        if op.attr is ir.Hint.ANY:
             with b.only_if(vote):
                 spill(b, count, ir.const(ir.I32, 1))
         else:
             (cell,) = self.b.emit("allocate", (), (ir.SHARED,), count)
-            b.emit("atomic", (cell, ir.const(ir.I64, 0), b.cast(vote, ir.I32)), (ir.I32,), "add")
+            b.emit(
+                "atomic",
+                (cell, ir.const(ir.I64, 0), b.cast(vote, ir.I32)),
+                (ir.I32,),
+                ir.Update("add"),
+            )
         self.close()
         self.bind(op.results, [fill(self.b, count, ir.I32)])
 
@@ -338,7 +343,7 @@ class _Splitter(ir.Rewriter):
             b.body.append(region.threads)
             return
         # A thread counts as dead until it reaches the region's end.
-        survivors = ir.Allocation(ir.SHARED, 4, name=SPILL)
+        survivors = ir.Allocation(ir.SHARED, 4, is_spill=True)
         spill(start, self.alive, ir.FALSE, masked=True)
         if not region.b.ended:
             spill(region.b, self.alive, ir.TRUE, masked=True)

@@ -39,11 +39,9 @@ def prefetched_loads(kernel: ir.Function, plan: Plan) -> dict[ir.Op, int]:
     return dict.fromkeys(loads, _PREFETCH_DISTANCES[plan.mode])
 
 
-def first_axis(kernel: ir.Function, array: ir.Value) -> tuple[ir.Value, ...]:
+def first_axis(array: ir.Value) -> tuple[ir.Value, ...]:
     """The extent and the stride of an argument's first axis, if it has one."""
-    after = kernel.params[kernel.params.index(array) + 1 :]
-    rank = next((n for n, param in enumerate(after) if param.name != "extent"), 0)
-    return (after[0], after[rank]) if rank else ()
+    return (*array.extents[:1], *array.strides[:1]) if isinstance(array, ir.Parameter) else ()
 
 
 def _sole_accesses(kernel: ir.Function, name: str) -> list[ir.Op]:
@@ -51,8 +49,5 @@ def _sole_accesses(kernel: ir.Function, name: str) -> list[ir.Op]:
     ops = list(operations(kernel.body))
     uses = Counter(arg for op in ops for arg in op.args)
     return [
-        op
-        for op in ops
-        if op.name == name and uses[op.args[0]] == 1 and op.args[0] in kernel.params
-        if first_axis(kernel, op.args[0])
+        op for op in ops if op.name == name and uses[op.args[0]] == 1 and first_axis(op.args[0])
     ]

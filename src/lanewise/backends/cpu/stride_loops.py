@@ -7,7 +7,7 @@ its first turn before any takes its second.
 from __future__ import annotations
 
 from lanewise import ir
-from lanewise.ir.ops import PURE, SYNC
+from lanewise.ir.ops import ACCESSES, PURE, SYNC
 from lanewise.ir.walk import contains, defined_in, exits, operations
 from lanewise.passes.intervals import fits, range_of
 from lanewise.passes.loops import Counter, find_counter
@@ -43,7 +43,7 @@ class _Inverter(ir.Rewriter):
         block, gang = self.across_block, self.across_gang
         before_exit = loop.body[: loop.body.index(counter.exit)]
         others = set(loop.params) - {counter.param}
-        accesses = (op for op in operations(loop.body) if op.name in ("load", "store", "atomic"))
+        accesses = (op for op in operations(loop.body) if op.name in ACCESSES)
         return (
             counter.is_plain
             and counter.param.type is ir.I64
@@ -81,7 +81,7 @@ class _Inverter(ir.Rewriter):
                     b.leave(turn, [self.value(nexts[param]) for param in others])
             self.bind(others, turn.results)
             goes_on = b.op("lt", b.op("add", i, step), stop)
-            (busy,) = b.emit("barrier_count", (goes_on,), (ir.I32,), "any")
+            (busy,) = b.emit("barrier_count", (goes_on,), (ir.I32,), ir.Hint.ANY)
             # No thread is busy past `furthest`. Saying so shows that the counter cannot overflow.
             further = b.op("add", distance, step)
             furthest = range_of(counter.stop)[1] - range_of(counter.start)[0]

@@ -37,9 +37,7 @@ def function_ptx(
     lineinfo: bool,
 ) -> bytes:
     """A function to link with. By pointer, its results come first, and it returns a status of 0."""
-    scalar: ir.Role = "scalar"
-    roles = tuple(scalar for _ in function.params)
-    root = optimise(ir.Kernel(function, roles, (), fastmath), Assumptions())
+    root = optimise(ir.Kernel(function, (), fastmath), Assumptions())
     program = Program(root, Assumptions(), CUDA)
     if program.context or program.constants or program.carved:
         raise CompileError(

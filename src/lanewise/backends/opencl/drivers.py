@@ -48,7 +48,7 @@ def _conditions(body: Sequence[ir.Statement], depth: int) -> Iterator[tuple[ir.O
             depth += s.name not in SYNC
             yield s, depth
             if s.name == "call":
-                yield from _conditions(s.attr.body, depth)
+                yield from _conditions(s.callee.body, depth)
 
 
 def dialect_for(hardware: cl.Device) -> Dialect:

@@ -62,7 +62,7 @@ def _optional_features(kernel: ir.Function) -> Iterator[tuple[str, ir.Location |
             yield "warp operations", s.loc
         elif s.name == "grid_sync":
             yield "grid barriers", s.loc
-        elif s.name == "call" and s.attr in recursive:
+        elif s.name == "call" and s.callee in recursive:
             yield "recursion", s.loc
         elif s.name == "atomic" and s.results[0].type.bits == 64:
             yield "64-bit atomics", s.loc

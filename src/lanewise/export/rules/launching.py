@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial, reduce
-from typing import NamedTuple
 
 from lanewise import ir, limits
 from lanewise.errors import CompileError, LaunchError
@@ -29,7 +28,8 @@ from lanewise.runtime.kernel import Kernel
 _ZERO, _ONE = integer(0), ir.const(ir.I64, 1)
 
 
-class Launch(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Launch(ir.Mark):
     """The `attr` of an `extern` operation, until `host_code` gives the launch a number.
 
     Its operands are the three facts, the grid, the block and the bytes of dynamic shared memory.
@@ -43,10 +43,10 @@ class Launch(NamedTuple):
 
 def write_words(b: ir.Builder, words: Sequence[ir.Value]) -> None:
     """Leaves values for the runtime: integers extended to 64 bits, and floats as doubles."""
-    (buffer,) = b.emit("extern", (), (ir.GLOBAL,), "lw_host_words")
+    (buffer,) = b.emit("extern", (), (ir.GLOBAL,), ir.Symbol("lw_host_words"))
     for position, word in enumerate(words):
         widened = b.cast(word, ir.F64 if word.type.is_float else ir.I64)
-        b.emit("store", (buffer, ir.const(ir.I64, 8 * position), widened), (), "words")
+        b.emit("store", (buffer, ir.const(ir.I64, 8 * position), widened), (), ir.Element())
 
 
 def require_limit(ctx: Context, holds: ir.Value, message: str, *values: ir.Value) -> None:

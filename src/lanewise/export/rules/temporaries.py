@@ -19,7 +19,7 @@ from lanewise.language.registry import Rule
 from lanewise.language.statics import known_element_type
 from lanewise.language.values import Value, static
 
-ALLOCATE = "lw_host_allocate"
+ALLOCATE = ir.Symbol("lw_host_allocate")
 _MAX_BYTES = 2**62
 _FLOAT64, _C_ORDER = static(t.float64), static("C")
 

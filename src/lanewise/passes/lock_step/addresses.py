@@ -95,10 +95,10 @@ class Addresses:
         if op is None:
             return None
         if op.name in ("thread_idx", "global_idx") and self.block:
-            extent = self.block[op.attr]
-            place: Polynomial = {(): self.rank // math.prod(self.block[: op.attr]) % extent}
+            extent = self.block[op.axis]
+            place: Polynomial = {(): self.rank // math.prod(self.block[: op.axis]) % extent}
             if op.name == "global_idx":
-                place[self._block_starts[op.attr],] = _ONE * extent
+                place[self._block_starts[op.axis],] = _ONE * extent
             return place
         if op.name in _ON_ROWS or op.name == "not":
             rows = [row for arg in op.args if (row := self.row(arg)) is not None]

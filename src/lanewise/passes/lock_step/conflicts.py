@@ -11,12 +11,12 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from lanewise import ir
-from lanewise.ir.ops import BARRIERS, WARP_OPS
+from lanewise.ir.ops import ACCESSES, BARRIERS, WARP_OPS
 from lanewise.ir.walk import contains, defined_in, operations, walk
 from lanewise.limits import WARP_SIZE
 from lanewise.passes.intervals import range_of
 from lanewise.passes.lock_step.addresses import Access, Addresses, Row
-from lanewise.passes.provenance import ACCESSES, Provenance, access_size
+from lanewise.passes.provenance import Provenance, access_size
 from lanewise.passes.ranges import annotate_ranges
 from lanewise.passes.specialise import Assumptions
 from lanewise.passes.uniformity import (
@@ -241,7 +241,7 @@ def _across_warp(kernel: ir.Function, block: Sequence[int] | None) -> Uniformity
 
     def source(op: ir.Op) -> Stride:
         if op.name in ("thread_idx", "global_idx"):
-            return int(op.attr == 0)
+            return int(op.axis == 0)
         return None if is_thread_specific(op) else 0
 
     return Uniformity(kernel.body, source, {}, WARP_SIZE, lambda op: True, kernel_exit(kernel))

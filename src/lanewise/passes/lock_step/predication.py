@@ -72,14 +72,14 @@ class _Predicator(ir.Rewriter):
         if self.scope is Scope.BLOCK:
             self.b.emit("barrier")
         else:
-            self.b.emit("warp_sync", (_WHOLE_WARP,), attr="implicit")
+            self.b.emit("warp_sync", (_WHOLE_WARP,), attr=ir.Hint.IMPLICIT_MASK)
 
     def nobody_is_active(self) -> ir.Value:
         b = self.b
         if self.scope is Scope.BLOCK:
-            (some,) = b.emit("barrier_count", (self.active,), (ir.I32,), "any")
+            (some,) = b.emit("barrier_count", (self.active,), (ir.I32,), ir.Hint.ANY)
         else:
-            (some,) = b.emit("ballot", (_WHOLE_WARP, self.active), (ir.U32,), "implicit")
+            (some,) = b.emit("ballot", (_WHOLE_WARP, self.active), (ir.U32,), ir.Hint.IMPLICIT_MASK)
         return b.op("eq", some, 0)
 
     def flag_block(self, block: ir.Block) -> None:
