@@ -2,12 +2,12 @@
 
 from typing import Any as _Any
 
-from lanewise import compat
+from lanewise import _moved, compat  # noqa: F401
 from lanewise.backends.device import Device
 from lanewise.errors import CompileError, LaunchError, LossyCastWarning
 from lanewise.export import entry, export
-from lanewise.language.complexes import complex64, complex128
-from lanewise.language.halves import float16
+from lanewise.language.dtypes.complexes import complex64, complex128
+from lanewise.language.dtypes.halves import float16
 from lanewise.language.types import (
     boolean,
     float32,
@@ -22,9 +22,9 @@ from lanewise.language.types import (
     uint32,
     uint64,
 )
-from lanewise.runtime.array import Array
-from lanewise.runtime.creation import asarray, empty, from_dlpack, zeros
 from lanewise.runtime.devices import current_device, devices, use_device
+from lanewise.runtime.storage.array import Array
+from lanewise.runtime.storage.creation import asarray, empty, from_dlpack, zeros
 from lanewise.sanitizer import SanitizerError, sanitize
 
 __version__ = "0.1.0"
@@ -38,10 +38,10 @@ f2, f4, f8, c8, c16 = float16, float32, float64, complex64, complex128
 intc, uintc, intp, uintp, double = int32, uint32, int64, uint64, float64
 
 _ON_FIRST_USE = {
-    "TmaDescriptor": "lanewise.runtime.tma:TmaDescriptor",
+    "TmaDescriptor": "lanewise.runtime.storage.tma:TmaDescriptor",
     "algorithms": "lanewise.algorithms:",
     "memory": "lanewise.memory:",
-    "tma_descriptor": "lanewise.runtime.tma:tma_descriptor",
+    "tma_descriptor": "lanewise.runtime.storage.tma:tma_descriptor",
 }
 
 

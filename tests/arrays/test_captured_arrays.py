@@ -82,7 +82,7 @@ def test_it_chooses_the_device_unless_only_its_shape_is_used():
 def test_the_disk_cache_and_pickles_hold_no_address(monkeypatch):
     first, out = weigher(lw.asarray([1.0, 2.0])), np.zeros(2)
     first[1, 2](out)
-    monkeypatch.setattr("lanewise.backends.cpu.toolchain.to_object", None)
+    monkeypatch.setattr("lanewise.backends.cpu.llvm.toolchain.to_object", None)
     weigher(lw.asarray([10.0, 20.0]))[1, 2](out)
     pickle.loads(pickle.dumps(first))[1, 2](out)
     assert out.tolist() == [12, 24]

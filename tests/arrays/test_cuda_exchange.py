@@ -8,7 +8,7 @@ from remote_device import RemoteDevice
 import lanewise as lw
 from lanewise import cuda
 from lanewise.backends.queues import Queue
-from lanewise.runtime import borrowing
+from lanewise.runtime.interop import consumer
 
 OUR_STREAM = 0x5000
 
@@ -49,7 +49,7 @@ class FakeCuda(RemoteDevice):
 @pytest.fixture
 def gpu(monkeypatch):
     device = FakeCuda()
-    monkeypatch.setattr(borrowing, "as_device", lambda name: device)
+    monkeypatch.setattr(consumer, "as_device", lambda name: device)
     with lw.use_device(device):
         yield device
 

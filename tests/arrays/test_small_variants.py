@@ -11,7 +11,7 @@ import lanewise as lw
 from lanewise import cuda
 from lanewise.backends.cpu.device import CpuDevice
 from lanewise.limits import SMALL
-from lanewise.runtime.creation import wrap
+from lanewise.runtime.storage.creation import wrap
 
 UINT8 = (1, 8, 1)
 MARK = 123_456_789

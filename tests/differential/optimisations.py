@@ -17,24 +17,27 @@ def _found(result, *args):
 
 # For each, a function of the compiler, and a test of its result and its arguments.
 SIGNS = {
-    "combining in one cell": ("backends.cpu.combining.OneCell.add", _always),
-    "combining in a table": ("backends.cpu.combining.ManyCells.add", _always),
-    "stride loops": ("backends.cpu.stride_loops._Inverter.invert", _always),
-    "interiors": ("backends.cpu.interiors.Interior.first_threads", _always),
-    "paired rows": ("backends.cpu.paired_rows._Pairing.op", _always),
-    "idle gangs": ("backends.cpu.idle_gangs._limit", _found),
+    "combining in one cell": ("backends.cpu.codegen.privatisation.OneCell.add", _always),
+    "combining in a table": ("backends.cpu.codegen.privatisation.ManyCells.add", _always),
+    "stride loops": ("backends.cpu.transforms.interchange._Inverter.invert", _always),
+    "interiors": ("backends.cpu.codegen.index_sets.Interior.first_threads", _always),
+    "paired rows": ("backends.cpu.transforms.unroll_and_jam._Pairing.op", _always),
+    "idle gangs": ("backends.cpu.transforms.idle_gangs._limit", _found),
     "lone waiters": ("backends.cpu.lowering.spin_in_place", lambda new, old, *_: new is not old),
-    "loop checks": ("passes.loop_checks._Versioner.copy_unchecked", _always),
-    "short integers": ("backends.cpu.short.guess", _found),
-    "linear indices": ("backends.cpu.linear.guess", _found),
-    "streaming": ("backends.cpu.streaming.streamed_stores", _found),
-    "prefetching": ("backends.cpu.streaming.prefetched_loads", _found),
+    "loop checks": ("passes.transforms.loop_checks._Versioner.copy_unchecked", _always),
+    "short integers": ("backends.cpu.codegen.small_integers.guess", _found),
+    "linear indices": ("backends.cpu.codegen.affine.guess", _found),
+    "streaming": ("backends.cpu.planning.streaming.streamed_stores", _found),
+    "prefetching": ("backends.cpu.planning.streaming.prefetched_loads", _found),
     "unrolling": ("passes.pipeline.unroll", _found),
-    "hoisting": ("passes.hoist._is_fixed", lambda fixed, op, *_: fixed and op.name == "load"),
-    "narrowing": ("backends.cpu.effects.narrow_values", _found),
+    "hoisting": (
+        "passes.transforms.hoist._is_fixed",
+        lambda fixed, op, *_: fixed and op.name == "load",
+    ),
+    "narrowing": ("backends.cpu.codegen.effects.narrow_values", _found),
     "fusing": ("passes.pipeline.fuse_multiply_add", lambda new, _: contains(new.body, {"fma"})),
     "kept calls": ("passes.pipeline.inline", lambda new, _: contains(new.body, {"call"})),
-    "warps as gangs": ("backends.cpu.planner._as_warps", lambda plan, *_: plan.has_gangs),
+    "warps as gangs": ("backends.cpu.planning.planner._as_warps", lambda plan, *_: plan.has_gangs),
 }
 
 

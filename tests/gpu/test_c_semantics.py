@@ -310,8 +310,8 @@ def test_printed_text_stays_text(device, capfd):
 
 
 def test_functions_that_stay_calls_can_fail(device, monkeypatch):
-    monkeypatch.setattr("lanewise.passes.inline._ALWAYS_INLINED_SIZE", 0)
-    monkeypatch.setattr("lanewise.passes.inline._MAX_GROWTH", 0)
+    monkeypatch.setattr("lanewise.passes.transforms.inline._ALWAYS_INLINED_SIZE", 0)
+    monkeypatch.setattr("lanewise.passes.transforms.inline._MAX_GROWTH", 0)
 
     @cuda.jit(device=True)
     def mix(x, table):
@@ -339,8 +339,8 @@ def test_functions_that_stay_calls_can_fail(device, monkeypatch):
 
 
 def test_a_function_that_stays_a_call_sees_the_blocks_shared_array(device, monkeypatch):
-    monkeypatch.setattr("lanewise.passes.inline._ALWAYS_INLINED_SIZE", 0)
-    monkeypatch.setattr("lanewise.passes.inline._MAX_GROWTH", 0)
+    monkeypatch.setattr("lanewise.passes.transforms.inline._ALWAYS_INLINED_SIZE", 0)
+    monkeypatch.setattr("lanewise.passes.transforms.inline._MAX_GROWTH", 0)
 
     @cuda.jit(device=True)
     def neighbour(tile, step):

@@ -14,7 +14,8 @@ from lanewise import cuda
 from lanewise.backends.c_family.source import State
 from lanewise.backends.cuda import device as cuda_device
 from lanewise.cli import main
-from lanewise.runtime import allocation, devices
+from lanewise.runtime import devices
+from lanewise.runtime.storage import allocation
 
 
 @pytest.fixture

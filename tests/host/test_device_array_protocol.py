@@ -13,9 +13,9 @@ from numpy.testing import assert_array_equal
 
 import lanewise as lw
 from lanewise import cuda
-from lanewise.cuda import pointers
-from lanewise.cuda.arrays import DeviceNDArray, DeviceRecord
-from lanewise.runtime import stand_in
+from lanewise.cuda.device_arrays import pointers
+from lanewise.cuda.device_arrays.constructors import DeviceNDArray, DeviceRecord
+from lanewise.runtime.interop import stand_in
 
 TABLE = np.arange(24.0).reshape(4, 6)
 POINT = np.dtype([("tag", "u1"), ("at", "f8", 2)], align=True)

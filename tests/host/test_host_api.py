@@ -8,8 +8,8 @@ from numpy.testing import assert_array_equal
 
 import lanewise as lw
 from lanewise import cuda
-from lanewise.cuda.arrays import DeviceNDArray
-from lanewise.cuda.transfers import wrap_arg
+from lanewise.cuda.device_arrays.constructors import DeviceNDArray
+from lanewise.cuda.device_arrays.transfers import wrap_arg
 
 STEP = 1
 

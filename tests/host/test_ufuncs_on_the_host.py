@@ -4,7 +4,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import lanewise as lw
 from lanewise import cuda
-from lanewise.cuda.pointers import device_memset
+from lanewise.cuda.device_arrays.pointers import device_memset
 
 SIGNATURES = ["int32(int32, int32)", "float32(float32, float32)", "float64(float64, float64)"]
 weigh = cuda.vectorize(SIGNATURES)(lambda a, b: a + 2 * b)

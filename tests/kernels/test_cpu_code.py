@@ -14,13 +14,13 @@ import lanewise as lw
 from differential.generator import generate
 from lanewise import cuda, ir
 from lanewise.backends import cache
-from lanewise.backends.cpu import toolchain
 from lanewise.backends.cpu.device import CpuDevice, Overrides
+from lanewise.backends.cpu.llvm import toolchain
 from lanewise.backends.cpu.target import Target
 from lanewise.cli import main
 from lanewise.language.functions import Options
-from lanewise.passes.specialise import Assumptions
-from lanewise.runtime.arguments import describe
+from lanewise.passes.transforms.specialise import Assumptions
+from lanewise.runtime.launch.arguments import describe
 
 NEON = Target("aarch64-unknown-linux-gnu", "neoverse-n1", "+neon")
 AVX512 = Target(

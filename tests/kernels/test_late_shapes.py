@@ -49,7 +49,7 @@ def test_only_the_values_that_matter_make_variants(device, monkeypatch):
 
 
 def test_shared_array_sized_by_the_block(device, monkeypatch):
-    monkeypatch.setattr("lanewise.runtime.translation.MAX_EXACT_SHAPES", 2)
+    monkeypatch.setattr("lanewise.runtime.launch.translation.MAX_EXACT_SHAPES", 2)
     kernel = cuda.jit(mirror)
     for block in (3, 6, 3, 4, 5, 7):
         values = np.arange(2 * block)
@@ -119,7 +119,7 @@ def test_fast_path_tells_grids_and_shapes_apart(monkeypatch):
 
 
 def test_any_number_of_shapes_needs_few_compilations(device, monkeypatch):
-    monkeypatch.setattr("lanewise.runtime.translation.MAX_EXACT_SHAPES", 2)
+    monkeypatch.setattr("lanewise.runtime.launch.translation.MAX_EXACT_SHAPES", 2)
 
     @cuda.jit
     def transpose(table, out):
@@ -141,7 +141,7 @@ def test_any_number_of_shapes_needs_few_compilations(device, monkeypatch):
 
 
 def test_a_roomy_variant_stays_within_the_limit(monkeypatch):
-    monkeypatch.setattr("lanewise.runtime.translation.MAX_EXACT_SHAPES", 0)
+    monkeypatch.setattr("lanewise.runtime.launch.translation.MAX_EXACT_SHAPES", 0)
 
     @cuda.jit
     def ends(n, out):
@@ -241,7 +241,7 @@ def test_signatures_pickles_explain_and_the_disk_cache(monkeypatch):
         kernel[1, 1](n, 0, out)
         assert out[0] == want
     assert "fibonacci" in str(kernel.explain(6, 0, out))
-    monkeypatch.setattr("lanewise.backends.cpu.toolchain.to_object", None)
+    monkeypatch.setattr("lanewise.backends.cpu.llvm.toolchain.to_object", None)
     pickle.loads(pickle.dumps(kernel))[1, 1](6, 0, out)
     assert out[0] == 8
 

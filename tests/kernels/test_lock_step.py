@@ -9,7 +9,7 @@ from lanewise import cuda
 from lanewise.backends.cpu.device import CpuDevice, Overrides
 from lanewise.passes.lock_step.conflicts import find_meeting_points
 from lanewise.passes.pipeline import optimise
-from lanewise.passes.specialise import Assumptions
+from lanewise.passes.transforms.specialise import Assumptions
 
 FORCED = {
     "scalar": Overrides(width=1),

@@ -52,7 +52,7 @@ def test_processes_race_to_compile_one_kernel(monkeypatch):
     cache.clear()
     in_processes(*[launch_anew] * 4)
     assert len(files()) == 1
-    monkeypatch.setattr("lanewise.backends.cpu.toolchain.to_object", None)
+    monkeypatch.setattr("lanewise.backends.cpu.llvm.toolchain.to_object", None)
     launch_anew()
 
 

@@ -30,7 +30,7 @@ def test_a_folder_imports_only_from_those_above_it():
     ranks, wrong = layers(), []
     for path in PACKAGE.rglob("*.py"):
         own = path.relative_to(PACKAGE).parts[0].removesuffix(".py")
-        if own not in ("__init__", "__main__"):
+        if own not in ("__init__", "__main__", "_moved"):
             # What is not a layer is a name of the top-level package, and reaches far down.
             used = {name: ranks.get(name, ranks["compat"]) for name in imported_layers(path)}
             wrong += [

@@ -21,8 +21,8 @@ from lanewise.algorithms._operands import (
     readable,
 )
 from lanewise.algorithms._operators import DType, Function, checked, result_dtype
-from lanewise.runtime.array import Array, storable
-from lanewise.runtime.creation import empty
+from lanewise.runtime.storage.array import Array, storable
+from lanewise.runtime.storage.creation import empty
 
 RUN = 64  # Items that one thread folds.
 _STEP = 8  # Of those, items that it folds one after the other.

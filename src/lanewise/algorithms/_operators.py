@@ -26,7 +26,7 @@ from lanewise.language.functions import JitFunction, Options
 from lanewise.language.launch_time import leaving_to_the_launch
 from lanewise.language.types import Declare, ElementType, StaticType, Type, element_type
 from lanewise.language.values import Value, split
-from lanewise.runtime.arguments import Argument, describe
+from lanewise.runtime.launch.arguments import Argument, describe
 
 Function = Callable[..., Any]
 DType = np.dtype[Any]

@@ -9,10 +9,10 @@ import numpy as np
 
 from lanewise.algorithms._operands import flat, readable
 from lanewise.algorithms._operators import Described, DType
-from lanewise.runtime.array import Array, is_foreign
-from lanewise.runtime.creation import empty, viewed
 from lanewise.runtime.devices import current_device
-from lanewise.runtime.transfer import may_overlap
+from lanewise.runtime.storage.array import Array, is_foreign
+from lanewise.runtime.storage.creation import empty, viewed
+from lanewise.runtime.storage.transfer import may_overlap
 
 
 def writable(out: Any, dtype: DType) -> Array:

@@ -17,7 +17,7 @@ from lanewise.algorithms._operands import (
 from lanewise.algorithms._operators import Function
 from lanewise.algorithms._orders import order_of
 from lanewise.algorithms._outputs import Output
-from lanewise.runtime.pytorch import untraced
+from lanewise.runtime.interop.pytorch import untraced
 
 
 @device_function

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from lanewise._native import Launcher
     from lanewise.backends.resource import MemoryResource
     from lanewise.language.functions import Bounds
-    from lanewise.passes.specialise import Assumptions
+    from lanewise.passes.transforms.specialise import Assumptions
 
 Bytes = np.ndarray[Any, np.dtype[np.uint8]]  # Contiguous, with one axis.
 DLPACK_CPU, DLPACK_CUDA, DLPACK_OPENCL = 1, 2, 4

@@ -9,12 +9,13 @@ import numpy as np
 
 from lanewise import cuda
 from lanewise.compat.members import Members, members_of, submodules
-from lanewise.cuda import arrays, contexts, pointers
-from lanewise.cuda.mapping import is_mapped
-from lanewise.runtime import layout as layouts
+from lanewise.cuda import contexts
+from lanewise.cuda.device_arrays import constructors, pointers
+from lanewise.cuda.device_arrays.mapping import is_mapped
 from lanewise.runtime import streams
-from lanewise.runtime.array import Array
-from lanewise.runtime.creation import viewed
+from lanewise.runtime.storage import layout as layouts
+from lanewise.runtime.storage.array import Array
+from lanewise.runtime.storage.creation import viewed
 
 _CUDA_VERSION = (12, 0)  # Whose features the kernel language has. Programs check for 12 or 13.
 
@@ -107,11 +108,11 @@ def auto_device(
 
 
 def _from_array_like(ary: Any, stream: Any = 0, gpu_data: Any = None) -> Any:
-    return arrays.DeviceNDArray(ary.shape, ary.strides, ary.dtype, stream, gpu_data)
+    return constructors.DeviceNDArray(ary.shape, ary.strides, ary.dtype, stream, gpu_data)
 
 
 def _from_record_like(rec: Any, stream: Any = 0, gpu_data: Any = None) -> Any:
-    return arrays.DeviceRecord(rec.dtype, stream, gpu_data)
+    return constructors.DeviceRecord(rec.dtype, stream, gpu_data)
 
 
 class _AnyDeviceArray(type):
@@ -119,14 +120,17 @@ class _AnyDeviceArray(type):
         return _is_cuda_ndarray(thing)
 
     def __subclasscheck__(cls, other: type) -> bool:
-        return issubclass(other, (arrays.DeviceNDArray, arrays.MappedNDArray)) or other is cls
+        return (
+            issubclass(other, (constructors.DeviceNDArray, constructors.MappedNDArray))
+            or other is cls
+        )
 
 
 def devicearray() -> Members:
     return {
-        **members_of(arrays, "DeviceNDArray DeviceRecord MappedNDArray"),
+        **members_of(constructors, "DeviceNDArray DeviceRecord MappedNDArray"),
         "DeviceNDArrayBase": _AnyDeviceArray("DeviceNDArrayBase", (), {}),
-        "ManagedNDArray": arrays.MappedNDArray,
+        "ManagedNDArray": constructors.MappedNDArray,
         "auto_device": auto_device,
         "from_array_like": _from_array_like,
         "from_record_like": _from_record_like,

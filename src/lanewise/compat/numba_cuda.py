@@ -12,12 +12,13 @@ from typing import Any
 from lanewise import cuda
 from lanewise.compat import cudadrv
 from lanewise.compat.members import Members, members_of, public_members, submodules
-from lanewise.cuda import contexts, pointers, transfers
+from lanewise.cuda import contexts
+from lanewise.cuda.device_arrays import pointers, transfers
 from lanewise.language.signatures import as_signature, as_type
-from lanewise.runtime.arguments import describe
-from lanewise.runtime.array import storable
-from lanewise.runtime.creation import viewed
 from lanewise.runtime.kernel import DeviceFunction, Kernel
+from lanewise.runtime.launch.arguments import describe
+from lanewise.runtime.storage.array import storable
+from lanewise.runtime.storage.creation import viewed
 
 _SCALAR_TYPES = (
     "void none boolean bool_ byte char uchar short ushort int_ uint long_ ulong longlong ulonglong "

@@ -11,8 +11,8 @@ from lanewise import cuda
 from lanewise.compat.members import Members, submodules
 from lanewise.cuda.decorators import is_function
 from lanewise.language.types import Type
-from lanewise.runtime.arguments import describe
 from lanewise.runtime.kernel import DeviceFunction
+from lanewise.runtime.launch.arguments import describe
 
 # Numba's further names for scalar types, as they are on 64-bit Linux.
 _C_NAMES = {

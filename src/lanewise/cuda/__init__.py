@@ -4,21 +4,6 @@ from types import SimpleNamespace as _Namespace
 from typing import Any as _Any
 
 from lanewise.cuda import unsupported as _unsupported
-from lanewise.cuda.arrays import (
-    as_cuda_array,
-    device_array,
-    device_array_like,
-    from_cuda_array_interface,
-    is_cuda_array,
-    managed_array,
-    mapped,
-    mapped_array,
-    mapped_array_like,
-    pinned,
-    pinned_array,
-    pinned_array_like,
-    to_device,
-)
 from lanewise.cuda.contexts import (
     close,
     cuda_error,
@@ -39,6 +24,22 @@ from lanewise.cuda.contexts import (
     synchronize,
 )
 from lanewise.cuda.decorators import jit
+from lanewise.cuda.device_arrays.constructors import (
+    as_cuda_array,
+    device_array,
+    device_array_like,
+    from_cuda_array_interface,
+    is_cuda_array,
+    managed_array,
+    mapped,
+    mapped_array,
+    mapped_array_like,
+    pinned,
+    pinned_array,
+    pinned_array_like,
+    to_device,
+)
+from lanewise.cuda.device_arrays.transfers import In, InOut, Out
 from lanewise.cuda.streams import (
     default_stream,
     event,
@@ -48,16 +49,15 @@ from lanewise.cuda.streams import (
     per_thread_default_stream,
     stream,
 )
-from lanewise.cuda.transfers import In, InOut, Out
-from lanewise.language import allocation as _allocation
-from lanewise.language import vectors as _vectors
-from lanewise.language.atomics import Atomics as atomic
-from lanewise.language.bits import brev, clz, ffs, popc, selp
-from lanewise.language.cache_hints import ldca, ldcg, ldcs, ldcv, ldlu, stcg, stcs, stwb, stwt
-from lanewise.language.maths import cbrt, fma
-from lanewise.language.threads import block_dim as blockDim
-from lanewise.language.threads import block_idx as blockIdx
-from lanewise.language.threads import (
+from lanewise.language.dtypes import vectors as _vectors
+from lanewise.language.dtypes.bits import brev, clz, ffs, popc, selp
+from lanewise.language.math.real_maths import cbrt, fma
+from lanewise.language.simt import allocation as _allocation
+from lanewise.language.simt.atomics import Atomics as atomic
+from lanewise.language.simt.cache_hints import ldca, ldcg, ldcs, ldcv, ldlu, stcg, stcs, stwb, stwt
+from lanewise.language.simt.threads import block_dim as blockDim
+from lanewise.language.simt.threads import block_idx as blockIdx
+from lanewise.language.simt.threads import (
     grid,
     gridsize,
     nanosleep,
@@ -69,9 +69,9 @@ from lanewise.language.threads import (
     threadfence_block,
     threadfence_system,
 )
-from lanewise.language.threads import grid_dim as gridDim
-from lanewise.language.threads import thread_idx as threadIdx
-from lanewise.language.warps import (
+from lanewise.language.simt.threads import grid_dim as gridDim
+from lanewise.language.simt.threads import thread_idx as threadIdx
+from lanewise.language.simt.warps import (
     activemask,
     all_sync,
     any_sync,
@@ -100,10 +100,10 @@ _ON_FIRST_USE = {
         for ptx in ("", "_ptx")
         for where in ("", "_for_current_device")
     },
-    "Reduce": "lanewise.cuda.reduction:Reduce",
-    "reduce": "lanewise.cuda.reduction:Reduce",
-    "guvectorize": "lanewise.cuda.ufuncs:guvectorize",
-    "vectorize": "lanewise.cuda.ufuncs:vectorize",
+    "Reduce": "lanewise.cuda.array_functions.reduction:Reduce",
+    "reduce": "lanewise.cuda.array_functions.reduction:Reduce",
+    "guvectorize": "lanewise.cuda.array_functions.ufuncs:guvectorize",
+    "vectorize": "lanewise.cuda.array_functions.ufuncs:vectorize",
     **{name: f"lanewise.cuda.{name}:" for name in ("bf16", "cg", "fp16", "libdevice", "random")},
 }
 

@@ -9,10 +9,10 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
-from lanewise.language import directed_rounding
 from lanewise.language import types as t
 from lanewise.language.context import Context
-from lanewise.language.half_functions import FORMULAS, of_halves
+from lanewise.language.math import directed_rounding
+from lanewise.language.math.half_functions import FORMULAS, of_halves
 from lanewise.language.registry import Intrinsic
 from lanewise.language.values import Value, static
 

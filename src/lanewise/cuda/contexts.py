@@ -14,11 +14,11 @@ from typing import Any, NamedTuple, TypeVar
 
 from lanewise import environment, limits
 from lanewise.backends.device import DLPACK_CUDA, Device
-from lanewise.cuda.pointers import MemoryPointer
+from lanewise.cuda.device_arrays.pointers import MemoryPointer
 from lanewise.cuda.streams import LEGACY_HANDLE, PER_THREAD_HANDLE
-from lanewise.runtime.creation import allocate
 from lanewise.runtime.devices import current_device, devices_of, use_device
-from lanewise.runtime.pytorch import untraced
+from lanewise.runtime.interop.pytorch import untraced
+from lanewise.runtime.storage.creation import allocate
 from lanewise.runtime.streams import Event, Stream
 
 Function = TypeVar("Function", bound=Callable[..., Any])

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from lanewise.language.half_functions import FORMULAS, of_halves
-from lanewise.language.halves import float16
+from lanewise.language.dtypes.halves import float16
+from lanewise.language.math.half_functions import FORMULAS, of_halves
 from lanewise.language.registry import Intrinsic
 
 

@@ -11,12 +11,13 @@ from typing import Any
 
 import numpy as np
 
-from lanewise.language import bessel, bits, maths
-from lanewise.language import directed_rounding as directed
-from lanewise.language import libdevice_maths as extra
 from lanewise.language import types as t
 from lanewise.language.context import Context
-from lanewise.language.halves import float16
+from lanewise.language.dtypes import bits
+from lanewise.language.dtypes.halves import float16
+from lanewise.language.math import bessel, real_maths
+from lanewise.language.math import directed_rounding as directed
+from lanewise.language.math import libdevice as extra
 from lanewise.language.registry import Intrinsic
 from lanewise.language.values import Value, make_tuple, static
 
@@ -87,7 +88,7 @@ def _define_reals() -> None:
         ("fdim", "R:RR", lambda x, y: 0.0 if x <= y else x - y),
         ("fmax", "R:RR", max),
         ("fmin", "R:RR", min),
-        ("fma", "R:RRR", maths.fma),
+        ("fma", "R:RRR", real_maths.fma),
         ("powi", "R:Ri", operator.pow),
         ("ldexp", "R:Ri", math.ldexp),
         ("scalbn", "R:Ri", math.ldexp),

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lanewise.cuda.arrays import to_device
+from lanewise.cuda.device_arrays.constructors import to_device
 from lanewise.language.registry import overload
 from lanewise.language.types import element_type
 

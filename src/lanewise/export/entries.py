@@ -13,10 +13,10 @@ from lanewise.export.tensor_view import TensorView
 from lanewise.language import types as t
 from lanewise.language.functions import JitFunction
 from lanewise.language.signatures import Fit, Signature, as_signature, fit
-from lanewise.runtime import arguments
-from lanewise.runtime.array import Array
-from lanewise.runtime.creation import viewed
-from lanewise.runtime.pytorch import lender_of, untraced
+from lanewise.runtime.interop.pytorch import lender_of, untraced
+from lanewise.runtime.launch import arguments
+from lanewise.runtime.storage.array import Array
+from lanewise.runtime.storage.creation import viewed
 
 _DLPACK_KINDS = {"i": 0, "u": 1, "f": 2, "c": 5, "b": 6}
 _DLPACK_BFLOAT = 4

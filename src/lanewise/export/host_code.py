@@ -17,8 +17,8 @@ from lanewise.ir.walk import all_operations, breaks_by_target, functions, operat
 from lanewise.language import types as t
 from lanewise.language.functions import Options
 from lanewise.passes.guard import compiling
-from lanewise.passes.inline import inline
 from lanewise.passes.pipeline import tidy
+from lanewise.passes.transforms.inline import inline
 
 # As close to Python as kernels come: stray indices and division by zero raise, and nothing fuses.
 _OPTIONS = Options(bounds="raise", debug=True, fma=False)

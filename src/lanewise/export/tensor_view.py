@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from lanewise.runtime.pytorch import note_write
+from lanewise.runtime.interop.pytorch import note_write
 
 
 class TensorView(np.ndarray[Any, Any]):

@@ -8,15 +8,16 @@ from enum import IntFlag
 from typing import NamedTuple
 
 from lanewise import ir, limits
-from lanewise.backends.cpu import abi, toolchain
+from lanewise.backends.cpu import abi
 from lanewise.backends.cpu.device import CpuDevice, Overrides
+from lanewise.backends.cpu.llvm import toolchain
 from lanewise.backends.cpu.target import Target
 from lanewise.errors import CompileError, add_caller
 from lanewise.export.host_code import Site
 from lanewise.language import types as t
 from lanewise.passes.guard import compiling
-from lanewise.passes.specialise import Assumptions
-from lanewise.runtime.launch import default_options
+from lanewise.passes.transforms.specialise import Assumptions
+from lanewise.runtime.launch.specialisation import default_options
 
 
 class Fact(IntFlag):

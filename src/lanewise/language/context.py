@@ -21,12 +21,12 @@ from lanewise.language.values import NONE, Mismatch, Value, static
 OUTER = "."  # Starts the name of a variable that stands in for a global; no identifier can.
 
 # What users define goes before our rules: first their overloads for Numba, then their methods.
-_apply_overload = deferred("overloads", "apply")
-_overloaded_attribute = deferred("overloads", "attribute")
-_apply_method = deferred("protocols", "apply")
-_convert_instance = deferred("protocols", "convert")
-_attribute_of_class = deferred("methods", "get")
-_constant_instance = deferred("methods", "constant")
+_apply_overload = deferred("extending.overloads", "apply")
+_overloaded_attribute = deferred("extending.overloads", "attribute")
+_apply_method = deferred("extending.protocols", "apply")
+_convert_instance = deferred("extending.protocols", "convert")
+_attribute_of_class = deferred("extending.methods", "get")
+_constant_instance = deferred("extending.methods", "constant")
 
 
 @dataclass(frozen=True, repr=False)

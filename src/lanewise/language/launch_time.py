@@ -1,7 +1,7 @@
 """What the front end leaves for a launch to settle: arrays' sizes, and captured arrays' places.
 
-Each is the `attr` of an `extern` operation, which `runtime/translation.py` takes out again. So
-rules may emit them only inside `leaving_to_the_launch`.
+Each marks an `extern` operation, which `runtime/launch/translation.py` takes out again. So rules
+may emit them only inside `leaving_to_the_launch`.
 """
 
 from __future__ import annotations

@@ -4,7 +4,7 @@ from lanewise.backends.resource import HostResource, MemoryResource
 from lanewise.memory.adaptors import LimitingResource, StatisticsResource
 from lanewise.memory.gpu import CudaAsyncResource, CudaResource, ManagedResource, PinnedResource
 from lanewise.memory.pool import PoolResource
-from lanewise.runtime.allocation import current, set_default, using
+from lanewise.runtime.storage.allocation import current, set_default, using
 
 __all__ = [
     "CudaAsyncResource",

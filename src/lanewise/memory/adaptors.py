@@ -8,8 +8,8 @@ from collections import deque
 from typing import Any
 
 from lanewise.backends.resource import MemoryResource, checked_size, free_quietly
-from lanewise.runtime.allocation import current, device_of
 from lanewise.runtime.devices import CPU
+from lanewise.runtime.storage.allocation import current, device_of
 
 # Reentrant, because a finaliser may allocate. Never held while an upstream resource runs.
 _counting = threading.RLock()

@@ -1,4 +1,4 @@
-/* Packs the common kinds of arguments. runtime/arguments.py does the same for all kinds. */
+/* Packs the common kinds of arguments. runtime/launch/arguments.py does the same for all kinds. */
 #include "exchange.h"
 
 #include <numpy/arrayscalars.h>
@@ -43,7 +43,7 @@ static int has_room(const Packed *packed, const int64_t *cursor, int ndim) {
     return cursor + 1 + 2 * ndim <= packed->words + MAX_FAST_WORDS - MAX_FAST_ARGS; /* Scalars need no check. */
 }
 
-/* Steps over an array's words, and returns the span that `has_small_size` in runtime/smallness.py tests. */
+/* Steps over an array's words, and returns the span that `has_small_size` in runtime/launch/smallness.py tests. */
 static double finish_array(Packed *packed, int64_t **cursor, int ndim) {
     const int64_t *shape = *cursor + 1, *strides = shape + ndim;
     double span = 0;
@@ -65,7 +65,7 @@ static uint32_t add_torch_tensor(Packed *packed, const int64_t *words, PyObject 
     return OF_TORCH;
 }
 
-/* As `lender_of` in runtime/pytorch.py. */
+/* As `lender_of` in runtime/interop/pytorch.py. */
 static uint32_t lender_bit(Packed *packed, const int64_t *words, PyObject *base) {
     while (base && Py_TYPE(base) != lent_type) base = PyArray_Check(base) ? PyArray_BASE((PyArrayObject *)base) : NULL;
     return base ? add_torch_tensor(packed, words, PyTuple_GET_ITEM(base, 0)) : 0;

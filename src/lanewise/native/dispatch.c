@@ -44,7 +44,7 @@ static int convert(Packed *packed, PyObject *conversions) {
     return 1;
 }
 
-/* In the order of `launch_values` in runtime/translation.py. */
+/* In the order of `launch_values` in runtime/launch/translation.py. */
 static int64_t launch_value(const Launcher *launcher, const Packed *packed, int64_t position) {
     if (position < 3) return launcher->grid[position];
     if (position < 6) return launcher->block[position - 3];

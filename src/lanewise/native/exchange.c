@@ -1,4 +1,4 @@
-/* DLPack capsules: who owns a tensor, and when its deleter runs. runtime/dlpack.py has the rules. */
+/* DLPack capsules: who owns a tensor, and when its deleter runs. runtime/interop/dlpack.py has the rules. */
 #include "exchange.h"
 
 #include <pthread.h>
@@ -109,7 +109,7 @@ static PyObject *integers(const int64_t *values, int count) {
     return tuple;
 }
 
-/* Takes ownership, and returns the fields of `Tensor` in runtime/dlpack.py. */
+/* Takes ownership, and returns the fields of `Tensor` in runtime/interop/dlpack.py. */
 static PyObject *adopt(void *managed, int is_versioned) {
     VersionedTensor *versioned = managed;
     PyObject *owner = PyCapsule_New(managed, is_versioned ? VERSIONED : LEGACY, destroy_capsule), *fields = NULL;

@@ -1,4 +1,4 @@
-/* What a launch on PyTorch's tensors owes to PyTorch. runtime/pytorch.py has the rules. */
+/* What a launch on PyTorch's tensors owes to PyTorch. runtime/interop/pytorch.py has the rules. */
 #include "module.h"
 
 PyTypeObject *lent_type;

@@ -9,9 +9,9 @@ from lanewise.runtime.devices import SCOPE
 
 if TYPE_CHECKING:
     from lanewise.backends.device import Device, Executable
-    from lanewise.passes.specialise import Assumptions
-    from lanewise.runtime.arguments import Argument
-    from lanewise.runtime.array import Array
+    from lanewise.passes.transforms.specialise import Assumptions
+    from lanewise.runtime.launch.arguments import Argument
+    from lanewise.runtime.storage.array import Array
 
 
 class Checker(Protocol):

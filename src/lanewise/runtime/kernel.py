@@ -17,18 +17,18 @@ from lanewise.language import types as t
 from lanewise.language.functions import JitFunction, Options
 from lanewise.language.launch_time import leaving_to_the_launch
 from lanewise.language.signatures import Signature, as_signature
-from lanewise.runtime import arguments, binding, configuration, repeats, staging
 from lanewise.runtime.checking import current_checker
 from lanewise.runtime.devices import SCOPE, current_device
-from lanewise.runtime.launch import COMPILING, Launch, default_options, guarded
-from lanewise.runtime.pytorch import untraced
+from lanewise.runtime.interop.pytorch import untraced
+from lanewise.runtime.launch import arguments, binding, configuration, repeats, staging
+from lanewise.runtime.launch.specialisation import COMPILING, Launch, default_options, guarded
+from lanewise.runtime.launch.translation import Translation
 from lanewise.runtime.resources import ByTypes, FunctionQueries, KernelOverload, ResourceQueries
 from lanewise.runtime.shipping import Shippable
-from lanewise.runtime.translation import Translation
 
 if TYPE_CHECKING:
     from lanewise.backends.cpu.explain import Explanation
-    from lanewise.passes.specialise import Assumptions
+    from lanewise.passes.transforms.specialise import Assumptions
 
 _MAX_BLOCK_SHAPES = 12  # Compiled separately for one set of types; one variant serves all others.
 _MAX_REPEATS = 256

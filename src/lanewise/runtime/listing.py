@@ -7,7 +7,7 @@ from collections import defaultdict
 from typing import Any
 
 from lanewise.frontend import compile_function, compile_kernel
-from lanewise.frontend.interpreter import ON_STORE
+from lanewise.frontend.python.interpreter import ON_STORE
 from lanewise.language.functions import JitFunction, Options
 from lanewise.language.launch_time import leaving_to_the_launch
 from lanewise.language.types import Type

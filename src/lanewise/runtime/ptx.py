@@ -15,7 +15,7 @@ from lanewise.language import types as t
 from lanewise.language.functions import JitFunction, Options
 from lanewise.language.signatures import as_signature
 from lanewise.passes.guard import compiling
-from lanewise.passes.specialise import Assumptions
+from lanewise.passes.transforms.specialise import Assumptions
 from lanewise.runtime.devices import current_device
 from lanewise.runtime.kernel import kernel_types
 

@@ -10,8 +10,8 @@ from lanewise import ir
 from lanewise.language.functions import Options
 from lanewise.language.signatures import Signature, as_signature
 from lanewise.language.types import Type
-from lanewise.runtime import configuration
 from lanewise.runtime.devices import CPU, current_device
+from lanewise.runtime.launch import configuration
 
 _MAX_REGISTERS = 255  # Of a thread, on any of NVIDIA's GPUs.
 
@@ -105,10 +105,10 @@ class ResourceQueries(FunctionQueries):
 
     def get_regs_per_thread(self, signature: Any = None) -> Any:
         """An estimate: the most 32-bit words that a thread has alive at once, up to 255."""
+        from lanewise.passes.analysis.pressure import live_words
         from lanewise.passes.guard import compiling
         from lanewise.passes.pipeline import optimise
-        from lanewise.passes.pressure import live_words
-        from lanewise.passes.specialise import Assumptions
+        from lanewise.passes.transforms.specialise import Assumptions
 
         def count(types: tuple[Type, ...]) -> int:
             kernel = self._translation(types, Options("unchecked")).kernel
@@ -140,7 +140,7 @@ class ResourceQueries(FunctionQueries):
         self, derive: Callable[[ir.Kernel, Any], Any], options: Options, signature: Any = None
     ) -> Any:
         from lanewise.passes.guard import compiling
-        from lanewise.passes.specialise import Assumptions
+        from lanewise.passes.transforms.specialise import Assumptions
 
         def derived(types: tuple[Type, ...]) -> Any:
             kernel = self._translate(types, options)

@@ -14,7 +14,7 @@ from lanewise import ir, limits
 from lanewise.errors import CompileError
 from lanewise.ir.ops import ACCESSES, BARRIERS, PURE, SYNC
 from lanewise.ir.walk import functions, operations
-from lanewise.passes.provenance import Provenance, access_size
+from lanewise.passes.analysis.provenance import Provenance, access_size
 from lanewise.sanitizer import native
 from lanewise.sanitizer.native import Access
 

@@ -8,23 +8,23 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from lanewise import _native, ir
-from lanewise.backends.cpu import toolchain
 from lanewise.backends.cpu.device import CpuDevice, CpuExecutable, Overrides
+from lanewise.backends.cpu.llvm import toolchain
 from lanewise.backends.device import Device
 from lanewise.errors import LaunchError
 from lanewise.language.types import ArrayType, TupleType
+from lanewise.passes.analysis.provenance import Provenance
 from lanewise.passes.guard import compiling
-from lanewise.passes.provenance import Provenance
-from lanewise.passes.specialise import Assumptions
-from lanewise.runtime.arguments import Argument
+from lanewise.passes.transforms.specialise import Assumptions
+from lanewise.runtime.launch.arguments import Argument
 from lanewise.sanitizer import native, unwritten
 from lanewise.sanitizer.instrument import Site, Stray, instrument
 from lanewise.sanitizer.report import Reporter
 from lanewise.sanitizer.shadow import Memory, Shadow, declared_memory
 
 if TYPE_CHECKING:
-    from lanewise.runtime.array import Array
-    from lanewise.runtime.launch import Launch
+    from lanewise.runtime.launch.specialisation import Launch
+    from lanewise.runtime.storage.array import Array
 
 toolchain.RUNTIME_SYMBOLS |= native.hooks()
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lanewise import ir
-from lanewise.passes.provenance import Provenance
+from lanewise.passes.analysis.provenance import Provenance
 from lanewise.sanitizer import native, unwritten
 from lanewise.sanitizer.native import Space
 

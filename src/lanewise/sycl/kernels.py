@@ -13,16 +13,16 @@ from lanewise.backends.device import Device
 from lanewise.cuda.decorators import is_function, jit
 from lanewise.errors import CompileError, LaunchError
 from lanewise.language import types as t
-from lanewise.language.allocation import declare
 from lanewise.language.context import Context
 from lanewise.language.registry import Intrinsic
 from lanewise.language.signatures import Signature, as_signatures
+from lanewise.language.simt.allocation import declare
 from lanewise.language.values import Value, static
-from lanewise.runtime.array import Array
-from lanewise.runtime.configuration import block_for
 from lanewise.runtime.devices import current_device
+from lanewise.runtime.interop.pytorch import untraced
 from lanewise.runtime.kernel import DeviceFunction, Kernel
-from lanewise.runtime.pytorch import untraced
+from lanewise.runtime.launch.configuration import block_for
+from lanewise.runtime.storage.array import Array
 from lanewise.sycl.items import ItemType, NdItemType, global_ids
 from lanewise.sycl.ranges import LocalAccessor, NdRange, Range
 

@@ -11,11 +11,11 @@ from typing import Any, TypeVar
 from lanewise import ir
 from lanewise.errors import CompileError
 from lanewise.language import types as t
-from lanewise.language.allocation import declare
-from lanewise.language.arrays import View
-from lanewise.language.atomics import atomic
 from lanewise.language.context import Context, method
+from lanewise.language.ndarray.arrays import View
 from lanewise.language.registry import Intrinsic
+from lanewise.language.simt.allocation import declare
+from lanewise.language.simt.atomics import atomic
 from lanewise.language.values import NONE, Value, integer, number, split
 from lanewise.sycl.items import GroupType
 

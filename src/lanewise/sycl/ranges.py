@@ -10,7 +10,7 @@ from typing import Any, Self
 from lanewise.errors import LaunchError
 from lanewise.language.signatures import as_dtype
 from lanewise.language.types import element_type
-from lanewise.runtime.pytorch import untraced
+from lanewise.runtime.interop.pytorch import untraced
 
 
 class UnmatchedNumberOfRangeDimsError(LaunchError):

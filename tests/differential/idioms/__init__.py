@@ -34,12 +34,15 @@ _BLOCKS = [
 ]  # fmt: skip
 # The first keeps the functions that are called twice. The second keeps all, the kernel's body too.
 _KEPT_CALLS = [
-    {"lanewise.passes.inline._MAX_GROWTH": 0, "lanewise.passes.inline._ALWAYS_INLINED_SIZE": 0},
-    {"lanewise.passes.inline._MAX_GROWTH": -1},
+    {
+        "lanewise.passes.transforms.inline._MAX_GROWTH": 0,
+        "lanewise.passes.transforms.inline._ALWAYS_INLINED_SIZE": 0,
+    },
+    {"lanewise.passes.transforms.inline._MAX_GROWTH": -1},
 ]
 _SMALL_CACHE = {
-    "lanewise.backends.cpu.streaming.MIN_STREAMED_BYTES": 0,
-    "lanewise.backends.cpu.streaming.MIN_PREFETCHED_BYTES": 0,
+    "lanewise.backends.cpu.planning.streaming.MIN_STREAMED_BYTES": 0,
+    "lanewise.backends.cpu.planning.streaming.MIN_PREFETCHED_BYTES": 0,
 }
 
 

@@ -6,8 +6,8 @@ from lanewise import ir
 from lanewise.backends.c_family.prelude import Prelude, unsigned
 from lanewise.backends.c_family.values import Values
 from lanewise.ir.ops import COMPARISONS
-from lanewise.passes.intervals import fits, range_of, whole
-from lanewise.passes.narrowing import narrow_type, works_on_low_bits
+from lanewise.passes.analysis.intervals import fits, range_of, whole
+from lanewise.passes.analysis.narrowing import narrow_type, works_on_low_bits
 
 Typed = tuple[str, ir.Type]
 

@@ -10,8 +10,8 @@ from lanewise.backends.c_family.source import Alignment
 from lanewise.backends.c_family.values import Values
 from lanewise.ir.ops import ACCESSES
 from lanewise.ir.walk import all_operations
-from lanewise.passes.narrowing import has_short_offset
-from lanewise.passes.provenance import Provenance
+from lanewise.passes.analysis.narrowing import has_short_offset
+from lanewise.passes.analysis.provenance import Provenance
 
 _ARGUMENT_SPACES = (ir.GLOBAL, ir.GENERIC)
 

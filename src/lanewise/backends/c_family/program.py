@@ -16,12 +16,12 @@ from lanewise.backends.c_family.prelude import Prelude
 from lanewise.backends.c_family.source import Parameter, Source, State, whole_words
 from lanewise.backends.device import dump
 from lanewise.ir.walk import defined_in, functions, operations, used_in, walk
+from lanewise.passes.analysis.ranges import annotate_ranges
 from lanewise.passes.guard import compiling
-from lanewise.passes.inline import recursive_functions
 from lanewise.passes.lock_step import Scope, keep_warps_in_step
 from lanewise.passes.pipeline import optimise
-from lanewise.passes.ranges import annotate_ranges
-from lanewise.passes.specialise import Assumptions
+from lanewise.passes.transforms.inline import recursive_functions
+from lanewise.passes.transforms.specialise import Assumptions
 
 _ALIGNMENT = 64
 _LOCAL_ALIGNMENT = 16

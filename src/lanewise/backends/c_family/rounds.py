@@ -24,8 +24,8 @@ from lanewise.ir.walk import (
     operations,
     walk,
 )
-from lanewise.passes.specialise import Assumptions
-from lanewise.passes.uniformity import across_block
+from lanewise.passes.analysis.uniformity import across_block
+from lanewise.passes.transforms.specialise import Assumptions
 
 # What a thread is doing between rounds. The low bits count for `barrier_count`.
 WAITING, RUNNING, COUNT_MASK = "0x10000", "0x20000", "0xffff"

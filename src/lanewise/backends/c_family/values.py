@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from lanewise import ir
 from lanewise.backends.c_family.prelude import Prelude
-from lanewise.passes.narrowing import narrow_type, narrow_values
+from lanewise.passes.analysis.narrowing import narrow_type, narrow_values
 
 
 class Values:

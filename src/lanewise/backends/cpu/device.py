@@ -17,7 +17,7 @@ from lanewise.errors import LaunchError
 if TYPE_CHECKING:
     from lanewise.backends.cpu.target import Target
     from lanewise.backends.resource import MemoryResource
-    from lanewise.passes.specialise import Assumptions
+    from lanewise.passes.transforms.specialise import Assumptions
 
 
 class Overrides(NamedTuple):
@@ -60,7 +60,8 @@ class CpuDevice(Device):
         return HostResource()
 
     def _llvm_ir(self, kernel: ir.Kernel, assumptions: Assumptions) -> str:
-        from lanewise.backends.cpu import lowering, module
+        from lanewise.backends.cpu import lowering
+        from lanewise.backends.cpu.codegen import module
 
         name = kernel.function.name
         function, plan = lowering.lower(kernel, assumptions, self._target, self._overrides)
@@ -71,7 +72,7 @@ class CpuDevice(Device):
 
     def _compile(self, kernel: ir.Kernel, assumptions: Assumptions, cache: bool) -> CpuExecutable:
         from lanewise.backends.cache import get_or_build
-        from lanewise.backends.cpu import toolchain
+        from lanewise.backends.cpu.llvm import toolchain
 
         def build() -> bytes:
             text = self._llvm_ir(kernel, assumptions)

@@ -7,16 +7,17 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from lanewise import ir
-from lanewise.backends.cpu import costs, lowering
+from lanewise.backends.cpu import lowering
 from lanewise.backends.cpu.abi import Mode
 from lanewise.backends.cpu.device import Overrides
-from lanewise.backends.cpu.plan import Plan
+from lanewise.backends.cpu.planning import costs
+from lanewise.backends.cpu.planning.plan import Plan
 from lanewise.backends.cpu.target import host
 from lanewise.ir.ops import ACCESSES, SYNC
 from lanewise.ir.walk import all_operations, exits, operations, walk
+from lanewise.passes.analysis.ranges import annotate_ranges
 from lanewise.passes.pipeline import optimise
-from lanewise.passes.ranges import annotate_ranges
-from lanewise.passes.specialise import Assumptions
+from lanewise.passes.transforms.specialise import Assumptions
 
 _REMEDIES = {
     "gather": "let neighbouring threads use neighbouring elements: the thread's index goes last",

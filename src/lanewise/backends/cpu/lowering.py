@@ -5,24 +5,24 @@ from __future__ import annotations
 from lanewise import ir
 from lanewise.backends.cpu.abi import Mode
 from lanewise.backends.cpu.device import Overrides
-from lanewise.backends.cpu.idle_gangs import skip_idle_gangs
-from lanewise.backends.cpu.lone_waiters import spin_in_place
-from lanewise.backends.cpu.long_waits import report_long_waits
 from lanewise.backends.cpu.maths import lower_maths
-from lanewise.backends.cpu.paired_rows import pair_rows
-from lanewise.backends.cpu.plan import Plan
-from lanewise.backends.cpu.regions import can_split, split_regions
-from lanewise.backends.cpu.resumable import make_resumable
-from lanewise.backends.cpu.stride_loops import invert_stride_loops
+from lanewise.backends.cpu.planning.plan import Plan
+from lanewise.backends.cpu.planning.warp_order import choose_in_lock_step
 from lanewise.backends.cpu.target import Target
-from lanewise.backends.cpu.warp_order import choose_in_lock_step
+from lanewise.backends.cpu.transforms.idle_gangs import skip_idle_gangs
+from lanewise.backends.cpu.transforms.interchange import invert_stride_loops
+from lanewise.backends.cpu.transforms.lone_waiters import spin_in_place
+from lanewise.backends.cpu.transforms.long_waits import report_long_waits
+from lanewise.backends.cpu.transforms.regions import can_split, split_regions
+from lanewise.backends.cpu.transforms.resumable import make_resumable
+from lanewise.backends.cpu.transforms.unroll_and_jam import pair_rows
 from lanewise.ir.ops import WARP_OPS
 from lanewise.ir.walk import functions, operations
-from lanewise.passes.hoist import hoist
-from lanewise.passes.loop_checks import check_before_loops
+from lanewise.passes.analysis.ranges import annotate_ranges
 from lanewise.passes.pipeline import optimise, tidy
-from lanewise.passes.ranges import annotate_ranges
-from lanewise.passes.specialise import Assumptions
+from lanewise.passes.transforms.hoist import hoist
+from lanewise.passes.transforms.loop_checks import check_before_loops
+from lanewise.passes.transforms.specialise import Assumptions
 
 _MAX_LOCAL_BYTES_IN_TILE = 256
 

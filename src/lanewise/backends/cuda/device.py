@@ -14,7 +14,7 @@ from lanewise.backends.device import DLPACK_CUDA, Bytes, Device, Unavailable
 from lanewise.backends.resource import MemoryResource
 
 if TYPE_CHECKING:
-    from lanewise.passes.specialise import Assumptions
+    from lanewise.passes.transforms.specialise import Assumptions
 
 _LEGACY_STREAM = 1  # CU_STREAM_LEGACY, which the handle 0 also means.
 _NAME_BYTES = 256

@@ -12,7 +12,7 @@ from lanewise.backends.c_family.program import Program, indented, translate
 from lanewise.backends.cuda import nvrtc
 from lanewise.errors import CompileError
 from lanewise.passes.pipeline import optimise
-from lanewise.passes.specialise import Assumptions
+from lanewise.passes.transforms.specialise import Assumptions
 
 _PLACEHOLDER = "lanewise_linked_function"
 

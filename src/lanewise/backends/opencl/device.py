@@ -18,7 +18,7 @@ from lanewise.backends.opencl.queues import OpenClQueue
 from lanewise.backends.resource import MemoryResource, checked_size
 
 if TYPE_CHECKING:
-    from lanewise.passes.specialise import Assumptions
+    from lanewise.passes.transforms.specialise import Assumptions
 
 _OUT_OF_MEMORY = (
     cl.status_code.MEM_OBJECT_ALLOCATION_FAILURE,

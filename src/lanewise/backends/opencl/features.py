@@ -12,9 +12,9 @@ from lanewise.backends.opencl import single_precision
 from lanewise.backends.opencl.drivers import too_deep
 from lanewise.ir.ops import WARP_OPS
 from lanewise.ir.walk import functions, operands, walk
-from lanewise.passes.inline import recursive_functions
-from lanewise.passes.ranges import annotate_ranges
-from lanewise.passes.specialise import Assumptions
+from lanewise.passes.analysis.ranges import annotate_ranges
+from lanewise.passes.transforms.inline import recursive_functions
+from lanewise.passes.transforms.specialise import Assumptions
 
 if TYPE_CHECKING:
     from lanewise.backends.opencl.device import OpenClDevice

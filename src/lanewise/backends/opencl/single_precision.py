@@ -14,7 +14,7 @@ import numpy as np
 
 from lanewise import ir
 from lanewise.ir.walk import operands, walk
-from lanewise.passes.intervals import range_of
+from lanewise.passes.analysis.intervals import range_of
 
 _PICKING = ("select", "neg", "abs", "min", "max", "copysign")  # They commute with rounding.
 _WHOLE = ("floor", "ceil", "trunc", "rint")

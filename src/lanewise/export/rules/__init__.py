@@ -17,11 +17,11 @@ from lanewise import cuda, ir
 from lanewise.errors import CompileError
 from lanewise.export.entries import Entry
 from lanewise.export.rules import launching, sycl, temporaries
-from lanewise.frontend.compiler import FunctionCompiler
+from lanewise.frontend.python.compiler import FunctionCompiler
 from lanewise.language.context import Context, is_static
-from lanewise.language.numbers import ONE_NUMBER
+from lanewise.language.dtypes.numbers import ONE_NUMBER
+from lanewise.language.python.statics import STATIC
 from lanewise.language.registry import CALLS, Rule, overload
-from lanewise.language.statics import STATIC
 from lanewise.language.values import Value, number
 from lanewise.runtime.kernel import Kernel
 

@@ -16,14 +16,14 @@ from lanewise.export.rules.sizes import (
     ceiling_ratio,
     rough_product,
 )
-from lanewise.frontend.compiler import FunctionCompiler
+from lanewise.frontend.python.compiler import FunctionCompiler
 from lanewise.language import types as t
-from lanewise.language.arrays import View
 from lanewise.language.context import Context, MethodType
+from lanewise.language.ndarray.arrays import View
 from lanewise.language.signatures import passed_as
 from lanewise.language.values import Value, integer, make_tuple, number
-from lanewise.runtime.configuration import DEFAULT_BLOCK
 from lanewise.runtime.kernel import Kernel
+from lanewise.runtime.launch.configuration import DEFAULT_BLOCK
 
 _ZERO, _ONE = integer(0), ir.const(ir.I64, 1)
 

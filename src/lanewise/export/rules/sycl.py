@@ -13,7 +13,7 @@ from lanewise.language import types as t
 from lanewise.language.context import Context, is_static
 from lanewise.language.registry import Rule
 from lanewise.language.values import Value, integer, make_tuple, number, static
-from lanewise.runtime.configuration import DEFAULT_BLOCK
+from lanewise.runtime.launch.configuration import DEFAULT_BLOCK
 from lanewise.sycl.kernels import SyclKernel, _Entry, _Form
 
 _ND_FIELDS = ("global_range", "local_range")

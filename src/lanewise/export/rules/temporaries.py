@@ -13,10 +13,10 @@ from lanewise import cuda, ir
 from lanewise.errors import CompileError
 from lanewise.export.rules.sizes import all_of, as_sizes, rough_product
 from lanewise.language import types as t
-from lanewise.language.arrays import View
 from lanewise.language.context import Context
+from lanewise.language.ndarray.arrays import View
+from lanewise.language.python.statics import known_element_type
 from lanewise.language.registry import Rule
-from lanewise.language.statics import known_element_type
 from lanewise.language.values import Value, static
 
 ALLOCATE = ir.Symbol("lw_host_allocate")

@@ -7,11 +7,11 @@ between. `predication` makes the threads meet there. A back end whose gang is a 
 from __future__ import annotations
 
 from lanewise import ir
+from lanewise.passes.analysis.ranges import annotate_ranges
 from lanewise.passes.lock_step.conflicts import find_meeting_points
 from lanewise.passes.lock_step.predication import Scope, meet_at
 from lanewise.passes.pipeline import tidy
-from lanewise.passes.ranges import annotate_ranges
-from lanewise.passes.specialise import Assumptions
+from lanewise.passes.transforms.specialise import Assumptions
 
 __all__ = ["Scope", "keep_warps_in_step"]
 

@@ -15,9 +15,9 @@ import numpy as np
 from lanewise import ir
 from lanewise.ir.walk import walk
 from lanewise.limits import WARP_SIZE
-from lanewise.passes.intervals import fits, range_of
-from lanewise.passes.loops import step_of
-from lanewise.passes.uniformity import Uniformity
+from lanewise.passes.analysis.intervals import fits, range_of
+from lanewise.passes.analysis.loops import step_of
+from lanewise.passes.analysis.uniformity import Uniformity
 
 Row = np.ndarray[Any, Any]  # An item for each thread, or one for all.
 Monomial = tuple[ir.Value, ...]

@@ -14,18 +14,18 @@ from lanewise import ir
 from lanewise.ir.ops import ACCESSES, BARRIERS, WARP_OPS
 from lanewise.ir.walk import contains, defined_in, operations, walk
 from lanewise.limits import WARP_SIZE
-from lanewise.passes.intervals import range_of
-from lanewise.passes.lock_step.addresses import Access, Addresses, Row
-from lanewise.passes.provenance import Provenance, access_size
-from lanewise.passes.ranges import annotate_ranges
-from lanewise.passes.specialise import Assumptions
-from lanewise.passes.uniformity import (
+from lanewise.passes.analysis.intervals import range_of
+from lanewise.passes.analysis.provenance import Provenance, access_size
+from lanewise.passes.analysis.ranges import annotate_ranges
+from lanewise.passes.analysis.uniformity import (
     Stride,
     Uniformity,
     across_block,
     is_thread_specific,
     kernel_exit,
 )
+from lanewise.passes.lock_step.addresses import Access, Addresses, Row
+from lanewise.passes.transforms.specialise import Assumptions
 
 _MAX_COMPARED = 48  # Earlier accesses. Past that, meeting is quicker than looking.
 _ORDERING = BARRIERS | {"grid_sync", "warp_sync"}

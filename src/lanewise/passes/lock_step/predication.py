@@ -12,7 +12,7 @@ from enum import Enum, auto
 from lanewise import ir
 from lanewise.ir.ops import BARRIERS, PURE
 from lanewise.ir.walk import exits, walk
-from lanewise.passes.uniformity import across_block, kernel_exit
+from lanewise.passes.analysis.uniformity import across_block, kernel_exit
 
 _WHOLE_WARP = ir.const(ir.U32, -1)
 

@@ -9,7 +9,7 @@ from lanewise import ir
 from lanewise.backends.cpu.maths import angles, exponentials, logarithms
 from lanewise.backends.cpu.maths.terms import FAST_FLOAT32, FLOAT32, FLOAT64, Term
 from lanewise.ir.walk import contains, functions
-from lanewise.passes.inline import inline
+from lanewise.passes.transforms.inline import inline
 
 FORMULAS: dict[str, Callable[..., Term]] = {
     name: getattr(module, name)

@@ -1,0 +1,1 @@
+"""From lowered IR to LLVM's, for a gang of any width."""

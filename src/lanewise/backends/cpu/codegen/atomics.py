@@ -1,0 +1,152 @@
+"""Atomic updates for a gang. A block runs on one core, so shared memory needs no lock."""
+
+from __future__ import annotations
+
+from lanewise import ir
+from lanewise.backends.cpu.codegen import arithmetic
+from lanewise.backends.cpu.codegen.memory import Access
+from lanewise.backends.cpu.llvm.assembler import Reg, constant
+from lanewise.ir.walk import operations
+from lanewise.language.dtypes import halves
+from lanewise.passes.analysis.intervals import whole
+
+_INSTRUCTIONS = {"add": "add", "sub": "sub", "and": "and", "or": "or", "xor": "xor", "exch": "xchg"}
+_COMBINABLE = frozenset("add sub and or xor min max nanmin nanmax".split())
+
+
+def can_combine(atomic: ir.Op) -> bool:
+    """Whether two of its operands can be made one."""
+    return atomic.update.kind in _COMBINABLE and not atomic.update.half
+
+
+class Atomic(Access):
+    @property
+    def type(self) -> ir.Type:
+        return self.op.results[0].type
+
+    def run(self, result_is_used: bool) -> Reg | None:
+        lanes = self.lanes
+        values = [lanes.scalar_or_vector(value) for value in self.op.args[2:]]
+        if lanes.width == 1:
+            return self.update(self.uniform_address(), *values)
+        if self.is_uniform and can_combine(self.op) and not result_is_used:
+            self.update(self.uniform_address(), self.combine(self.active_operands()))
+            return None
+        if self.is_uniform and self.op.update == ir.Update("add") and self.type.is_integer:
+            return self._take_tickets(values[0])
+
+        def step(address: Reg, *operands: Reg) -> Reg | None:
+            old = self.update(address, *operands)
+            return old if result_is_used else None
+
+        return self.each_lane(values, step, unroll=self.pointer.type is ir.SHARED)
+
+    def _operation(self) -> str:
+        """What makes one operand of two."""
+        return "add" if self.op.update.kind == "sub" else self.op.update.kind.removeprefix("nan")
+
+    def neutral(self) -> float:
+        name, type = self._operation(), self.type
+        if type.is_float:
+            return -0.0 if name == "add" else float("nan")
+        return {"and": -1, "min": type.max, "max": type.min}.get(name, 0)
+
+    def merge(self, *pair: Reg) -> Reg:
+        type = self.type
+        return arithmetic.compute(self.a, self._operation(), pair, type, type, [whole(type)] * 2)
+
+    def active_operands(self) -> Reg:
+        lanes, values = self.lanes, self.lanes.vector(self.op.args[2])
+        return lanes.choose(
+            lanes.is_full(lanes.mask),
+            lambda: values,
+            lambda: self.a.select(lanes.to_flags(lanes.mask), values, self.neutral()),
+        )
+
+    def combine(self, values: Reg) -> Reg:
+        """One operand with the effect of all the lanes' operands."""
+        while values.lanes > 1:
+            half = values.lanes // 2
+            values = self.merge(*(self.a.shuffle(values, range(n, n + half)) for n in (0, half)))
+        return self.a.extract(values, constant("i32", 0))
+
+    def _take_tickets(self, amounts: Reg) -> Reg:
+        """Adds once for the whole gang, and gives each lane what it would have seen."""
+        a = self.a
+        total = a.variable(constant(self.element, 0))
+
+        def step(lane: Reg, amount: Reg) -> Reg:
+            before = a.get(total)
+            a.set(total, a.binary("add", before, amount))
+            return before
+
+        shares = self.lanes.each_lane([amounts], step)
+        assert shares
+        return a.binary(
+            "add", shares, a.splat(self.update(self.uniform_address(), a.get(total)), shares.lanes)
+        )
+
+    def update(self, address: Reg, *operands: Reg) -> Reg:
+        a, kind, element = self.a, self.op.update.kind, self.element
+        order = f"seq_cst, align {self.size}"
+        if self.pointer.type is ir.SHARED:
+            old = a.load(element, 0, address)
+            a.store(self._new_value(old, *operands), address)
+            return old
+        is_integer = self.type.is_integer and not self.op.update.half
+        if kind in _INSTRUCTIONS and (is_integer or kind == "exch"):
+            return a.value(
+                element, 0, f"atomicrmw {_INSTRUCTIONS[kind]} {address}, {operands[0]} {order}"
+            )
+        word = f"i{self.type.bits}"
+        seen = a.variable(a.value(word, 0, f"load atomic {word}, {address} {order}"))
+        retry = a.label()
+        a.start(retry)
+        before = a.get(seen)
+        old = a.cast("bitcast", before, element)
+        after = a.cast("bitcast", self._new_value(old, *operands), word)
+        with a.when(a.compare("ne", after, before)):
+            pair = a.value(
+                f"{{ {word}, i1 }}", 0, f"cmpxchg {address}, {before}, {after} seq_cst {order}"
+            )
+            a.set(seen, a.value(word, 0, f"extractvalue {pair}, 0"))
+            a.jump_if(a.invert(a.value("i1", 0, f"extractvalue {pair}, 1")), retry, "unlikely")
+        return old
+
+    def _new_half(self, old: Reg, value: Reg) -> Reg:
+        """The language's own formulas, so that an atomic rounds as plain arithmetic does."""
+        b, bits = ir.Builder([]), (ir.Value(ir.U16), ir.Value(ir.U16))
+        kind, format = self.op.update
+        assert format
+        result = halves.updated(b, kind, format, *bits)
+        held = dict(zip(bits, (old, value), strict=True))
+        for op in operations(b.body):
+            args = [
+                constant(arithmetic.element_of(v.type), v.value)
+                if isinstance(v, ir.Const)
+                else held[v]
+                for v in op.args
+            ]
+            types = op.args[-1].type, op.results[0].type
+            ranges = [v.range or whole(v.type) for v in op.args]
+            held[op.results[0]] = arithmetic.compute(self.a, op.name, args, *types, ranges)
+        return held[result]
+
+    def _new_value(self, old: Reg, value: Reg, replacement: Reg | None = None) -> Reg:
+        a, kind, type = self.a, self.op.update.kind, self.type
+        if kind == "exch":
+            return value
+        if type is ir.U16:
+            return self._new_half(old, value)
+        if replacement:
+            return a.select(a.compare("eq", old, value), replacement, old)
+        if kind == "inc":
+            return a.select(a.compare("uge", old, value), 0, a.binary("add", old, 1))
+        if kind == "dec":
+            restart = a.binary("or", a.compare("eq", old, 0), a.compare("ugt", old, value))
+            return a.select(restart, value, a.binary("sub", old, 1))
+        if type.is_float and kind in ("min", "max"):
+            return a.select(a.compare("olt" if kind == "min" else "ogt", value, old), value, old)
+        return arithmetic.compute(
+            a, kind.removeprefix("nan"), (old, value), type, type, [whole(type)] * 2
+        )

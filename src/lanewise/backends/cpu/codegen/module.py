@@ -1,0 +1,47 @@
+"""Emits the LLVM module of one kernel: its entry point, and the descriptor that tells of it."""
+
+from __future__ import annotations
+
+from lanewise import ir, limits
+from lanewise.backends.cpu import abi
+from lanewise.backends.cpu.abi import Mode
+from lanewise.backends.cpu.codegen.effects import Program
+from lanewise.backends.cpu.codegen.gang_entry import GangEntry
+from lanewise.backends.cpu.codegen.thread_entry import ThreadEntry
+from lanewise.backends.cpu.llvm.toolchain import HAS_GATHERS
+from lanewise.backends.cpu.planning import costs
+from lanewise.backends.cpu.planning.plan import Plan
+from lanewise.ir.walk import contains, walk
+from lanewise.passes.transforms.inline import recursive_functions
+
+
+def emit_module(kernel: ir.Function, plan: Plan, shared_bytes: int, is_serial: bool) -> str:
+    """LLVM IR for a kernel that `lowering.lower` has prepared."""
+    program = Program(plan)
+    kind = GangEntry if plan.has_gangs else ThreadEntry
+    emitter = kind(program, kernel)
+    emitter.emit()
+    # A loop around a row's regions was a stride loop, which walks memory a tile at a time.
+    has_tiles = plan.mode is Mode.ROWS and any(
+        isinstance(s, ir.Loop) and any(isinstance(t, ir.Threads) for t in s.body)
+        for s in walk(kernel.body)
+    )
+    least_chunk = abi.TILE_THREADS // plan.width if has_tiles else 1
+    recursion_bytes = abi.RECURSION_BYTES if recursive_functions(kernel) else 0
+    most_waiting_blocks = 1 if is_serial else limits.MAX_WAITING_BLOCKS
+    fields = abi.Descriptor(
+        plan.mode,
+        plan.axis,
+        plan.width,
+        emitter.scratch_bytes,
+        emitter.frame_bytes,
+        shared_bytes,
+        least_chunk,
+        program.module.buffer_bytes + recursion_bytes,
+        most_waiting_blocks if contains(kernel.body, {"waited"}) else 0,
+    )
+    program.module.definitions.append(
+        f"@{abi.DESCRIPTOR} = constant {{ ptr{', i64' * len(fields)} }} "
+        f"{{ ptr @entry{''.join(f', i64 {int(field)}' for field in fields)} }}"
+    )
+    return (HAS_GATHERS if costs.gathers(kernel, plan) else "") + program.module.text()

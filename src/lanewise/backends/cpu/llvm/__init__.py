@@ -1,0 +1,1 @@
+"""Writes LLVM's text, and turns it into machine code. It knows nothing of kernels."""

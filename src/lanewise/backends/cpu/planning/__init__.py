@@ -1,0 +1,1 @@
+"""How a kernel is to run: its mode, its lanes, and what each access will cost."""

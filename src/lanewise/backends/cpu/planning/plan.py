@@ -1,0 +1,74 @@
+"""How a kernel's threads are laid on lanes."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from lanewise import ir
+from lanewise.backends.cpu.abi import Mode
+from lanewise.backends.cpu.target import Target
+from lanewise.passes.analysis.uniformity import (
+    Stride,
+    Uniformity,
+    across_block,
+    is_thread_specific,
+    kernel_exit,
+)
+from lanewise.passes.transforms.specialise import Assumptions
+
+
+class Plan(NamedTuple):
+    target: Target
+    assumptions: Assumptions
+    mode: Mode
+    axis: int = 0  # Neighbours along it are neighbouring lanes.
+    width: int = 1
+
+    @property
+    def has_gangs(self) -> bool:
+        """Otherwise the runtime resumes one thread at a time."""
+        return self.mode in (Mode.BLOCKS, Mode.ROWS)
+
+    @property
+    def axes(self) -> tuple[int, ...]:
+        """In the order that gangs go through them, the fastest first."""
+        return self.axis, *(axis for axis in range(3) if axis != self.axis)
+
+    @property
+    def row_axis(self) -> int:
+        """Neighbours along it are neighbouring rows of gangs."""
+        return self.axes[1]
+
+    def across_gang(
+        self,
+        function: ir.Function,
+        varying: Sequence[ir.Value] = (),
+        analysis: type[Uniformity] = Uniformity,
+    ) -> Uniformity:
+        if self.width == 1:
+            return Uniformity((), lambda op: 0)
+        block = self.assumptions.block
+
+        def source(op: ir.Op) -> Stride:
+            if op.name in ("thread_idx", "global_idx"):
+                return int(op.axis == self.axis)
+            return None if is_thread_specific(op) else 0
+
+        def aligned(op: ir.Op) -> bool:
+            whole_gangs = self.mode is Mode.ROWS or bool(
+                block and block[self.axis] % self.width == 0
+            )
+            return op.name == "thread_idx" or (op.name == "global_idx" and whole_gangs)
+
+        return analysis(
+            function.body,
+            source,
+            dict.fromkeys(varying),
+            self.width,
+            aligned,
+            kernel_exit(function),
+        )
+
+    def across_block(self, kernel: ir.Function) -> Uniformity:
+        return across_block(kernel, [self.axis] if self.mode is Mode.ROWS else range(3))

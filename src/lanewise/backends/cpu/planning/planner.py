@@ -1,0 +1,158 @@
+"""Chooses a plan for a kernel: its mode, its lane axis and its width."""
+
+from __future__ import annotations
+
+from lanewise import ir, limits
+from lanewise.backends.cpu.abi import Mode
+from lanewise.backends.cpu.device import Overrides
+from lanewise.backends.cpu.planning import costs
+from lanewise.backends.cpu.planning.plan import Plan
+from lanewise.backends.cpu.target import Target
+from lanewise.backends.cpu.transforms.interchange import takes_long_steps
+from lanewise.backends.cpu.transforms.regions import can_split
+from lanewise.ir.ops import BARRIERS, LIBRARY_MATH, WARP_OPS
+from lanewise.ir.walk import all_operations, contains, functions, operations, size, walk
+from lanewise.passes.analysis.ranges import annotate_ranges
+from lanewise.passes.pipeline import tidy
+from lanewise.passes.transforms.inline import recursive_functions
+
+MAX_WIDTH = 32
+_MIN_ROW = 4  # A shorter side of a block hints at a short side of the data.
+_LARGE_KERNEL = 1500  # Statements, past which one register a gang keeps compile time down.
+_FEW_FLOATS = 24
+_CACHE_WAYS = 8  # Rows a power of two apart share a set of the cache, which holds this many.
+
+# A plan, and the kernel as that plan needs it.
+Choice = tuple[ir.Function, Plan]
+
+
+def choose(kernel: ir.Function, general: Plan, overrides: Overrides) -> Choice:
+    """`general` is the plan that serves every kernel."""
+    if contains(kernel.body, {"grid_sync"}):
+        return kernel, general._replace(mode=Mode.COOPERATIVE)
+    if overrides.general or contains(kernel.body, {"yield"}):
+        return kernel, general
+    if not can_split(kernel, general.across_block(kernel)):
+        return kernel, general
+    if contains(kernel.body, WARP_OPS):
+        return kernel, _as_warps(kernel, general, overrides)
+    width = 1 if _needs_one_lane(kernel) else overrides.width or _widest(kernel, general)
+    choices = [_along(kernel, general._replace(axis=n, width=width)) for n in _axes(general)]
+    if overrides.width:
+        choices = [(function, plan._replace(width=width)) for function, plan in choices]
+    function, plan = min(choices, key=_cycles_in_lanes)
+    return function, plan if overrides.width else _narrowed(function, plan)
+
+
+def _as_warps(kernel: ir.Function, general: Plan, overrides: Overrides) -> Plan:
+    block, warp = general.assumptions.block, limits.WARP_SIZE
+    is_warp_shaped = block and (block[0] % warp == 0 or block[1:] == (1, 1))
+    if is_warp_shaped and not _needs_one_lane(kernel) and overrides.width in (None, warp):
+        return general._replace(mode=Mode.BLOCKS, width=warp)
+    return general
+
+
+def _extents(plan: Plan) -> tuple[int, ...]:
+    return plan.assumptions.block or (MAX_WIDTH, 1, 1)
+
+
+def _axes(plan: Plan) -> list[int]:
+    extents = _extents(plan)
+    if max(extents) == 1:
+        return [0]
+    return [axis for axis in range(3) if extents[axis] >= min(max(extents), _MIN_ROW)]
+
+
+def _along(kernel: ir.Function, plan: Plan) -> Choice:
+    """Picks the mode for a plan that has its axis."""
+    ops, extent = list(operations(kernel.body)), _extents(plan)[plan.axis]
+    cooperates = any(
+        op.name in BARRIERS or (op.name == "allocate" and op.memory.space is ir.SHARED)
+        for op in ops
+    )
+    counts_blocks = any(
+        op.name in ("thread_idx", "block_idx") and op.axis == plan.axis for op in ops
+    )
+    fills_register = extent >= plan.target.register_lanes
+    if cooperates or (fills_register and (counts_blocks or costs.transposes(kernel, plan))):
+        width = min(plan.width, _gang_for(extent, plan.target))
+        return kernel, plan._replace(mode=Mode.BLOCKS, width=width)
+    return _as_rows(kernel, plan), plan._replace(mode=Mode.ROWS)
+
+
+def _cycles_in_lanes(choice: Choice) -> float:
+    function, plan = choice
+    return costs.cycles(function, plan._replace(width=max(plan.width, 2)))
+
+
+def _narrowed(kernel: ir.Function, plan: Plan) -> Plan:
+    """The plan with fewer lanes, or with one, where that is faster."""
+    extents, scalar = _extents(plan), plan._replace(width=1)
+    # Data of three dimensions has short rows, where a wide gang is mostly at an edge.
+    if min(extents) > 1 or costs.gathers(kernel, plan):
+        if max(extents) == 1 and any(isinstance(s, ir.Loop) for s in walk(kernel.body)):
+            return scalar  # Such threads each walk a long chunk, and would fight for the cache.
+        most = _CACHE_WAYS if costs.walks_rows(kernel, plan) else 2 * plan.target.register_lanes
+        plan = plan._replace(width=min(plan.width, most))
+    return scalar if costs.cycles(kernel, scalar) < costs.cycles(kernel, plan) else plan
+
+
+def _needs_one_lane(kernel: ir.Function) -> bool:
+    """Recursion needs a stack a thread. Interleaved memory has no plain address, and one size."""
+    ops = all_operations(kernel)
+    needs_plain_memory = any(
+        op.name == "reinterpret_local"
+        or (op.name == "cast" and op.args[0].type is ir.LOCAL and op.results[0].type is ir.GENERIC)
+        for op in ops
+    )
+    return needs_plain_memory or bool(recursive_functions(kernel))
+
+
+def _widest(kernel: ir.Function, plan: Plan) -> int:
+    """Several registers a gang hide latency and spread the scalar work, until registers run out."""
+    reached, target = functions(kernel), plan.target
+    if sum(size(function.body) for function in reached) > _LARGE_KERNEL:
+        return target.register_lanes
+    statements = [s for function in reached for s in walk(function.body)]
+    ops = [s for s in statements if isinstance(s, ir.Op)]
+    floats = [op.results[0].type for op in ops if op.results and op.results[0].type.is_float]
+    # Library maths is long chains of dependent operations, with few values alive at a time.
+    needs_few = len(floats) < _FEW_FLOATS or contains(kernel.body, LIBRARY_MATH)
+    ragged = plan.across_block(kernel).leaky
+    has_light_loops = all(
+        takes_long_steps(loop) or (len(loop.params) <= 2 and loop not in ragged)
+        for loop in statements
+        if isinstance(loop, ir.Loop)
+    )
+    registers = 4 if needs_few and has_light_loops else 2
+    lanes = target.register_lanes // (2 if floats.count(ir.F64) * 2 > len(floats) else 1)
+    return min(registers * lanes, MAX_WIDTH)
+
+
+def _gang_for(extent: int, target: Target) -> int:
+    """The widest gang that leaves few lanes idle in a row of `extent` threads."""
+    width = MAX_WIDTH
+    while -extent % width > extent / 4 and (width > target.register_lanes or width >= 2 * extent):
+        width //= 2
+    return width
+
+
+def _as_rows(kernel: ir.Function, plan: Plan) -> ir.Function:
+    """Derives a thread's place in its block from its place in the grid."""
+    if not contains(kernel.body, {"thread_idx", "block_idx"}):
+        return kernel
+    block = plan.assumptions.block
+
+    class Deriver(ir.Rewriter):
+        def op(self, op: ir.Op) -> None:
+            if op.name not in ("thread_idx", "block_idx"):
+                super().op(op)
+                return
+            b, axis = self.b, op.axis
+            extent = block[axis] if block else b.coordinate("block_dim", axis)
+            name = "mod" if op.name == "thread_idx" else "floordiv"
+            self.values[op.results[0]] = b.op(name, b.coordinate("global_idx", axis), extent)
+
+    derived = tidy(Deriver().run(kernel))
+    annotate_ranges(derived, plan.assumptions)
+    return derived

@@ -1,0 +1,1 @@
+"""The CPU's own passes from IR to IR."""

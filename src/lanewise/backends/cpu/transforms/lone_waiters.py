@@ -1,0 +1,79 @@
+"""Keeps a kernel in lanes when one thread of each block takes a lock: `if threadIdx.x == 0:`.
+
+A loop that waits must normally yield, which only the slow general mode can do. But if the rest of
+the block has finished its work up to the next barrier, only another block can end the wait, and a
+running block has a core of its own. Any order of threads is legal, so a barrier can arrange that.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from lanewise import ir
+from lanewise.backends.cpu.planning.plan import Plan
+from lanewise.backends.cpu.transforms.regions import can_split
+from lanewise.ir.ops import BARRIERS, PURE
+from lanewise.ir.walk import contains, operations
+
+
+def spin_in_place(kernel: ir.Function, plan: Plan) -> ir.Function:
+    """The kernel without yields if it can do without them all, and otherwise as it is."""
+    block = plan.assumptions.block
+    yields = {op for op in operations(kernel.body) if op.name == "yield"}
+    if not yields or not block or block[1:] != (1, 1) or contains(kernel.body, {"grid_sync"}):
+        return kernel
+    quiet_ends: dict[ir.Block, bool] = {}
+    _is_quiet(kernel.body, True, quiet_ends)
+    lone = {
+        branch
+        for branch, is_quiet in quiet_ends.items()
+        if is_quiet and _admits_one_thread(branch) and contains(branch.body, {"yield"})
+    }
+    if not yields <= {op for branch in lone for op in operations(branch.body)}:
+        return kernel
+
+    class Spinner(ir.Rewriter):
+        keeps_ranges = True
+
+        def block(self, block: ir.Block) -> None:
+            if block in lone:
+                self.b.emit("barrier")
+            super().block(block)
+
+        def op(self, op: ir.Op) -> None:
+            if op in yields:
+                self.b.emit("fence", attr=ir.Scope.DEVICE)  # So that each turn reads memory again.
+            else:
+                super().op(op)
+
+    spinning = Spinner().run(kernel)
+    return spinning if can_split(spinning, plan.across_block(spinning)) else kernel
+
+
+def _admits_one_thread(branch: ir.Block) -> bool:
+    first = next(s for s in branch.body if not (isinstance(s, ir.Op) and s.name in PURE))
+    if not isinstance(first, ir.Break) or first.target is not branch:
+        return False
+    test = ir.made_by(first.condition, "ne")
+    if not test or not isinstance(test.args[1], ir.Const):
+        return False
+    index = ir.made_by(test.args[0], "thread_idx")
+    return bool(index and index.axis == 0)
+
+
+def _is_quiet(body: Sequence[ir.Statement], at_end: bool, ends: dict[ir.Block, bool]) -> bool:
+    """Whether a thread that starts `body` does nothing before it meets a barrier or returns.
+
+    `at_end` says so of the end of `body`, and `ends` gets the answer for the end of each block.
+    """
+    quiet = at_end
+    for statement in reversed(body):
+        if isinstance(statement, ir.Op):
+            quiet = statement.name in BARRIERS or (quiet and statement.name in PURE)
+        elif isinstance(statement, ir.Break):
+            quiet = ends[statement.target] and (quiet or statement.condition is ir.TRUE)
+        else:
+            if isinstance(statement, ir.Block):
+                ends[statement] = quiet
+            quiet = _is_quiet(statement.body, False, ends)
+    return quiet

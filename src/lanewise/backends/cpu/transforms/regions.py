@@ -1,0 +1,353 @@
+"""Splits a kernel at its barriers into regions, each a loop over the block's threads.
+
+It needs every barrier to be reached by all threads that have not returned. The control around
+the barriers (the *spine*) then runs once for the block. A value that a later region needs is
+computed again if that is cheap, kept in one shared cell if it is uniform, and else spilled to
+local memory.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from lanewise import ir
+from lanewise.backends.cpu.transforms.spills import fill, new_slot, spill
+from lanewise.ir.ops import BARRIERS, COSTLY, PURE
+from lanewise.ir.walk import breaks_by_target, defined_in, exits, operands, walk
+from lanewise.passes.analysis.loops import step_of
+from lanewise.passes.analysis.uniformity import Uniformity, kernel_exit
+
+_MAX_RECOMPUTED = 24
+
+
+def _find_spine(kernel: ir.Function) -> set[ir.Statement]:
+    """The statements that hold a barrier, or a break out of one that does."""
+    parents = {
+        c: s for s in walk(kernel.body) if isinstance(s, (ir.Block, ir.Loop)) for c in s.body
+    }
+    jumps = breaks_by_target(kernel.body)
+    pending: list[ir.Statement] = [
+        s for s in walk(kernel.body) if isinstance(s, ir.Op) and s.name in BARRIERS
+    ]
+    spine: set[ir.Statement] = set()
+    while pending:
+        if (s := pending.pop()) not in spine:
+            spine.add(s)
+            pending += [parents[s]] if s in parents else []
+            pending += (
+                jumps.get(s, []) if isinstance(s, ir.Block) and s is not kernel_exit(kernel) else []
+            )
+    return spine
+
+
+def can_split(kernel: ir.Function, uniformity: Uniformity) -> bool:
+    spine = _find_spine(kernel) - {kernel_exit(kernel)}
+    return spine.isdisjoint(uniformity.partial) and spine.isdisjoint(uniformity.divergent)
+
+
+def split_regions(kernel: ir.Function, uniformity: Uniformity) -> ir.Function:
+    return _Splitter(kernel, uniformity).split()
+
+
+class _Region(ir.Rewriter):
+    """The code that each thread runs between two steps of the spine."""
+
+    keeps_ranges = True
+
+    def __init__(self, serial: int) -> None:
+        super().__init__()
+        self.serial = serial
+        self.whole = ir.Block()  # Threads that return break out of it.
+        self.threads = ir.Threads()
+        self.spine_body: list[ir.Statement] = []  # Where it stands, once it is closed.
+        self.has_effects = False
+        self.has_returns = False
+
+
+class _Splitter(ir.Rewriter):
+    """Builds the spine. `values` holds what is computed once for the block."""
+
+    keeps_ranges = True
+
+    def __init__(self, kernel: ir.Function, uniformity: Uniformity) -> None:
+        super().__init__()
+        self.kernel, self.uniformity = kernel, uniformity
+        self.spine, self.exit = _find_spine(kernel), kernel_exit(kernel)
+        self.bind(kernel.params, kernel.params)
+        self.closed: list[_Region] = []
+        self.region = _Region(0)
+        self.homes: dict[ir.Value, _Region] = {}
+        self.slots: dict[ir.Value, ir.Allocation] = {}
+        self.last_read: dict[ir.Value, int] = {}
+        self.costs: dict[ir.Value, int] = {}  # Of the values that can be computed again.
+        self.counters: dict[ir.Value, tuple[ir.Value, ir.Value]] = {}  # start + uniform distance
+        self.end = ir.Block()
+        self.alive: ir.Allocation | None = None
+        self.in_tail = False  # No barrier can follow.
+
+    def split(self) -> ir.Function:
+        body = self.kernel.body
+        statements = [*body[:-1], *self.exit.body] if self.exit else body
+        tail = max((n + 1 for n, s in enumerate(statements) if s in self.spine), default=0)
+        with self.b.inside(self.end):
+            if any(
+                self.is_thread_return(jump, s)
+                for s in self.spine_steps(statements[:tail])
+                for jump in exits(s)
+            ):
+                self.alive = ir.Allocation(ir.LOCAL, 4, is_spill=True)
+            self.body(statements[:tail])
+            self.in_tail = True
+            if not self.b.ended:
+                self.body(statements[tail:])
+                self.close()
+            if not self.b.ended:
+                self.b.leave(self.end)
+        for region in self.closed:
+            if not region.b.ended:
+                region.b.leave(region.whole)
+            region.whole.body += region.b.body
+        split = ir.Function(self.kernel.name, self.kernel.params)
+        split.body = self.b.body
+        if self.alive:
+            split.body.insert(0, births := ir.Threads())
+            spill(ir.Builder(births.body), self.alive, ir.TRUE)
+        return split
+
+    def spine_steps(self, statements: Sequence[ir.Statement]) -> list[ir.Statement]:
+        """The statements that stand directly in the spine, and have none of it inside."""
+        nested = (s for s in statements if s in self.spine and isinstance(s, (ir.Block, ir.Loop)))
+        inner = [step for s in nested for step in self.spine_steps(s.body)]
+        return [s for s in statements if s not in self.spine] + inner
+
+    def is_thread_return(self, jump: ir.Break, step: ir.Statement) -> bool:
+        return jump is not step or self.uniformity.varies(jump.condition)
+
+    # The spine
+
+    def body(self, statements: Sequence[ir.Statement]) -> None:
+        for s in statements:
+            if isinstance(s, ir.Op) and s.name in BARRIERS:
+                self.barrier(s)
+            elif s in self.spine or (isinstance(s, ir.Break) and self.is_block_return(s)):
+                assert not isinstance(s, ir.Op)
+                self.control(s)
+            elif isinstance(s, ir.Op) and s.name in PURE and self.is_blockwide(s):
+                for arg in s.args:
+                    self.uniform(arg)
+                self.b.loc = s.loc
+                self.op(s)
+            else:
+                self.for_each_thread(s)
+            if self.region.b.ended:  # No thread gets past it.
+                self.close()
+                self.b.leave(self.end)
+            if self.b.ended:
+                return
+
+    def is_block_return(self, jump: ir.Break) -> bool:
+        if self.in_tail and (
+            self.region.has_effects or self.homes.get(jump.condition) is self.region
+        ):
+            return False
+        return not self.uniformity.varies(jump.condition)
+
+    def is_blockwide(self, op: ir.Op) -> bool:
+        waits = any(self.homes.get(arg) is self.region for arg in op.args)
+        return not waits and not self.uniformity.varies(op.results[0])
+
+    def barrier(self, op: ir.Op) -> None:
+        if op.name == "barrier":
+            self.close()
+            return
+        count, zero = ir.Allocation(ir.SHARED, 4, is_spill=True), ir.const(ir.I32, 0)
+        spill(self.b, count, zero)
+        b = self.region.b
+        vote = self.fetch(op.args[0])
+        if op.attr is ir.Hint.ANY:
+            with b.only_if(vote):
+                spill(b, count, ir.const(ir.I32, 1))
+        else:
+            (cell,) = self.b.emit("allocate", (), (ir.SHARED,), count)
+            b.emit(
+                "atomic",
+                (cell, ir.const(ir.I64, 0), b.cast(vote, ir.I32)),
+                (ir.I32,),
+                ir.Update("add"),
+            )
+        self.close()
+        self.bind(op.results, [fill(self.b, count, ir.I32)])
+
+    def uniform_only(
+        self, values: Sequence[ir.Value], owners: Sequence[ir.Value]
+    ) -> list[ir.Value]:
+        return [
+            v for v, owner in zip(values, owners, strict=True) if not self.uniformity.varies(owner)
+        ]
+
+    def block(self, block: ir.Block) -> None:
+        self.close()
+        results = self.uniform_only(block.results, block.results)
+        self.slots |= {v: new_slot(ir.LOCAL, v) for v in block.results if v not in results}
+        copy = self.blocks[block] = ir.Block([ir.Value(value.type) for value in results])
+        with self.b.inside(copy):
+            self.body(block.body)
+        self.bind(results, copy.results)
+
+    def leave(self, jump: ir.Break) -> None:
+        owners = jump.target.results
+        moves = {
+            owner: arg for owner, arg in zip(owners, jump.args, strict=True) if owner in self.slots
+        }
+        if jump.condition is ir.TRUE:
+            self.move(moves)
+        self.close()
+        target = self.blocks.get(jump.target, self.end)
+        condition = self.uniform(jump.condition)
+        args = [self.uniform(arg) for arg in self.uniform_only(jump.args, owners)]
+        if condition is ir.TRUE or not moves:
+            self.b.leave(target, args, condition)
+            return
+        with self.b.only_if(condition):
+            self.move(moves)
+            self.close()
+            self.b.leave(target, args)
+
+    def loop(self, loop: ir.Loop) -> None:
+        starts = dict(zip(loop.params, loop.args, strict=True))
+        nexts = dict(zip(loop.params, loop.nexts, strict=True))
+        shared = self.uniform_only(loop.params, loop.params)
+        steps = {
+            p: s
+            for p in loop.params
+            if p not in shared and (s := step_of(loop, p)) and not self.uniformity.varies(s)
+        }
+        spilled = [param for param in loop.params if param not in shared and param not in steps]
+        self.slots |= {param: new_slot(ir.LOCAL, param) for param in spilled}
+        self.move({param: starts[param] for param in spilled})
+        self.close()
+        firsts = [self.uniform(starts[param]) for param in shared]
+        copy = ir.Loop([*firsts, *(ir.const(param.type, 0) for param in steps)], loop.loc)
+        self.bind(shared, copy.params[: len(shared)])
+        for param, distance in zip(steps, copy.params[len(shared) :], strict=True):
+            self.counters[param] = starts[param], distance
+            self.costs[param] = 1
+        with self.b.inside(copy):
+            first_region = self.region.serial
+            self.body(loop.body)
+            if self.b.ended:
+                return
+            self.carry({param: nexts[param] for param in spilled}, first_region)
+            self.close()
+            distances = [
+                self.b.op("add", self.counters[p][1], self.uniform(step))
+                for p, step in steps.items()
+            ]
+            copy.nexts = (*(self.uniform(nexts[param]) for param in shared), *distances)
+
+    def uniform(self, value: ir.Value) -> ir.Value:
+        """A value of a closed region's, or of the spine's own, for the spine."""
+        if value not in self.values and not isinstance(value, ir.Const):
+            home, cell = self.homes[value], new_slot(ir.SHARED, value)
+            spill(home.b, cell, home.values[value])
+            reader = ir.Builder([])
+            self.bind([value], [fill(reader, cell, value.type)])
+            at = home.spine_body.index(home.threads) + 1
+            home.spine_body[at:at] = reader.body
+        return self.value(value)
+
+    # The regions
+
+    def for_each_thread(self, s: ir.Statement) -> None:
+        region = self.region
+        if isinstance(s, ir.Op) and s.name in PURE:
+            cost = 1 + sum(self.cost(arg) for arg in s.args)
+            if (
+                s.name not in COSTLY
+                and cost <= _MAX_RECOMPUTED
+                and self.uniformity.varies(s.results[0])
+            ):
+                self.costs[s.results[0]] = cost
+                return
+        else:
+            region.has_effects = True
+        inner = defined_in([s])
+        for value in (v for statement in walk([s]) for v in operands(statement) if v not in inner):
+            self.fetch(value)
+        if self.exit and exits(s):
+            region.blocks[self.exit] = region.whole
+            region.has_returns = not self.in_tail
+        region.body([s])
+        self.homes |= dict.fromkeys(s.results, region)
+
+    def cost(self, value: ir.Value) -> int:
+        is_free = isinstance(value, ir.Const) or value in self.values
+        return 0 if is_free else self.costs.get(value, _MAX_RECOMPUTED)
+
+    def fetch(self, value: ir.Value) -> ir.Value:
+        """A value from anywhere, for the open region."""
+        region = self.region
+        if value in region.values or isinstance(value, ir.Const):
+            return region.value(value)
+        if value in self.counters:
+            start, distance = self.counters[value]
+            (found,) = region.b.emit("add", (self.fetch(start), distance), (value.type,))
+        elif value in self.costs:
+            assert value.op
+            for arg in value.op.args:
+                self.fetch(arg)
+            region.body([value.op])
+            return region.values[value]
+        elif not self.uniformity.varies(value):
+            found = self.uniform(value)
+        else:
+            if value not in self.slots:
+                self.slots[value] = new_slot(ir.LOCAL, value)
+                spill(self.homes[value].b, self.slots[value], self.homes[value].values[value])
+            self.last_read[value] = region.serial
+            found = fill(region.b, self.slots[value], value.type)
+        region.bind([value], [found])
+        return found
+
+    def move(self, moves: dict[ir.Value, ir.Value]) -> None:
+        for owner, value in zip(
+            moves, [self.fetch(value) for value in moves.values()], strict=True
+        ):
+            spill(self.region.b, self.slots[owner], value)
+
+    def carry(self, moves: dict[ir.Value, ir.Value], first_region: int) -> None:
+        """Like `move`, but stores a value where it is made if its slot is free by then."""
+        late = {}
+        for param, value in moves.items():
+            home = self.homes.get(value)
+            is_free = home and max(self.last_read.get(param, 0), first_region) <= home.serial
+            if home and is_free and param not in moves.values():
+                spill(home.b, self.slots[param], home.values[value])
+            else:
+                late[param] = value
+        self.move(late)
+
+    def close(self) -> None:
+        """Ends the open region. Its end stays open to spills until the split is done."""
+        region, b = self.region, self.b
+        self.region = _Region(region.serial + 1)
+        if not region.b.body:
+            return
+        self.closed.append(region)
+        start = ir.Builder(region.whole.body)
+        region.threads.body.append(region.whole)
+        region.spine_body = b.body
+        if self.alive:
+            start.leave(region.whole, (), start.op("not", fill(start, self.alive, ir.BOOL)))
+        if not (self.alive and region.has_returns):
+            b.body.append(region.threads)
+            return
+        # A thread counts as dead until it reaches the region's end.
+        survivors = ir.Allocation(ir.SHARED, 4, is_spill=True)
+        spill(start, self.alive, ir.FALSE, masked=True)
+        if not region.b.ended:
+            spill(region.b, self.alive, ir.TRUE, masked=True)
+            spill(region.b, survivors, ir.TRUE)
+        spill(b, survivors, ir.FALSE)
+        b.body.append(region.threads)
+        b.leave(self.end, (), b.op("not", fill(b, survivors, ir.BOOL)))

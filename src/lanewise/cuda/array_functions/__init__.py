@@ -1,0 +1,1 @@
+"""Functions of whole arrays, made from functions of items: ufuncs and reductions."""

@@ -1,0 +1,1 @@
+"""From a Python function's bytecode to typed IR."""

@@ -1,0 +1,225 @@
+"""From instructions to basic blocks, each knowing what is live and what is nested in it.
+
+The nesting follows the dominator tree (Ramsey, "Beyond Relooper", 2022), except that the code
+after a loop's exit goes after the loop, so that threads which leave early wait for the rest.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Iterable
+from functools import lru_cache
+from types import CodeType
+from typing import TypeVar
+
+from lanewise.errors import CompileError
+from lanewise.frontend.python.bytecode import Instruction, decode
+from lanewise.ir import Location
+
+T = TypeVar("T")
+
+
+class Node:
+    """A basic block."""
+
+    def __init__(self, instructions: list[Instruction]) -> None:
+        self.instructions = instructions
+        self.successors: list[Node] = []
+        self.predecessors: list[Node] = []  # By forward edges only.
+        self.order = 0
+        self.dominator = self
+        self.live: set[str] = set()  # Variables that are read before they are written.
+        self.loop: set[Node] = set()  # If this is a loop's header, the loop's nodes.
+        self.assigned: set[str] = set()  # The variables that the loop writes.
+        # The targets of breaks that are placed after this node's code, and after its loop.
+        self.followers: list[Node] = []
+        self.loop_followers: list[Node] = []
+        self.is_follower = False
+        # What only the loop's body leads to, though it does not come back: code before a `break`.
+        self.last_steps: list[Node] = []
+
+
+@lru_cache(maxsize=1024)
+def _flow_graph(code: CodeType, file: str, skip_asserts: bool) -> Node:
+    entry = Instruction("nop", None, (first := decode(code)).loc)
+    entry.successors = [first]
+    _drop_jumps(entry)
+    if skip_asserts:
+        _skip_asserts(entry)
+    _merge_copies(entry)
+    nodes = _basic_blocks(entry)
+    _find_dominators(nodes)
+    _find_loops(nodes)
+    _place_followers(nodes)
+    _find_live_variables(nodes)
+    return nodes[0]
+
+
+def flow_graph(code: CodeType, skip_asserts: bool) -> Node:
+    # Code objects from different files can compare equal.
+    return _flow_graph(code, code.co_filename, skip_asserts)
+
+
+def _postorder(entry: T, successors: Callable[[T], Iterable[T]]) -> list[T]:
+    order = []
+    seen = {entry}
+    path = [(entry, iter(successors(entry)))]
+    while path:
+        child = next((child for child in path[-1][1] if child not in seen), None)
+        if child is None:
+            order.append(path.pop()[0])
+        else:
+            seen.add(child)
+            path.append((child, iter(successors(child))))
+    return order
+
+
+def _instructions(entry: Instruction) -> list[Instruction]:
+    return _postorder(entry, lambda instruction: instruction.successors)
+
+
+def _drop_jumps(entry: Instruction) -> None:
+    def destination(instruction: Instruction) -> Instruction:
+        seen = set()  # An empty endless loop is all jumps.
+        while instruction.name == "nop" and instruction not in seen:
+            seen.add(instruction)
+            (instruction,) = instruction.successors
+        return instruction
+
+    for instruction in _instructions(entry):
+        instruction.successors = [destination(s) for s in instruction.successors]
+
+
+def _skip_asserts(entry: Instruction) -> None:
+    """Makes each assert's test pass. `assert False` has none, so it stays a `raise`."""
+
+    def failure(instruction: Instruction) -> Location | None:
+        if instruction.name == "pop":
+            (instruction,) = instruction.successors
+        return instruction.loc if instruction.name == "assertion" else None
+
+    def start(loc: Location) -> tuple[int, int]:
+        return loc.line, loc.column or 0
+
+    branches = [i for i in _instructions(entry) if i.name == "branch"]
+    # The test of an `if` or a loop can lead straight to `assert False`, but it starts earlier.
+    tested = {
+        place
+        for branch in branches
+        for place in map(failure, branch.successors)
+        if place and start(branch.loc) >= start(place)
+    }
+    for branch in branches:
+        passing = [s for s in branch.successors if failure(s) not in tested]
+        if len(passing) == 1:
+            branch.name, branch.successors = "pop", passing
+
+
+def _merge_copies(entry: Instruction) -> None:
+    """Undoes CPython's copying of loop tests and short tails, which would clone barriers."""
+    merged = True
+    while merged:
+        instructions = _instructions(entry)
+        first: dict[object, Instruction] = {}
+        twins: dict[Instruction, Instruction] = {}
+        for i in instructions:
+            # CPython fuses neighbouring loads and stores, and their columns with them.
+            place = i.loc.line if i.name in ("load", "store", "branch") else i.loc
+            arg = (type(i.arg), repr(i.arg)) if i.name == "const" else i.arg
+            successors = [twins.get(s, s) for s in i.successors]
+            twin = first.setdefault((i.name, arg, place, *successors), i)
+            if twin is not i and i is not entry:
+                twins[i] = twin
+        for i in instructions:
+            i.successors = [twins.get(s, s) for s in i.successors]
+        merged = bool(twins)
+
+
+def _basic_blocks(entry: Instruction) -> list[Node]:
+    """In reverse postorder, which keeps to the order of the source where it can."""
+    instructions = _instructions(entry)
+    arrivals = Counter(s for i in instructions for s in i.successors)
+    leaders = {entry} | {s for s, count in arrivals.items() if count > 1}
+    leaders |= {s for i in instructions if i.name == "branch" for s in i.successors}
+    nodes = {}
+    for leader in leaders:
+        run = [leader]
+        while len(after := run[-1].successors) == 1 and after[0] not in leaders:
+            run.append(after[0])
+        nodes[leader] = Node(run)
+    for node in nodes.values():
+        node.successors = [nodes[s] for s in node.instructions[-1].successors]
+    ordered = _postorder(nodes[entry], lambda node: reversed(node.successors))[::-1]
+    for order, node in enumerate(ordered):
+        node.order = order
+    for node in ordered:
+        for successor in node.successors:
+            if successor.order > node.order:
+                successor.predecessors.append(node)
+    return ordered
+
+
+def _find_dominators(nodes: list[Node]) -> None:
+    for node in nodes[1:]:
+        # From the last, so that a chain of `elif`s is climbed only once.
+        common, *others = reversed(node.predecessors)
+        for other in others:
+            while common is not other:
+                if common.order > other.order:
+                    common = common.dominator
+                else:
+                    other = other.dominator
+        node.dominator = common
+
+
+def _find_loops(nodes: list[Node]) -> None:
+    latches: dict[Node, list[Node]] = {}
+    for node in nodes:
+        for successor in node.successors:
+            if successor.order <= node.order:
+                latches.setdefault(successor, []).append(node)
+    for header in reversed(nodes):  # Inner loops first.
+        pending = latches.get(header, [])
+        if pending:
+            header.loop.add(header)
+        while pending:
+            node = pending.pop()
+            if node.order < header.order:
+                raise CompileError("this loop has two entries", header.instructions[0].loc)
+            if node not in header.loop:
+                header.loop.add(node)
+                pending += [*node.predecessors, *node.loop]
+        header.assigned = {i.arg for n in header.loop for i in n.instructions if i.name == "store"}
+
+
+def _place_followers(nodes: list[Node]) -> None:
+    around: dict[Node, list[Node]] = {node: [] for node in nodes}  # Outermost loops first.
+    for header in nodes:
+        for node in header.loop:
+            around[node].append(header)
+    for node in nodes[1:]:
+        left = [header for header in around[node.dominator] if node not in header.loop]
+        for header in left:
+            if node.dominator is not header:
+                header.last_steps.append(node)
+        if left:
+            left[0].loop_followers.append(node)
+            node.is_follower = True
+        elif len(node.predecessors) > 1:
+            node.dominator.followers.append(node)
+            node.is_follower = True
+
+
+def _find_live_variables(nodes: list[Node]) -> None:
+    changed = True
+    while changed:
+        changed = False
+        for node in reversed(nodes):
+            live = {name for successor in node.successors for name in successor.live}
+            for instruction in reversed(node.instructions):
+                if instruction.name == "load":
+                    live.add(instruction.arg)
+                elif instruction.name in ("store", "delete"):
+                    live.discard(instruction.arg)
+            changed |= live != node.live
+            node.live = live

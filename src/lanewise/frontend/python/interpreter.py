@@ -1,0 +1,376 @@
+"""Runs straight-line instructions on a symbolic stack, which emits their IR."""
+
+from __future__ import annotations
+
+import builtins
+import operator
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable, Sequence
+from contextvars import ContextVar
+from dataclasses import dataclass
+from types import CodeType, FunctionType
+from typing import Any
+
+from lanewise import ir
+from lanewise.errors import CompileError
+from lanewise.frontend.python.bytecode import NULL, Instruction
+from lanewise.frontend.python.closures import CellReference, ClosureType, InnerFunction, outermost
+from lanewise.frontend.python.lists import ListOwners, list_length, makes_a_list
+from lanewise.language import classes, numba_registry, registry
+from lanewise.language.context import OUTER, MethodType, describe_arguments, is_static
+from lanewise.language.functions import JitFunction
+from lanewise.language.python import iteration
+from lanewise.language.python.boxes import BoxContext
+from lanewise.language.python.exceptions import is_exception_class, make_exception
+from lanewise.language.python.statics import known_element_type, names_a_dtype
+from lanewise.language.types import ArrayType, StaticType, TupleType, Type
+from lanewise.language.values import Value, make_tuple, number, split, static
+
+# While set, it is told of each assignment to a variable, as `inspect_types` needs.
+ON_STORE: ContextVar[Callable[[Interpreter, str, Value], None] | None] = ContextVar(
+    "lanewise_on_store", default=None
+)
+_OPERATORS = "add sub mul truediv floordiv mod pow matmul lshift rshift and_ or_ xor concat".split()
+_IN_PLACE = {getattr(operator, n): getattr(operator, "i" + n.rstrip("_")) for n in _OPERATORS}
+_OUT_OF_PLACE = {in_place: plain for plain, in_place in _IN_PLACE.items()}
+_NO_DICTS = "a dict is not supported in kernels"
+_NULL = static(NULL)
+
+
+@dataclass(frozen=True, repr=False)
+class _KeywordsType(Type):
+    """A dict that CPython builds for a call's keywords or a function's defaults."""
+
+    names: tuple[str, ...]
+    held: tuple[Type, ...]
+
+    @property
+    def leaves(self) -> tuple[ir.Type, ...]:
+        return TupleType(self.held).leaves
+
+    def __repr__(self) -> str:
+        return "a dict"
+
+
+def _pack(keywords: dict[str, Value]) -> Value:
+    types = tuple(value.type for value in keywords.values())
+    return Value(_KeywordsType(tuple(keywords), types), make_tuple(keywords.values()).parts)
+
+
+def _unpack(keywords: Value) -> dict[str, Value]:
+    if not isinstance(keywords.type, _KeywordsType):
+        raise CompileError(_NO_DICTS)
+    return dict(zip(keywords.type.names, split(keywords.type.held, keywords.parts), strict=True))
+
+
+class State:
+    """The variables and the stack at one point of a function."""
+
+    __slots__ = ("stack", "variables")
+
+    def __init__(self, variables: dict[str, Value], stack: list[Value]) -> None:
+        self.variables = variables
+        self.stack = stack
+
+    def copy(self) -> State:
+        return State(dict(self.variables), list(self.stack))
+
+    def pop(self, count: int) -> list[Value]:
+        start = len(self.stack) - count
+        values = self.stack[start:]
+        del self.stack[start:]
+        return values
+
+
+class Interpreter(BoxContext, ABC):
+    """Each `_do_` method runs one kind of instruction, and returns what it pushes."""
+
+    source: JitFunction
+    place: ir.Location
+    lists: ListOwners
+    tables: dict[object, Value]  # Global tuples of constants, which may be long and much used.
+
+    @abstractmethod
+    def inner_function(self, code: CodeType) -> InnerFunction: ...
+
+    @abstractmethod
+    def call_closure(
+        self, closure: Value, args: Sequence[Value], kwargs: dict[str, Value]
+    ) -> Value: ...
+
+    def keep(self, value: Value) -> Value:
+        """The value in the form that may be used more than once."""
+        if isinstance(value.type, _KeywordsType):
+            raise CompileError(_NO_DICTS)
+        return iteration.share(self, value)
+
+    def execute(self, instruction: Instruction, state: State) -> None:
+        pushed = getattr(self, "_do_" + instruction.name)(state, instruction.arg)
+        if pushed is not None:
+            state.stack.append(pushed)
+
+    def invoke(self, callee: Value, /, *args: Value, **kwargs: Value) -> Value:
+        callee = self.present(callee)
+        if isinstance(callee.type, MethodType):
+            owner = Value(callee.type.owner, callee.parts, callee.name)
+            result = self.run_rule(callee.type.rule, owner, *args, **kwargs)
+            if result is None:
+                given = describe_arguments(args, kwargs)
+                raise CompileError(f"{callee.type} is not defined for {given}")
+            return result
+        if isinstance(callee.type, ClosureType):
+            return self.call_closure(callee, args, kwargs)
+        if not isinstance(callee.type, StaticType):
+            if result := self.try_apply(operator.call, callee, *args, **kwargs):
+                return result
+            raise CompileError(f"{callee} cannot be called")
+        target = callee.type.object
+        if target is operator.call and args:
+            return self.invoke(*args, **kwargs)
+        if isinstance(target, Hashable):
+            if target in _OUT_OF_PLACE and len(args) == 2 and not kwargs:
+                if list_length(args[0].type) is not None:
+                    raise CompileError(f"{callee} cannot change a list in a kernel")
+                return self._in_place(_OUT_OF_PLACE[target], *args)
+            if target in registry.CALLS:
+                result = self.apply(target, *args, **kwargs)
+                return self.lists.note_new(result) if target is list else result
+        if isinstance(target, JitFunction) or (
+            self.is_library
+            and isinstance(target, FunctionType)
+            and not numba_registry.overloads_of(target)
+        ):
+            return self.call(target, *args, **kwargs)
+        if is_exception_class(target) and not kwargs:
+            return make_exception(target, args)
+        is_cast = names_a_dtype(target) and not classes.definitions(target)
+        if is_cast and len(args) == 1 and not kwargs:
+            return self.convert(args[0], known_element_type(callee))
+        # A rule for calls of whole classes of objects is an overload of `operator.call`.
+        result = self.try_apply(operator.call, callee, *args, **kwargs)
+        if result is None:
+            from lanewise.frontend.python.refusals import why_uncallable
+
+            raise CompileError(why_uncallable(callee))
+        return result
+
+    def _do_nop(self, state: State, _: None) -> None:
+        pass
+
+    def _do_unsupported(self, state: State, what: str) -> None:
+        raise CompileError(f"{what} is not supported in kernels")
+
+    def _do_const(self, state: State, thing: object) -> Value:
+        return _NULL if thing is NULL else self.constant(thing)
+
+    def _do_assertion(self, state: State, _: None) -> Value:
+        return static(AssertionError)
+
+    def _do_load(self, state: State, name: str) -> Value:
+        if name not in state.variables:
+            raise CompileError(f"`{name}` is used before it is assigned")
+        value = state.variables[name]
+        if declared := self.source._locals.get(name):  # A parameter was never assigned.
+            value = self.as_declared(value, declared)
+        return Value(value.type, value.parts, value.name if self.is_library else name)
+
+    def _do_store(self, state: State, name: str) -> None:
+        self.lists.note_store(name, state.stack[-1])
+        state.variables[name] = self._assigned(name, state.stack.pop())
+
+    def _do_store_captured(self, state: State, name: str) -> None:
+        cell = state.variables.get(OUTER + name)
+        if not cell or not isinstance(cell.type, CellReference):
+            raise CompileError(
+                f"assignment to the `nonlocal` variable `{name}` is not supported in kernels: "
+                "it belongs to the host, so it is a constant"
+            )
+        state.variables[cell.type.box] = self._assigned(name, state.stack.pop())
+
+    def _assigned(self, name: str, value: Value) -> Value:
+        if declared := self.source._locals.get(name):
+            value = self.as_declared(value, declared)
+        value = self.keep(value)
+        if isinstance(value.type, ArrayType) and (op := ir.made_by(value.parts[0], "allocate")):
+            op.memory.name = op.memory.name or name
+        if watcher := ON_STORE.get():
+            watcher(self, name, value)
+        return value
+
+    def _do_delete(self, state: State, name: str) -> None:
+        state.variables.pop(name, None)
+
+    def _do_global(self, state: State, name: str) -> Value:
+        if name.startswith("@py"):  # No identifier does, but pytest's rewritten `assert` has such.
+            raise CompileError(
+                "pytest has rewritten this `assert`, and a kernel cannot run the result; "
+                "define the kernel outside the test module, or pass --assert=plain"
+            )
+        function = self.source.py_func
+        scope = function.__globals__ if name in function.__globals__ else vars(builtins)
+        # An inner function may declare `global` what the outermost one captures.
+        key = (
+            ("global", name)
+            if name in outermost(self.source).py_func.__code__.co_freevars
+            else name
+        )
+        return self._outer_variable(state, name, key, lambda: scope[name])
+
+    def _do_captured(self, state: State, name: str) -> Value:
+        given = state.variables.get(OUTER + name)
+        if given and isinstance(given.type, CellReference):
+            value = self.read_box(given.type.box, f"`{name}`")
+            return Value(value.type, value.parts, value.name if self.is_library else name)
+        function = self.source.py_func
+        cell = (function.__closure__ or ())[function.__code__.co_freevars.index(name)]
+        return self._outer_variable(state, name, name, lambda: cell.cell_contents)
+
+    def _outer_variable(
+        self, state: State, name: str, key: object, read: Callable[[], Any]
+    ) -> Value:
+        if given := state.variables.get(OUTER + name):
+            return Value(given.type, given.parts, name)
+        try:
+            thing = self.pinned(key, read)
+        except (KeyError, ValueError):
+            thing = outermost(self.source)  # It may call itself, while its decorator compiles it.
+            if name != thing.py_func.__name__:
+                raise CompileError(f"the name `{name}` is not defined") from None
+        value = self.tables.get(key) or self.constant(thing)
+        is_new_table = isinstance(thing, (tuple, list)) and key not in self.tables
+        if is_new_table and all(isinstance(part, ir.Const) for part in value.parts):
+            self.tables[key] = value
+        return Value(value.type, value.parts, name)
+
+    def _do_function(self, state: State, arg: tuple[CodeType, bool, bool]) -> Value:
+        code, has_defaults, has_keyword_defaults = arg
+        held = _unpack(state.stack.pop()) if has_keyword_defaults else {}
+        if has_defaults:
+            defaults = state.stack.pop().items
+            names = code.co_varnames[code.co_argcount - len(defaults) : code.co_argcount]
+            held.update(zip(names, defaults, strict=True))
+        for name, value in state.variables.items():
+            if name.startswith(OUTER) and (
+                name[1:] in code.co_freevars or not isinstance(value.type, CellReference)
+            ):
+                held[name] = value
+        types = tuple(value.type for value in held.values())
+        type = ClosureType(self.inner_function(code), tuple(held), types)
+        return Value(type, make_tuple(held.values()).parts)
+
+    def _do_attribute(self, state: State, name: str) -> Value:
+        return self.attribute(state.stack.pop(), name)
+
+    def _do_set_attribute(self, state: State, name: str) -> None:
+        value, owner = state.pop(2)
+        self.apply(setattr, owner, static(name), value)
+
+    def _do_set_item(self, state: State, _: None) -> None:
+        value, owner, index = state.pop(3)
+        self.apply(operator.setitem, owner, index, value)
+
+    def _do_apply(self, state: State, arg: tuple[object, int]) -> Value:
+        target, operands = arg[0], state.pop(arg[1])
+        result = self.apply(target, *operands)
+        if list_length(result.type) is not None and makes_a_list(target, operands):
+            self.lists.note_new(result)
+        return result
+
+    def _do_in_place(self, state: State, function: Any) -> Value:
+        left, right = state.pop(2)
+        if list_length(left.type) is None:
+            return self._in_place(function, left, right)
+        self.lists.require_unshared(left, state.variables, state.stack)
+        if function is operator.add:
+            state.stack += [self.present(left), right]
+            return self._do_extend(state, None)
+        return self.lists.note_new(self.apply(function, left, right))
+
+    def _in_place(self, function: Any, left: Value, right: Value) -> Value:
+        return self.try_apply(_IN_PLACE[function], left, right) or self.apply(function, left, right)
+
+    def _do_call(self, state: State, arg: tuple[int, tuple[str, ...] | None]) -> Value:
+        count, names = arg
+        keywords = state.stack.pop().known("") if names is None else names
+        callee, *args = (value for value in state.pop(count + 2) if value.type != _NULL.type)
+        positional = len(args) - len(keywords)
+        return self.invoke(
+            callee, *args[:positional], **dict(zip(keywords, args[positional:], strict=True))
+        )
+
+    def _do_call_starred(self, state: State, _: None) -> Value:
+        keywords = state.stack.pop()
+        callee, args = (value for value in state.pop(3) if value.type != _NULL.type)
+        kwargs = {} if keywords.type == _NULL.type else _unpack(keywords)
+        return self.invoke(callee, *iteration.fixed_items(self, args), **kwargs)
+
+    def _do_keywords(self, state: State, count: int) -> Value:
+        items = state.pop(2 * count)
+        return self._keywords(items[::2], items[1::2])
+
+    def _do_named_keywords(self, state: State, count: int) -> Value:
+        return self._keywords(state.stack.pop().items, state.pop(count))
+
+    def _keywords(self, names: list[Value], values: list[Value]) -> Value:
+        if not all(is_static(name, str) for name in names):
+            raise CompileError(_NO_DICTS)
+        return _pack({n.known(""): self.keep(v) for n, v in zip(names, values, strict=True)})
+
+    def _do_merge_keywords(self, state: State, _: None) -> Value:
+        first, second = map(_unpack, state.pop(2))
+        if first.keys() & second.keys():
+            raise CompileError(f"the keyword `{min(first.keys() & second.keys())}` is given twice")
+        return _pack(first | second)
+
+    def _do_tuple(self, state: State, count: int) -> Value:
+        return make_tuple(map(self.keep, state.pop(count)))
+
+    def _do_list(self, state: State, count: int) -> Value:
+        return self.lists.note_new(make_tuple(map(self.keep, state.pop(count)), is_list=True))
+
+    def _do_extend(self, state: State, _: None) -> Value:
+        first, rest = state.pop(2)
+        second = make_tuple(iteration.fixed_items(self, rest))
+        assert isinstance(first.type, TupleType) and isinstance(second.type, TupleType)
+        type = TupleType(first.type.items + second.type.items, is_list=True)
+        return self.lists.note_new(Value(type, first.parts + second.parts))
+
+    def _do_unpack(self, state: State, count: int) -> None:
+        state.stack += reversed(iteration.unpack(self, state.stack.pop(), count))
+
+    def _do_unpack_starred(self, state: State, arg: tuple[int, int]) -> None:
+        items = iteration.fixed_items(self, state.stack.pop())
+        if len(items) < sum(arg):
+            raise CompileError(
+                f"cannot unpack {len(items)} values into {sum(arg)} variables or more"
+            )
+        start, stop = arg[0], len(items) - arg[1]
+        middle = self.lists.note_new(make_tuple(items[start:stop], is_list=True))
+        state.stack += reversed([*items[:start], middle, *items[stop:]])
+
+    def _do_has_next(self, state: State, _: None) -> Value:
+        state.stack[-1] = iteration.fetch(self, state.stack[-1])
+        return number(iteration.has_next(self, state.stack[-1]))
+
+    def _do_take(self, state: State, _: None) -> Value:
+        item, state.stack[-1] = iteration.take(self, state.stack[-1])
+        return item
+
+    def _do_pop(self, state: State, _: None) -> None:
+        state.stack.pop()
+
+    def _do_unused(self, state: State, _: None) -> None:
+        """A statement that is only a name. A forgotten `()` would silently drop a barrier."""
+        value = state.stack[-1]
+        if isinstance(value.type, MethodType) or is_static(
+            value, (registry.Intrinsic, JitFunction)
+        ):
+            raise CompileError(f"{value.type} is not called, so it does nothing; add the `()`")
+
+    def _do_copy(self, state: State, depth: int) -> Value:
+        state.stack[-depth] = self.keep(state.stack[-depth])
+        return state.stack[-depth]
+
+    def _do_swap(self, state: State, depth: int) -> None:
+        stack = state.stack
+        stack[-1], stack[-depth] = stack[-depth], stack[-1]

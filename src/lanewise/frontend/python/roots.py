@@ -1,0 +1,89 @@
+"""Where a compilation starts: a kernel, or a device function on its own."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from lanewise import ir, limits
+from lanewise.errors import CompileError, add_caller, as_compile_error
+from lanewise.frontend.python.compiler import FunctionCompiler, Program, library_function
+from lanewise.ir.depth import room_to_recurse
+from lanewise.ir.walk import all_operations
+from lanewise.language.functions import JitFunction, Options
+from lanewise.language.types import Type, none
+from lanewise.language.values import Value, split
+
+
+def _wrap(
+    source: JitFunction,
+    options: Options,
+    build: Callable[[FunctionCompiler], tuple[Sequence[ir.Value], Value]],
+) -> tuple[ir.Function, Value]:
+    """A function whose body `build` emits. Errors leave without the compiler's traceback."""
+    body: list[ir.Statement] = []
+    program = Program()
+    code = source.py_func.__code__
+    start = ir.Location(code.co_filename, code.co_firstlineno, function=code.co_name)
+    try:
+        with room_to_recurse():
+            params, result = build(FunctionCompiler(program, source, options, body, start))
+    except RecursionError:
+        raise CompileError("the kernel is nested too deeply to compile", start) from None
+    except Exception as problem:
+        error = as_compile_error(problem)
+        if not error._chain:
+            add_caller(error, start)
+        raise CompileError(error._reason, *error._chain) from error.__cause__
+    program.commit()
+    function = ir.Function(source.__name__, params)
+    function.body, function.results = body, result.parts
+    return function, result
+
+
+def compile_function(
+    function: JitFunction | Callable[..., Any], types: Sequence[Type], options: Options
+) -> tuple[ir.Function, Type]:
+    """The IR of a device function and its result type. A plain function counts as library code."""
+    source = function if isinstance(function, JitFunction) else library_function(function)
+
+    def build(compiler: FunctionCompiler) -> tuple[Sequence[ir.Value], Value]:
+        params = [ir.Value(leaf) for type in types for leaf in type.leaves]
+        return params, compiler.call(function, *split(types, params))
+
+    compiled, result = _wrap(source, options, build)
+    return compiled, result.type
+
+
+def compile_kernel(source: JitFunction, types: Sequence[Type], options: Options) -> ir.Kernel:
+    """The IR of a kernel for arguments of exactly these types. `options` are its defaults."""
+    options = options._replace(**source._options)
+    params = ir.Parameters()
+
+    def build(compiler: FunctionCompiler) -> tuple[Sequence[ir.Value], Value]:
+        arguments = [Value(type, type.receive(params.declare)) for type in types]
+        bound = compiler._bind(source, arguments, {})
+        return params, compiler.call_exactly(source, list(bound), list(bound.values()), none, False)
+
+    function, _ = _wrap(source, options, build)
+    with room_to_recurse():
+        ops = list(all_operations(function))
+    faults = tuple(op.fault for op in ops if op.name == "check")
+    for position, fault in enumerate(faults):
+        fault.number = position
+    _check_memory(ops)
+    return ir.Kernel(function, faults, options.fastmath)
+
+
+def _check_memory(ops: Sequence[ir.Op]) -> None:
+    for space, limit in ((ir.SHARED, limits.MAX_SHARED_BYTES), (ir.LOCAL, limits.MAX_LOCAL_BYTES)):
+        total = 0
+        for op in ops:
+            if op.name == "allocate" and op.memory.space is space:
+                total += op.memory.size or 0
+                if total > limit:
+                    raise CompileError(
+                        f"with this array the kernel takes {total} bytes of {space} memory; "
+                        f"the limit is {limit}",
+                        op.loc,
+                    )

@@ -1,0 +1,1 @@
+"""The types that arrays can hold, each with its operators and conversions."""

@@ -1,0 +1,1 @@
+"""What users add to the language: their own classes, and what they made for Numba."""

@@ -1,0 +1,1 @@
+"""Mathematical functions of real and complex numbers."""

@@ -1,0 +1,1 @@
+"""Arrays in kernels: indexing, views, assignment, and NumPy's functions on them."""

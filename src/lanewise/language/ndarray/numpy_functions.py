@@ -1,0 +1,173 @@
+"""Which of NumPy's functions kernels have. Each is loaded when a kernel first calls it."""
+
+from __future__ import annotations
+
+import builtins
+import cmath
+import math
+import operator
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from lanewise.errors import CompileError
+from lanewise.language import registry
+from lanewise.language.context import Context, method
+from lanewise.language.dtypes.complexes import ComplexType
+from lanewise.language.dtypes.halves import HalfType
+from lanewise.language.ndarray.arrays import ARRAY, View
+from lanewise.language.registry import Rule, attribute, deferred, overload
+from lanewise.language.types import ArrayType, NumberType, OptionalType, Type, boolean
+from lanewise.language.values import Value, static
+
+# By the module of `routines` that defines them.
+_FUNCTIONS = {
+    "axes": "transpose swapaxes moveaxis matrix_transpose squeeze expand_dims atleast_1d "
+    "atleast_2d atleast_3d flip fliplr flipud rot90 diagonal diag trim_zeros "
+    "split array_split hsplit vsplit dsplit",
+    "shapes": "broadcast_to broadcast_arrays broadcast_shapes unravel_index ravel_multi_index",
+    "inspection": "shape ndim size isscalar iscomplexobj isrealobj result_type promote_types "
+    "issubdtype asarray asanyarray asarray_chkfinite ascontiguousarray asfortranarray frombuffer",
+    "elementwise": "round around clip where isclose nan_to_num sinc fix isposinf isneginf "
+    "iscomplex isreal angle",
+    "statistics": "sum prod min max amin amax ptp any all count_nonzero argmin argmax mean average "
+    "var std nansum nanprod nanmin nanmax nanargmin nanargmax nanmean nanvar nanstd "
+    "allclose array_equal cumsum cumprod",
+    "ordering": "searchsorted digitize interp isin median nanmedian quantile nanquantile "
+    "percentile nanpercentile",
+    "products": "dot vdot inner matmul outer trace polyval trapezoid",
+    "scattering": "take put putmask copyto fill_diagonal",
+}
+_METHODS = {
+    "axes": "swapaxes squeeze diagonal",
+    "inspection": "item conj conjugate",
+    "elementwise": "round clip",
+    "statistics": "sum prod min max ptp any all argmin argmax mean var std cumsum cumprod",
+    "ordering": "searchsorted sort",
+    "products": "dot trace",
+    "scattering": "take put",
+}
+_OF_NUMBERS = (NumberType, HalfType, ComplexType)
+
+
+def _routine(module: str, name: str) -> Rule:
+    return deferred(f"ndarray.routines.{module}", name + "_" * hasattr(builtins, name))
+
+
+def _fall_back(target: object, pattern: registry.Pattern, rule: Rule) -> None:
+    """A rule that is tried last, so that the common cases never load it."""
+    registry.CALLS.setdefault(target, []).append((pattern, rule))
+
+
+def _field_or(name: str, rule: Rule, ctx: Context, array: Value) -> Any:
+    if name in (View(array).type.dtype.dtype.names or ()):
+        return ctx.apply(operator.getitem, array, static(name))
+    return rule(ctx, array)
+
+
+def _array_attribute(name: str, rule: Rule) -> None:
+    """A field of that name goes first, so that records may be called `flags` or `trace`."""
+    attribute(ArrayType, name)(partial(_field_or, name, rule))
+
+
+def _array_method(name: str, rule: Rule) -> None:
+    method(ArrayType, name)(rule)
+    _array_attribute(name, registry.ATTRIBUTES[ArrayType, name])
+
+
+def _refuse_copy(name: str, ctx: Context, array: Value) -> None:
+    raise CompileError(
+        f"`{name}` of {array} makes a new array, and a kernel cannot allocate; "
+        "assign to a cuda.local.array or to an argument"
+    )
+
+
+def _define_routines() -> None:
+    for module, names in _FUNCTIONS.items():
+        for name in names.split():
+            overload(getattr(np, name))(_routine(module, name))
+    for function in (np.lib.stride_tricks.as_strided, np.lib.stride_tricks.sliding_window_view):
+        overload(function)(_routine("shapes", function.__name__))
+    overload(np.linalg.norm)(_routine("products", "norm"))
+    overload(operator.matmul, on=ARRAY)(_routine("products", "matmul"))
+    overload(operator.contains, on=ARRAY)(_routine("statistics", "contains"))
+    overload(operator.is_, on=ARRAY * 2)(_routine("inspection", "is_same"))
+    overload(bool, operator.truth, on=ARRAY)(_routine("inspection", "truth"))
+    for name in "gcd lcm isqrt factorial comb perm prod dist isclose ulp".split():
+        overload(getattr(math, name))(_routine("python_maths", name))
+    overload(cmath.isclose)(_routine("python_maths", "isclose"))
+    for limits in (np.finfo, np.iinfo):
+        overload(limits, on=(_OF_NUMBERS,))(_routine("inspection", limits.__name__))
+    _fall_back(math.hypot, (), _routine("python_maths", "hypot"))
+    _fall_back(operator.setitem, ARRAY, _routine("scattering", "assign"))
+
+
+def _define_members() -> None:
+    for module, names in _METHODS.items():
+        for name in names.split():
+            _array_method(name, _routine(module, name))
+    _array_method("transpose", _routine("axes", "transpose_method"))
+    _array_attribute("mT", _routine("axes", "matrix_transpose"))
+    _array_attribute("flat", _routine("flat", "flat"))
+    for name in ("flags", "ctypes"):
+        _array_attribute(name, _routine("inspection", name))
+    for name in "copy flatten astype nonzero argsort repeat tolist tobytes".split():
+        _array_attribute(name, partial(_refuse_copy, name))
+    for kind in _OF_NUMBERS:
+        for module, names in (
+            ("inspection", "item astype"),
+            ("elementwise", "round clip"),
+            ("statistics", "sum prod min max mean any all"),
+        ):
+            for name in names.split():
+                method(kind, name)(_routine(module, name))
+        for name in "shape ndim size dtype itemsize".split():
+            attribute(kind, name)(_routine("inspection", name))
+        method(kind, "conj")(lambda ctx, z: ctx.invoke(ctx.attribute(z, "conjugate")))
+
+
+@overload(bool, on=(OptionalType,))
+def _truth_of_optional(ctx: Context, value: Value) -> Any:
+    """An array's truth can raise, so it is not asked of the stand-in for None."""
+    assert isinstance(value.type, OptionalType)
+    if not isinstance(value.type.inner, ArrayType):
+        return NotImplemented
+    array = Value(value.type.inner, value.parts[1:])
+    return Value(boolean, ctx.guarded(value.parts[0], lambda: [ctx.truth(array)]))
+
+
+def _refuse_expression(ufunc: np.ufunc, ctx: Context, left: Value, right: Value) -> None:
+    raise CompileError(
+        "a kernel cannot allocate the result of arithmetic on whole arrays; "
+        f"write a loop, or np.{ufunc.__name__}(a, b, out)"
+    )
+
+
+def _define_ufuncs() -> None:
+    for ufunc in {thing for thing in vars(np).values() if isinstance(thing, np.ufunc)}:
+        if not ufunc.signature:
+            _fall_back(ufunc, (), deferred("ndarray.ufuncs", "call", ufunc))
+    for in_place, ufunc in {
+        operator.iadd: np.add,
+        operator.isub: np.subtract,
+        operator.imul: np.multiply,
+        operator.itruediv: np.divide,
+        operator.ifloordiv: np.floor_divide,
+        operator.imod: np.remainder,
+        operator.ipow: np.power,
+        operator.iand: np.bitwise_and,
+        operator.ior: np.bitwise_or,
+        operator.ixor: np.bitwise_xor,
+        operator.ilshift: np.left_shift,
+        operator.irshift: np.right_shift,
+    }.items():
+        overload(in_place, on=ARRAY)(deferred("ndarray.ufuncs", "in_place", ufunc))
+        plain = getattr(operator, f"__{in_place.__name__[1:]}__")
+        for pattern in (ARRAY, (Type, *ARRAY)):
+            overload(plain, on=pattern)(partial(_refuse_expression, ufunc))
+
+
+_define_ufuncs()
+_define_routines()
+_define_members()

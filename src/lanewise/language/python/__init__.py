@@ -1,0 +1,1 @@
+"""Python's own values and functions: tuples, ranges, texts, iteration and the built-ins."""

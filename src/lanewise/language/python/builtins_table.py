@@ -1,0 +1,129 @@
+"""Where the rules for the rarer parts of Python are. Each module is loaded on first use."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from functools import partial
+
+import numpy as np
+
+from lanewise.language.context import Context, MethodType, method
+from lanewise.language.dtypes.strings import SEARCHES, StringType
+from lanewise.language.python.iteration import IteratorType
+from lanewise.language.python.ranges import RANGE, RangeType
+from lanewise.language.python.statics import STATIC
+from lanewise.language.python.tuples import SliceType
+from lanewise.language.registry import CALLS, Pattern, Rule, attribute, deferred, overload
+from lanewise.language.types import ArrayType, NumberType, StaticType, TupleType
+from lanewise.language.values import Value
+
+_TEXT = ((StaticType, StringType),)
+_ORDERS = (operator.lt, operator.le, operator.gt, operator.ge)
+
+
+def _define(target: object, on: Pattern, place: str, *leading: object) -> None:
+    module, function = place.rsplit(".", 1)
+    overload(target, on=on)(deferred(module, function, *leading))
+
+
+def _define_last(target: object, rule: Rule) -> None:
+    """For any iterable that has no rule of its own."""
+    CALLS.setdefault(target, []).append(((), rule))
+
+
+_define(next, (IteratorType,), "python.consumers.next_item")
+_define(map, (), "python.consumers.mapped")
+_define(filter, (), "python.consumers.filtered")
+_define_last(sum, deferred("python.consumers", "total"))
+_define_last(any, deferred("python.consumers", "any_item"))
+_define_last(all, deferred("python.consumers", "every_item"))
+_define(operator.contains, (IteratorType,), "python.consumers.has_item")
+_define(operator.countOf, (), "python.consumers.count")
+_define(operator.indexOf, (), "python.consumers.index")
+_define(functools.reduce, (), "python.consumers.reduced")
+for _builtin in (min, max):
+    _define_last(_builtin, deferred("python.consumers", "extreme", _builtin))
+
+_define(np.ndindex, (), "ndarray.array_walks.indices")
+_define(np.ndenumerate, (ArrayType,), "ndarray.array_walks.enumerated")
+_define(np.nditer, ((ArrayType, TupleType),), "ndarray.array_walks.in_step")
+
+_define(tuple, (), "python.sequences.as_tuple")
+_define(list, (), "python.sequences.as_list")
+_define(operator.mul, (TupleType, NumberType), "python.sequences.repeated")
+_define(operator.mul, (NumberType, TupleType), "python.sequences.repeated")
+_define(operator.concat, ((TupleType, StaticType),), "python.sequences.joined")
+_define(operator.contains, RANGE, "python.sequences.in_range")
+_define(operator.getitem, (RangeType, NumberType), "python.sequences.range_item")
+_define(operator.getitem, (RangeType, SliceType), "python.sequences.cut_range")
+for _compare in (operator.eq, operator.ne):
+    _define(_compare, (RangeType, RangeType), "python.sequences.compare_ranges", _compare)
+    _define(_compare, (SliceType, SliceType), "python.sequences.compare_slices", _compare)
+for _name in ("start", "stop", "step"):
+    attribute(SliceType, _name)(deferred("python.sequences", "slice_bound", _name))
+method(SliceType, "indices")(deferred("python.sequences", "slice_indices"))
+method(RangeType, "index")(deferred("python.sequences", "range_index"))
+method(RangeType, "count")(deferred("python.sequences", "range_count"))
+
+
+def _tuple_method(name: str, rule: Rule, ctx: Context, value: Value) -> Value:
+    assert isinstance(value.type, TupleType)
+    if name in value.type.fields:
+        return value.items[value.type.fields.index(name)]
+    if not hasattr(list if value.type.is_list else tuple, name):
+        return NotImplemented  # type: ignore[no-any-return]
+    return Value(MethodType(value.type, name, rule), value.parts, value.name)
+
+
+for _name, _rule in {
+    "index": deferred("python.consumers", "index"),
+    "count": deferred("python.consumers", "count"),
+    "copy": deferred("python.sequences", "as_list"),
+    **{
+        name: deferred("python.sequences", "refuse_change", name)
+        for name in "append clear extend insert pop remove reverse sort".split()
+    },
+}.items():
+    attribute(TupleType, _name)(partial(_tuple_method, _name, _rule))
+
+for _target in (operator.add, operator.mul, operator.mod, operator.contains, *_ORDERS):
+    _define(_target, STATIC, "python.texts.folded", _target)
+_define(operator.mul, (NumberType, StaticType), "python.texts.folded", operator.mul)
+for _writer in (str, repr, bin, oct, hex, format):
+    _define(_writer, (), "python.texts.written", _writer)
+for _target in _ORDERS:
+    _define(_target, (StringType, *_TEXT), "python.texts.ordered", _target)
+    _define(_target, (StaticType, StringType), "python.texts.ordered", _target)
+_define(operator.contains, _TEXT, "python.texts.contains")
+_define(operator.getitem, (*_TEXT, (NumberType, SliceType)), "python.texts.item")
+_define(iter, _TEXT, "python.texts.iterate")
+_define(reversed, STATIC, "python.texts.reverse")
+_define(ord, _TEXT, "python.texts.code_of")
+_define(chr, (NumberType,), "python.texts.character")
+_define(operator.call, STATIC, "python.texts.call_method")
+for _name in SEARCHES:
+    method(StringType, _name)(deferred("python.texts", "search", _name))
+
+_define(isinstance, (), "python.introspection.is_instance")
+_define(issubclass, STATIC, "python.introspection.is_subclass")
+_define(type, (), "python.introspection.class_of")
+_define(hasattr, (), "python.introspection.has_attribute")
+_define(getattr, (), "python.introspection.get_attribute")
+_define(callable, (), "python.introspection.is_callable")
+_define(operator.or_, STATIC, "python.introspection.either_class")
+
+_define(hash, (), "python.hashing.hash_of")
+_define(pow, (), "python.operators.power")
+_define(operator.index, (NumberType,), "python.operators.as_integer")
+_define(operator.call, STATIC, "python.operators.call_special")
+overload(operator.inv)(lambda ctx, value: ctx.apply(operator.invert, value))
+overload(operator.abs)(lambda ctx, value: ctx.apply(abs, value))
+overload(operator.truth)(lambda ctx, value: ctx.apply(bool, value))
+overload(operator.is_not)(
+    lambda ctx, left, right: ctx.apply(operator.not_, ctx.apply(operator.is_, left, right))
+)
+for _target in (operator.itemgetter, operator.attrgetter):
+    _define(_target, (), "python.operators.getter", _target)
+for _class in (bool, int, float):
+    overload(_class)(partial(lambda cls, ctx: ctx.constant(cls()), _class))

@@ -1,0 +1,1 @@
+"""What only a kernel has: threads, warps, barriers, atomics and declared memory."""

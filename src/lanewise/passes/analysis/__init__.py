@@ -1,0 +1,1 @@
+"""Questions about the IR. Each has one answer, which passes and back ends share."""

@@ -1,0 +1,63 @@
+"""Finds the 64-bit integers that can live in 32 bits. It reads `Value.range`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from lanewise import ir
+from lanewise.ir.ops import ACCESSES
+from lanewise.ir.walk import defined_in, operands, walk
+from lanewise.passes.analysis.intervals import fits, range_of
+
+_RING = frozenset({"add", "sub", "mul", "neg", "and", "or", "xor", "not", "select", "cast"})
+
+
+def narrow_type(*values: ir.Value) -> ir.Type | None:
+    """A 32-bit type that holds all of these values whole."""
+    for type in (ir.I32, ir.U32):
+        if all(value.type.is_integer and fits(range_of(value), type) for value in values):
+            return type
+    return None
+
+
+def works_on_low_bits(op: ir.Op) -> bool:
+    """Whether the result's low 32 bits depend only on those of the operands."""
+    if op.name == "shl":
+        return narrow_type(op.args[1]) is not None
+    return op.name in _RING and op.results[0].type.is_integer and op.args[-1].type.is_integer
+
+
+def has_short_offset(pointer: ir.Value, small_sizes: bool) -> bool:
+    return small_sizes or pointer.type not in (ir.GLOBAL, ir.GENERIC)
+
+
+def narrow_values(
+    body: Sequence[ir.Statement], results: Sequence[ir.Value], small_sizes: bool
+) -> set[ir.Value]:
+    """Those that fit in 32 bits, and those whose high bits nothing reads."""
+    sources: dict[ir.Value, list[ir.Value]] = {}
+    pending = list(results)
+    for s in walk(body):
+        if isinstance(s, ir.Break):
+            for result, arg in zip(s.target.results, s.args, strict=True):
+                sources.setdefault(result, []).append(arg)
+        elif isinstance(s, ir.Loop):
+            for param, *given in zip(s.params, s.args, s.nexts, strict=True):
+                sources[param] = given
+        elif isinstance(s, ir.Op) and works_on_low_bits(s):
+            sources[s.results[0]] = list(s.args)
+        elif (
+            isinstance(s, ir.Op) and s.name in ACCESSES and has_short_offset(s.args[0], small_sizes)
+        ):
+            pending += s.args[2:]
+        else:
+            pending += operands(s)
+    wide = set()
+    while pending:
+        value = pending.pop()
+        if value not in wide and value.type.bits == 64 and not narrow_type(value):
+            wide.add(value)
+            pending += sources.get(value, ())
+    return {
+        v for v in defined_in(body) if v.type.is_integer and v.type.bits == 64 and v not in wide
+    }

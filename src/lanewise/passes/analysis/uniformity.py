@@ -1,0 +1,216 @@
+"""Which values and breaks differ among a group of threads that run in step.
+
+Each value has a stride: 0 if it is the same for all active threads, n if it grows by n from one
+lane to the next, and None otherwise. A break *parks* threads if others may go on without them.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+
+from lanewise import ir
+from lanewise.ir.ops import PURE
+from lanewise.ir.walk import breaks_by_target, functions, operations
+from lanewise.passes.analysis.intervals import fits, range_of
+
+Stride = int | None
+_MAX_STRIDE = 1 << 32
+_PER_THREAD_SPACES = (ir.LOCAL, ir.GENERIC)
+
+
+def is_thread_specific(op: ir.Op) -> bool:
+    """Whether the result can differ between threads that give the same operands."""
+    if op.name == "load":
+        return op.args[0].type in _PER_THREAD_SPACES
+    if op.name == "call":
+        inner = (o for f in functions(op.callee) for o in operations(f.body) if o.name != "call")
+        return any(map(is_thread_specific, inner))
+    return op.name in ("atomic", "extern", "print", "shuffle")
+
+
+class Uniformity:
+    """`source` gives the stride that an operation has of itself, or 0.
+
+    With a `width`, the group is that many consecutive lanes, and `aligned` sources start at a
+    multiple of it. Threads parked at `ignored` have returned, and count for nothing.
+    """
+
+    def __init__(
+        self,
+        body: Sequence[ir.Statement],
+        source: Callable[[ir.Op], Stride],
+        given: Mapping[ir.Value, Stride] = {},
+        width: int = 0,
+        aligned: Callable[[ir.Op], bool] = lambda op: False,
+        ignored: ir.Block | None = None,
+    ) -> None:
+        self.strides: dict[ir.Value, Stride] = dict(given)
+        self.parking: set[ir.Break] = set()
+        self.divergent: set[ir.Block] = set()  # Threads may be parked at their ends.
+        self.leaky: set[ir.Block | ir.Loop] = set()  # Threads may be parked beyond them.
+        self.partial: set[ir.Op | ir.Loop] = set()  # Effects and loops that some threads may miss.
+        self._source, self._width = source, width
+        self._starts_aligned, self._ignored = aligned, ignored
+        self._aligned: set[ir.Value] = set()
+        self._jumps = breaks_by_target(body)
+        self._in_loop: set[ir.Block] = set()  # A break to them is inside a loop within them.
+        self._parked_in: dict[ir.Loop, set[ir.Block]] = {}
+        self._changed = True
+        while self._changed:
+            self._changed = False
+            self._open: list[ir.Block | ir.Loop] = []
+            self._parked: set[ir.Block] = set()
+            self._body(body)
+
+    def stride(self, value: ir.Value) -> Stride:
+        return self.strides.get(value, 0)
+
+    def varies(self, value: ir.Value) -> bool:
+        return self.strides.get(value, 0) != 0
+
+    def _body(self, statements: Sequence[ir.Statement]) -> None:
+        for s in statements:
+            if isinstance(s, ir.Op):
+                stride = self._source(s)
+                if stride == 0:
+                    stride = self._transfer(s)
+                elif self._starts_aligned(s):
+                    self._aligned.update(s.results)
+                for result in s.results:
+                    self.strides[result] = stride
+                if s.name not in PURE:
+                    self._note_if_partial(s)
+            elif isinstance(s, ir.Break):
+                self._leave(s)
+            elif isinstance(s, ir.Block):
+                self._block(s)
+            elif isinstance(s, ir.Loop):
+                self._loop(s)
+            else:
+                self._body(s.body)
+
+    def _note_if_partial(self, statement: ir.Op | ir.Loop) -> None:
+        if len(self._parked) > (self._ignored in self._parked):
+            self.partial.add(statement)
+
+    def _leave(self, jump: ir.Break) -> None:
+        target = jump.target
+        crossed = self._open[self._open.index(target) + 1 :] if target in self._open else self._open
+        if any(isinstance(s, ir.Loop) for s in crossed):
+            self._in_loop.add(target)
+        if self.varies(jump.condition) or not self._parked.isdisjoint(crossed):
+            self.parking.add(jump)
+            self.divergent.add(target)
+            self.leaky.update(crossed)
+            self._parked.add(target)
+
+    def _block(self, block: ir.Block) -> None:
+        self._open.append(block)
+        self._body(block.body)
+        self._open.pop()
+        self._parked.discard(block)
+        jumps = self._jumps.get(block, [])
+        mixes = block in self.divergent and (len(jumps) > 1 or block in self._in_loop)
+        for position, result in enumerate(block.results):
+            strides = {self.stride(jump.args[position]) for jump in jumps}
+            self.strides[result] = strides.pop() if len(strides) == 1 and not mixes else None
+
+    def _loop(self, loop: ir.Loop) -> None:
+        self._note_if_partial(loop)
+        for param, first in zip(loop.params, loop.args, strict=True):
+            stride = self.stride(first)
+            self.strides[param] = stride if self.strides.get(param, stride) == stride else None
+        earlier_turns = self._parked_in.setdefault(loop, set())
+        self._parked |= earlier_turns
+        self._open.append(loop)
+        self._body(loop.body)
+        self._open.pop()
+        self._changed |= not self._parked <= earlier_turns
+        earlier_turns |= self._parked
+        for param, following in zip(loop.params, loop.nexts, strict=True):
+            if self.strides[param] not in (None, self.stride(following)):
+                self.strides[param] = None
+                self._changed = True
+
+    def _transfer(self, op: ir.Op) -> Stride:
+        strides = [self.strides.get(arg, 0) for arg in op.args]
+        if op.name == "barrier_count" or (op.name == "ballot" and strides[0] == 0):
+            return 0
+        if not any(stride != 0 for stride in strides):
+            return 0
+        if not self._width or None in strides or op.name not in PURE:
+            return None
+        stride = self._linear(op, [stride or 0 for stride in strides])
+        return stride if stride is not None and abs(stride) < _MAX_STRIDE else None
+
+    def _linear(self, op: ir.Op, strides: list[int]) -> Stride:
+        name, args, (result,) = op.name, op.args, op.results
+        if name == "select":
+            return strides[1] if strides[0] == 0 and strides[1] == strides[2] else None
+        if name == "cast":
+            low, high = range_of(args[0])
+            margin = self._width * abs(strides[0])  # For the lanes that are off.
+            keeps_value = fits((low - margin, high + margin), result.type)
+            is_linear = result.type.bits == 64 or (keeps_value and result.type.bits == 32)
+            return strides[0] if result.type.is_integer and is_linear else None
+        if args[0].type.bits != 64:
+            return None
+        factor: int | None = args[-1].value if isinstance(args[-1], ir.Const) else None
+        if name in ("add", "sub"):
+            if name == "add" and any(
+                a in self._aligned and self._is_round(b) for a, b in (args, args[::-1])
+            ):
+                self._aligned.add(result)
+            return strides[0] + strides[1] if name == "add" else strides[0] - strides[1]
+        if name == "neg":
+            return -strides[0]
+        if name == "mul" and factor is not None:
+            return strides[0] * factor
+        if name == "shl" and factor is not None:
+            return strides[0] << factor if 0 <= factor < 32 else None
+        return self._within_gang(op, factor)
+
+    def _is_round(self, value: ir.Value) -> bool:
+        """Whether it is a uniform multiple of the width."""
+        if product := ir.made_by(value, "mul"):
+            return not self.varies(value) and any(map(self._is_round, product.args))
+        return isinstance(value, ir.Const) and value.value % self._width == 0
+
+    def _within_gang(self, op: ir.Op, constant: int | None) -> Stride:
+        """Cuts at multiples of the width never fall inside a gang of aligned values."""
+        name, args = op.name, op.args
+        if name == "le":
+            return 0 if args[1] in self._aligned and self._is_round(args[0]) else None
+        if args[0] not in self._aligned or constant is None or constant <= 0:
+            return None
+        if name == "shr":
+            return 0 if 1 << min(constant, 64) >= self._width else None
+        if name in ("lt", "floordiv") and self._is_round(args[1]):
+            return 0
+        keeps_low_bits = name == "and" and (constant + 1) % self._width == 0
+        if keeps_low_bits or (name == "mod" and self._is_round(args[1])):
+            self._aligned.add(op.results[0])
+            return 1
+        return None
+
+
+def kernel_exit(kernel: ir.Function) -> ir.Block | None:
+    """The block whose end is the kernel's end: a break to it is a `return`."""
+    last = kernel.body[-1] if kernel.body else None
+    return last if isinstance(last, ir.Block) else None
+
+
+def across_block(
+    kernel: ir.Function, axes: Sequence[int], ignore_returned: bool = True
+) -> Uniformity:
+    """Uniformity among all the threads of a block, which differ along `axes`."""
+
+    def source(op: ir.Op) -> Stride:
+        if op.name in ("thread_idx", "global_idx"):
+            return None if op.axis in axes else 0
+        is_own = op.name in ("ballot", "active_mask") or (
+            op.name == "allocate" and op.memory.space is ir.LOCAL
+        )
+        return None if is_own or is_thread_specific(op) else 0
+
+    return Uniformity(kernel.body, source, ignored=kernel_exit(kernel) if ignore_returned else None)

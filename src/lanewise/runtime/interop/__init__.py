@@ -1,0 +1,1 @@
+"""Arrays that cross to and from other libraries."""

@@ -1,0 +1,182 @@
+"""A launch's arguments as types and words. `native/arguments.c` is the fast path's twin."""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Callable, Sequence
+from functools import singledispatch, wraps
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lanewise import _native
+from lanewise.backends.device import Device
+from lanewise.language import classes
+from lanewise.language import types as t
+from lanewise.language.declared import is_encoded
+from lanewise.language.dtypes import enums
+from lanewise.language.dtypes.records import RecordType
+from lanewise.language.functions import JitFunction
+from lanewise.runtime.storage.array import Array, Record, is_foreign
+from lanewise.runtime.storage.creation import refuse_masked
+
+
+class Argument(NamedTuple):
+    type: t.Type
+    words: Sequence[Any] = ()  # A Python number for each parameter that the type declares.
+    source: Any = None  # The object itself, which must outlive the launch.
+    items: Sequence[Argument] = ()  # Of a tuple. A record has one: its array of shape ().
+    device: Device | None = None  # Of a device array.
+    # Host memory that the first word points at. A launch elsewhere copies it in and back.
+    host: np.ndarray[Any, Any] | None = None
+    # The stream of the library that lent a device array, as in `borrowing.Loan`.
+    lender_stream: int | None = None
+
+    def leaves(self) -> list[Argument]:
+        return leaves_of(self.items) if self.items else [self]
+
+
+def leaves_of(arguments: Sequence[Argument]) -> list[Argument]:
+    """The arguments, with tuples taken apart."""
+    return [leaf for argument in arguments for leaf in argument.leaves()]
+
+
+class UnusableArray(BufferError, TypeError):
+    """A bad argument is a TypeError, and a failed exchange a BufferError."""
+
+
+@singledispatch
+def describe(arg: object) -> Argument:
+    """Register other classes of arguments here."""
+    if not is_foreign(arg):
+        raise TypeError(f"a kernel cannot take a {type(arg).__name__}")
+    from lanewise.runtime.interop.consumer import admit, borrow
+
+    try:
+        array, stream = borrow(arg)
+    except BufferError as error:
+        raise UnusableArray(error) from None
+    if array._host is None:
+        return _device_array(array)._replace(lender_stream=stream)
+    admit(type(arg))
+    return _host_array(array._layout)
+
+
+def _or_subclass(describe_plain: Callable[[Any], Argument]) -> Callable[[Any], Argument]:
+    """An instance of a user's class keeps that class, and so its methods."""
+
+    @wraps(describe_plain)
+    def describe_any(arg: Any) -> Argument:
+        cls = type(arg)
+        if not classes.needs_class(arg):
+            return describe_plain(arg)
+        if is_encoded(cls):
+            return _member(arg)
+        data = describe_plain(classes.stripped(arg))
+        own = t.with_class(data.type, cls, classes.own_attributes(arg))
+        if isinstance(own, t.InstanceType):
+            return Argument(own, data.words, arg, items=[data])
+        return data._replace(type=own)
+
+    return describe_any
+
+
+@describe.register(JitFunction)
+def _function(arg: JitFunction) -> Argument:
+    return Argument(t.StaticType(arg))
+
+
+@describe.register(type(None))
+def _none(arg: None) -> Argument:
+    return Argument(t.none)
+
+
+@describe.register(int)
+@_or_subclass
+def _integer(arg: int) -> Argument:
+    for type in (t.boolean,) if isinstance(arg, bool) else (t.int64, t.uint64):
+        if type.scalar.min <= arg <= type.scalar.max:
+            return Argument(type, [int(arg)], arg)
+    raise OverflowError(f"{arg} does not fit in 64 bits")
+
+
+@describe.register(float)
+@_or_subclass
+def _float(arg: float) -> Argument:
+    return Argument(t.float64, [float(arg)], arg)
+
+
+@describe.register(np.generic)
+@_or_subclass
+def _numpy_scalar(arg: np.generic) -> Argument:
+    type = t.element_type(arg.dtype)
+    return Argument(type, type.numbers(arg), arg)
+
+
+@describe.register(complex)
+@_or_subclass
+def _complex(arg: complex) -> Argument:
+    return _numpy_scalar(np.complex128(arg))
+
+
+@describe.register(np.void)
+@_or_subclass
+def _record(arg: np.void) -> Argument:
+    return as_record(describe(np.asarray(arg)))  # A view, so the kernel's writes reach `arg`.
+
+
+def as_record(array: Argument) -> Argument:
+    """The one record in an array of shape ()."""
+    assert isinstance(array.type, t.ArrayType)
+    type = RecordType(array.type.dtype.dtype, array.type.readonly)
+    return Argument(type, array.words, array.source, items=[array])
+
+
+@describe.register(enum.Enum)
+def _member(arg: enum.Enum) -> Argument:
+    type, word = enums.encode(arg)
+    data = [_integer(word)] if isinstance(type, t.InstanceType) else []
+    return Argument(type, [word], arg, items=data)
+
+
+@describe.register(tuple)
+@_or_subclass
+def _tuple(arg: tuple[Any, ...]) -> Argument:
+    return joined([describe(item) for item in arg])
+
+
+def joined(items: Sequence[Argument]) -> Argument:
+    type = t.TupleType(tuple(item.type for item in items))
+    return Argument(type, [word for item in items for word in item.words], items=items)
+
+
+@describe.register(list)
+def _list(arg: list[Any]) -> Argument:
+    raise TypeError("a kernel cannot take a list; pass a NumPy array, or a tuple if it is short")
+
+
+@describe.register(np.ndarray)
+@_or_subclass
+def _numpy_array(arg: np.ndarray[Any, Any]) -> Argument:
+    if type(arg) is not np.ndarray:
+        refuse_masked(arg)
+        _native.admit(type(arg))
+    return _host_array(arg)
+
+
+def _host_array(arg: np.ndarray[Any, Any]) -> Argument:
+    flags = arg.flags
+    layout: t.Layout = "C" if flags.c_contiguous else "F" if flags.f_contiguous else "A"
+    type = t.ArrayType(t.element_type(arg.dtype), arg.ndim, layout, not flags.writeable)
+    return Argument(type, [_native.address_of(arg), *arg.shape, *arg.strides], arg, host=arg)
+
+
+@describe.register(Array)
+def _device_array(arg: Array) -> Argument:
+    type, (_, *sizes), *_ = _host_array(arg._layout)
+    return Argument(type, [arg.device._pointer(*arg._place), *sizes], arg, device=arg.device)
+
+
+@describe.register(Record)
+def _device_record(arg: Record) -> Argument:
+    return as_record(_device_array(arg))

@@ -1,0 +1,174 @@
+"""Matches a launch's arguments to the kernel's parameters, and converts them for its signatures."""
+
+from __future__ import annotations
+
+import inspect
+import math
+import struct
+import sys
+import warnings
+from typing import Any
+
+import numpy as np
+
+from lanewise import ir
+from lanewise.errors import LossyCastWarning
+from lanewise.language import classes
+from lanewise.language import types as t
+from lanewise.language.declared import PointerType
+from lanewise.language.functions import JitFunction
+from lanewise.language.signatures import Fit, Signature, choose, fit, passed_as
+from lanewise.runtime.checking import current_checker
+from lanewise.runtime.devices import current_device
+from lanewise.runtime.interop import stand_in
+from lanewise.runtime.launch.arguments import Argument, describe, joined
+
+_CONVERSION = struct.Struct("iiqq")  # `Conversion` in native/dispatch.c.
+_EXACT_IN_A_DOUBLE = -(2**53), 2**53
+_ADDRESS_SPACE = 2**56  # Bytes that a pointer may reach.
+_CONVERTERS = {"b": bool, "i": int, "u": int, "f": float, "c": complex}
+
+
+def bind(kernel: JitFunction, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Argument]:
+    """The arguments as they were given, in the order of the parameters and with the defaults."""
+    if kwargs or len(args) != kernel.py_func.__code__.co_argcount:
+        try:
+            bound = inspect.signature(kernel.py_func, follow_wrapped=False).bind(*args, **kwargs)
+        except TypeError as error:
+            raise TypeError(f"cannot launch `{kernel.__name__}`: {error}") from None
+        bound.apply_defaults()
+        if not bound.kwargs.keys().isdisjoint(kwargs):
+            raise TypeError(f"cannot launch `{kernel.__name__}` with keyword-only arguments")
+        args = bound.args
+    given = []
+    for position, arg in enumerate(args):
+        try:
+            given.append(describe(arg))
+        except (TypeError, OverflowError) as error:
+            raise type(error)(f"{_label(kernel, position)}: {error}") from None
+    return given
+
+
+def convert(kernel: JitFunction, given: list[Argument]) -> list[Argument]:
+    """The arguments as the best of the kernel's signatures wants them, if it has any."""
+    if not kernel._declared:
+        return given
+    # As far as the choice goes, a pointer is the integer that stands for it.
+    by_address = {
+        Signature(each.return_type, tuple(map(_as_address, each.args))): each
+        for each in reversed(kernel._declared)
+    }
+    types = [argument.type for argument in given]
+    signature = by_address[choose(kernel.__name__, list(reversed(by_address)), types)]
+    for position, (argument, wanted) in enumerate(zip(given, signature.args, strict=True)):
+        if not _is_laid_out(argument, passed_as(argument.type, _as_address(wanted))):
+            raise TypeError(
+                f"no signature of `{kernel.__name__}` takes {argument.type} for "
+                f"`{kernel._parameter_name(position)}`; it has {signature}"
+            )
+    return [
+        _converted(argument, wanted, _label(kernel, position))
+        for position, (argument, wanted) in enumerate(zip(given, signature.args, strict=True))
+    ]
+
+
+def _as_address(type: t.Type) -> t.Type:
+    return t.uint64 if isinstance(type, PointerType) else type
+
+
+def _is_laid_out(argument: Argument, type: t.Type) -> bool:
+    """An array with one long axis is contiguous in both orders."""
+    given = argument.type
+    if isinstance(given, t.InstanceType):
+        return _is_laid_out(argument.items[0], type.bare)
+    if isinstance(type.bare, t.TupleType):
+        return all(map(_is_laid_out, argument.items, type.bare.items))
+    if not isinstance(given, t.ArrayType) or given == type:
+        return True
+    shape = argument.words[1 : 1 + given.ndim]
+    return math.prod(shape) in shape
+
+
+def _pointer(argument: Argument, wanted: PointerType, name: str) -> Argument:
+    address = argument.source
+    if not isinstance(address, (int, np.integer)) or isinstance(address, bool) or address < 0:
+        raise TypeError(f"{name} takes {wanted}, so it needs an address, not {address!r}")
+    if current_checker():
+        raise TypeError(f"{name} takes {wanted}, whose bounds the sanitizer cannot know")
+    device = current_device()
+    if not isinstance(device._pointer(0, 0), int):
+        raise TypeError(f"{name} takes {wanted}, but memory on {device} has no addresses")
+    itemsize = wanted.dtype.dtype.itemsize
+    words = [int(address), _ADDRESS_SPACE // itemsize, itemsize]
+    return Argument(wanted, words, address, items=[Argument(wanted.as_array, words)])
+
+
+def _label(kernel: JitFunction, position: int) -> str:
+    return f"argument `{kernel._parameter_name(position)}` of `{kernel.__name__}`"
+
+
+def _converted(argument: Argument, wanted: t.Type, name: str) -> Argument:
+    if isinstance(wanted, PointerType):
+        return _pointer(argument, wanted, name)
+    type = passed_as(argument.type, wanted)
+    if type == argument.type:
+        return argument
+    if isinstance(type, t.InstanceType):
+        is_wrapped = isinstance(argument.type, t.InstanceType)
+        data = _converted(argument.items[0] if is_wrapped else argument, type.base, name)
+        return Argument(type, data.words, argument.source, items=[data])
+    if isinstance(argument.type, t.InstanceType):
+        make = _CONVERTERS.get(type.dtype.kind) if isinstance(type, t.ElementType) else None
+        is_own = make and classes.defines(argument.type.cls, f"__{make.__name__}__")
+        data = describe(make(argument.source)) if make and is_own else argument.items[0]
+        return _converted(data, type, name)
+    if isinstance(type, t.TupleType):
+        pairs = zip(argument.items, type.items, strict=True)
+        return joined([_converted(*pair, name) for pair in pairs])._replace(type=type)
+    if not isinstance(type, t.ElementType):  # A function, or an array in its other layout.
+        return argument._replace(type=type)
+    value = argument.source
+    if fit(argument.type, type) is Fit.DROPS_FRACTION and not float(value).is_integer():
+        warnings.warn(
+            f"{name} takes {type}, so {value} loses its fraction",
+            LossyCastWarning,
+            stacklevel=_user_depth(),
+        )
+    if isinstance(type, t.NumberType) and type.scalar.is_integer:
+        scalar = type.scalar
+        is_mask = isinstance(value, (int, np.integer)) and scalar.max < value < 1 << scalar.bits
+        if is_mask and stand_in.is_replacing():  # Numba's programs pass 0xFFFFFFFF for an int32.
+            value, mask = scalar.wrap(int(value)), value
+            message = f"{name} takes {type}, so {mask} becomes {value}"
+            warnings.warn(message, LossyCastWarning, stacklevel=_user_depth())
+        if not type.scalar.min - 1 < np.asarray(value).item() < type.scalar.max + 1:
+            raise OverflowError(f"{name}: {value} does not fit in {type}")
+        value = int(value)
+    return describe(np.asarray(value).astype(type.dtype)[()])
+
+
+def _user_depth() -> int:
+    """The `stacklevel`, for this function's caller, of the nearest frame that is not ours."""
+    depth = 1
+    while sys._getframe(depth).f_globals.get("__name__", "").startswith("lanewise."):
+        depth += 1
+    return depth
+
+
+def native_conversions(given: list[Argument], passed: list[Argument]) -> bytes | None:
+    """How the fast path is to convert these arguments, or None if it cannot."""
+    steps = b""
+    for position, (before, after) in enumerate(zip(given, passed, strict=True)):
+        if before.type == after.type:
+            continue
+        if not isinstance(before.type, t.NumberType) or not isinstance(after.type, t.NumberType):
+            return None
+        source, target = before.type.scalar, after.type.scalar
+        if source.is_float and target.is_float:
+            continue  # Floats travel as doubles.
+        if source.is_float or target is ir.BOOL:
+            return None
+        low, high = _EXACT_IN_A_DOUBLE if target.is_float else (target.min, target.max)
+        low, high = max(low, source.min), min(high, ir.I64.max)
+        steps += _CONVERSION.pack(position, target.is_float, low, high)
+    return steps

@@ -1,0 +1,1 @@
+"""Arrays on devices: their memory, their layout, and copies between them."""

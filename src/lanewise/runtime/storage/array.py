@@ -1,0 +1,466 @@
+"""`lw.Array`: an array on a device. `creation.py` makes them."""
+
+from __future__ import annotations
+
+import ctypes
+import operator
+import pickle
+import sys
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from lanewise import _native
+from lanewise.backends.device import DLPACK_OPENCL, Device
+from lanewise.language.signatures import as_dtype
+from lanewise.runtime.devices import CPU, as_device
+from lanewise.runtime.interop.pytorch import note_write, untraced
+from lanewise.runtime.storage import layout as layouts
+from lanewise.runtime.storage.layout import SHADOW_ORIGIN, NDArray, Shadow
+from lanewise.runtime.streams import Stream, as_stream, is_default
+
+_PICKLE_FORMAT = 1
+_FROM_ML_DTYPES = ("bfloat16", "float8_")
+_FLAGS = ("C_CONTIGUOUS", "F_CONTIGUOUS", "WRITEABLE")
+
+
+class Array(_native.ArrayBase):
+    """Made by `empty`, `zeros`, `asarray`, `from_dlpack` or `cuda.to_device`.
+
+    Slices are views, as in NumPy. A method's `stream` is the array's own unless one is given.
+    """
+
+    __module__ = "lanewise"
+    __slots__ = ("__weakref__", "_described", "_device", "_handle", "_layout", "_stream")
+
+    def __init__(
+        self, layout: NDArray, device: Device, handle: int = 0, stream: Any = None, /
+    ) -> None:
+        """`layout` keeps the memory alive. It is the data on the host, and a Shadow elsewhere."""
+        is_ours = isinstance(layout, np.ndarray) and isinstance(device, Device)
+        if not is_ours or device._is_host == isinstance(layout, Shadow):
+            raise TypeError("make an lw.Array with lw.asarray, lw.empty or lw.zeros")
+        self._layout, self._device, self._handle, self._stream = layout, device, handle, stream
+        self._host = layout if device._is_host else None
+        self._described: tuple[object, Sequence[Any]] | None = None  # For `repeats.py`.
+
+    @property
+    def device(self) -> Device:
+        return self._device
+
+    @property
+    def stream(self) -> Any:
+        """The stream that the array was made on or bound to; 0 is the default one."""
+        return 0 if self._stream is None else self._stream
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(self._layout.shape)
+
+    @property
+    def strides(self) -> tuple[int, ...]:
+        """In bytes."""
+        return self._layout.strides
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        dtype: np.dtype[Any] = self._layout.dtype
+        return dtype
+
+    @property
+    def ndim(self) -> int:
+        return self._layout.ndim
+
+    @property
+    def size(self) -> int:
+        return self._layout.size
+
+    @property
+    def itemsize(self) -> int:
+        return self._layout.itemsize
+
+    @property
+    def nbytes(self) -> int:
+        return self._layout.nbytes
+
+    @property
+    def alloc_size(self) -> int:
+        """Bytes from the lowest item to the end of the highest, gaps included."""
+        low, high = layouts.span_of(self._layout)
+        return high - low
+
+    @property
+    def flags(self) -> dict[str, bool]:
+        """C_CONTIGUOUS, F_CONTIGUOUS and WRITEABLE, as NumPy defines them."""
+        flags: Any = self._layout.flags
+        return {name: flags[name] for name in _FLAGS}
+
+    def is_c_contiguous(self) -> bool:
+        return self._layout.flags.c_contiguous
+
+    def is_f_contiguous(self) -> bool:
+        return self._layout.flags.f_contiguous
+
+    @property
+    def device_ctypes_pointer(self) -> ctypes.c_void_p:
+        """The address of the item at index 0, on the CPU or on CUDA."""
+        if self._device._dlpack_device[0] == DLPACK_OPENCL:
+            raise AttributeError(f"an array on {self._device} has no address")
+        return ctypes.c_void_p(sum(self._place))
+
+    @property
+    def _place(self) -> tuple[int, int]:
+        """The handle and the offset of the item at index 0."""
+        address = _native.address_of(self._layout)
+        return (address, 0) if self._host is not None else (self._handle, address - SHADOW_ORIGIN)
+
+    def _on(self, stream: Any) -> Any:
+        return stream_for(self._device, stream) or self._stream
+
+    # Views. A subclass overrides the first three, so that views and copies are of its own kind.
+
+    def _viewed(self, layout: NDArray, stream: Any = 0) -> Array:
+        return Array(layout, self._device, self._handle, self._on(stream))
+
+    def _record(self, layout: NDArray, stream: Any) -> Array:
+        return Record(layout, self._device, self._handle, self._on(stream))
+
+    def _like(self, array: Array) -> Array:
+        return array
+
+    def bind(self, stream: Any = 0) -> Array:
+        """A view whose own stream is `stream`."""
+        return type(self)(
+            self._layout, self._device, self._handle, stream_for(self._device, stream)
+        )
+
+    @untraced
+    def transpose(self, *axes: Any) -> Array:
+        return self._viewed(self._layout.transpose(*axes))
+
+    @property
+    def T(self) -> Array:
+        return self.transpose()
+
+    @untraced
+    def squeeze(self, axis: int | tuple[int, ...] | None = None, stream: Any = 0) -> Array:
+        return self._viewed(self._layout.squeeze(axis), stream)
+
+    @untraced
+    def view(self, dtype: Any = None) -> Array:
+        """The same bytes as another dtype."""
+        return self._viewed(self._layout.view(self.dtype if dtype is None else storable(dtype)))
+
+    @untraced
+    def reshape(self, *shape: Any, order: str = "C") -> Array:
+        """A view if the strides allow one, else a copy, as in NumPy."""
+        order = self._order(order)
+        layout: Any = self._layout
+        try:
+            return self._viewed(layout.reshape(*shape, order=order, copy=False))
+        except ValueError:
+            np.broadcast_to(0, self.shape).reshape(*shape)  # Raises if the size is wrong.
+        return self.copy(order).reshape(*shape, order=order)
+
+    @untraced
+    def ravel(self, order: str = "C", stream: Any = 0) -> Array:
+        """The items along one contiguous axis: a view if they lie so already, else a copy."""
+        order = self._order(order)
+        is_ready = self.flags[f"{order}_CONTIGUOUS"]
+        return (self if is_ready else self.copy(order, stream)).reshape(-1, order=order)
+
+    def split(self, section: int, stream: Any = 0) -> Iterator[Array]:
+        """Views of `section` rows each. The last may be shorter."""
+        if section < 1:
+            raise ValueError(f"a section must have at least one item, not {section}")
+        whole = self.bind(self._on(stream))
+        return (whole[start : start + section] for start in range(0, len(self), section))
+
+    def _order(self, order: str) -> layouts.Order:
+        if str(order).strip().upper() == "A":
+            return "F" if self._layout.flags.fnc else "C"
+        return layouts.as_order(order)
+
+    # Items
+
+    def __len__(self) -> int:
+        return len(self._layout)
+
+    def __iter__(self) -> Iterator[Any]:
+        return map(self.__getitem__, range(len(self)))
+
+    @untraced
+    def getitem(self, key: Any, stream: Any = 0) -> Any:
+        """`array[key]`: a view, or a NumPy scalar if the key picks one item."""
+        view, is_item = layouts.select(self._layout, key)
+        if not is_item:
+            return self._viewed(view, stream)
+        if view.dtype.names:
+            return self._record(view, stream)
+        return (view if self._host is not None else self._viewed(view)._fetch(stream))[()]
+
+    @untraced
+    def setitem(self, key: Any, value: Any, stream: Any = 0) -> None:
+        """`array[key] = value`, with NumPy's broadcasting and casts."""
+        view, is_item = layouts.select(self._layout, key)
+        note_write(view)
+        if self._host is not None:
+            view[() if is_item else ...] = _for_numpy(value, stream)
+        else:
+            from lanewise.runtime.storage.transfer import assign
+
+            assign(self._viewed(view), value, self._on(stream))
+
+    __getitem__ = getitem
+    __setitem__ = setitem
+
+    @untraced
+    def fill(self, value: Any, stream: Any = 0) -> None:
+        """Sets every item to one value."""
+        item = np.zeros((), self.dtype)
+        item[()] = _for_numpy(value, stream)
+        Array.setitem(self, ..., item, stream)
+
+    @untraced
+    def item(self) -> Any:
+        """The only item, as a Python object."""
+        return self._fetch().item()
+
+    @untraced
+    def tolist(self) -> Any:
+        return self._fetch().tolist()
+
+    def __eq__(self, other: object) -> bool:
+        """Python's own answer to `array == 0` would be False, whatever the items."""
+        if isinstance(other, (int, float, complex, list)):
+            raise TypeError("an lw.Array does not compare its items; compare np.asarray(array)")
+        return NotImplemented
+
+    __hash__ = object.__hash__
+
+    def __bool__(self) -> bool:
+        return bool(self._fetch())
+
+    def __int__(self) -> int:
+        return int(self._fetch())
+
+    def __float__(self) -> float:
+        return float(self._fetch())
+
+    def __complex__(self) -> complex:
+        return complex(self._fetch())
+
+    # Copies
+
+    def _fetch(self, stream: Any = 0) -> NDArray:
+        """The items in host memory: the array's own if it is there."""
+        if self._host is not None:
+            return self._layout
+        from lanewise.runtime.storage.transfer import download
+
+        return download(self, self._on(stream))
+
+    @untraced
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray:
+        if self._host is not None:
+            return np.array(self._layout.view(), dtype, copy=copy)
+        if copy is False:
+            raise ValueError(f"an array on {self._device} cannot reach NumPy without a copy")
+        return np.asarray(self._fetch(), dtype)
+
+    @untraced
+    def copy(self, order: str = "K", stream: Any = 0) -> Array:
+        """A compact copy on the same device. "K" picks the nearer of "C" and "F"."""
+        keeps = str(order).strip().upper() == "K"
+        chosen = layouts.order_of(self._layout) if keeps else self._order(order)
+        return self._copied(self._device, chosen, self._on(stream))
+
+    def to_device(self, device: Device | str, /, *, stream: Any = 0) -> Array:
+        """The array on another device, or itself if it is there already."""
+        device = as_device(device)
+        if str(device) == str(self._device):
+            return self
+        return self._copied(device, layouts.order_of(self._layout), stream)
+
+    def _copied(self, device: Device, order: layouts.Order, stream: Any) -> Array:
+        from lanewise.runtime.storage.creation import allocate
+
+        result = allocate(self.shape, self.dtype, device, order, stream=stream)
+        result.setitem(..., self, stream)
+        return self._like(result)
+
+    @untraced
+    def copy_to_host(self, ary: Any = None, stream: Any = 0) -> Any:
+        """A NumPy copy: `ary` if it is given, else a new array."""
+        if ary is None:
+            return self._layout.copy("K") if self._host is not None else self._fetch(stream)
+        if not isinstance(ary, (np.ndarray, np.void)):
+            raise TypeError(f"copy_to_host fills a NumPy array, not a {type(ary).__name__}")
+        host = np.asarray(ary)  # A view, of a record too.
+        _check_copy(host, self._layout)
+        note_write(host)
+        if self._host is not None:
+            np.copyto(host.squeeze(), self._layout.squeeze())
+        else:
+            from lanewise.runtime.storage.transfer import download
+
+            download(self.squeeze(), self._on(stream), host.squeeze())
+        return ary
+
+    @untraced
+    def copy_to_device(self, ary: Any, stream: Any = 0) -> None:
+        """Overwrites this array with one of the same shape and dtype, from any device."""
+        from lanewise.runtime.storage.creation import viewed
+
+        source = viewed(ary, self._on(stream))
+        _check_copy(self._layout, source._layout)
+        self.squeeze().setitem(..., source.squeeze(), stream)
+
+    # Exchange
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return self._device._dlpack_device
+
+    @untraced
+    def __dlpack__(
+        self,
+        *,
+        stream: int | None = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> Any:
+        from lanewise.runtime.interop.producer import to_capsule
+
+        return to_capsule(self, stream, max_version, dl_device, copy)
+
+    @property
+    def __cuda_array_interface__(self) -> dict[str, Any]:
+        from lanewise.runtime.interop.producer import cuda_array_interface
+
+        return cuda_array_interface(self)
+
+    if not TYPE_CHECKING:  # A type checker would let any misspelt name pass.
+
+        def __getattr__(self, name: str) -> Any:
+            """The stand-in's interface depends on who asks, which a property is not told."""
+            if name != "__cuda_array_interface__":
+                return object.__getattribute__(self, name)
+            from lanewise.runtime.interop.producer import stand_in_interface
+
+            return stand_in_interface(self, name, sys._getframe(1))
+
+    @property
+    def _numba_type_(self) -> Any:
+        """What `numba.typeof` gives."""
+        if (numba := sys.modules.get("numba")) is None:
+            raise AttributeError("an array has a type of Numba's only once that is imported")
+        type = numba.typeof(self._layout)
+        return type.dtype if isinstance(self, Record) else type
+
+    def __copy__(self) -> Array:
+        return self.copy()
+
+    def __deepcopy__(self, memo: Any) -> Array:
+        return self.copy()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        order = layouts.order_of(self._layout)
+        return _unpickle, (_PICKLE_FORMAT, self._fetch(), order, str(self._device))
+
+    def __repr__(self) -> str:
+        items = np.array2string(self._fetch(), separator=", ", prefix="lw.Array(")
+        is_evident = 0 < self.size <= np.get_printoptions()["threshold"]
+        shape = "" if is_evident else f", shape={self.shape}"
+        return f"lw.Array({items}{shape}, dtype={self.dtype}, device={self._device})"
+
+
+class Record(Array):
+    """One item of an array with fields. It is a view, so setting a field changes the array."""
+
+    __slots__ = ()
+
+    def getitem(self, key: Any, stream: Any = 0) -> Any:
+        field = super().getitem(self._name(key), stream)
+        return field if not isinstance(field, Array) or field.ndim else Array.getitem(field, ())
+
+    def setitem(self, key: Any, value: Any, stream: Any = 0) -> None:
+        super().setitem(self._name(key), value, stream)
+
+    __getitem__ = getitem
+    __setitem__ = setitem
+
+    def __len__(self) -> int:
+        return len(self.dtype.names or ())
+
+    def _copied(self, device: Device, order: layouts.Order, stream: Any) -> Any:
+        return super()._copied(device, order, stream)[()]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return operator.getitem, (self._viewed(self._layout), ())
+
+    def _name(self, key: Any) -> Any:
+        return (self.dtype.names or ())[key] if isinstance(key, (int, np.integer)) else key
+
+
+def _unpickle(version: int, *state: Any) -> Array:
+    """Stored pickles name this function, so it stays here."""
+    if version != _PICKLE_FORMAT:
+        raise pickle.UnpicklingError(
+            f"this array was pickled in format {version}, but this lanewise reads format "
+            f"{_PICKLE_FORMAT}; use the same lanewise on both sides"
+        )
+    host, order, device = state
+    return Array(host, CPU)._copied(as_device(device), order, None)
+
+
+def _for_numpy(value: Any, stream: Any) -> Any:
+    """A value as NumPy can assign it. Python's own are left for NumPy to check."""
+    if isinstance(value, np.ndarray) or not (isinstance(value, Array) or is_foreign(value)):
+        return value
+    from lanewise.runtime.storage.creation import viewed
+
+    return viewed(value)._fetch(stream)
+
+
+def is_foreign(thing: object) -> bool:
+    """Whether this is an array of another library than NumPy."""
+    return not isinstance(thing, (np.ndarray, Array, type)) and (
+        hasattr(thing, "__dlpack__")
+        or hasattr(type(thing), "__dlpack_c_exchange_api__")
+        or hasattr(thing, "__cuda_array_interface__")
+    )
+
+
+def _check_copy(target: NDArray, source: NDArray) -> None:
+    if target.dtype.newbyteorder("=") != source.dtype.newbyteorder("="):
+        raise TypeError(
+            f"cannot copy {source.dtype} to {target.dtype}: the dtypes must be the same"
+        )
+    if target.squeeze().shape != source.squeeze().shape:
+        raise ValueError(f"cannot copy shape {source.shape} to shape {target.shape}")
+
+
+def stream_for(device: Device, stream: Any) -> Stream | None:
+    """A user's stream, checked. None stands for the default one."""
+    if is_default(stream):
+        return None
+    given = as_stream(stream)
+    if not device._is_host and str(given.device) != str(device):
+        raise ValueError(f"the stream is on {given.device}, but the array is on {device}")
+    return given
+
+
+def storable(dtype_like: Any, may_swap: bool = False) -> np.dtype[Any]:
+    """The dtype, if an array on a device can have it."""
+    if isinstance(dtype_like, str) and dtype_like.strip().lower().startswith(_FROM_ML_DTYPES):
+        import ml_dtypes  # noqa: F401  (It teaches NumPy the name.)
+    dtype = as_dtype(dtype_like)
+    if dtype.hasobject:
+        raise TypeError("an array on a device cannot hold Python objects")
+    if not dtype.isnative and not may_swap:
+        raise TypeError(
+            "an array with swapped byte order cannot be shared; copy it with cuda.to_device"
+        )
+    return dtype if dtype.isnative else dtype.newbyteorder("=")
