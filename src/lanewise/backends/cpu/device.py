@@ -6,11 +6,12 @@ import ctypes
 import struct
 import threading
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from lanewise import _native, environment, ir
 from lanewise.backends import faults
 from lanewise.backends.cpu import abi
+from lanewise.backends.cpu.overrides import Overrides as Overrides
 from lanewise.backends.device import DLPACK_CPU, Device, dump
 from lanewise.errors import LaunchError
 
@@ -18,16 +19,6 @@ if TYPE_CHECKING:
     from lanewise.backends.cpu.target import Target
     from lanewise.backends.resource import MemoryResource
     from lanewise.passes.transforms.specialise import Assumptions
-
-
-class Overrides(NamedTuple):
-    """Takes choices away from the planner, so that the ways to run a kernel can be compared."""
-
-    target: Target | None = None
-    width: int | None = None
-    general: bool = False
-    # For the sanitizer: one block runs at a time, and a race within a warp is left as it is.
-    is_checked: bool = False
 
 
 class CpuDevice(Device):

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from lanewise import ir
 from lanewise.backends.cpu import lowering
 from lanewise.backends.cpu.abi import Mode
-from lanewise.backends.cpu.device import Overrides
+from lanewise.backends.cpu.overrides import Overrides
 from lanewise.backends.cpu.planning import costs
 from lanewise.backends.cpu.planning.plan import Plan
 from lanewise.backends.cpu.target import host
