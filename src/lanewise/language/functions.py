@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from types import FunctionType
 from typing import Any, Literal, NamedTuple
 
+from lanewise.ir import Location
 from lanewise.language.signatures import Signature
 from lanewise.language.types import Type
 
@@ -65,6 +66,11 @@ class JitFunction:
     def signatures(self) -> list[tuple[Type, ...]]:
         """The argument types of each compilation."""
         return list(self.overloads)
+
+    @property
+    def _location(self) -> Location:
+        code = self.py_func.__code__
+        return Location(code.co_filename, code.co_firstlineno, function=code.co_name)
 
     def _parameter_name(self, position: int) -> str:
         """What the source calls an argument: `x`, or `rest[1]` for one that `*rest` takes."""

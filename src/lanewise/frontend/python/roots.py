@@ -23,8 +23,7 @@ def _wrap(
     """A function whose body `build` emits. Errors leave without the compiler's traceback."""
     body: list[ir.Statement] = []
     program = Program()
-    code = source.py_func.__code__
-    start = ir.Location(code.co_filename, code.co_firstlineno, function=code.co_name)
+    start = source._location
     try:
         with room_to_recurse():
             params, result = build(FunctionCompiler(program, source, options, body, start))

@@ -1,0 +1,31 @@
+"""A Python function as a kernel's source. The compiler loads when it is first asked for IR."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Sequence
+
+from lanewise import ir
+from lanewise.frontend.source import KernelSource
+from lanewise.language.functions import JitFunction, Options
+from lanewise.language.launch_time import leaving_to_the_launch
+from lanewise.language.types import Type
+
+
+class PythonSource(KernelSource):
+    def __init__(self, function: JitFunction) -> None:
+        self.function = function
+        parameters = inspect.signature(function.py_func, follow_wrapped=False)
+        super().__init__(
+            function.__name__, function._location, parameters, function._declared, function._options
+        )
+        code = function.py_func.__code__  # A decorator's `__signature__` may tell another story.
+        self._positional = list(code.co_varnames[: code.co_argcount])
+
+    def translate(self, types: Sequence[Type], options: Options) -> ir.Kernel:
+        from lanewise.frontend.python.roots import compile_kernel
+
+        return leaving_to_the_launch(lambda: compile_kernel(self.function, types, options))
+
+    def forget(self) -> None:
+        self.function._bindings = {}
