@@ -9,8 +9,6 @@ from typing import Any
 import numpy as np
 
 from lanewise import _native
-from lanewise.backends.cpu.device import CPU
-from lanewise.backends.device import Device
 
 _HOST_ALIGNMENT = 64  # A cache line, so that no vector straddles two.
 
@@ -23,7 +21,7 @@ class MemoryResource(ABC):
     """
 
     __module__ = "lanewise.memory"
-    device: Device = CPU
+    device: Any  # A device or its id. The CPU's back end makes itself the default.
 
     @abstractmethod
     def allocate(self, nbytes: int, stream: Any = None) -> int:

@@ -9,6 +9,7 @@
 #define LW_MAX_FAULT_VALUES 72
 #define LW_SCRATCH_PADDING 512
 #define LW_WARP_SIZE 32
+#define LW_POLL_ITERATIONS 8192
 
 enum lw_mode { LW_BLOCKS, LW_ROWS, LW_THREADS, LW_COOPERATIVE };
 enum lw_wait {
@@ -32,8 +33,8 @@ typedef struct lw_worker {
     int64_t dynamic_shared;
     int (*poll)(struct lw_worker *); /* Not 0 if the launch is to stop. */
     char *stack_limit;
-    int64_t turns;
-    int64_t waited; /* Set before `poll` by a loop that has waited this many turns for a block. */
+    int64_t turns;  /* The iterations that loops may still run before they call `poll`. */
+    int64_t waited; /* Set before `poll` by a loop that has waited so many iterations for a block. */
     lw_fault fault;
     struct lw_job *job;
     int is_caller;

@@ -31,7 +31,7 @@ enum {
     SMALL_SCRATCH_BYTES = 4096,
     SURE_STACK_BYTES = 40 << 10,   /* A kernel may take this much of any thread's stack. */
     STACK_MARGIN_BYTES = 256 << 10, /* For spilled registers, libc and signal handlers. */
-    LONG_WAIT_TURNS = 256,
+    LONG_WAIT_ITERATIONS = 256,
     STARVED_S = 5, /* How long blocks may be stuck when no more can be started. */
     EXTRAS_POLL_NS = 50000,
 };
@@ -128,7 +128,7 @@ static void note_long_wait(lw_worker *worker) {
     int64_t next = job->shares[0].next, unstarted = job->items - next;
     if (unstarted <= 0 || atomic_flag_test_and_set(&current->is_locked)) return;
     int64_t now = now_ns(), working = job->working;
-    if (worker->waited < LONG_WAIT_TURNS || next != current->next_item) {
+    if (worker->waited < LONG_WAIT_ITERATIONS || next != current->next_item) {
         current->number++, current->since = now, current->next_item = next, current->stuck = 0;
     } else if (worker->stall != current->number) {
         worker->stall = current->number;

@@ -114,7 +114,7 @@ enum lw_status lw_resume_block(lw_worker *worker, const lw_launch *launch, char 
         else if (!waiting[LW_RUNNABLE])
             return LW_DEADLOCK;
         if ((worker->turns -= count) <= 0) {
-            worker->turns = 8192;
+            worker->turns = LW_POLL_ITERATIONS;
             if (worker->poll(worker)) return LW_INTERRUPTED;
         }
     }

@@ -49,7 +49,7 @@ class Worker(IntEnum):
     DYNAMIC_SHARED = 64
     POLL = 72
     STACK_LIMIT = 80
-    TURNS = 88
+    ITERATIONS = 88
     WAITED = 96
     FAULT = 104
     FAULT_LANE = 112

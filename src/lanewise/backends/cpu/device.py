@@ -13,11 +13,11 @@ from lanewise.backends import faults
 from lanewise.backends.cpu import abi
 from lanewise.backends.cpu.overrides import Overrides as Overrides
 from lanewise.backends.device import DLPACK_CPU, Device, dump
+from lanewise.backends.resource import HostResource, MemoryResource
 from lanewise.errors import LaunchError
 
 if TYPE_CHECKING:
     from lanewise.backends.cpu.target import Target
-    from lanewise.backends.resource import MemoryResource
     from lanewise.passes.transforms.specialise import Assumptions
 
 
@@ -46,8 +46,6 @@ class CpuDevice(Device):
         """A launch on the CPU has ended by the time it returns."""
 
     def _new_resource(self) -> MemoryResource:
-        from lanewise.backends.resource import HostResource
-
         return HostResource()
 
     def _llvm_ir(self, kernel: ir.Kernel, assumptions: Assumptions) -> str:
@@ -87,6 +85,7 @@ class CpuDevice(Device):
 
 
 CPU = CpuDevice()
+MemoryResource.device = CPU
 
 
 class CpuExecutable(_native.Executable):

@@ -90,7 +90,11 @@ def _lane_troubles(function: ir.Function, plan: Plan) -> _Found:
                 name = "" if s.name == "atomic" else s.element.array_name
                 array = name and f" of `{name}`"
                 yield s.loc, "gather", f"the {s.name}{array} is {pattern}, so it goes lane by lane"
-        elif isinstance(s, ir.Break) and s in expected.parking and expected.varies(s.condition):
+        elif (
+            isinstance(s, ir.Break)
+            and s in expected.divergent_breaks
+            and expected.varies(s.condition)
+        ):
             what = (
                 "the loop runs until its slowest lane is done"
                 if s in repeated

@@ -27,8 +27,11 @@ def works_on_low_bits(op: ir.Op) -> bool:
     return op.name in _RING and op.results[0].type.is_integer and op.args[-1].type.is_integer
 
 
-def has_short_offset(pointer: ir.Value, small_sizes: bool) -> bool:
+def has_narrow_offset(pointer: ir.Value, small_sizes: bool) -> bool:
     return small_sizes or pointer.type not in (ir.GLOBAL, ir.GENERIC)
+
+
+has_short_offset = has_narrow_offset
 
 
 def narrow_values(
@@ -47,7 +50,9 @@ def narrow_values(
         elif isinstance(s, ir.Op) and works_on_low_bits(s):
             sources[s.results[0]] = list(s.args)
         elif (
-            isinstance(s, ir.Op) and s.name in ACCESSES and has_short_offset(s.args[0], small_sizes)
+            isinstance(s, ir.Op)
+            and s.name in ACCESSES
+            and has_narrow_offset(s.args[0], small_sizes)
         ):
             pending += s.args[2:]
         else:

@@ -1,7 +1,8 @@
 """Which values and breaks differ among a group of threads that run in step.
 
 Each value has a stride: 0 if it is the same for all active threads, n if it grows by n from one
-lane to the next, and None otherwise. A break *parks* threads if others may go on without them.
+lane to the next, and None otherwise. A break is divergent if some threads may go on without those
+that take it, which are then masked off until the end of its block.
 """
 
 from __future__ import annotations
@@ -32,7 +33,7 @@ class Uniformity:
     """`source` gives the stride that an operation has of itself, or 0.
 
     With a `width`, the group is that many consecutive lanes, and `aligned` sources start at a
-    multiple of it. Threads parked at `ignored` have returned, and count for nothing.
+    multiple of it. Threads that break to `ignored` have returned, and count for nothing.
     """
 
     def __init__(
@@ -45,21 +46,22 @@ class Uniformity:
         ignored: ir.Block | None = None,
     ) -> None:
         self.strides: dict[ir.Value, Stride] = dict(given)
-        self.parking: set[ir.Break] = set()
-        self.divergent: set[ir.Block] = set()  # Threads may be parked at their ends.
-        self.leaky: set[ir.Block | ir.Loop] = set()  # Threads may be parked beyond them.
+        self.divergent_breaks: set[ir.Break] = set()
+        self.parking = self.divergent_breaks
+        self.divergent: set[ir.Block] = set()  # The targets of divergent breaks.
+        self.with_divergent_exit: set[ir.Block | ir.Loop] = set()  # Such a break jumps past them.
         self.partial: set[ir.Op | ir.Loop] = set()  # Effects and loops that some threads may miss.
         self._source, self._width = source, width
         self._starts_aligned, self._ignored = aligned, ignored
         self._aligned: set[ir.Value] = set()
         self._jumps = breaks_by_target(body)
         self._in_loop: set[ir.Block] = set()  # A break to them is inside a loop within them.
-        self._parked_in: dict[ir.Loop, set[ir.Block]] = {}
+        self._masked_off_in: dict[ir.Loop, set[ir.Block]] = {}
         self._changed = True
         while self._changed:
             self._changed = False
             self._open: list[ir.Block | ir.Loop] = []
-            self._parked: set[ir.Block] = set()
+            self._masked_off: set[ir.Block] = set()
             self._body(body)
 
     def stride(self, value: ir.Value) -> Stride:
@@ -90,7 +92,7 @@ class Uniformity:
                 self._body(s.body)
 
     def _note_if_partial(self, statement: ir.Op | ir.Loop) -> None:
-        if len(self._parked) > (self._ignored in self._parked):
+        if len(self._masked_off) > (self._ignored in self._masked_off):
             self.partial.add(statement)
 
     def _leave(self, jump: ir.Break) -> None:
@@ -98,17 +100,17 @@ class Uniformity:
         crossed = self._open[self._open.index(target) + 1 :] if target in self._open else self._open
         if any(isinstance(s, ir.Loop) for s in crossed):
             self._in_loop.add(target)
-        if self.varies(jump.condition) or not self._parked.isdisjoint(crossed):
-            self.parking.add(jump)
+        if self.varies(jump.condition) or not self._masked_off.isdisjoint(crossed):
+            self.divergent_breaks.add(jump)
             self.divergent.add(target)
-            self.leaky.update(crossed)
-            self._parked.add(target)
+            self.with_divergent_exit.update(crossed)
+            self._masked_off.add(target)
 
     def _block(self, block: ir.Block) -> None:
         self._open.append(block)
         self._body(block.body)
         self._open.pop()
-        self._parked.discard(block)
+        self._masked_off.discard(block)
         jumps = self._jumps.get(block, [])
         mixes = block in self.divergent and (len(jumps) > 1 or block in self._in_loop)
         for position, result in enumerate(block.results):
@@ -120,13 +122,13 @@ class Uniformity:
         for param, first in zip(loop.params, loop.args, strict=True):
             stride = self.stride(first)
             self.strides[param] = stride if self.strides.get(param, stride) == stride else None
-        earlier_turns = self._parked_in.setdefault(loop, set())
-        self._parked |= earlier_turns
+        earlier = self._masked_off_in.setdefault(loop, set())
+        self._masked_off |= earlier
         self._open.append(loop)
         self._body(loop.body)
         self._open.pop()
-        self._changed |= not self._parked <= earlier_turns
-        earlier_turns |= self._parked
+        self._changed |= not self._masked_off <= earlier
+        earlier |= self._masked_off
         for param, following in zip(loop.params, loop.nexts, strict=True):
             if self.strides[param] not in (None, self.stride(following)):
                 self.strides[param] = None
@@ -140,10 +142,10 @@ class Uniformity:
             return 0
         if not self._width or None in strides or op.name not in PURE:
             return None
-        stride = self._linear(op, [stride or 0 for stride in strides])
+        stride = self._affine(op, [stride or 0 for stride in strides])
         return stride if stride is not None and abs(stride) < _MAX_STRIDE else None
 
-    def _linear(self, op: ir.Op, strides: list[int]) -> Stride:
+    def _affine(self, op: ir.Op, strides: list[int]) -> Stride:
         name, args, (result,) = op.name, op.args, op.results
         if name == "select":
             return strides[1] if strides[0] == 0 and strides[1] == strides[2] else None
@@ -151,8 +153,8 @@ class Uniformity:
             low, high = range_of(args[0])
             margin = self._width * abs(strides[0])  # For the lanes that are off.
             keeps_value = fits((low - margin, high + margin), result.type)
-            is_linear = result.type.bits == 64 or (keeps_value and result.type.bits == 32)
-            return strides[0] if result.type.is_integer and is_linear else None
+            is_affine = result.type.bits == 64 or (keeps_value and result.type.bits == 32)
+            return strides[0] if result.type.is_integer and is_affine else None
         if args[0].type.bits != 64:
             return None
         factor: int | None = args[-1].value if isinstance(args[-1], ir.Const) else None

@@ -69,7 +69,7 @@ class Program:
         a = Assembler(self.module)
         poll = a.load("ptr", 0, a.address(WORKER, Worker.POLL))
         goes_on = a.compare("eq", a.value("i32", 0, f"call i32 {poll.text}({WORKER})"), 0)
-        a.store(a.select(goes_on, i64(abi.POLL_TURNS), 0), a.address(WORKER, Worker.TURNS))
+        a.store(a.select(goes_on, i64(abi.POLL_TURNS), 0), a.address(WORKER, Worker.ITERATIONS))
         a.end("ret void")
         header = f"define internal {self.poll_convention} void @poll({WORKER})"
         a.finish(f"{header} cold noinline {saving} {ATTRIBUTES}")
@@ -106,7 +106,7 @@ class FunctionEmitter(Gang):
         self.streamed: dict[ir.Op, Reg] = {}  # Whether a store bypasses the cache.
         self.prefetched: dict[ir.Op, Prefetch] = {}
         self.failed = self.a.label()
-        self.turns = Slot("i64", 0, self.field(Worker.TURNS))
+        self.turns = Slot("i64", 0, self.field(Worker.ITERATIONS))
 
     def field(self, offset: int) -> Reg:
         return self.a.address(WORKER, offset)
@@ -145,7 +145,7 @@ class FunctionEmitter(Gang):
         a.set(self.turns, left := a.binary("sub", a.get(self.turns), turns or 1))
         with a.when(a.compare("sle" if turns else "eq", left, 0), "unlikely"):
             a.line(f"call {self.program.poll_convention} void @poll({WORKER})")
-            a.set(self.turns, granted := a.load("i64", 0, self.field(Worker.TURNS)))
+            a.set(self.turns, granted := a.load("i64", 0, self.field(Worker.ITERATIONS)))
             a.jump_if(a.compare("eq", granted, 0), self.failed)
 
     def effect(self, op: ir.Op) -> None:

@@ -44,7 +44,7 @@ class Gang(ABC):
     def __init__(
         self, lanes: Lanes, uniformity: Uniformity, expected: Uniformity, function: ir.Function
     ) -> None:
-        self._ragged = expected.leaky
+        self._ragged = expected.with_divergent_exit
         self._rare_exits = {
             jump
             for loop in walk(function.body)
@@ -182,7 +182,7 @@ class Gang(ABC):
         for slot in results if divergent else ():
             a.set(slot, constant(slot.element, 0, slot.lanes))
         arrived = None
-        if block in self.uniformity.leaky:
+        if block in self.uniformity.with_divergent_exit:
             arrived = self._mask_slots(
                 block, Mask(constant("i32", 0), constant(lanes.bool_element, 0, lanes.width))
             )
@@ -233,7 +233,11 @@ class Gang(ABC):
     def _leave(self, jump: ir.Break, when: ir.Value) -> None:
         a, lanes = self.a, self.lanes
         condition, mask = lanes.get(when), lanes.mask
-        onward = self._waiting() if jump in self.uniformity.parking else self._open[jump.target].end
+        onward = (
+            self._waiting()
+            if jump in self.uniformity.divergent_breaks
+            else self._open[jump.target].end
+        )
         if condition in (FALSE, _CERTAIN[ir.FALSE]):
             return
         if lanes.is_uniform(when):
@@ -286,7 +290,11 @@ class Gang(ABC):
         slots = [self._slot(param) for param in loop.params]
         for slot, first in zip(slots, loop.args, strict=True):
             a.set(slot, self._fit(first, slot))
-        mask = self._mask_slots(loop, lanes.mask) if loop in self.uniformity.leaky else None
+        mask = (
+            self._mask_slots(loop, lanes.mask)
+            if loop in self.uniformity.with_divergent_exit
+            else None
+        )
         a.start(top := a.label())
         if mask:
             lanes.mask = Mask(*map(a.get, mask))

@@ -23,7 +23,7 @@ from lanewise.backends.cpu.llvm.assembler import (
     i64,
     mangled,
 )
-from lanewise.passes.analysis.narrowing import has_short_offset
+from lanewise.passes.analysis.narrowing import has_narrow_offset
 
 _CACHE_LINE = 64
 _MAX_SHUFFLED_STEP = 4  # In elements.
@@ -45,7 +45,7 @@ class Access:
         self.is_interleaved = self.pointer.type is ir.LOCAL and lanes.width > 1
         # Scratch memory is padded and belongs to one core, so lanes that are off may touch it.
         self.is_scratch = self.pointer.type in (ir.SHARED, ir.LOCAL)
-        self.offset_element = "i32" if has_short_offset(self.pointer, small_sizes) else "i64"
+        self.offset_element = "i32" if has_narrow_offset(self.pointer, small_sizes) else "i64"
 
     @property
     def is_uniform(self) -> bool:

@@ -37,8 +37,8 @@ class Expected(Uniformity):
                 self.strides[param] = None
         super()._loop(loop)
 
-    def _linear(self, op: ir.Op, strides: list[int]) -> Stride:
-        exact = super()._linear(op, strides)
+    def _affine(self, op: ir.Op, strides: list[int]) -> Stride:
+        exact = super()._affine(op, strides)
         name, moving = op.name, [stride for stride in strides if stride]
         if exact is not None:
             return exact
@@ -81,7 +81,7 @@ def weighted(
                 s.body,
                 expected,
                 turns * _TURNS,
-                _BUSY_IN_RAGGED_LOOP if s in expected.leaky else busy,
+                _BUSY_IN_RAGGED_LOOP if s in expected.with_divergent_exit else busy,
             )
         else:
             yield from weighted(s.body, expected, turns, busy)
@@ -141,7 +141,7 @@ def cycles(kernel: ir.Function, plan: Plan) -> float:
     total = 0.0
     for s, turns, busy in weighted(kernel.body, expected):
         if isinstance(s, ir.Break):
-            total += turns * (1 + registers if s in expected.parking else 0.5) / busy
+            total += turns * (1 + registers if s in expected.divergent_breaks else 0.5) / busy
             continue
         cost = scalar = _scalar_cycles(s)
         if plan.width == 1 and s.name == "select" and by_data.stride(s.args[0]) is None:

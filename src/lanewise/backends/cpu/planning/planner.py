@@ -118,7 +118,7 @@ def _widest(kernel: ir.Function, plan: Plan) -> int:
     floats = [op.results[0].type for op in ops if op.results and op.results[0].type.is_float]
     # Library maths is long chains of dependent operations, with few values alive at a time.
     needs_few = len(floats) < _FEW_FLOATS or contains(kernel.body, LIBRARY_MATH)
-    ragged = plan.across_block(kernel).leaky
+    ragged = plan.across_block(kernel).with_divergent_exit
     has_light_loops = all(
         takes_long_steps(loop) or (len(loop.params) <= 2 and loop not in ragged)
         for loop in statements
