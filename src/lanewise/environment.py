@@ -8,11 +8,8 @@ from pathlib import Path
 
 BOUNDS_MODES = ("raise", "skip", "unchecked")
 DUMP_STAGES = ("ir", "optimised", "llvm", "c", "asm")
-_SANITIZE_LEVELS = {
-    **dict.fromkeys(("0", "false", "no", "off")),
-    **dict.fromkeys(("1", "true", "yes", "on"), "on"),
-    "strict": "strict",
-}
+_OFF, _ON = ("0", "false", "no", "off"), ("1", "true", "yes", "on")
+_SANITIZE_LEVELS = {**dict.fromkeys(_OFF), **dict.fromkeys(_ON, "on"), "strict": "strict"}
 # Dask, joblib and torchrun tell workers their share of the cores by this. It is read once, as
 # BLAS libraries do, because Dask also sets it in the process that starts the workers.
 _OMP_THREADS = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
@@ -84,16 +81,30 @@ def skip_unwritable_pyopencl_cache() -> None:
         os.environ.setdefault("PYOPENCL_NO_CACHE", "1")
 
 
-def dump_stages() -> set[str]:
-    words = _read("DUMP").lower().replace(",", " ").replace("optimized", "optimised").split()
-    if words in (["1"], ["all"]):
-        return set(DUMP_STAGES)
-    return {
-        one_of(word, DUMP_STAGES, "each stage in LANEWISE_DUMP") for word in words if word != "0"
-    }
+def _names(setting: str) -> tuple[str, ...]:
+    """`passes/driver.py` checks these, since it knows the passes."""
+    if not (text := _read(setting).lower()):
+        return ()
+    for given, meant in ((",", " "), ("-", "_"), ("ize", "ise"), ("izat", "isat")):
+        text = text.replace(given, meant)
+    return tuple(word for word in text.split() if word != "0")
+
+
+def dump_stages() -> tuple[str, ...]:
+    words = _names("DUMP")
+    return (*DUMP_STAGES, *(w for w in words if w != "1")) if {"1", "all"} & {*words} else words
+
+
+def skipped_passes() -> tuple[str, ...]:
+    return _names("SKIP")
+
+
+def verify() -> bool:
+    """Whether to check the IR after each pass."""
+    return one_of(_read("VERIFY") or "0", _OFF + _ON, "LANEWISE_VERIFY") in _ON
 
 
 def check() -> None:
     """Raises ValueError now for a value that would be refused when it is first used."""
-    for read in (sanitize, bounds, num_threads, dump_stages):
+    for read in (sanitize, bounds, num_threads, verify):
         read()

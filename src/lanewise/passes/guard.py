@@ -10,6 +10,7 @@ from lanewise import environment, ir
 from lanewise.errors import CompileError
 from lanewise.ir.depth import room_to_recurse
 from lanewise.ir.walk import functions, operations
+from lanewise.passes import driver
 
 # Their subclasses, such as `LaunchError`, are raised on purpose.
 _EXACT_FAULTS = (TypeError, ValueError, RuntimeError, NotImplementedError)
@@ -18,6 +19,7 @@ _FAULTS = (ArithmeticError, AssertionError, AttributeError, LookupError, NameErr
 
 @contextmanager
 def compiling(function: ir.Function) -> Iterator[None]:
+    driver.settings()  # A bad name is refused even if the code is in the disk cache.
     with room_to_recurse():
         try:
             yield

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from lanewise import ir
 from lanewise.passes.analysis.ranges import use_ranges
+from lanewise.passes.assumptions import Assumptions
 from lanewise.passes.transforms.dead_code import remove_dead_code
 from lanewise.passes.transforms.fuse import fuse_multiply_add
 from lanewise.passes.transforms.inline import inline
 from lanewise.passes.transforms.polling import yield_while_polling
 from lanewise.passes.transforms.simplify import simplify
-from lanewise.passes.transforms.specialise import Assumptions, specialise_block
+from lanewise.passes.transforms.specialise import specialise_block
 from lanewise.passes.transforms.unroll import unroll
 
 _UNROLLED_LEVELS = 3

@@ -14,8 +14,8 @@ from lanewise.backends.device import Device
 from lanewise.errors import LaunchError
 from lanewise.language.types import ArrayType, TupleType
 from lanewise.passes.analysis.provenance import Provenance
+from lanewise.passes.assumptions import Assumptions
 from lanewise.passes.guard import compiling
-from lanewise.passes.transforms.specialise import Assumptions
 from lanewise.runtime.launch.arguments import Argument
 from lanewise.sanitizer import native, unwritten
 from lanewise.sanitizer.instrument import Site, Stray, instrument

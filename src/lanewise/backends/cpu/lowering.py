@@ -19,10 +19,10 @@ from lanewise.backends.cpu.transforms.unroll_and_jam import pair_rows
 from lanewise.ir.ops import WARP_OPS
 from lanewise.ir.walk import functions, operations
 from lanewise.passes.analysis.ranges import annotate_ranges
+from lanewise.passes.assumptions import Assumptions
 from lanewise.passes.pipeline import optimise, tidy
 from lanewise.passes.transforms.hoist import hoist
 from lanewise.passes.transforms.loop_checks import check_before_loops
-from lanewise.passes.transforms.specialise import Assumptions
 
 _MAX_LOCAL_BYTES_IN_TILE = 256
 

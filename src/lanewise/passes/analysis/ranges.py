@@ -15,7 +15,7 @@ from lanewise.ir.ops import COMPARISONS, COORDINATES, PURE
 from lanewise.ir.walk import breaks_by_target
 from lanewise.passes.analysis.intervals import exact_range, fits, range_of, union, whole
 from lanewise.passes.analysis.loops import step_of
-from lanewise.passes.transforms.specialise import Assumptions
+from lanewise.passes.assumptions import Assumptions
 
 _CEILINGS = (2**31 - 1, 2**32 + 2**16, 2**61)
 _FLOORS = (0, -(2**31), -(2**61))

@@ -8,10 +8,10 @@ from __future__ import annotations
 
 from lanewise import ir
 from lanewise.passes.analysis.ranges import annotate_ranges
+from lanewise.passes.assumptions import Assumptions
 from lanewise.passes.lock_step.conflicts import find_meeting_points
 from lanewise.passes.lock_step.predication import Scope, meet_at
 from lanewise.passes.pipeline import tidy
-from lanewise.passes.transforms.specialise import Assumptions
 
 __all__ = ["Scope", "keep_warps_in_step"]
 

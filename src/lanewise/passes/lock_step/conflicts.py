@@ -24,8 +24,8 @@ from lanewise.passes.analysis.uniformity import (
     is_thread_specific,
     kernel_exit,
 )
+from lanewise.passes.assumptions import Assumptions
 from lanewise.passes.lock_step.addresses import Access, Addresses, Row
-from lanewise.passes.transforms.specialise import Assumptions
 
 _MAX_COMPARED = 48  # Earlier accesses. Past that, meeting is quicker than looking.
 _ORDERING = BARRIERS | {"grid_sync", "warp_sync"}

@@ -1,0 +1,57 @@
+"""Every pass by name: the shared ones, then each back end's, in the order that they first run.
+
+`pipeline.optimise` runs the shared ones, and `backends/cpu/lowering.py` the CPU's.
+"""
+
+from __future__ import annotations
+
+from enum import Enum, auto
+
+
+class Kind(Enum):
+    REQUIRED = auto()  # It rewrites the IR, and correctness needs it.
+    OPTIONAL = auto()  # It rewrites the IR, and may be skipped.
+    CHOICE = auto()  # It is made inside a pass or an emitter. It may be skipped, but not dumped.
+
+
+class Pass(Enum):
+    FUSE = Kind.OPTIONAL, "fuses a multiply into the add that alone uses it"
+    INLINE = Kind.REQUIRED, "inlines calls, so that only the kernel has barriers and waits"
+    KEEP_CALLS = Kind.CHOICE, "leaves a call where inlining would make the program too large"
+    SIMPLIFY = Kind.OPTIONAL, "merges equal operations, and turns cheap branches into selects"
+    DEAD_CODE = Kind.OPTIONAL, "removes what no effect needs"
+    RANGES = Kind.OPTIONAL, "drops the wraps, checks and tests that ranges decide"
+    SPECIALISE = Kind.OPTIONAL, "makes the block's shape a constant"
+    POLLING = Kind.REQUIRED, "makes a loop that may wait for another thread yield"
+    UNROLL = Kind.OPTIONAL, "unrolls loops of a few known iterations"
+    LOCK_STEP = Kind.REQUIRED, "makes a warp meet where its lanes hand data on"
+    NARROWING = Kind.CHOICE, "holds an int64 in 32 bits where that is enough"
+
+    # The CPU's.
+    LONG_WAITS = Kind.REQUIRED, "tells the pool of a long wait for another block"
+    LONE_WAITERS = Kind.OPTIONAL, "keeps lanes when one thread of each block takes a lock"
+    WARP_GANGS = Kind.CHOICE, "runs a warp as one gang"
+    INTERCHANGE = Kind.OPTIONAL, "interchanges a stride loop with the loop over threads"
+    HOIST = Kind.OPTIONAL, "moves what is invariant out of loops"
+    MATHS = Kind.REQUIRED, "replaces library maths by vector code"
+    LOOP_CHECKS = Kind.OPTIONAL, "checks a loop's first and last index before it starts"
+    REGIONS = Kind.REQUIRED, "splits the kernel at barriers into loops over threads"
+    IDLE_GANGS = Kind.OPTIONAL, "ends a loop over threads at the last one that has work"
+    UNROLL_AND_JAM = Kind.OPTIONAL, "runs rows that load the same vectors together"
+    RESUMABLE = Kind.REQUIRED, "spills what a thread needs after it has waited"
+    PRIVATISATION = Kind.CHOICE, "combines atomics whose results are unused"
+    INDEX_SETS = Kind.CHOICE, "runs the middle of a row without guards and checks"
+    USUALLY_AFFINE = Kind.CHOICE, "guesses that a wrapped or clamped index is affine in the lane"
+    SMALL_INTEGERS = Kind.CHOICE, "guesses that an integer made from a float fits in 32 bits"
+    STREAMING = Kind.CHOICE, "writes a large output past the cache"
+    PREFETCHING = Kind.CHOICE, "asks early for a large input"
+
+    # OpenCL's.
+    SINGLE_PRECISION = Kind.REQUIRED, "does without float64 on a device that lacks it"
+
+    def __init__(self, kind: Kind, purpose: str) -> None:
+        self.kind, self.purpose = kind, purpose
+
+    def __str__(self) -> str:
+        """As the settings spell it."""
+        return self.name.lower()
