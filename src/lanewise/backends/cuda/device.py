@@ -76,7 +76,7 @@ class CudaDevice(Device):
 
         source = translate(kernel, assumptions, CUDA, aligned=aligned)
         twin = partial(self._compile, kernel, assumptions, cache, aligned=False)
-        return CudaExecutable(self, kernel, source, twin, cache)
+        return CudaExecutable(self, self._context, self._architecture, kernel, source, twin, cache)
 
     def _queue(self, handle: int | None) -> CudaQueue:
         return CudaQueue(self._context, handle)

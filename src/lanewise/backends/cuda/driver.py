@@ -48,37 +48,29 @@ class Context:
         self._handle = None
         self._opening = threading.Lock()
 
-    def _push(self) -> None:
+    def _while_current(self, function: Any, *args: Any) -> Any:
         if self._handle is None:
             with self._opening:
                 if self._handle is None:
                     self._handle = call("cuDevicePrimaryCtxRetain", self._device)
         _unwrap("cuCtxPushCurrent", *api.cuCtxPushCurrent(self._handle))
-
-    def call(self, name: str, *args: Any) -> Any:
-        self._push()
         try:
-            return _unwrap(name, *getattr(api, name)(*args))
+            return function(*args)
         finally:
             api.cuCtxPopCurrent()
+
+    def call(self, name: str, *args: Any) -> Any:
+        return _unwrap(name, *self._while_current(getattr(api, name), *args))
 
     def call_by_address(self, name: str, version: int, prototype: Any, *args: Any) -> None:
         """Goes round the bindings. `prototype` is the ctypes type of that CUDA version's ABI."""
         address, found = self.call("cuGetProcAddress", name.encode(), version, 0)
         if not address:
             raise RuntimeError(f"the NVIDIA driver has no {name} ({found.name})")
-        self._push()
-        try:
-            _unwrap(name, api.CUresult(prototype(int(address))(*args)))
-        finally:
-            api.cuCtxPopCurrent()
+        _unwrap(name, api.CUresult(self._while_current(prototype(int(address)), *args)))
 
     def is_done(self, query: str, handle: Any) -> bool:
-        self._push()
-        try:
-            (status,) = getattr(api, query)(handle)
-        finally:
-            api.cuCtxPopCurrent()
+        (status,) = self._while_current(getattr(api, query), handle)
         if status.name == "CUDA_ERROR_NOT_READY":
             return False
         _unwrap(query, status)

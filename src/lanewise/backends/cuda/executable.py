@@ -16,22 +16,21 @@ from lanewise.backends.cache import get_or_build
 from lanewise.backends.cuda import nvrtc
 from lanewise.backends.cuda.driver import Context, api
 from lanewise.backends.cuda.queues import stream_handle
-from lanewise.backends.device import UnsupportedOnDevice, dump
+from lanewise.backends.device import Device, UnsupportedOnDevice, dump
 
 if TYPE_CHECKING:
     from lanewise._native import Launcher
-    from lanewise.backends.cuda.device import CudaDevice
 
 _SLOT = 8  # Bytes that each argument has in the buffer from which the driver copies it.
 _LAST_FRAME_BYTES = 2048  # Room for the call that finds the stack full, its local arrays aside.
 
 
 class CudaExecutable(GpuExecutable):
-    device: CudaDevice
-
     def __init__(
         self,
-        device: CudaDevice,
+        device: Device,
+        context: Context,
+        architecture: int,
         kernel: ir.Kernel,
         source: Source,
         for_misaligned: Callable[[], GpuExecutable],
@@ -40,9 +39,9 @@ class CudaExecutable(GpuExecutable):
         if source.is_cooperative and not device._attribute("COOPERATIVE_LAUNCH"):
             raise UnsupportedOnDevice(f"{device} ({device.name}) does not support grid barriers")
         super().__init__(device, kernel, source, for_misaligned)
-        self._flags = nvrtc.options(device._architecture, kernel.fastmath)
+        self._flags = nvrtc.options(architecture, kernel.fastmath)
         dump("asm", kernel.function.name, self._ptx)
-        self._context = context = device._context
+        self._context = context
         module = context.call("cuModuleLoadData", self._cubin(cache))
         weakref.finalize(self, _unload, context, module).atexit = False
         self._function = context.call("cuModuleGetFunction", module, source.entry.encode())
@@ -89,13 +88,6 @@ class CudaExecutable(GpuExecutable):
             granted = self._context.call("cuCtxGetLimit", limit)  # The driver may clamp it.
             self._require(nbytes, granted, "bytes of stack for each thread")
 
-    def max_cooperative_blocks(self, threads: int, dynamic_shared: int) -> int:
-        """How many blocks can be alive at once."""
-        dynamic = self._allow_shared(dynamic_shared)
-        query = "cuOccupancyMaxActiveBlocksPerMultiprocessor"
-        each = int(self._context.call(query, self._function, threads, dynamic))
-        return each * (self.device._attribute("MULTIPROCESSOR_COUNT") or 0)
-
     def _allow_shared(self, asked: int) -> int:
         """The dynamic shared memory to launch with. Past 48 KiB, a function has to opt in."""
         dynamic = asked + self.source.carved_shared
@@ -108,11 +100,14 @@ class CudaExecutable(GpuExecutable):
 
     def _enqueue(self, launcher: Launcher, words: Sequence[Any]) -> None:
         grid, block = launcher.griddim, launcher.blockdim
-        shape = (*grid, *block, self._allow_shared(launcher.sharedmem))
+        dynamic = self._allow_shared(launcher.sharedmem)
+        shape = (*grid, *block, dynamic)
         self._layout.pack_into(self._slots, 0, *[words[n] for n in self._positions], *self._hidden)
         launch = (self._function, *shape, stream_handle(launcher.stream), self._arguments)
         if self.source.is_cooperative:
-            most = self.max_cooperative_blocks(math.prod(block), launcher.sharedmem)
+            query = "cuOccupancyMaxActiveBlocksPerMultiprocessor"
+            each = int(self._context.call(query, self._function, math.prod(block), dynamic))
+            most = each * (self.device._attribute("MULTIPROCESSOR_COUNT") or 0)
             self._require(math.prod(grid), most, "blocks alive at once for its grid barrier")
             self._context.call("cuLaunchCooperativeKernel", *launch)
         else:

@@ -2,23 +2,26 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
-from lanewise.backends.cpu.device import CPU
 from lanewise.backends.cuda.queues import stream_handle
 from lanewise.backends.resource import MemoryResource, checked_size
 
 if TYPE_CHECKING:
-    from lanewise.backends.cuda.device import CudaDevice
+    from lanewise.backends.cuda.driver import Context
 
 _PORTABLE_AND_MAPPED = 0x01 | 0x02  # CU_MEMHOSTALLOC_PORTABLE, CU_MEMHOSTALLOC_DEVICEMAP
 _ATTACH_GLOBAL = 0x01  # CU_MEM_ATTACH_GLOBAL
 
 
+class Gpu(Protocol):
+    _context: Context
+
+
 class DeviceMemory(MemoryResource):
     """`cuMemAlloc`. Freeing waits for the GPU."""
 
-    def __init__(self, device: CudaDevice) -> None:
+    def __init__(self, device: Gpu) -> None:
         self.device = device
         self._context = device._context
 
@@ -46,9 +49,8 @@ class ManagedMemory(DeviceMemory):
 class PinnedMemory(DeviceMemory):
     """`cuMemHostAlloc`: host memory that is never paged out, so that copies are faster."""
 
-    def __init__(self, device: CudaDevice) -> None:
-        super().__init__(device)
-        self.device = CPU
+    def __init__(self, device: Gpu) -> None:
+        self._context = device._context  # Its own `device` stays the CPU.
 
     def allocate(self, nbytes: int, stream: Any = None) -> int:
         return self._allocate("cuMemHostAlloc", nbytes, _PORTABLE_AND_MAPPED)

@@ -55,9 +55,7 @@ class OpenClDevice(Device):
         self._index, self._hardware = index, hardware
         self._extensions = frozenset(hardware.extensions.split())
         self._dialect = dialect_for(hardware)
-        exact = cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT
-        self._divides_exactly = bool(hardware.single_fp_config & exact)
-        self._opened: tuple[cl.Context, OpenClQueue] | None = None
+        self._opened: OpenClQueue | None = None
         self._opening = threading.Lock()
 
     def __str__(self) -> str:
@@ -67,42 +65,39 @@ class OpenClDevice(Device):
     def name(self) -> str:
         return f"{self._hardware.name.strip()}, {self._hardware.platform.name.strip()}"
 
-    def _open(self) -> tuple[cl.Context, OpenClQueue]:
-        with self._opening:
-            if self._opened is None:
-                context = cl.Context([self._hardware])
-                self._opened = context, OpenClQueue(context)
-            return self._opened
-
     @property
-    def _context(self) -> cl.Context:
-        return (self._opened or self._open())[0]
+    def _default_queue(self) -> OpenClQueue:
+        """It and its context are made on first use."""
+        if self._opened is None:
+            with self._opening:
+                self._opened = self._opened or OpenClQueue(cl.Context([self._hardware]))
+        return self._opened
 
     def synchronize(self) -> None:
-        self._queue(0).synchronize()
+        self._default_queue.synchronize()
 
     def _compile(
         self, kernel: ir.Kernel, assumptions: Assumptions, cache: bool, aligned: bool = True
     ) -> OpenClExecutable:
         from lanewise.backends.c_family.program import translate
-        from lanewise.backends.opencl.features import fit
+        from lanewise.backends.opencl.features import Features
 
-        prepare = partial(fit, self, assumptions)
+        prepare = partial(Features(self, self._hardware, self._extensions).fit, assumptions)
         source = translate(kernel, assumptions, self._dialect, prepare, aligned)
         twin = partial(self._compile, kernel, assumptions, cache, aligned=False)
-        return OpenClExecutable(self, kernel, source, twin, cache)
+        return OpenClExecutable(self, self._default_queue, kernel, source, twin, cache)
 
     def _queue(self, handle: int | None) -> OpenClQueue:
-        context, default = self._opened or self._open()
+        default = self._default_queue
         if handle is None:
-            return OpenClQueue(context, default)
+            return OpenClQueue(default.context, default)
         if handle not in (0, 1, 2):  # CUDA's names for a default stream.
             raise ValueError(f"{self} cannot use another library's stream")
         return default
 
     def _commands(self, stream: Any) -> cl.CommandQueue:
-        queue = stream._queue if stream is not None and stream.device is self else self._queue(0)
-        return queue.for_work()
+        is_ours = stream is not None and stream.device is self
+        return (stream._queue if is_ours else self._default_queue).for_work()
 
     def _memory_info(self) -> tuple[int, int]:
         """OpenCL does not say how much is free."""
@@ -167,7 +162,7 @@ class BufferResource(MemoryResource):
 
     def __init__(self, device: OpenClDevice) -> None:
         self.device = device
-        self._context = device._context
+        self._context = device._default_queue.context
         self._largest = device._hardware.max_mem_alloc_size
         self._buffers: dict[int, cl.Buffer] = {}
 

@@ -20,6 +20,11 @@ def _is_llvmpipe(hardware: cl.Device) -> bool:
     return "llvmpipe" in hardware.name
 
 
+def divides_exactly(hardware: cl.Device) -> bool:
+    """Whether it can round float32 quotients and square roots correctly."""
+    return bool(hardware.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT)
+
+
 def largest_block(hardware: cl.Device, kernel: cl.Kernel) -> int:
     if _is_llvmpipe(hardware):  # Mesa 22 gives the width of a subgroup for every kernel.
         return int(hardware.max_work_group_size)

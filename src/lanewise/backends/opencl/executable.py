@@ -13,13 +13,13 @@ import pyopencl as cl
 from lanewise import ir
 from lanewise.backends.c_family.executable import GpuExecutable, struct_code
 from lanewise.backends.c_family.source import TALLY_BYTES, Source, whole_words
-from lanewise.backends.device import UnsupportedOnDevice
-from lanewise.backends.opencl.drivers import largest_block
+from lanewise.backends.device import Device, UnsupportedOnDevice
+from lanewise.backends.opencl.drivers import divides_exactly, largest_block
+from lanewise.backends.opencl.queues import OpenClQueue
 from lanewise.errors import CompileError
 
 if TYPE_CHECKING:
     from lanewise._native import Launcher
-    from lanewise.backends.opencl.device import OpenClDevice
 
 # Drivers for CPUs keep a whole block's local arrays on one thread's stack, and crash past its end.
 _MAX_LOCAL_BYTES_ON_A_STACK = 2**20
@@ -27,18 +27,18 @@ _MAX_FRAME_BYTES_ON_A_STACK = 4 * 2**20
 
 
 class OpenClExecutable(GpuExecutable):
-    device: OpenClDevice
-
     def __init__(
         self,
-        device: OpenClDevice,
+        device: Device,
+        default_queue: OpenClQueue,
         kernel: ir.Kernel,
         source: Source,
         for_misaligned: Callable[[], GpuExecutable],
         cache: bool,
     ) -> None:
         super().__init__(device, kernel, source, for_misaligned)
-        hardware = device._hardware
+        self._default_queue = default_queue
+        (hardware,) = default_queue.context.devices
         # A pointer is passed as a buffer and an offset.
         sizes = (p.type.size * (2 if p.type is ir.GLOBAL else 1) for p in source.parameters)
         if (size := sum(sizes)) > hardware.max_parameter_size:
@@ -47,10 +47,10 @@ class OpenClExecutable(GpuExecutable):
                 f"{device} ({device.name}) is {hardware.max_parameter_size}"
             )
         options = ["-w"]
-        if device._divides_exactly and not kernel.fastmath:
+        if divides_exactly(hardware) and not kernel.fastmath:
             options.append("-cl-fp32-correctly-rounded-divide-sqrt")
         try:
-            program = cl.Program(device._context, source.text)
+            program = cl.Program(default_queue.context, source.text)
             with warnings.catch_warnings():  # Intel's driver logs every success.
                 warnings.simplefilter("ignore", cl.CompilerWarning)
                 program.build(options, cache_dir=None if cache else False)
@@ -81,7 +81,8 @@ class OpenClExecutable(GpuExecutable):
             self._require(local, _MAX_LOCAL_BYTES_ON_A_STACK, "bytes of local arrays a block")
             frames = threads * self.source.frame_bytes
             self._require(frames, _MAX_FRAME_BYTES_ON_A_STACK, "bytes of variables a block")
-        queue = self.device._commands(launcher.stream)
+        stream = launcher.stream
+        queue = (self._default_queue if stream is None else stream._queue).for_work()
         arguments = self._arguments(words, launcher)
         for position, argument in enumerate(arguments):
             self._entry.set_arg(position, argument)

@@ -3,21 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from typing import NamedTuple
+
+import pyopencl as cl
 
 from lanewise import ir
 from lanewise.backends.c_family.dialects import OPENCL_EXTENSIONS
-from lanewise.backends.device import UnsupportedOnDevice
+from lanewise.backends.device import Device, UnsupportedOnDevice
 from lanewise.backends.opencl import single_precision
-from lanewise.backends.opencl.drivers import too_deep
+from lanewise.backends.opencl.drivers import divides_exactly, too_deep
 from lanewise.ir.ops import WARP_OPS
 from lanewise.ir.walk import functions, operands, walk
 from lanewise.passes.analysis.ranges import annotate_ranges
 from lanewise.passes.transforms.inline import recursive_functions
 from lanewise.passes.transforms.specialise import Assumptions
-
-if TYPE_CHECKING:
-    from lanewise.backends.opencl.device import OpenClDevice
 
 _MIXED_SPACES = {(ir.SHARED, ir.GENERIC), (ir.LOCAL, ir.GENERIC)}
 _REMEDIES = {
@@ -29,24 +28,28 @@ _REMEDIES = {
 }
 
 
-def fit(device: OpenClDevice, assumptions: Assumptions, kernel: ir.Function) -> ir.Function:
-    """The kernel, in a form that needs nothing which the device lacks."""
-    if OPENCL_EXTENSIONS["float64"] not in device._extensions:
-        annotate_ranges(kernel, assumptions)
-        if op := single_precision.obstacle(kernel, device._divides_exactly):
-            raise _missing(device, "float64", op.loc)
-        kernel = single_precision.in_float32(kernel)
-    for feature, loc in _optional_features(kernel):
-        if OPENCL_EXTENSIONS.get(feature, "") not in device._extensions:
-            raise _missing(device, feature, loc)
-    if test := too_deep(device._hardware, kernel):
-        raise _missing(device, "so many nested conditions, early exits and barriers", test.loc)
-    return kernel
+class Features(NamedTuple):
+    device: Device
+    hardware: cl.Device
+    extensions: frozenset[str]
 
+    def fit(self, assumptions: Assumptions, kernel: ir.Function) -> ir.Function:
+        """The kernel, in a form that needs nothing which the device lacks."""
+        if OPENCL_EXTENSIONS["float64"] not in self.extensions:
+            annotate_ranges(kernel, assumptions)
+            if op := single_precision.obstacle(kernel, divides_exactly(self.hardware)):
+                raise self._missing("float64", op.loc)
+            kernel = single_precision.in_float32(kernel)
+        for feature, loc in _optional_features(kernel):
+            if OPENCL_EXTENSIONS.get(feature, "") not in self.extensions:
+                raise self._missing(feature, loc)
+        if test := too_deep(self.hardware, kernel):
+            raise self._missing("so many nested conditions, early exits and barriers", test.loc)
+        return kernel
 
-def _missing(device: OpenClDevice, feature: str, loc: ir.Location | None) -> UnsupportedOnDevice:
-    reason = f"{device} ({device.name}) does not support {feature}."
-    return UnsupportedOnDevice(f"{reason} {_REMEDIES.get(feature, '')}".rstrip(), loc)
+    def _missing(self, feature: str, loc: ir.Location | None) -> UnsupportedOnDevice:
+        reason = f"{self.device} ({self.device.name}) does not support {feature}."
+        return UnsupportedOnDevice(f"{reason} {_REMEDIES.get(feature, '')}".rstrip(), loc)
 
 
 def _optional_features(kernel: ir.Function) -> Iterator[tuple[str, ir.Location | None]]:

@@ -35,7 +35,7 @@ class OpenClQueue(Queue):
     def __init__(self, context: cl.Context, default: OpenClQueue | None = None) -> None:
         properties = cl.command_queue_properties.PROFILING_ENABLE
         self._queue = cl.CommandQueue(context, properties=properties)
-        self._default = default
+        self.context, self._default = context, default
         self._others_in_use: set[OpenClQueue] = set()
         self._lock = threading.Lock()
         self._process = os.getpid()
@@ -65,7 +65,7 @@ class OpenClQueue(Queue):
         return OpenClMark(self.for_work())
 
     def wait_for(self, mark: Mark) -> None:
-        if isinstance(mark, OpenClMark) and mark.context == self._queue.context:
+        if isinstance(mark, OpenClMark) and mark.context == self.context:
             cl.enqueue_barrier(self.for_work(), wait_for=[mark.event])
         else:
             mark.wait()
