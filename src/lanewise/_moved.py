@@ -24,7 +24,7 @@ MOVED = {
     "lanewise.language.complexes": "lanewise.language.dtypes.complexes",
     "lanewise.language.enums": "lanewise.language.dtypes.enums",
     "lanewise.language.exceptions": "lanewise.language.python.exceptions",
-    "lanewise.language.foreign": "lanewise.language.extending.foreign",
+    "lanewise.language.foreign": "lanewise.language.extending.hooks",
     "lanewise.language.halves": "lanewise.language.dtypes.halves",
     "lanewise.language.iteration": "lanewise.language.python.iteration",
     "lanewise.language.libdevice_maths": "lanewise.language.math.libdevice",

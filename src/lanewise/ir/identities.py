@@ -3,13 +3,18 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 from lanewise.ir.nodes import FALSE, TRUE, Const, Op, Value, const
-from lanewise.ir.types import BOOL, F32, F64, I64, Type
+from lanewise.ir.types import BOOL, F32, F64, Type
 
-if TYPE_CHECKING:
-    from lanewise.ir.builder import Builder
+
+class Builder(Protocol):
+    """What an identity needs to build its replacement."""
+
+    def op(self, name: str, *operands: Value | float) -> Value: ...
+    def cast(self, value: Value, type: Type) -> Value: ...
+    def coordinate(self, name: str, axis: int) -> Value: ...
 
 
 def made_by(value: Value, *names: str) -> Op | None:
@@ -136,5 +141,5 @@ def _global_index(b: Builder, thread: Value, start: Value) -> Value | None:
         return None
     factors = {(f.op.name, f.op.attr) for f in product.args if f.op}
     if factors == {("block_idx", index.axis), ("block_dim", index.axis)}:
-        return b.emit("global_idx", (), (I64,), index.axis)[0]
+        return b.coordinate("global_idx", index.axis)
     return None

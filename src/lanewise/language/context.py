@@ -13,20 +13,27 @@ from lanewise import ir
 from lanewise.errors import CompileError
 from lanewise.language import classes, literals, numba_registry, registry
 from lanewise.language.functions import JitFunction, Options
-from lanewise.language.registry import Rule, deferred
+from lanewise.language.registry import Rule
 from lanewise.language.signatures import Fit, fit, passed_as
 from lanewise.language.types import OptionalType, StaticType, Type, unify_all
-from lanewise.language.values import NONE, Mismatch, Value, static
+from lanewise.language.values import Mismatch, Value, static
 
 OUTER = "."  # Starts the name of a variable that stands in for a global; no identifier can.
 
-# What users define goes before our rules: first their overloads for Numba, then their methods.
-_apply_overload = deferred("extending.overloads", "apply")
-_overloaded_attribute = deferred("extending.overloads", "attribute")
-_apply_method = deferred("extending.protocols", "apply")
-_convert_instance = deferred("extending.protocols", "convert")
-_attribute_of_class = deferred("extending.methods", "get")
-_constant_instance = deferred("extending.methods", "constant")
+
+class Extensions:
+    """What users define goes before our rules: first their overloads for Numba, then their
+    classes' methods. `extending/hooks.py` supplies these."""
+
+    apply_overload: Rule
+    overloaded_attribute: Rule
+    apply_method: Rule
+    attribute_of_class: Rule
+    convert_instance: Rule
+    constant_instance: Rule
+
+
+EXTENSIONS = Extensions()
 
 
 @dataclass(frozen=True, repr=False)
@@ -45,14 +52,15 @@ class MethodType(Type):
         return f"the method `{self.name}` of {self.owner}"
 
 
+def bound(owner: Value, name: str, rule: Rule) -> Value:
+    return Value(MethodType(owner.type, name, rule), owner.parts, owner.name)
+
+
 def method(owner: type[Type], name: str) -> Callable[[Rule], Rule]:
     """Defines `value.name(...)`."""
 
     def register(rule: Rule) -> Rule:
-        def bind(ctx: Context, value: Value) -> Value:
-            return Value(MethodType(value.type, name, rule), value.parts, value.name)
-
-        registry.attribute(owner, name)(bind)
+        registry.attribute(owner, name)(lambda ctx, value: bound(value, name, rule))
         return rule
 
     return register
@@ -64,6 +72,11 @@ class Context(ABC):
     b: ir.Builder
     options: Options
     is_library: bool  # Our own code: it has no lines of its own, and may call plain functions.
+
+    @property
+    def has_weak_literals(self) -> bool:
+        """Our own library keeps the precision that it was written for."""
+        return self.options.literals == "float32" and not self.is_library
 
     @property
     @abstractmethod
@@ -93,7 +106,7 @@ class Context(ABC):
 
     def constant(self, thing: object) -> Value:
         if classes.needs_class(thing):
-            instance: Value = _constant_instance(self, static(thing))
+            instance: Value = EXTENSIONS.constant_instance(self, static(thing))
             return instance
         return registry.as_constant(thing, self)
 
@@ -110,29 +123,30 @@ class Context(ABC):
         return result
 
     def try_apply(self, target: object, /, *args: Value, **kwargs: Value) -> Value | None:
-        if literals.are_weak(self):
-            return literals.apply(self, target, args, partial(self._dispatch, target, **kwargs))
+        if self.has_weak_literals:
+            call = partial(self._dispatch, target, **kwargs)
+            return literals.apply(target, args, self.convert, call)
         return self._dispatch(target, *args, **kwargs)
 
     def _dispatch(self, target: object, /, *args: Value, **kwargs: Value) -> Value | None:
         if target is operator.call and args and is_static(args[0], object):
             if numba_registry.overloads_of(args[0].known("")):
-                return self.run_rule(_apply_overload, *args, **kwargs)
+                return self.run_rule(EXTENSIONS.apply_overload, *args, **kwargs)
         elif numba_registry.overloads_of(target):
-            return self.run_rule(_apply_overload, static(target), *args, **kwargs)
+            return self.run_rule(EXTENSIONS.apply_overload, static(target), *args, **kwargs)
         return self.apply_without_overloads(target, *args, **kwargs)
 
     def apply_without_overloads(
         self, target: object, /, *args: Value, **kwargs: Value
     ) -> Value | None:
         if any(value.type.cls for value in (*args, *kwargs.values())):
-            return self.run_rule(_apply_method, static(target), *args, **kwargs)
+            return self.run_rule(EXTENSIONS.apply_method, static(target), *args, **kwargs)
         return self.apply_rules(target, *args, **kwargs)
 
     def apply_rules(self, target: object, /, *args: Value, **kwargs: Value) -> Value | None:
         """Our own rules alone, whatever users have defined."""
         rules = registry.CALLS.get(target, ()) if isinstance(target, Hashable) else ()
-        for pattern, rule in rules:
+        for *_, pattern, rule in rules:
             if len(args) >= len(pattern) and all(map(isinstance, (a.type for a in args), pattern)):
                 result = self.run_rule(rule, *args, **kwargs)
                 if result is not None:
@@ -144,27 +158,21 @@ class Context(ABC):
             return self.try_apply(target, *wider, **kwargs)
         return None
 
-    def run_rule(self, rule: Rule, /, *args: Any, **kwargs: Value) -> Value | None:
-        """None if the rule does not take these arguments."""
-        try:
-            result: Value | None = rule(self, *args, **kwargs)
-        except TypeError as error:
-            if error.__traceback__ and error.__traceback__.tb_next:
-                raise
-            return None  # The call itself failed: the number or names of arguments are wrong.
-        return None if result is NotImplemented else result or NONE
+    run_rule = registry.run
 
     def attribute(self, value: Value, name: str) -> Value:
         value = self.present(value)
         is_overloaded = numba_registry.attributes_named(name)
-        result = is_overloaded and self.run_rule(_overloaded_attribute, value, static(name))
+        result = is_overloaded and self.run_rule(
+            EXTENSIONS.overloaded_attribute, value, static(name)
+        )
         return result or self.attribute_without_overloads(value, name)
 
     def attribute_without_overloads(self, value: Value, name: str) -> Value:
         type, result = value.type, None
         is_class = isinstance(type, StaticType) and classes.has_methods_in_kernels(type.object)
         if type.cls or is_class:
-            result = self.run_rule(_attribute_of_class, value, static(name))
+            result = self.run_rule(EXTENSIONS.attribute_of_class, value, static(name))
         if result is None and not type.cls:
             result = self.attribute_by_rules(value, name)
         if result is None:
@@ -187,9 +195,9 @@ class Context(ABC):
         if value.type == wanted:
             return value
         loses_class = value.type.cls and not wanted.cls and not isinstance(wanted, OptionalType)
-        if loses_class and (result := self.run_rule(_convert_instance, value, wanted)):
+        if loses_class and (result := self.run_rule(EXTENSIONS.convert_instance, value, wanted)):
             return result
-        for source, target, rule in registry.CONVERSIONS:
+        for _, (source, target), rule in registry.CONVERSIONS:
             if isinstance(value.type, source) and isinstance(wanted, target):
                 result = self.run_rule(rule, value, wanted)
                 if result is not None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -22,9 +22,6 @@ from lanewise.language.types import (
     unify,
 )
 from lanewise.language.values import Value
-
-if TYPE_CHECKING:
-    from lanewise.language.context import Context
 
 _ARITHMETIC = (
     *(getattr(operator, n) for n in "add sub mul truediv floordiv mod eq ne lt le gt ge".split()),
@@ -57,18 +54,16 @@ float_literal, integer_literal = LiteralType(float64), LiteralType(int64)
 _LITERALS: dict[Type, Type] = {float64: float_literal, int64: integer_literal}
 
 
-def as_literal(ctx: Context, value: Value) -> Value:
-    """Marks a number that came from Python, if the options ask for that."""
-    return Value(_LITERALS.get(value.type, value.type), value.parts) if are_weak(ctx) else value
-
-
-def are_weak(ctx: Context) -> bool:
-    """Our own library keeps the precision that it was written for."""
-    return ctx.options.literals == "float32" and not ctx.is_library
+def as_literal(value: Value) -> Value:
+    """Marks a number that came from Python."""
+    return Value(_LITERALS.get(value.type, value.type), value.parts)
 
 
 def apply(
-    ctx: Context, target: Any, args: Sequence[Value], call: Callable[..., Value | None]
+    target: Any,
+    args: Sequence[Value],
+    convert: Callable[[Value, Type], Value],
+    call: Callable[..., Value | None],
 ) -> Value | None:
     """Gives the literals among `args` their type, and passes them all to `call`."""
     met = [] if target is print else [dtype for arg in args if (dtype := _float_in(arg.type))]
@@ -80,13 +75,13 @@ def apply(
         if not isinstance(arg.type, LiteralType):
             return arg
         if met and (mixes or arg.type is float_literal):
-            return ctx.convert(arg, wanted)
+            return convert(arg, wanted)
         return Value(arg.type.plain, arg.parts, arg.name)
 
     result = call(*map(settle, args))
     is_python = getattr(target, "__module__", None) in _PYTHON_MODULES
     if result and args and is_python and all(isinstance(arg.type, LiteralType) for arg in args):
-        return as_literal(ctx, result)
+        return as_literal(result)
     return result
 
 

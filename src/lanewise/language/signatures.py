@@ -58,6 +58,9 @@ def as_type(thing: Any) -> Type:
     raise TypeError(f"{thing!r} is not a type")
 
 
+Type._signature = lambda result, args: Signature(result, tuple(map(as_type, args)))
+
+
 def as_dtype(thing: Any) -> np.dtype[Any]:
     """A NumPy dtype from anything that users give as one."""
     if is_numba_type(thing):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 
@@ -21,6 +21,7 @@ class Type:
 
     adapts = False  # Whether this type decides how it unifies, on whichever side it stands.
     cls: type | None = None  # The user's class, whose methods go before any rule.
+    _signature: ClassVar[Callable[..., Any]]  # From `signatures.py`, which reads written types.
 
     @property
     def bare(self) -> Type:
@@ -46,9 +47,7 @@ class Type:
         return [declare(leaf, ir.Role.SCALAR) for leaf in self.leaves]
 
     def __call__(self, *args: Any) -> Any:
-        from lanewise.language.signatures import Signature, as_type
-
-        return Signature(self, tuple(as_type(arg) for arg in args))
+        return Type._signature(self, args)
 
 
 def unify(first: Type, second: Type) -> Type | None:

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from types import CellType, CodeType, FunctionType
 
 from lanewise import ir
+from lanewise.language.boxes import Reference
 from lanewise.language.functions import JitFunction, Options
-from lanewise.language.python.boxes import Reference
 from lanewise.language.python.statics import FunctionValueType
 from lanewise.language.types import TupleType, Type
 

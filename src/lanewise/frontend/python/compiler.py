@@ -19,10 +19,9 @@ from lanewise.frontend.python.flow import flow_graph
 from lanewise.frontend.python.lists import ListOwners
 from lanewise.frontend.python.stacks import run_at_depth
 from lanewise.ir.walk import contains, functions
-from lanewise.language import signatures
+from lanewise.language import boxes, signatures
 from lanewise.language.context import OUTER
 from lanewise.language.functions import JitFunction, Options
-from lanewise.language.python import boxes
 from lanewise.language.signatures import Fit, Signature
 from lanewise.language.types import Type, none, unify
 from lanewise.language.values import NotConstant, Value, make_tuple, split, zero

@@ -18,9 +18,10 @@ from lanewise.errors import CompileError, add_caller, as_compile_error
 from lanewise.frontend.python.closures import CellReference
 from lanewise.frontend.python.flow import Node
 from lanewise.frontend.python.interpreter import Interpreter, State
+from lanewise.language import boxes
+from lanewise.language.boxes import BOX, Conflict
 from lanewise.language.context import OUTER
-from lanewise.language.python import boxes, iteration
-from lanewise.language.python.boxes import BOX, Conflict
+from lanewise.language.python import iteration
 from lanewise.language.python.exceptions import throw
 from lanewise.language.signatures import Fit, fit, passed_as
 from lanewise.language.types import Type, none, unify, unify_all

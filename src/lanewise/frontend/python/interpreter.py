@@ -17,10 +17,10 @@ from lanewise.frontend.python.bytecode import NULL, Instruction
 from lanewise.frontend.python.closures import CellReference, ClosureType, InnerFunction, outermost
 from lanewise.frontend.python.lists import ListOwners, list_length, makes_a_list
 from lanewise.language import classes, numba_registry, registry
+from lanewise.language.boxes import BoxContext
 from lanewise.language.context import OUTER, MethodType, describe_arguments, is_static
 from lanewise.language.functions import JitFunction
 from lanewise.language.python import iteration
-from lanewise.language.python.boxes import BoxContext
 from lanewise.language.python.exceptions import is_exception_class, make_exception
 from lanewise.language.python.statics import known_element_type, names_a_dtype
 from lanewise.language.types import ArrayType, StaticType, TupleType, Type

@@ -6,7 +6,7 @@ import operator
 from collections.abc import Iterable, Mapping, Sequence
 
 from lanewise.errors import CompileError
-from lanewise.language.python.boxes import nested_types
+from lanewise.language.boxes import nested_types
 from lanewise.language.python.tuples import SliceType
 from lanewise.language.types import OptionalType, TupleType, Type
 from lanewise.language.values import Value

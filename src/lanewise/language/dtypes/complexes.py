@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import cmath
 import math
 import operator
 from functools import partial
@@ -16,7 +15,7 @@ from lanewise.language import types as t
 from lanewise.language.context import Context, method
 from lanewise.language.dtypes.numbers import float_type
 from lanewise.language.ndarray.arrays import View, member
-from lanewise.language.registry import as_constant, attribute, conversion, deferred, overload
+from lanewise.language.registry import as_constant, attribute, conversion, overload
 from lanewise.language.types import ArrayType, NumberType, Type
 from lanewise.language.values import Value, number
 
@@ -92,7 +91,7 @@ for _type in (complex64, complex128):
     overload(_type, _type.dtype.type)(partial(_cast, _type))
 
 
-@overload(bool, operator.truth, on=COMPLEX)
+@overload(bool, on=COMPLEX)
 def _truth(ctx: Context, z: Value) -> Value:
     return number(ctx.b.op("or", *(ctx.b.cast(part, ir.BOOL) for part in z.parts)))
 
@@ -109,7 +108,7 @@ overload(np.real)(lambda ctx, z: ctx.attribute(z, "real"))
 overload(np.imag)(lambda ctx, z: ctx.attribute(z, "imag"))
 overload(operator.pos, on=COMPLEX)(lambda ctx, z: z)
 overload(operator.neg, on=COMPLEX)(lambda ctx, z: _pair(*(ctx.b.op("neg", p) for p in z.parts)))
-overload(abs, operator.abs, on=COMPLEX)(lambda ctx, z: number(ctx.b.op("hypot", *z.parts)))
+overload(abs, on=COMPLEX)(lambda ctx, z: number(ctx.b.op("hypot", *z.parts)))
 
 
 def _component(position: int, ctx: Context, array: Value) -> Any:
@@ -193,9 +192,3 @@ for _operator, _rule in {
 }.items():
     overload(_operator, on=(ComplexType, ANY_NUMBER))(_rule)
     overload(_operator, on=(NumberType, ComplexType))(_rule)
-
-for _name in (
-    "acos acosh asin asinh atan atanh cos cosh exp isfinite isinf isnan log log10 phase polar "
-    "rect sin sinh sqrt tan tanh"
-).split():
-    overload(getattr(cmath, _name), on=(ANY_NUMBER,))(deferred("math.complex_maths", "call", _name))

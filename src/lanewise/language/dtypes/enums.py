@@ -160,7 +160,7 @@ def flag_operation(ctx: Context, target: object, *args: Value) -> Value | None:
     return None
 
 
-@overload(bool, operator.truth, on=(EnumType,))
+@overload(bool, on=(EnumType,))
 def _truth(ctx: Context, member: Value) -> Value:
     if issubclass(class_of(member), enum.Flag):
         return number(ctx.b.op("ne", member.parts[0], 0))

@@ -146,7 +146,7 @@ def _with_sign(name: str, operand: int, ctx: Context, x: Value) -> Value:
 
 
 overload(operator.neg, on=HALF)(partial(_with_sign, "xor", _SIGN))
-overload(abs, operator.abs, on=HALF)(partial(_with_sign, "and", _SIGN - 1))
+overload(abs, on=HALF)(partial(_with_sign, "and", _SIGN - 1))
 overload(operator.pos, float, on=HALF)(lambda ctx, x: x)
 attribute(HalfType, "real")(lambda ctx, x: x)
 attribute(HalfType, "imag")(lambda ctx, x: zero(x.type))

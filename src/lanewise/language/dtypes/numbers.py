@@ -22,17 +22,21 @@ _FITS_FLOAT32 = {ir.BOOL, ir.I8, ir.I16, ir.U8, ir.F32}
 _MAX_UNROLLED_POWER = 1 << 16
 
 
+def _literal(ctx: Context, x: ir.Value) -> Value:
+    return literals.as_literal(number(x)) if ctx.has_weak_literals else number(x)
+
+
 @as_constant.register(int)
 def _integer_constant(value: int, ctx: Context) -> Value:
     for type in (ir.BOOL,) if isinstance(value, bool) else (ir.I64, ir.U64):
         if type.min <= value <= type.max:
-            return literals.as_literal(ctx, number(ir.const(type, value)))
+            return _literal(ctx, ir.const(type, value))
     raise CompileError(f"the integer {value} does not fit in 64 bits")
 
 
 @as_constant.register(float)
 def _float_constant(value: float, ctx: Context) -> Value:
-    return literals.as_literal(ctx, number(ir.const(ir.F64, float(value))))
+    return _literal(ctx, ir.const(ir.F64, float(value)))
 
 
 @as_constant.register(np.generic)
@@ -161,7 +165,7 @@ overload(operator.floordiv, on=TWO_NUMBERS)(lambda ctx, x, y: _divmod(ctx, x, y)
 overload(operator.mod, on=TWO_NUMBERS)(lambda ctx, x, y: _divmod(ctx, x, y).items[1])
 
 
-@overload(operator.pow, pow, on=TWO_NUMBERS)
+@overload(operator.pow, on=TWO_NUMBERS)
 def _power(ctx: Context, base: Value, exponent: Value) -> Value:
     b = ctx.b
     if exponent.scalar.type.is_float:
@@ -232,13 +236,13 @@ def _invert(ctx: Context, value: Value) -> Any:
     return number(ctx.b.cast(ctx.b.op("not", x), x.type if x.type is ir.BOOL else widened(x.type)))
 
 
-@overload(abs, operator.abs, on=ONE_NUMBER)
+@overload(abs, on=ONE_NUMBER)
 def _abs(ctx: Context, value: Value) -> Value:
     x = ctx.b.cast(value.scalar, ir.I8) if value.scalar.type is ir.BOOL else value.scalar
     return number(ctx.b.op("abs", x)) if x.type.is_float or x.type.signed else value
 
 
-@overload(bool, operator.truth, on=ONE_NUMBER)
+@overload(bool, on=ONE_NUMBER)
 def _truth(ctx: Context, value: Value) -> Value:
     return number(ctx.b.cast(value.scalar, ir.BOOL))
 

@@ -15,7 +15,7 @@ from lanewise.errors import CompileError
 from lanewise.language import types as t
 from lanewise.language.context import Context, is_static
 from lanewise.language.dtypes import halves
-from lanewise.language.ndarray.arrays import ARRAY, View, member, read, write
+from lanewise.language.ndarray.arrays import View, member, read, write
 from lanewise.language.ndarray.overlap import require_unchanged
 from lanewise.language.registry import as_constant, attribute, conversion, overload
 from lanewise.language.types import ArrayType, StaticType, TupleType, Type
@@ -177,7 +177,7 @@ def _get_column(ctx: Context, array: Value, key: Value) -> Any:
     return _field(ctx, array, key) if _has_field(array, key) else NotImplemented
 
 
-@overload(operator.setitem, setattr, on=ARRAY)
+@overload(operator.setitem, setattr, on=(ArrayType, StaticType))
 def _set_column(ctx: Context, array: Value, key: Value, value: Value) -> Any:
     if not _has_field(array, key):
         return NotImplemented

@@ -149,7 +149,8 @@ for _function, _ufunc in {
     min: np.minimum,
     max: np.maximum,
 }.items():
-    for _pattern in ((TimeType,) * _ufunc.nin, (TimeType, NumberType), (NumberType, TimeType)):
+    _binary = ((TimeType, (TimeType, NumberType)), (NumberType, TimeType))
+    for _pattern in _binary if _ufunc.nin == 2 else (TIME,):
         overload(_function, _ufunc, on=_pattern)(partial(_apply, _function, _ufunc))
 
 overload(np.isnat, np.isnan, on=TIME)(lambda ctx, x: number(ctx.b.op("eq", x.parts[0], _NAT)))

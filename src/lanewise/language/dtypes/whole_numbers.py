@@ -3,30 +3,15 @@
 from __future__ import annotations
 
 import math
-import operator
-from typing import Any
 
 from lanewise import ir
 from lanewise.ir.walk import breaks_by_target
 from lanewise.language.context import Context
-from lanewise.language.registry import overload
 from lanewise.language.types import NumberType, TupleType
 from lanewise.language.values import Value, make_tuple, number
 
 _ROUNDINGS = ("floor", "ceil", "trunc")
-_KEEP_WHOLE = (
-    "add",
-    "sub",
-    "mul",
-    "neg",
-    "abs",
-    "min",
-    "max",
-    "select",
-    "cast",
-    "fmod",
-    "copysign",
-)
+_KEEP_WHOLE = "add sub mul neg abs min max select cast fmod copysign".split()
 
 
 def _is_whole(value: ir.Value, body: list[ir.Statement]) -> bool:
@@ -65,7 +50,7 @@ def _arrivals(body: list[ir.Statement]) -> dict[ir.Value, list[ir.Value]]:
     }
 
 
-def _is_float(value: Value) -> bool:
+def is_float(value: Value) -> bool:
     return isinstance(value.type, NumberType) and value.scalar.type.is_float
 
 
@@ -75,21 +60,7 @@ def as_whole(ctx: Context, value: Value) -> Value:
         items = [as_whole(ctx, item) for item in value.items]
         is_same = tuple(item.type for item in items) == value.type.items
         return value if is_same else make_tuple(items, is_list=value.type.is_list)
-    if _is_float(value) and _is_whole(value.scalar, ctx.b.root):
+    if is_float(value) and _is_whole(value.scalar, ctx.b.root):
         # NaN becomes the least integer, which is in no bounds, and not 0.
         return number(ctx.b.cast(ctx.b.op("max", value.scalar, -math.inf), ir.I64))
     return value
-
-
-@overload(slice)
-def _slice(ctx: Context, *bounds: Value) -> Any:
-    """As in Numba, any float is cut to an integer here."""
-    if not any(map(_is_float, bounds)):
-        return NotImplemented
-    return ctx.apply(slice, *(ctx.apply(int, b) if _is_float(b) else b for b in bounds))
-
-
-@overload(operator.getitem, on=(TupleType, NumberType))
-def _item(ctx: Context, items: Value, index: Value) -> Any:
-    whole = as_whole(ctx, index)
-    return NotImplemented if whole is index else ctx.apply(operator.getitem, items, whole)

@@ -13,7 +13,7 @@ from lanewise.errors import CompileError
 from lanewise.language import classes, numba_registry
 from lanewise.language import types as t
 from lanewise.language.classes import AMBIGUOUS, MISSING, Mixed
-from lanewise.language.context import OUTER, Context, MethodType, is_static
+from lanewise.language.context import OUTER, Context, MethodType, bound, is_static
 from lanewise.language.declared import is_encoded
 from lanewise.language.dtypes import enums
 from lanewise.language.extending.inherited import call_special, keeping_class, refuse_array_hooks
@@ -21,14 +21,7 @@ from lanewise.language.functions import JitFunction, as_device_function
 from lanewise.language.registry import attribute
 from lanewise.language.values import Value, make_tuple, static
 
-_VIEWS = (
-    "fill",
-    "item",
-    "ravel",
-    "reshape",
-    "transpose",
-    "view",
-)  # These use no ufunc.
+_VIEWS = ("fill", "item", "ravel", "reshape", "transpose", "view")  # These use no ufunc.
 
 
 def constant(ctx: Context, given: Value) -> Value:
@@ -75,12 +68,12 @@ def _get_from_class(owner: Value, name: str) -> Value | None:
     cls = owner.known("")
     definition = classes.lookup(cls, name)
     if isinstance(definition, classmethod):
-        return _bound(owner, name, _Method(definition.__func__))
+        return bound(owner, name, _Method(definition.__func__))
     function = definition.__func__ if isinstance(definition, staticmethod) else definition
     if isinstance(function, FunctionType):
-        return _bound(owner, name, _Method(function, takes_owner=False))
+        return bound(owner, name, _Method(function, takes_owner=False))
     if name in ("_make", "__new__") and definition is MISSING:
-        return _bound(owner, name, _make if name == "_make" else _New(None))
+        return bound(owner, name, _make if name == "_make" else _New(None))
     return None
 
 
@@ -89,10 +82,6 @@ def class_value(value: Value) -> Value:
     if cls is None or issubclass(cls, Mixed):
         raise CompileError(f"the class of {value} differs between the paths that lead here")
     return static(cls)
-
-
-def _bound(owner: Value, name: str, rule: Any) -> Value:
-    return Value(MethodType(owner.type, name, rule), owner.parts, owner.name)
 
 
 def _bind(ctx: Context, definition: Any, value: Value, name: str) -> Value:
@@ -104,14 +93,14 @@ def _bind(ctx: Context, definition: Any, value: Value, name: str) -> Value:
     if isinstance(definition, functools.cached_property):
         return _run(ctx, definition.func, value)
     if isinstance(definition, staticmethod):
-        return _bound(value, name, _Method(definition.__func__, takes_owner=False))
+        return bound(value, name, _Method(definition.__func__, takes_owner=False))
     if isinstance(definition, classmethod):
         owner = value if is_static(value, type) else class_value(value)
-        return _bound(owner, name, _Method(definition.__func__))
+        return bound(owner, name, _Method(definition.__func__))
     if isinstance(definition, (FunctionType, JitFunction)) or hasattr(definition, "py_func"):
-        return _bound(value, name, _Method(definition))
+        return bound(value, name, _Method(definition))
     if isinstance(definition, classes.SLOTS):
-        return _bound(value, name, _Standard(definition.__name__))
+        return bound(value, name, _Standard(definition.__name__))
     if hasattr(type(definition), "__get__"):
         kind = type(definition).__name__
         raise CompileError(f"`{name}` of {value} is a {kind}, which kernels do not support")
@@ -127,7 +116,7 @@ def _run(ctx: Context, function: Any, /, *args: Value, **kwargs: Value) -> Value
     code = function.__code__
     if args and "super" in code.co_names and "__class__" in code.co_freevars:
         cell = (function.__closure__ or ())[code.co_freevars.index("__class__")]
-        kwargs[OUTER + "super"] = _bound(args[0], "super", _Super(cell.cell_contents))
+        kwargs[OUTER + "super"] = bound(args[0], "super", _Super(cell.cell_contents))
     return ctx.call(as_device_function(function), *args, **kwargs)
 
 
@@ -155,10 +144,10 @@ def _standard(ctx: Context, value: Value, name: str) -> Value | None:
     if name == "__class__":
         return class_value(value)
     if classes.is_special(name) and classes.find(type.cls or object, name)[0]:
-        return _bound(value, name, _Standard(name))
+        return bound(value, name, _Standard(name))
     if isinstance(type, t.TupleType) and type.fields:
         if name == "_replace" and not classes.defines(type.cls, "_make"):
-            return _bound(value, name, _replace)
+            return bound(value, name, _replace)
         if name == "_fields":
             return ctx.constant(type.fields)
     found = ctx.attribute_by_rules(value.bare, name)
@@ -168,7 +157,7 @@ def _standard(ctx: Context, value: Value, name: str) -> Value | None:
         return keeping_class(value, found)
     if name not in _VIEWS:
         refuse_array_hooks(value)
-    return _bound(value, name, _Standard(name))
+    return bound(value, name, _Standard(name))
 
 
 @dataclass(frozen=True)
@@ -250,8 +239,8 @@ def _inherited(ctx: Context, proxy: Value, name: str) -> Any:
     if definition is not MISSING:
         return _bind(ctx, definition, owner, name)
     if is_class:
-        rule = {"__new__": _New(after), "_make": _make}.get(name)
-        return _bound(owner, name, rule) if rule else NotImplemented
+        rule: Any = {"__new__": _New(after), "_make": _make}.get(name)
+        return bound(owner, name, rule) if rule else NotImplemented
     found = enums.class_of(owner) and enums.attribute(ctx, owner, name)
     return found or _standard(ctx, owner, name) or NotImplemented
 

@@ -33,7 +33,7 @@ def _binary(name: str, ctx: Context, x: Value, y: Value) -> Value:
 
 for _name in (*UNARY_MATH, "sqrt", "floor", "ceil", "trunc", "abs"):
     overload(getattr(math, _PYTHON_NAMES.get(_name, _name)), on=ONE_NUMBER)(partial(_unary, _name))
-for _name in (*BINARY_MATH, "copysign"):
+for _name in {*BINARY_MATH, "copysign"} - {"pow"}:
     overload(getattr(math, _name), on=TWO_NUMBERS)(partial(_binary, _name))
 overload(np.rint, on=ONE_NUMBER)(partial(_unary, "rint"))
 

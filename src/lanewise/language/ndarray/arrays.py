@@ -125,10 +125,24 @@ def _len(ctx: Context, array: Value) -> Value:
 def _convert(ctx: Context, array: Value, wanted: ArrayType) -> Any:
     view = View(array)
     if view.type.unify(wanted) != wanted:
-        return NotImplemented
+        return _in_other_layout(ctx, array, wanted)
     return Value(
         wanted, (ctx.b.cast(view.pointer, wanted.space), view.offset, *view.shape, *view.strides)
     )
+
+
+def _in_other_layout(ctx: Context, array: Value, wanted: ArrayType) -> Any:
+    b, view = ctx.b, View(array)
+    is_turned = {view.type.layout, wanted.layout} == {"C", "F"}
+    if not is_turned or view.type != replace(wanted, layout=view.type.layout):
+        return NotImplemented
+    size = _size(ctx, array).scalar
+    has_one_axis = reduce(partial(b.op, "or"), (b.op("eq", size, n) for n in view.shape))
+    message = f"{view.label} is {view.type}, which suits {wanted} only if it has one long axis"
+    if has_one_axis is ir.FALSE:
+        raise CompileError(message)
+    ctx.check(has_one_axis, ir.Fault(TypeError, message, ctx.user_location))
+    return view.value(wanted.layout)
 
 
 def index_keys(index: Value) -> list[Value]:

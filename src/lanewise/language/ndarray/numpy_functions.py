@@ -12,13 +12,12 @@ from typing import Any
 import numpy as np
 
 from lanewise.errors import CompileError
-from lanewise.language import registry
-from lanewise.language.context import Context, method
+from lanewise.language.context import Context, bound, method
 from lanewise.language.dtypes.complexes import ComplexType
 from lanewise.language.dtypes.halves import HalfType
 from lanewise.language.ndarray.arrays import ARRAY, View
-from lanewise.language.registry import Rule, attribute, deferred, overload
-from lanewise.language.types import ArrayType, NumberType, OptionalType, Type, boolean
+from lanewise.language.registry import Priority, Rule, attribute, deferred, overload
+from lanewise.language.types import ArrayType, NumberType
 from lanewise.language.values import Value, static
 
 # By the module of `routines` that defines them.
@@ -52,12 +51,7 @@ _OF_NUMBERS = (NumberType, HalfType, ComplexType)
 
 
 def _routine(module: str, name: str) -> Rule:
-    return deferred(f"ndarray.routines.{module}", name + "_" * hasattr(builtins, name))
-
-
-def _fall_back(target: object, pattern: registry.Pattern, rule: Rule) -> None:
-    """A rule that is tried last, so that the common cases never load it."""
-    registry.CALLS.setdefault(target, []).append((pattern, rule))
+    return deferred(f"ndarray.routines.{module}.{name}" + "_" * hasattr(builtins, name))
 
 
 def _field_or(name: str, rule: Rule, ctx: Context, array: Value) -> Any:
@@ -72,8 +66,7 @@ def _array_attribute(name: str, rule: Rule) -> None:
 
 
 def _array_method(name: str, rule: Rule) -> None:
-    method(ArrayType, name)(rule)
-    _array_attribute(name, registry.ATTRIBUTES[ArrayType, name])
+    _array_attribute(name, lambda ctx, array: bound(array, name, rule))
 
 
 def _refuse_copy(name: str, ctx: Context, array: Value) -> None:
@@ -84,6 +77,9 @@ def _refuse_copy(name: str, ctx: Context, array: Value) -> None:
 
 
 def _define_routines() -> None:
+    for ufunc in {thing for thing in vars(np).values() if isinstance(thing, np.ufunc)}:
+        if not ufunc.signature:
+            overload(ufunc)(deferred("ndarray.ufuncs.call", ufunc))
     for module, names in _FUNCTIONS.items():
         for name in names.split():
             overload(getattr(np, name))(_routine(module, name))
@@ -93,14 +89,14 @@ def _define_routines() -> None:
     overload(operator.matmul, on=ARRAY)(_routine("products", "matmul"))
     overload(operator.contains, on=ARRAY)(_routine("statistics", "contains"))
     overload(operator.is_, on=ARRAY * 2)(_routine("inspection", "is_same"))
-    overload(bool, operator.truth, on=ARRAY)(_routine("inspection", "truth"))
+    overload(bool, on=ARRAY)(_routine("inspection", "truth"))
     for name in "gcd lcm isqrt factorial comb perm prod dist isclose ulp".split():
         overload(getattr(math, name))(_routine("python_maths", name))
     overload(cmath.isclose)(_routine("python_maths", "isclose"))
     for limits in (np.finfo, np.iinfo):
         overload(limits, on=(_OF_NUMBERS,))(_routine("inspection", limits.__name__))
-    _fall_back(math.hypot, (), _routine("python_maths", "hypot"))
-    _fall_back(operator.setitem, ARRAY, _routine("scattering", "assign"))
+    overload(math.hypot)(_routine("python_maths", "hypot"))
+    overload(operator.setitem, on=ARRAY, priority=Priority.LOW)(_routine("scattering", "assign"))
 
 
 def _define_members() -> None:
@@ -127,47 +123,5 @@ def _define_members() -> None:
         method(kind, "conj")(lambda ctx, z: ctx.invoke(ctx.attribute(z, "conjugate")))
 
 
-@overload(bool, on=(OptionalType,))
-def _truth_of_optional(ctx: Context, value: Value) -> Any:
-    """An array's truth can raise, so it is not asked of the stand-in for None."""
-    assert isinstance(value.type, OptionalType)
-    if not isinstance(value.type.inner, ArrayType):
-        return NotImplemented
-    array = Value(value.type.inner, value.parts[1:])
-    return Value(boolean, ctx.guarded(value.parts[0], lambda: [ctx.truth(array)]))
-
-
-def _refuse_expression(ufunc: np.ufunc, ctx: Context, left: Value, right: Value) -> None:
-    raise CompileError(
-        "a kernel cannot allocate the result of arithmetic on whole arrays; "
-        f"write a loop, or np.{ufunc.__name__}(a, b, out)"
-    )
-
-
-def _define_ufuncs() -> None:
-    for ufunc in {thing for thing in vars(np).values() if isinstance(thing, np.ufunc)}:
-        if not ufunc.signature:
-            _fall_back(ufunc, (), deferred("ndarray.ufuncs", "call", ufunc))
-    for in_place, ufunc in {
-        operator.iadd: np.add,
-        operator.isub: np.subtract,
-        operator.imul: np.multiply,
-        operator.itruediv: np.divide,
-        operator.ifloordiv: np.floor_divide,
-        operator.imod: np.remainder,
-        operator.ipow: np.power,
-        operator.iand: np.bitwise_and,
-        operator.ior: np.bitwise_or,
-        operator.ixor: np.bitwise_xor,
-        operator.ilshift: np.left_shift,
-        operator.irshift: np.right_shift,
-    }.items():
-        overload(in_place, on=ARRAY)(deferred("ndarray.ufuncs", "in_place", ufunc))
-        plain = getattr(operator, f"__{in_place.__name__[1:]}__")
-        for pattern in (ARRAY, (Type, *ARRAY)):
-            overload(plain, on=pattern)(partial(_refuse_expression, ufunc))
-
-
-_define_ufuncs()
 _define_routines()
 _define_members()

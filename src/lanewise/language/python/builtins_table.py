@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
+import cmath
 import functools
 import operator
 from functools import partial
+from typing import Any
 
 import numpy as np
 
-from lanewise.language.context import Context, MethodType, method
+from lanewise.language.context import Context, bound, method
+from lanewise.language.dtypes.complexes import ANY_NUMBER
 from lanewise.language.dtypes.strings import SEARCHES, StringType
+from lanewise.language.extending import hooks
 from lanewise.language.python.iteration import IteratorType
 from lanewise.language.python.ranges import RANGE, RangeType
 from lanewise.language.python.statics import STATIC
 from lanewise.language.python.tuples import SliceType
-from lanewise.language.registry import CALLS, Pattern, Rule, attribute, deferred, overload
+from lanewise.language.registry import Pattern, Priority, Rule, attribute, deferred, overload
 from lanewise.language.types import ArrayType, NumberType, StaticType, TupleType
 from lanewise.language.values import Value
 
@@ -23,27 +27,21 @@ _ORDERS = (operator.lt, operator.le, operator.gt, operator.ge)
 
 
 def _define(target: object, on: Pattern, place: str, *leading: object) -> None:
-    module, function = place.rsplit(".", 1)
-    overload(target, on=on)(deferred(module, function, *leading))
-
-
-def _define_last(target: object, rule: Rule) -> None:
-    """For any iterable that has no rule of its own."""
-    CALLS.setdefault(target, []).append(((), rule))
+    overload(target, on=on)(deferred(place, *leading))
 
 
 _define(next, (IteratorType,), "python.consumers.next_item")
 _define(map, (), "python.consumers.mapped")
 _define(filter, (), "python.consumers.filtered")
-_define_last(sum, deferred("python.consumers", "total"))
-_define_last(any, deferred("python.consumers", "any_item"))
-_define_last(all, deferred("python.consumers", "every_item"))
+_define(sum, (), "python.consumers.total")
+_define(any, (), "python.consumers.any_item")
+_define(all, (), "python.consumers.every_item")
 _define(operator.contains, (IteratorType,), "python.consumers.has_item")
 _define(operator.countOf, (), "python.consumers.count")
 _define(operator.indexOf, (), "python.consumers.index")
 _define(functools.reduce, (), "python.consumers.reduced")
 for _builtin in (min, max):
-    _define_last(_builtin, deferred("python.consumers", "extreme", _builtin))
+    _define(_builtin, (), "python.consumers.extreme", _builtin)
 
 _define(np.ndindex, (), "ndarray.array_walks.indices")
 _define(np.ndenumerate, (ArrayType,), "ndarray.array_walks.enumerated")
@@ -61,27 +59,27 @@ for _compare in (operator.eq, operator.ne):
     _define(_compare, (RangeType, RangeType), "python.sequences.compare_ranges", _compare)
     _define(_compare, (SliceType, SliceType), "python.sequences.compare_slices", _compare)
 for _name in ("start", "stop", "step"):
-    attribute(SliceType, _name)(deferred("python.sequences", "slice_bound", _name))
-method(SliceType, "indices")(deferred("python.sequences", "slice_indices"))
-method(RangeType, "index")(deferred("python.sequences", "range_index"))
-method(RangeType, "count")(deferred("python.sequences", "range_count"))
+    attribute(SliceType, _name)(deferred("python.sequences.slice_bound", _name))
+method(SliceType, "indices")(deferred("python.sequences.slice_indices"))
+method(RangeType, "index")(deferred("python.sequences.range_index"))
+method(RangeType, "count")(deferred("python.sequences.range_count"))
 
 
-def _tuple_method(name: str, rule: Rule, ctx: Context, value: Value) -> Value:
+def _tuple_method(name: str, rule: Rule, ctx: Context, value: Value) -> Any:
     assert isinstance(value.type, TupleType)
     if name in value.type.fields:
         return value.items[value.type.fields.index(name)]
     if not hasattr(list if value.type.is_list else tuple, name):
-        return NotImplemented  # type: ignore[no-any-return]
-    return Value(MethodType(value.type, name, rule), value.parts, value.name)
+        return NotImplemented
+    return bound(value, name, rule)
 
 
 for _name, _rule in {
-    "index": deferred("python.consumers", "index"),
-    "count": deferred("python.consumers", "count"),
-    "copy": deferred("python.sequences", "as_list"),
+    "index": deferred("python.consumers.index"),
+    "count": deferred("python.consumers.count"),
+    "copy": deferred("python.sequences.as_list"),
     **{
-        name: deferred("python.sequences", "refuse_change", name)
+        name: deferred("python.sequences.refuse_change", name)
         for name in "append clear extend insert pop remove reverse sort".split()
     },
 }.items():
@@ -95,15 +93,15 @@ for _writer in (str, repr, bin, oct, hex, format):
 for _target in _ORDERS:
     _define(_target, (StringType, *_TEXT), "python.texts.ordered", _target)
     _define(_target, (StaticType, StringType), "python.texts.ordered", _target)
-_define(operator.contains, _TEXT, "python.texts.contains")
-_define(operator.getitem, (*_TEXT, (NumberType, SliceType)), "python.texts.item")
+overload(operator.contains, on=_TEXT, priority=Priority.HIGH)(deferred("python.texts.contains"))
+for _text in (StaticType, StringType):
+    _define(operator.getitem, (_text, (NumberType, SliceType)), "python.texts.item")
 _define(iter, _TEXT, "python.texts.iterate")
 _define(reversed, STATIC, "python.texts.reverse")
 _define(ord, _TEXT, "python.texts.code_of")
 _define(chr, (NumberType,), "python.texts.character")
-_define(operator.call, STATIC, "python.texts.call_method")
 for _name in SEARCHES:
-    method(StringType, _name)(deferred("python.texts", "search", _name))
+    method(StringType, _name)(deferred("python.texts.search", _name))
 
 _define(isinstance, (), "python.introspection.is_instance")
 _define(issubclass, STATIC, "python.introspection.is_subclass")
@@ -116,7 +114,6 @@ _define(operator.or_, STATIC, "python.introspection.either_class")
 _define(hash, (), "python.hashing.hash_of")
 _define(pow, (), "python.operators.power")
 _define(operator.index, (NumberType,), "python.operators.as_integer")
-_define(operator.call, STATIC, "python.operators.call_special")
 overload(operator.inv)(lambda ctx, value: ctx.apply(operator.invert, value))
 overload(operator.abs)(lambda ctx, value: ctx.apply(abs, value))
 overload(operator.truth)(lambda ctx, value: ctx.apply(bool, value))
@@ -127,3 +124,24 @@ for _target in (operator.itemgetter, operator.attrgetter):
     _define(_target, (), "python.operators.getter", _target)
 for _class in (bool, int, float):
     overload(_class)(partial(lambda cls, ctx: ctx.constant(cls()), _class))
+
+for _name in (
+    "acos acosh asin asinh atan atanh cos cosh exp isfinite isinf isnan log log10 phase polar "
+    "rect sin sinh sqrt tan tanh"
+).split():
+    _define(getattr(cmath, _name), (ANY_NUMBER,), "math.complex_maths.call", _name)
+
+_CALLS_OF_OBJECTS = (
+    hooks.call,
+    deferred("python.operators.call_special"),
+    deferred("python.texts.call_method"),
+)
+
+
+@overload(operator.call, on=STATIC)
+def _call_object(ctx: Context, /, *args: Value, **kwargs: Value) -> Any:
+    """No pattern tells these callees apart, so each rule looks at the object in turn."""
+    for rule in _CALLS_OF_OBJECTS:
+        if result := ctx.run_rule(rule, *args, **kwargs):
+            return result
+    return NotImplemented

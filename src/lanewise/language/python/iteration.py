@@ -14,8 +14,8 @@ from typing import Any
 
 from lanewise import ir
 from lanewise.errors import CompileError
+from lanewise.language.boxes import Reference, with_boxes
 from lanewise.language.context import Context
-from lanewise.language.python.boxes import Reference, with_boxes
 from lanewise.language.python.tuples import pick
 from lanewise.language.registry import overload
 from lanewise.language.types import ArrayType, OptionalType, TupleType, Type, none, unify_all

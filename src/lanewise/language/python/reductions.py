@@ -14,7 +14,7 @@ from lanewise.language.context import Context
 from lanewise.language.dtypes.numbers import TWO_NUMBERS
 from lanewise.language.ndarray.arrays import View
 from lanewise.language.ndarray.traversal import fold
-from lanewise.language.registry import overload
+from lanewise.language.registry import Priority, overload
 from lanewise.language.types import ArrayType, TupleType
 from lanewise.language.values import Value, integer, number, static
 
@@ -40,7 +40,7 @@ def _extreme_of_two(name: str, ctx: Context, first: Value, second: Value) -> Val
 
 
 for _builtin in (min, max):
-    overload(_builtin)(partial(_extreme_of_many, _builtin))
+    overload(_builtin, priority=Priority.HIGH)(partial(_extreme_of_many, _builtin))
     overload(_builtin, on=TWO_NUMBERS)(partial(_extreme_of_two, _builtin.__name__))
 
 

@@ -13,7 +13,7 @@ from lanewise import ir
 from lanewise.errors import CompileError
 from lanewise.language import types as t
 from lanewise.language.context import Context, is_static
-from lanewise.language.registry import as_constant, attribute, conversion, overload
+from lanewise.language.registry import Priority, as_constant, attribute, conversion, overload
 from lanewise.language.signatures import as_dtype, is_numba_type
 from lanewise.language.types import NoneType, OptionalType, StaticType, Type
 from lanewise.language.values import NONE, Value, number, static, zero
@@ -172,11 +172,13 @@ def _not(ctx: Context, value: Value) -> Value:
 @overload(bool, on=(OptionalType,))
 def _optional_truth(ctx: Context, value: Value) -> Value:
     assert isinstance(value.type, OptionalType)
-    inner = ctx.truth(Value(value.type.inner, value.parts[1:]))
-    return number(ctx.b.op("and", value.parts[0], inner))
+    is_present, inner = value.parts[0], Value(value.type.inner, value.parts[1:])
+    if isinstance(inner.type, t.ArrayType):  # Its truth can raise, so None's stand-in is not asked.
+        return Value(t.boolean, ctx.guarded(is_present, lambda: [ctx.truth(inner)]))
+    return number(ctx.b.op("and", is_present, ctx.truth(inner)))
 
 
-@conversion(OptionalType, Type)
+@conversion(OptionalType, Type, Priority.LOW)
 def _from_optional(ctx: Context, value: Value, wanted: Type) -> Value:
     return ctx.convert(ctx.present(value), wanted)
 
@@ -189,3 +191,13 @@ def _to_optional(ctx: Context, value: Value, wanted: OptionalType) -> Value:
     if isinstance(value.type, OptionalType):
         present, value = value.parts[0], Value(value.type.inner, value.parts[1:])
     return Value(wanted, (present, *ctx.convert(value, wanted.inner).parts))
+
+
+@conversion(t.DtypeObject, StaticType)
+def _as_class(ctx: Context, dtype: Value, wanted: StaticType) -> Any:
+    return Value(wanted) if dtype.type.unify(wanted) else NotImplemented
+
+
+@attribute(t.DtypeObject, "type")
+def _scalar_class(ctx: Context, dtype: Value) -> Value:
+    return static(dtype.known(""))

@@ -12,10 +12,11 @@ from lanewise import ir
 from lanewise.errors import CompileError
 from lanewise.language import classes
 from lanewise.language.context import Context
+from lanewise.language.dtypes.whole_numbers import as_whole, is_float
 from lanewise.language.python.statics import boolean
 from lanewise.language.registry import as_constant, attribute, conversion, overload
 from lanewise.language.types import NumberType, TupleType, Type, none
-from lanewise.language.values import Mismatch, NotConstant, Value, integer, make_tuple, number
+from lanewise.language.values import NONE, Mismatch, NotConstant, Value, integer, make_tuple, number
 
 TUPLE, TWO_TUPLES = (TupleType,), (TupleType, TupleType)
 
@@ -47,8 +48,7 @@ def as_index(ctx: Context, value: Value) -> ir.Value:
         value = ctx.apply(operator.index, value)
     value = value.bare
     if not isinstance(value.type, NumberType) or not value.scalar.type.is_integer:
-        is_float = isinstance(value.type, NumberType) and value.scalar.type.is_float
-        hint = "; convert it with int()" if is_float else ""
+        hint = "; convert it with int()" if is_float(value) else ""
         raise Mismatch(f"an index must be an integer, but {value} is not one{hint}")
     x = value.scalar
     return ctx.b.cast(ctx.b.op("min", x, ir.I64.max) if x.type is ir.U64 else x, ir.I64)
@@ -58,7 +58,8 @@ def as_index(ctx: Context, value: Value) -> ir.Value:
 def _slice(ctx: Context, *bounds: Value) -> Any:
     if not 1 <= len(bounds) <= 3:
         return NotImplemented
-    padded = [Value(none), *bounds, Value(none)] if len(bounds) == 1 else [*bounds, Value(none)][:3]
+    whole = [ctx.apply(int, bound) if is_float(bound) else bound for bound in bounds]  # As Numba.
+    padded = [NONE, *whole, NONE] if len(whole) == 1 else [*whole, NONE][:3]
     given = tuple(bound.type != none for bound in padded)
     return Value(SliceType(given), [as_index(ctx, bound) for bound in padded if bound.type != none])
 
@@ -94,7 +95,6 @@ def _field(ctx: Context, value: Value, name: str) -> Any:
 
 overload(len, on=TUPLE)(lambda ctx, value: integer(len(value.items)))
 overload(bool, on=TUPLE)(lambda ctx, value: boolean(bool(value.items)))
-overload(tuple, on=TUPLE)(lambda ctx, value: make_tuple(value.items))
 
 
 def _is_list(value: Value) -> bool:
@@ -118,7 +118,7 @@ def _cut(ctx: Context, value: Value, cut: Value) -> Value:
 
 @overload(operator.getitem, on=(TupleType, NumberType))
 def _item(ctx: Context, value: Value, index: Value) -> Value:
-    b, items = ctx.b, value.items
+    b, items, index = ctx.b, value.items, as_whole(ctx, index)
     given = b.cast(index.scalar, ir.I64) if index.scalar.type is ir.BOOL else as_index(ctx, index)
     if isinstance(given, ir.Const) and -len(items) <= given.value < len(items):
         return items[int(given.value)]
