@@ -7,7 +7,6 @@ variables are, so they cost nothing at run time.
 
 from __future__ import annotations
 
-from abc import ABC
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, fields, is_dataclass, replace
@@ -16,7 +15,6 @@ from itertools import count
 from typing import Any, TypeVar
 
 from lanewise.errors import CompileError
-from lanewise.language.context import Context
 from lanewise.language.registry import conversion
 from lanewise.language.types import Type
 from lanewise.language.values import Value
@@ -41,26 +39,24 @@ class Conflict(Type):
 conversion(Type, Conflict)(lambda ctx, value, wanted: Value(wanted))
 
 
-class BoxContext(Context, ABC):
-    variables: dict[str, Value]  # Those of the path that is being compiled, boxes included.
-    box_count = 0  # Most functions have none, and skip all the work.
+class Boxes:
+    """Those of one function."""
 
-    def new_box(self) -> str:
-        self.box_count += 1
-        return f"{BOX}{_MOVABLE}{self.box_count}"
+    def __init__(self) -> None:
+        self.variables: dict[str, Value] = {}  # Of the path that is being compiled, boxes included.
+        self.count = 0  # Most functions have none, and skip all the work.
 
-    def read_box(self, box: str, subject: str) -> Value:
+    def new(self) -> str:
+        self.count += 1
+        return f"{BOX}{_MOVABLE}{self.count}"
+
+    def read(self, box: str, subject: str) -> Value:
         value = self.variables.get(box)
         if value is None:
             raise CompileError(f"{subject} is used before it is assigned")
         if isinstance(value.type, Conflict):
             raise CompileError(f"{subject} {value.type.reason}")
         return value
-
-
-def with_boxes(ctx: Context) -> BoxContext:
-    assert isinstance(ctx, BoxContext)
-    return ctx
 
 
 def is_box(slot: object) -> bool:

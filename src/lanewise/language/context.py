@@ -12,6 +12,7 @@ from typing import Any
 from lanewise import ir
 from lanewise.errors import CompileError
 from lanewise.language import classes, literals, numba_registry, registry
+from lanewise.language.boxes import Boxes
 from lanewise.language.functions import JitFunction, Options
 from lanewise.language.registry import Rule
 from lanewise.language.signatures import Fit, fit, passed_as
@@ -70,6 +71,7 @@ class Context(ABC):
     """Rules raise `CompileError` with a reason alone; the front end adds the place."""
 
     b: ir.Builder
+    boxes: Boxes
     options: Options
     is_library: bool  # Our own code: it has no lines of its own, and may call plain functions.
 

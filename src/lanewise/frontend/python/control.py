@@ -3,19 +3,20 @@
 Types are found on the way. A branch on a constant is never entered; where paths meet, the types
 of live variables are unified; a loop is compiled again until its variables' types stop changing.
 A loop over items of different types is compiled once for each item.
-An error only abandons its path, because a later turn of a loop may supply what was missing.
+An error only abandons its path, because a later iteration may supply what was missing.
 """
 
 from __future__ import annotations
 
-from abc import ABC
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple
 
 from lanewise import ir
 from lanewise.errors import CompileError, add_caller, as_compile_error
+from lanewise.frontend.python.calls import keep
 from lanewise.frontend.python.closures import CellReference
+from lanewise.frontend.python.context import FunctionContext
 from lanewise.frontend.python.flow import Node
 from lanewise.frontend.python.interpreter import Interpreter, State
 from lanewise.language import boxes
@@ -60,19 +61,23 @@ def _describe(slot: Slot) -> str:
     return f"`{slot}`" if isinstance(slot, str) else "this value"
 
 
-class ControlFlow(Interpreter, ABC):
+class ControlFlow:
+    def __init__(self, ctx: FunctionContext, result_type: Type | None) -> None:
+        self.ctx, self.b, self.boxes = ctx, ctx.b, ctx.boxes
+        self.errors: list[CompileError] = []
+        self._interpreter = Interpreter(ctx)
+        self._result_type = result_type
+        self._labels: dict[Node | None, _Label] = {None: _Label(self.b)}
+        self._loop_types: dict[Node, dict[Slot, Type]] = {}
+
     def translate(
-        self, entry: Node, variables: dict[str, Value], result_type: Type | None
+        self, entry: Node, variables: dict[str, Value]
     ) -> tuple[Value | None, dict[str, Value]]:
         """The function's result, or None if it never returns, and the boxes that outlast it.
 
         Errors are left in `errors`.
         """
-        self.errors: list[CompileError] = []
-        self.place = entry.instructions[0].loc
-        self._result_type = result_type
-        self._labels: dict[Node | None, _Label] = {None: _Label(self.b)}
-        self._loop_types: dict[Node, dict[Slot, Type]] = {}
+        self.ctx.place = entry.instructions[0].loc
         self._run((entry, State(self._with_cells(variables), [])))
         try:
             merged = self._close(None) or {}
@@ -84,13 +89,13 @@ class ControlFlow(Interpreter, ABC):
     def _with_cells(self, arguments: dict[str, Value]) -> dict[str, Value]:
         variables = dict(arguments)
         for name, value in arguments.items():
-            self.lists.note_store(name, value)
-        for name in self.source.py_func.__code__.co_cellvars:
+            self._interpreter.lists.note_store(name, value)
+        for name in self.ctx.source.py_func.__code__.co_cellvars:
             variables[OUTER + name] = Value(CellReference(BOX + name))
             if name in variables:
                 variables[BOX + name] = variables.pop(name)
         types = (type for value in variables.values() for type in boxes.nested_types(value.type))
-        self.box_count = sum(isinstance(type, boxes.Reference) for type in types)
+        self.boxes.count = sum(isinstance(type, boxes.Reference) for type in types)
         return variables
 
     def _slots(self, state: State, target: Node) -> dict[Slot, Value]:
@@ -101,20 +106,16 @@ class ControlFlow(Interpreter, ABC):
             slots[len(slots) - 1] = NONE
         slots |= {n: variables[n] for n in sorted(target.live) if n in variables}
         slots |= {n: value for n, value in variables.items() if n.startswith(OUTER)}
-        if not self.box_count:
+        if not self.boxes.count:
             return slots
         slots |= {
             n: variables[n] for n in sorted(variables) if boxes.is_box(n) and boxes.is_fixed(n)
         }
         return boxes.for_a_join(slots, variables)
 
-    def _move_to(self, loc: ir.Location) -> None:
-        self.place = loc
-        self.b.loc = None if self.is_library else loc
-
     def _abandon(self, problem: Exception) -> None:
         error = as_compile_error(problem)
-        add_caller(error, None if self.is_library else self.place)
+        add_caller(error, None if self.ctx.is_library else self.ctx.place)
         self.errors.append(error)
 
     def _attempt(self, step: Callable[[], Next]) -> Next:
@@ -135,13 +136,13 @@ class ControlFlow(Interpreter, ABC):
                 position = self._node(node, state)
 
     def _node(self, node: Node, state: State) -> Next:
-        self.variables = state.variables
+        self.boxes.variables = state.variables
 
         def straight_line() -> Next:
             for instruction in node.instructions:
-                self._move_to(instruction.loc)
+                self.ctx.move_to(instruction.loc)
                 if instruction.name not in ("branch", "return", "raise"):
-                    self.execute(instruction, state)
+                    self._interpreter.execute(instruction, state)
             return node, state
 
         return self._attempt(straight_line) and self._before(
@@ -159,7 +160,7 @@ class ControlFlow(Interpreter, ABC):
         return position
 
     def _resume(self, node: Node) -> Next:
-        self._move_to(node.instructions[0].loc)
+        self.ctx.move_to(node.instructions[0].loc)
         try:
             merged = self._close(node)
         except Exception as error:
@@ -170,15 +171,15 @@ class ControlFlow(Interpreter, ABC):
     def _leave(self, node: Node, state: State) -> Next:
         last = node.instructions[-1].name
         if last == "return":
-            self._return(self.keep(state.stack.pop()))
+            self._return(keep(self.ctx, state.stack.pop()))
             return None
         if last == "raise":
-            throw(self, state.stack.pop())
+            throw(self.ctx, state.stack.pop())
             self._jump_out({})
             return None
         if last != "branch":
             return self._follow(node, node.successors[0], state)
-        condition = self.truth(state.stack.pop())
+        condition = self.ctx.truth(state.stack.pop())
         first, second = node.successors
         if isinstance(condition, ir.Const) or first is second:
             return self._follow(node, second if condition is ir.FALSE else first, state)
@@ -201,12 +202,16 @@ class ControlFlow(Interpreter, ABC):
             )
         if fit(value.type, wanted) is not Fit.NONE and wanted != value.type:
             wanted = passed_as(value.type, wanted)  # A signature does not say where an array is.
-        self._jump_out({_RESULT: self.convert(value, wanted)})
+        self._jump_out({_RESULT: self.ctx.convert(value, wanted)})
 
     def _jump_out(self, slots: dict[Slot, Value]) -> None:
-        if self.box_count:
-            lent = (n for n in sorted(self.variables) if boxes.is_box(n) and boxes.is_callers(n))
-            slots = boxes.for_a_join(slots | {n: self.variables[n] for n in lent}, self.variables)
+        if self.boxes.count:
+            given = (
+                n for n in sorted(self.boxes.variables) if boxes.is_box(n) and boxes.is_callers(n)
+            )
+            slots = boxes.for_a_join(
+                slots | {n: self.boxes.variables[n] for n in given}, self.boxes.variables
+            )
         self._jump(None, slots)
 
     def _is_jump(self, source: Node, target: Node) -> bool:
@@ -270,15 +275,15 @@ class ControlFlow(Interpreter, ABC):
 
     def _parts(self, values: dict[Slot, Value], types: dict[Slot, Type]) -> list[ir.Value]:
         converted = [
-            self.convert(values[s], type) if s in values else zero(type)
+            self.ctx.convert(values[s], type) if s in values else zero(type)
             for s, type in types.items()
         ]
         return [part for value in converted for part in value.parts]
 
     def _loop(self, header: Node, state: State) -> Next:
-        self.variables = state.variables
+        self.boxes.variables = state.variables
         is_for = header.instructions[0].name == "has_next"
-        if is_for and iteration.is_unrolled(self, state.stack[-1].type):
+        if is_for and iteration.is_unrolled(self.ctx, state.stack[-1].type):
             self._unroll(header, state)
             return None
         entering = self._slots(state, header)
@@ -292,18 +297,18 @@ class ControlFlow(Interpreter, ABC):
         body, start, errors = self.b.body, len(self.b.body), len(self.errors)
         counts = [(label, len(label.arrivals)) for label in self._labels.values()]
         while True:
-            self._move_to(header.instructions[0].loc)
+            self.ctx.move_to(header.instructions[0].loc)
             loop = ir.Loop(self._parts(entering, types), self.b.loc)
             with self.b.inside(loop):
                 self._labels[header] = _Label(self.b)
                 params = dict(zip(types, split(list(types.values()), loop.params), strict=True))
                 self._run(self._node(header, _state(entering | params)))
-                self._move_to(header.instructions[0].loc)
+                self.ctx.move_to(header.instructions[0].loc)
                 repeating = self._close(header)
                 if repeating is None:
                     return None
                 # Which boxes a loop changes shows only once it is compiled.
-                late = _changed(entering, repeating) - changing if self.box_count else set()
+                late = _changed(entering, repeating) - changing if self.boxes.count else set()
                 changing |= late
                 _widen(types, entering, late)
                 if not _widen(types, repeating, changing) and not late:
@@ -314,15 +319,15 @@ class ControlFlow(Interpreter, ABC):
                 del label.arrivals[count:]
 
     def _unroll(self, header: Node, state: State) -> None:
-        """Each turn has its own copy of the code before a `break`, which may use the item."""
+        """Each iteration has its own copy of the code before a `break`, which may use the item."""
         outer_types, steps = self._loop_types, header.last_steps
         outer_labels = {node: self._labels.pop(node) for node in steps}
         try:
             while True:
-                self._loop_types = {}  # One turn's types say nothing of the next one's.
+                self._loop_types = {}  # One item's types say nothing of the next one's.
                 self._labels[header] = _Label(self.b)
                 self._run(self._before(steps, partial(self._node, header, state)))
-                self._move_to(header.instructions[0].loc)
+                self.ctx.move_to(header.instructions[0].loc)
                 repeating = self._close(header)
                 if repeating is None:
                     return

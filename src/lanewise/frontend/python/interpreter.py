@@ -4,63 +4,31 @@ from __future__ import annotations
 
 import builtins
 import operator
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable
 from contextvars import ContextVar
-from dataclasses import dataclass
-from types import CodeType, FunctionType
+from functools import partial
+from types import CodeType
 from typing import Any
 
 from lanewise import ir
 from lanewise.errors import CompileError
 from lanewise.frontend.python.bytecode import NULL, Instruction
-from lanewise.frontend.python.closures import CellReference, ClosureType, InnerFunction, outermost
-from lanewise.frontend.python.lists import ListOwners, list_length, makes_a_list
-from lanewise.language import classes, numba_registry, registry
-from lanewise.language.boxes import BoxContext
-from lanewise.language.context import OUTER, MethodType, describe_arguments, is_static
+from lanewise.frontend.python.calls import NO_DICTS, in_place, keep, pack_keywords, unpack_keywords
+from lanewise.frontend.python.closures import CellReference, ClosureType, outermost
+from lanewise.frontend.python.context import FunctionContext
+from lanewise.frontend.python.lists import list_length, makes_a_list
+from lanewise.language import registry
+from lanewise.language.context import OUTER, MethodType, is_static
 from lanewise.language.functions import JitFunction
 from lanewise.language.python import iteration
-from lanewise.language.python.exceptions import is_exception_class, make_exception
-from lanewise.language.python.statics import known_element_type, names_a_dtype
-from lanewise.language.types import ArrayType, StaticType, TupleType, Type
-from lanewise.language.values import Value, make_tuple, number, split, static
+from lanewise.language.types import ArrayType, TupleType
+from lanewise.language.values import Value, make_tuple, number, static
 
 # While set, it is told of each assignment to a variable, as `inspect_types` needs.
-ON_STORE: ContextVar[Callable[[Interpreter, str, Value], None] | None] = ContextVar(
+ON_STORE: ContextVar[Callable[[FunctionContext, str, Value], None] | None] = ContextVar(
     "lanewise_on_store", default=None
 )
-_OPERATORS = "add sub mul truediv floordiv mod pow matmul lshift rshift and_ or_ xor concat".split()
-_IN_PLACE = {getattr(operator, n): getattr(operator, "i" + n.rstrip("_")) for n in _OPERATORS}
-_OUT_OF_PLACE = {in_place: plain for plain, in_place in _IN_PLACE.items()}
-_NO_DICTS = "a dict is not supported in kernels"
 _NULL = static(NULL)
-
-
-@dataclass(frozen=True, repr=False)
-class _KeywordsType(Type):
-    """A dict that CPython builds for a call's keywords or a function's defaults."""
-
-    names: tuple[str, ...]
-    held: tuple[Type, ...]
-
-    @property
-    def leaves(self) -> tuple[ir.Type, ...]:
-        return TupleType(self.held).leaves
-
-    def __repr__(self) -> str:
-        return "a dict"
-
-
-def _pack(keywords: dict[str, Value]) -> Value:
-    types = tuple(value.type for value in keywords.values())
-    return Value(_KeywordsType(tuple(keywords), types), make_tuple(keywords.values()).parts)
-
-
-def _unpack(keywords: Value) -> dict[str, Value]:
-    if not isinstance(keywords.type, _KeywordsType):
-        raise CompileError(_NO_DICTS)
-    return dict(zip(keywords.type.names, split(keywords.type.held, keywords.parts), strict=True))
 
 
 class State:
@@ -82,77 +50,17 @@ class State:
         return values
 
 
-class Interpreter(BoxContext, ABC):
+class Interpreter:
     """Each `_do_` method runs one kind of instruction, and returns what it pushes."""
 
-    source: JitFunction
-    place: ir.Location
-    lists: ListOwners
-    tables: dict[object, Value]  # Global tuples of constants, which may be long and much used.
-
-    @abstractmethod
-    def inner_function(self, code: CodeType) -> InnerFunction: ...
-
-    @abstractmethod
-    def call_closure(
-        self, closure: Value, args: Sequence[Value], kwargs: dict[str, Value]
-    ) -> Value: ...
-
-    def keep(self, value: Value) -> Value:
-        """The value in the form that may be used more than once."""
-        if isinstance(value.type, _KeywordsType):
-            raise CompileError(_NO_DICTS)
-        return iteration.share(self, value)
+    def __init__(self, ctx: FunctionContext) -> None:
+        self.ctx, self.lists = ctx, ctx.calls.lists
+        self.tables: dict[object, Value] = {}  # Global tuples of constants: long, and much used.
 
     def execute(self, instruction: Instruction, state: State) -> None:
         pushed = getattr(self, "_do_" + instruction.name)(state, instruction.arg)
         if pushed is not None:
             state.stack.append(pushed)
-
-    def invoke(self, callee: Value, /, *args: Value, **kwargs: Value) -> Value:
-        callee = self.present(callee)
-        if isinstance(callee.type, MethodType):
-            owner = Value(callee.type.owner, callee.parts, callee.name)
-            result = self.run_rule(callee.type.rule, owner, *args, **kwargs)
-            if result is None:
-                given = describe_arguments(args, kwargs)
-                raise CompileError(f"{callee.type} is not defined for {given}")
-            return result
-        if isinstance(callee.type, ClosureType):
-            return self.call_closure(callee, args, kwargs)
-        if not isinstance(callee.type, StaticType):
-            if result := self.try_apply(operator.call, callee, *args, **kwargs):
-                return result
-            raise CompileError(f"{callee} cannot be called")
-        target = callee.type.object
-        if target is operator.call and args:
-            return self.invoke(*args, **kwargs)
-        if isinstance(target, Hashable):
-            if target in _OUT_OF_PLACE and len(args) == 2 and not kwargs:
-                if list_length(args[0].type) is not None:
-                    raise CompileError(f"{callee} cannot change a list in a kernel")
-                return self._in_place(_OUT_OF_PLACE[target], *args)
-            if target in registry.CALLS:
-                result = self.apply(target, *args, **kwargs)
-                return self.lists.note_new(result) if target is list else result
-        if isinstance(target, JitFunction) or (
-            self.is_library
-            and isinstance(target, FunctionType)
-            and not numba_registry.overloads_of(target)
-        ):
-            return self.call(target, *args, **kwargs)
-        if is_exception_class(target) and not kwargs:
-            return make_exception(target, args)
-        is_cast = names_a_dtype(target) and not classes.definitions(target)
-        if is_cast and len(args) == 1 and not kwargs:
-            return self.convert(args[0], known_element_type(callee))
-        # A rule for calls of whole classes of objects is an overload of `operator.call`.
-        result = self.try_apply(operator.call, callee, *args, **kwargs)
-        if result is None:
-            from lanewise.frontend.python.refusals import why_uncallable
-
-            raise CompileError(why_uncallable(callee))
-        return result
 
     def _do_nop(self, state: State, _: None) -> None:
         pass
@@ -161,7 +69,7 @@ class Interpreter(BoxContext, ABC):
         raise CompileError(f"{what} is not supported in kernels")
 
     def _do_const(self, state: State, thing: object) -> Value:
-        return _NULL if thing is NULL else self.constant(thing)
+        return _NULL if thing is NULL else self.ctx.constant(thing)
 
     def _do_assertion(self, state: State, _: None) -> Value:
         return static(AssertionError)
@@ -170,9 +78,9 @@ class Interpreter(BoxContext, ABC):
         if name not in state.variables:
             raise CompileError(f"`{name}` is used before it is assigned")
         value = state.variables[name]
-        if declared := self.source._locals.get(name):  # A parameter was never assigned.
-            value = self.as_declared(value, declared)
-        return Value(value.type, value.parts, value.name if self.is_library else name)
+        if declared := self.ctx.source._locals.get(name):  # A parameter was never assigned.
+            value = self.ctx.as_declared(value, declared)
+        return Value(value.type, value.parts, value.name if self.ctx.is_library else name)
 
     def _do_store(self, state: State, name: str) -> None:
         self.lists.note_store(name, state.stack[-1])
@@ -188,13 +96,13 @@ class Interpreter(BoxContext, ABC):
         state.variables[cell.type.box] = self._assigned(name, state.stack.pop())
 
     def _assigned(self, name: str, value: Value) -> Value:
-        if declared := self.source._locals.get(name):
-            value = self.as_declared(value, declared)
-        value = self.keep(value)
+        if declared := self.ctx.source._locals.get(name):
+            value = self.ctx.as_declared(value, declared)
+        value = keep(self.ctx, value)
         if isinstance(value.type, ArrayType) and (op := ir.made_by(value.parts[0], "allocate")):
             op.memory.name = op.memory.name or name
         if watcher := ON_STORE.get():
-            watcher(self, name, value)
+            watcher(self.ctx, name, value)
         return value
 
     def _do_delete(self, state: State, name: str) -> None:
@@ -206,12 +114,12 @@ class Interpreter(BoxContext, ABC):
                 "pytest has rewritten this `assert`, and a kernel cannot run the result; "
                 "define the kernel outside the test module, or pass --assert=plain"
             )
-        function = self.source.py_func
+        function = self.ctx.source.py_func
         scope = function.__globals__ if name in function.__globals__ else vars(builtins)
         # An inner function may declare `global` what the outermost one captures.
         key = (
             ("global", name)
-            if name in outermost(self.source).py_func.__code__.co_freevars
+            if name in outermost(self.ctx.source).py_func.__code__.co_freevars
             else name
         )
         return self._outer_variable(state, name, key, lambda: scope[name])
@@ -219,9 +127,9 @@ class Interpreter(BoxContext, ABC):
     def _do_captured(self, state: State, name: str) -> Value:
         given = state.variables.get(OUTER + name)
         if given and isinstance(given.type, CellReference):
-            value = self.read_box(given.type.box, f"`{name}`")
-            return Value(value.type, value.parts, value.name if self.is_library else name)
-        function = self.source.py_func
+            value = self.ctx.boxes.read(given.type.box, f"`{name}`")
+            return Value(value.type, value.parts, value.name if self.ctx.is_library else name)
+        function = self.ctx.source.py_func
         cell = (function.__closure__ or ())[function.__code__.co_freevars.index(name)]
         return self._outer_variable(state, name, name, lambda: cell.cell_contents)
 
@@ -231,12 +139,14 @@ class Interpreter(BoxContext, ABC):
         if given := state.variables.get(OUTER + name):
             return Value(given.type, given.parts, name)
         try:
-            thing = self.pinned(key, read)
+            thing = self.ctx.pinned(key, read)
         except (KeyError, ValueError):
-            thing = outermost(self.source)  # It may call itself, while its decorator compiles it.
+            thing = outermost(
+                self.ctx.source
+            )  # It may call itself, while its decorator compiles it.
             if name != thing.py_func.__name__:
                 raise CompileError(f"the name `{name}` is not defined") from None
-        value = self.tables.get(key) or self.constant(thing)
+        value = self.tables.get(key) or self.ctx.constant(thing)
         is_new_table = isinstance(thing, (tuple, list)) and key not in self.tables
         if is_new_table and all(isinstance(part, ir.Const) for part in value.parts):
             self.tables[key] = value
@@ -244,7 +154,7 @@ class Interpreter(BoxContext, ABC):
 
     def _do_function(self, state: State, arg: tuple[CodeType, bool, bool]) -> Value:
         code, has_defaults, has_keyword_defaults = arg
-        held = _unpack(state.stack.pop()) if has_keyword_defaults else {}
+        held = unpack_keywords(state.stack.pop()) if has_keyword_defaults else {}
         if has_defaults:
             defaults = state.stack.pop().items
             names = code.co_varnames[code.co_argcount - len(defaults) : code.co_argcount]
@@ -255,23 +165,23 @@ class Interpreter(BoxContext, ABC):
             ):
                 held[name] = value
         types = tuple(value.type for value in held.values())
-        type = ClosureType(self.inner_function(code), tuple(held), types)
+        type = ClosureType(self.ctx.inner_function(code), tuple(held), types)
         return Value(type, make_tuple(held.values()).parts)
 
     def _do_attribute(self, state: State, name: str) -> Value:
-        return self.attribute(state.stack.pop(), name)
+        return self.ctx.attribute(state.stack.pop(), name)
 
     def _do_set_attribute(self, state: State, name: str) -> None:
         value, owner = state.pop(2)
-        self.apply(setattr, owner, static(name), value)
+        self.ctx.apply(setattr, owner, static(name), value)
 
     def _do_set_item(self, state: State, _: None) -> None:
         value, owner, index = state.pop(3)
-        self.apply(operator.setitem, owner, index, value)
+        self.ctx.apply(operator.setitem, owner, index, value)
 
     def _do_apply(self, state: State, arg: tuple[object, int]) -> Value:
         target, operands = arg[0], state.pop(arg[1])
-        result = self.apply(target, *operands)
+        result = self.ctx.apply(target, *operands)
         if list_length(result.type) is not None and makes_a_list(target, operands):
             self.lists.note_new(result)
         return result
@@ -279,30 +189,26 @@ class Interpreter(BoxContext, ABC):
     def _do_in_place(self, state: State, function: Any) -> Value:
         left, right = state.pop(2)
         if list_length(left.type) is None:
-            return self._in_place(function, left, right)
+            return in_place(self.ctx, function, left, right)
         self.lists.require_unshared(left, state.variables, state.stack)
         if function is operator.add:
-            state.stack += [self.present(left), right]
+            state.stack += [self.ctx.present(left), right]
             return self._do_extend(state, None)
-        return self.lists.note_new(self.apply(function, left, right))
-
-    def _in_place(self, function: Any, left: Value, right: Value) -> Value:
-        return self.try_apply(_IN_PLACE[function], left, right) or self.apply(function, left, right)
+        return self.lists.note_new(self.ctx.apply(function, left, right))
 
     def _do_call(self, state: State, arg: tuple[int, tuple[str, ...] | None]) -> Value:
         count, names = arg
         keywords = state.stack.pop().known("") if names is None else names
         callee, *args = (value for value in state.pop(count + 2) if value.type != _NULL.type)
         positional = len(args) - len(keywords)
-        return self.invoke(
-            callee, *args[:positional], **dict(zip(keywords, args[positional:], strict=True))
-        )
+        named = dict(zip(keywords, args[positional:], strict=True))
+        return self.ctx.calls.invoke(callee, tuple(args[:positional]), named)
 
     def _do_call_starred(self, state: State, _: None) -> Value:
         keywords = state.stack.pop()
         callee, args = (value for value in state.pop(3) if value.type != _NULL.type)
-        kwargs = {} if keywords.type == _NULL.type else _unpack(keywords)
-        return self.invoke(callee, *iteration.fixed_items(self, args), **kwargs)
+        kwargs = {} if keywords.type == _NULL.type else unpack_keywords(keywords)
+        return self.ctx.invoke(callee, *iteration.fixed_items(self.ctx, args), **kwargs)
 
     def _do_keywords(self, state: State, count: int) -> Value:
         items = state.pop(2 * count)
@@ -313,33 +219,37 @@ class Interpreter(BoxContext, ABC):
 
     def _keywords(self, names: list[Value], values: list[Value]) -> Value:
         if not all(is_static(name, str) for name in names):
-            raise CompileError(_NO_DICTS)
-        return _pack({n.known(""): self.keep(v) for n, v in zip(names, values, strict=True)})
+            raise CompileError(NO_DICTS)
+        return pack_keywords(
+            {n.known(""): keep(self.ctx, v) for n, v in zip(names, values, strict=True)}
+        )
 
     def _do_merge_keywords(self, state: State, _: None) -> Value:
-        first, second = map(_unpack, state.pop(2))
+        first, second = map(unpack_keywords, state.pop(2))
         if first.keys() & second.keys():
             raise CompileError(f"the keyword `{min(first.keys() & second.keys())}` is given twice")
-        return _pack(first | second)
+        return pack_keywords(first | second)
 
     def _do_tuple(self, state: State, count: int) -> Value:
-        return make_tuple(map(self.keep, state.pop(count)))
+        return make_tuple(map(partial(keep, self.ctx), state.pop(count)))
 
     def _do_list(self, state: State, count: int) -> Value:
-        return self.lists.note_new(make_tuple(map(self.keep, state.pop(count)), is_list=True))
+        return self.lists.note_new(
+            make_tuple(map(partial(keep, self.ctx), state.pop(count)), is_list=True)
+        )
 
     def _do_extend(self, state: State, _: None) -> Value:
         first, rest = state.pop(2)
-        second = make_tuple(iteration.fixed_items(self, rest))
+        second = make_tuple(iteration.fixed_items(self.ctx, rest))
         assert isinstance(first.type, TupleType) and isinstance(second.type, TupleType)
         type = TupleType(first.type.items + second.type.items, is_list=True)
         return self.lists.note_new(Value(type, first.parts + second.parts))
 
     def _do_unpack(self, state: State, count: int) -> None:
-        state.stack += reversed(iteration.unpack(self, state.stack.pop(), count))
+        state.stack += reversed(iteration.unpack(self.ctx, state.stack.pop(), count))
 
     def _do_unpack_starred(self, state: State, arg: tuple[int, int]) -> None:
-        items = iteration.fixed_items(self, state.stack.pop())
+        items = iteration.fixed_items(self.ctx, state.stack.pop())
         if len(items) < sum(arg):
             raise CompileError(
                 f"cannot unpack {len(items)} values into {sum(arg)} variables or more"
@@ -349,11 +259,11 @@ class Interpreter(BoxContext, ABC):
         state.stack += reversed([*items[:start], middle, *items[stop:]])
 
     def _do_has_next(self, state: State, _: None) -> Value:
-        state.stack[-1] = iteration.fetch(self, state.stack[-1])
-        return number(iteration.has_next(self, state.stack[-1]))
+        state.stack[-1] = iteration.fetch(self.ctx, state.stack[-1])
+        return number(iteration.has_next(self.ctx, state.stack[-1]))
 
     def _do_take(self, state: State, _: None) -> Value:
-        item, state.stack[-1] = iteration.take(self, state.stack[-1])
+        item, state.stack[-1] = iteration.take(self.ctx, state.stack[-1])
         return item
 
     def _do_pop(self, state: State, _: None) -> None:
@@ -368,7 +278,7 @@ class Interpreter(BoxContext, ABC):
             raise CompileError(f"{value.type} is not called, so it does nothing; add the `()`")
 
     def _do_copy(self, state: State, depth: int) -> Value:
-        state.stack[-depth] = self.keep(state.stack[-depth])
+        state.stack[-depth] = keep(self.ctx, state.stack[-depth])
         return state.stack[-depth]
 
     def _do_swap(self, state: State, depth: int) -> None:

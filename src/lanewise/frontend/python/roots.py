@@ -7,7 +7,10 @@ from typing import Any
 
 from lanewise import ir, limits
 from lanewise.errors import CompileError, add_caller, as_compile_error
-from lanewise.frontend.python.compiler import FunctionCompiler, Program, library_function
+from lanewise.frontend.python.calls import bind, library_function
+from lanewise.frontend.python.compiler import compile_instance
+from lanewise.frontend.python.context import FunctionContext
+from lanewise.frontend.python.program import Program
 from lanewise.ir.depth import room_to_recurse
 from lanewise.ir.walk import all_operations
 from lanewise.language.functions import JitFunction, Options
@@ -18,15 +21,15 @@ from lanewise.language.values import Value, split
 def _wrap(
     source: JitFunction,
     options: Options,
-    build: Callable[[FunctionCompiler], tuple[Sequence[ir.Value], Value]],
+    build: Callable[[FunctionContext], tuple[Sequence[ir.Value], Value]],
 ) -> tuple[ir.Function, Value]:
     """A function whose body `build` emits. Errors leave without the compiler's traceback."""
     body: list[ir.Statement] = []
-    program = Program()
+    program = Program(compile_instance)
     start = source._location
     try:
         with room_to_recurse():
-            params, result = build(FunctionCompiler(program, source, options, body, start))
+            params, result = build(FunctionContext(program, source, options, body, start))
     except RecursionError:
         raise CompileError("the kernel is nested too deeply to compile", start) from None
     except Exception as problem:
@@ -46,9 +49,9 @@ def compile_function(
     """The IR of a device function and its result type. A plain function counts as library code."""
     source = function if isinstance(function, JitFunction) else library_function(function)
 
-    def build(compiler: FunctionCompiler) -> tuple[Sequence[ir.Value], Value]:
+    def build(ctx: FunctionContext) -> tuple[Sequence[ir.Value], Value]:
         params = [ir.Value(leaf) for type in types for leaf in type.leaves]
-        return params, compiler.call(function, *split(types, params))
+        return params, ctx.call(function, *split(types, params))
 
     compiled, result = _wrap(source, options, build)
     return compiled, result.type
@@ -59,10 +62,12 @@ def compile_kernel(source: JitFunction, types: Sequence[Type], options: Options)
     options = options._replace(**source._options)
     params = ir.Parameters()
 
-    def build(compiler: FunctionCompiler) -> tuple[Sequence[ir.Value], Value]:
+    def build(ctx: FunctionContext) -> tuple[Sequence[ir.Value], Value]:
         arguments = [Value(type, type.receive(params.declare)) for type in types]
-        bound = compiler._bind(source, arguments, {})
-        return params, compiler.call_exactly(source, list(bound), list(bound.values()), none, False)
+        bound = bind(ctx, source, arguments, {})
+        return params, ctx.calls.call_exactly(
+            source, list(bound), list(bound.values()), none, False
+        )
 
     function, _ = _wrap(source, options, build)
     with room_to_recurse():

@@ -14,7 +14,7 @@ from typing import Any
 
 from lanewise import ir
 from lanewise.errors import CompileError
-from lanewise.language.boxes import Reference, with_boxes
+from lanewise.language.boxes import Reference
 from lanewise.language.context import Context
 from lanewise.language.python.tuples import pick
 from lanewise.language.registry import overload
@@ -66,14 +66,14 @@ class _Shared(Reference, IteratorType):
     is_private = False
 
     def content(self, ctx: Context) -> Value:
-        return with_boxes(ctx).read_box(self.box, "the iterator")
+        return ctx.boxes.read(self.box, "the iterator")
 
     def has_next(self, ctx: Context, iterator: Value) -> ir.Value:
         return has_next(ctx, self.content(ctx))
 
     def take(self, ctx: Context, iterator: Value) -> tuple[Value, Value]:
         item, rest = take(ctx, self.content(ctx))
-        with_boxes(ctx).variables[self.box] = rest
+        ctx.boxes.variables[self.box] = rest
         return item, iterator
 
 
@@ -88,8 +88,8 @@ def share(ctx: Context, value: Value) -> Value:
     if isinstance(type, OptionalType):
         inner = share(ctx, Value(type.inner, value.parts[1:]))
         return Value(OptionalType(inner.type), (value.parts[0], *inner.parts))
-    box = with_boxes(ctx).new_box()
-    with_boxes(ctx).variables[box] = value
+    box = ctx.boxes.new()
+    ctx.boxes.variables[box] = value
     return Value(_Shared(box))
 
 
