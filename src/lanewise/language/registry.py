@@ -54,7 +54,7 @@ def overload(
         entry = _rank(priority, on), on, rule
         for target in targets:  # A new list, since a rule in the old one may be what loads this.
             rules = [e if len(e) == 3 else ((9,), *e) for e in CALLS.get(target, ())]
-            CALLS[target] = sorted([*rules, entry], key=itemgetter(0))
+            CALLS[target] = sorted([entry, *rules], key=itemgetter(0))
         return rule
 
     return register
