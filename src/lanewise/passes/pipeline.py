@@ -3,34 +3,34 @@
 from __future__ import annotations
 
 from lanewise import ir
-from lanewise.passes.analysis.ranges import use_ranges
+from lanewise.passes import driver
 from lanewise.passes.assumptions import Assumptions
-from lanewise.passes.transforms.dead_code import remove_dead_code
+from lanewise.passes.catalogue import Pass
+from lanewise.passes.transforms.fold_ranges import fold_ranges
 from lanewise.passes.transforms.fuse import fuse_multiply_add
 from lanewise.passes.transforms.inline import inline
 from lanewise.passes.transforms.polling import yield_while_polling
 from lanewise.passes.transforms.simplify import simplify
+from lanewise.passes.transforms.simplify import tidy as tidy
 from lanewise.passes.transforms.specialise import specialise_block
 from lanewise.passes.transforms.unroll import unroll
 
 _UNROLLED_LEVELS = 3
 
 
-def tidy(function: ir.Function) -> ir.Function:
-    return remove_dead_code(simplify(function))
-
-
 def optimise(kernel: ir.Kernel, assumptions: Assumptions) -> ir.Function:
     """The kernel's function, inlined and simplified. Its parameters carry their ranges."""
-    function = ir.rewrite_all(kernel.function, fuse_multiply_add)
-    function = _with_own_parameters(function, assumptions)
-    function = inline(function)
+    function = driver.run(Pass.FUSE, ir.rewrite_all, kernel.function, fuse_multiply_add)
+    function = driver.run(Pass.INLINE, inline, _with_own_parameters(function, assumptions))
     # The block's shape comes after this round, which recognises hand-written global indices.
     shapeless = assumptions._replace(block=None)
-    function = ir.rewrite_all(function, lambda f: tidy(use_ranges(simplify(f), shapeless)))
+    function = ir.rewrite_all(
+        function, lambda f: _fold(driver.run(Pass.SIMPLIFY, simplify, f), shapeless)
+    )
     if assumptions.block:
-        function = specialise_block(function, assumptions.block)
-    function = yield_while_polling(function)  # Before a wait of a few turns is unrolled.
+        function = driver.run(Pass.SPECIALISE, specialise_block, function, assumptions.block)
+    # This comes before a wait of a few iterations is unrolled.
+    function = driver.run(Pass.POLLING, yield_while_polling, function)
     return ir.rewrite_all(function, lambda f: _fold_loops(f, assumptions))
 
 
@@ -47,11 +47,14 @@ def _with_own_parameters(function: ir.Function, assumptions: Assumptions) -> ir.
     return copy
 
 
+def _fold(function: ir.Function, assumptions: Assumptions) -> ir.Function:
+    return tidy(driver.run(Pass.RANGES, fold_ranges, function, assumptions))
+
+
 def _fold_loops(function: ir.Function, assumptions: Assumptions) -> ir.Function:
-    function = tidy(use_ranges(function, assumptions))
-    changed = False
+    function = rolled = _fold(function, assumptions)
     for _ in range(_UNROLLED_LEVELS):
-        if not (unrolled := unroll(function)):
+        if (unrolled := driver.run(Pass.UNROLL, unroll, function)) is function:
             break
-        function, changed = tidy(unrolled), True
-    return tidy(use_ranges(function, assumptions)) if changed else function
+        function = tidy(unrolled)
+    return function if function is rolled else _fold(function, assumptions)

@@ -219,7 +219,7 @@ class _Instrumenter(ir.Rewriter):
 
     def access(self, op: ir.Op) -> None:
         b, program = self.b, self.program
-        objects = program.provenance.targets[op.args[0]]
+        objects = program.provenance.targets(op.args[0])
         if program.watched.isdisjoint(objects):
             super().op(op)
             return

@@ -4,25 +4,28 @@ from __future__ import annotations
 
 from lanewise import ir
 from lanewise.backends.cpu.abi import Mode
-from lanewise.backends.cpu.device import Overrides
 from lanewise.backends.cpu.maths import lower_maths
+from lanewise.backends.cpu.overrides import Overrides
 from lanewise.backends.cpu.planning.plan import Plan
 from lanewise.backends.cpu.planning.warp_order import choose_in_lock_step
 from lanewise.backends.cpu.target import Target
 from lanewise.backends.cpu.transforms.idle_gangs import skip_idle_gangs
-from lanewise.backends.cpu.transforms.interchange import invert_stride_loops
+from lanewise.backends.cpu.transforms.interchange import interchange
 from lanewise.backends.cpu.transforms.lone_waiters import spin_in_place
 from lanewise.backends.cpu.transforms.long_waits import report_long_waits
 from lanewise.backends.cpu.transforms.regions import can_split, split_regions
 from lanewise.backends.cpu.transforms.resumable import make_resumable
-from lanewise.backends.cpu.transforms.unroll_and_jam import pair_rows
+from lanewise.backends.cpu.transforms.unroll_and_jam import unroll_and_jam
 from lanewise.ir.ops import WARP_OPS
 from lanewise.ir.walk import functions, operations
+from lanewise.passes import driver
 from lanewise.passes.analysis.ranges import annotate_ranges
 from lanewise.passes.assumptions import Assumptions
-from lanewise.passes.pipeline import optimise, tidy
+from lanewise.passes.catalogue import Pass
+from lanewise.passes.pipeline import optimise
 from lanewise.passes.transforms.hoist import hoist
 from lanewise.passes.transforms.loop_checks import check_before_loops
+from lanewise.passes.transforms.simplify import tidy
 
 _MAX_LOCAL_BYTES_IN_TILE = 256
 
@@ -30,32 +33,30 @@ _MAX_LOCAL_BYTES_IN_TILE = 256
 def lower(
     kernel: ir.Kernel, assumptions: Assumptions, target: Target, overrides: Overrides
 ) -> tuple[ir.Function, Plan]:
-    function = report_long_waits(optimise(kernel, assumptions))
+    function = driver.run(Pass.LONG_WAITS, report_long_waits, optimise(kernel, assumptions))
     annotate_ranges(function, assumptions)
-    if not overrides.general:
-        function = spin_in_place(function, Plan(target, assumptions, Mode.BLOCKS))
     general = Plan(target, assumptions, Mode.THREADS)
+    if not overrides.general:
+        in_blocks = general._replace(mode=Mode.BLOCKS)
+        function = driver.run(Pass.LONE_WAITERS, spin_in_place, function, in_blocks)
     function, plan = choose_in_lock_step(function, general, overrides)
     if plan.has_gangs and _local_bytes(function) <= _MAX_LOCAL_BYTES_IN_TILE:
-        lanes = plan._replace(width=max(plan.width, 2))
-        function = invert_stride_loops(
-            function, plan.across_block(function), lanes.across_gang(function)
-        )
-    function = ir.rewrite_all(function, lambda f: tidy(hoist(f)))
-    function = lower_maths(function, kernel.fastmath)
+        function = driver.run(Pass.INTERCHANGE, interchange, function, plan)
+    function = ir.rewrite_all(function, lambda f: tidy(driver.run(Pass.HOIST, hoist, f)))
+    function = driver.run(Pass.MATHS, lower_maths, function, kernel.fastmath)
     for each in functions(function):
         annotate_ranges(each, assumptions)
-    function = check_before_loops(function, plan.across_gang(function))
-    if plan.has_gangs:
-        uniformity = plan.across_block(function)
-        if can_split(function, uniformity) and _warps_keep_step(function, plan):
-            function = split_regions(function, uniformity)
-            skip_idle_gangs(function, plan.axis)
-            if plan.mode is Mode.BLOCKS:
-                pair_rows(function, plan)
-            return function, plan
+    function = driver.run(Pass.LOOP_CHECKS, check_before_loops, function, plan.across_gang)
+    if not plan.has_gangs:
+        return driver.run(Pass.RESUMABLE, make_resumable, function), plan
+    uniformity = plan.across_block(function)
+    if not can_split(function, uniformity) or not _warps_keep_step(function, plan):
         return lower(kernel, assumptions, target, overrides._replace(general=True))
-    return make_resumable(function), plan
+    function = driver.run(Pass.REGIONS, split_regions, function, uniformity)
+    if plan.mode is Mode.BLOCKS:
+        function = driver.run(Pass.IDLE_GANGS, skip_idle_gangs, function, plan)
+        function = driver.run(Pass.UNROLL_AND_JAM, unroll_and_jam, function, plan)
+    return function, plan
 
 
 def _local_bytes(kernel: ir.Function) -> int:

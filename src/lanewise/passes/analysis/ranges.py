@@ -1,4 +1,4 @@
-"""Finds the range of every integer, and drops the wraps, checks and tests that it decides.
+"""Finds the range of every integer, and which wraps, checks and tests that decides.
 
 The walk follows the program, learning from each break and check what holds after it. Loop
 parameters start at their first value and are widened until a walk of the loop changes nothing.
@@ -25,29 +25,9 @@ _UNKNOWN = (0, 1)
 Pair = tuple[ir.Value, ir.Value]
 
 
-def use_ranges(function: ir.Function, assumptions: Assumptions) -> ir.Function:
-    analysis = _Analysis(function, assumptions)
-
-    class Replacer(ir.Rewriter):
-        def op(self, op: ir.Op) -> None:
-            if op.results and op.name in PURE and (simpler := analysis.simpler.get(op.results[0])):
-                self.values[op.results[0]] = self.value(simpler)
-            elif op not in analysis.passing:
-                super().op(op)
-
-        def leave(self, jump: ir.Break) -> None:
-            condition = analysis.decided.get(jump) or self.value(jump.condition)
-            self.b.leave(self.blocks[jump.target], self.mapped(jump.args), condition)
-
-        def bind(self, old: Sequence[ir.Value], new: Sequence[ir.Value]) -> None:
-            super().bind(old, [analysis.simpler.get(*pair) for pair in zip(old, new, strict=True)])
-
-    return Replacer().run(function)
-
-
 def annotate_ranges(function: ir.Function, assumptions: Assumptions) -> None:
     """Fills in `Value.range`. Passes that move or merge operations must not follow."""
-    for value, bounds in _Analysis(function, assumptions).defined.items():
+    for value, bounds in Ranges(function, assumptions).defined.items():
         value.range = bounds
 
 
@@ -55,15 +35,17 @@ def _is_tracked(value: ir.Value) -> bool:
     return value.type.is_integer or value.type is ir.BOOL
 
 
-class _Analysis:
+class Ranges:
+    """`defined` has each value's range. `simpler`, `passing` and `decided` are what follows."""
+
     def __init__(self, function: ir.Function, assumptions: Assumptions) -> None:
         self.assumptions = assumptions
         self.jumps = breaks_by_target(function.body)
         self.params: dict[ir.Value, Range] = {}
         self.defined: dict[ir.Value, Range] = {}
-        self.simpler: dict[ir.Value, ir.Value] = {}
-        self.passing: set[ir.Op] = set()
-        self.decided: dict[ir.Break, ir.Value] = {}
+        self.simpler: dict[ir.Value, ir.Value] = {}  # An earlier value or a constant that is equal.
+        self.passing: set[ir.Op] = set()  # Checks that cannot fail.
+        self.decided: dict[ir.Break, ir.Value] = {}  # Conditions that are constant.
         self.offsets: dict[ir.Value, tuple[ir.Value, int]] = {}  # value = base + constant
         # A value's narrower range here. For a pair (a, b), it starts at the least b - a.
         self.facts: dict[ir.Value | Pair, Range] = {}

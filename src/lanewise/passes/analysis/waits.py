@@ -227,7 +227,7 @@ class _Loop:
         while jumps and len(sources) > count:
             count = len(sources)
             dependence = _Dependence(self.loop, sources)
-            if not dependence.parking.isdisjoint(jumps):
+            if not dependence.divergent_breaks.isdisjoint(jumps):
                 return True
             reached = {
                 array

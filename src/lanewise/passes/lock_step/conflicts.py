@@ -17,6 +17,8 @@ from lanewise.limits import WARP_SIZE
 from lanewise.passes.analysis.intervals import range_of
 from lanewise.passes.analysis.provenance import Provenance, access_size
 from lanewise.passes.analysis.ranges import annotate_ranges
+from lanewise.passes.analysis.reach import Reach
+from lanewise.passes.analysis.thread_values import ThreadValues
 from lanewise.passes.analysis.uniformity import (
     Stride,
     Uniformity,
@@ -25,7 +27,7 @@ from lanewise.passes.analysis.uniformity import (
     kernel_exit,
 )
 from lanewise.passes.assumptions import Assumptions
-from lanewise.passes.lock_step.addresses import Access, Addresses, Row
+from lanewise.passes.lock_step.collisions import Access, may_collide, surely_collide
 
 _MAX_COMPARED = 48  # Earlier accesses. Past that, meeting is quicker than looking.
 _ORDERING = BARRIERS | {"grid_sync", "warp_sync"}
@@ -78,38 +80,31 @@ class _Search:
     ) -> None:
         self.arrays, self.is_shared = arrays, is_shared
         self.uniformity = across_block(kernel, range(3))
-        self.addresses = Addresses(kernel, block, self.uniformity)
+        self.values = ThreadValues(kernel, block, self.uniformity.varies)
+        self._threads = Reach(kernel, self.values).threads
         self.points: set[ir.Statement] = set()
         self.hands_on = False
         self._accesses: dict[ir.Op, Access] = {}
-        self._follow_threads(kernel.body, self.addresses.exists, {}, {})
+        self._note_accesses(kernel.body, {})
         self._position = {s: n for n, s in enumerate(walk(kernel.body))}
         self._holds_back = _held_back(kernel, block, self.uniformity)
         self._open: list[ir.Statement] = []
         self._changing: dict[ir.Loop, set[ir.Value]] = {}
         self._follow_accesses(kernel.body, [], {})
 
-    def _follow_threads(
-        self,
-        body: Sequence[ir.Statement],
-        active: Row,
-        checked: dict[ir.Value, ir.Range],
-        arriving: dict[ir.Block, Row],
+    def _note_accesses(
+        self, body: Sequence[ir.Statement], checked: dict[ir.Value, ir.Range]
     ) -> None:
-        """Notes which threads may make each access, and what bounds checks say of its offset."""
-        addresses, checked = self.addresses, dict(checked)
+        """`checked` is what the bounds checks so far say of indices."""
         for s in body:
-            if isinstance(s, ir.Break):
-                leaving = active & ~addresses.surely(s.condition, False)
-                arriving[s.target] = arriving.get(s.target, leaving) | leaving
-                active = active & ~addresses.surely(s.condition, True)
+            if isinstance(s, (ir.Block, ir.Loop)):
+                self._note_accesses(s.body, dict(checked))
             elif not isinstance(s, ir.Op):
-                self._follow_threads(s.body, active, checked, arriving)
-                active = arriving.get(s, active) if isinstance(s, ir.Block) else active
+                continue
             elif s in self.arrays:
-                offset = addresses.polynomial(s.args[1])
+                offset = self.values.polynomial(s.args[1])
                 ranges = {v: checked.get(v) or range_of(v) for term in offset for v in term}
-                self._accesses[s] = Access(s, access_size(s), offset, ranges, active)
+                self._accesses[s] = Access(s, access_size(s), offset, ranges, self._threads[s])
             elif s.name == "wrap":
                 checked[s.results[0]] = 0, range_of(s.args[1])[1] - 1
             elif s.name == "check" and (test := ir.made_by(s.args[0], "in_bounds")):
@@ -127,7 +122,7 @@ class _Search:
             if isinstance(s, ir.Break):
                 arriving.setdefault(s.target, {}).update({(e[0].op, e.loop): e for e in earlier})
             elif isinstance(s, ir.Loop):
-                self._changing[s] = {*defined_in([s]), self.addresses.turns.get(s, ir.TRUE)}
+                self._changing[s] = {*defined_in([s]), self.values.iterations.get(s, ir.TRUE)}
                 again = [_Earlier(self._accesses[op], s) for op in self._since_ordering(s.body)]
                 self._follow_accesses(s.body, earlier + again, arriving)
             elif isinstance(s, ir.Block):
@@ -172,7 +167,7 @@ class _Search:
         return not commute and not self.arrays[first].isdisjoint(self.arrays[second])
 
     def _conflicts(self, other: _Earlier, second: Access) -> bool:
-        addresses, first = self.addresses, other.access
+        first = other.access
         changing = self._changing[other.loop] if other.loop else set()
 
         def steady(unknown: ir.Value) -> bool:
@@ -180,19 +175,19 @@ class _Search:
 
         names = first.op.name, second.op.name
         if not self.is_shared:
-            collides = addresses.surely_collide(first, second, steady)
+            collides = surely_collide(first, second, steady)
             self.hands_on |= collides and names == ("store", "load")
             return collides
         if names == ("load", "store") and first.op.args[:2] == second.op.args[:2] and not changing:
             # Lanes that update one cell lose updates in lock step, which no program relies on.
-            return addresses.surely_collide(first, second, steady)
-        if not addresses.may_collide(first, second, steady):
+            return surely_collide(first, second, steady)
+        if not may_collide(first, second, steady):
             return False
         return (
             "load" in names
-            or addresses.surely_collide(first, second, steady)
-            or not addresses.block
-            or not addresses.may_collide(first, second, steady, apart=1)
+            or surely_collide(first, second, steady)
+            or not self.values.block
+            or not may_collide(first, second, steady, apart=1)
         )
 
 

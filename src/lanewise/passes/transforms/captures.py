@@ -8,13 +8,13 @@ from dataclasses import replace
 from lanewise import ir
 from lanewise.ir.walk import all_operations, functions
 from lanewise.language.launch_time import Captured
-from lanewise.passes.analysis.pointers import Pointers
+from lanewise.passes.analysis.provenance import Provenance
 
 
 def pass_captured_arrays(kernel: ir.Kernel) -> tuple[ir.Kernel, list[Captured]]:
     """The kernel that also takes each captured array whose items it uses, and those arrays."""
     every, own = _captured_in(kernel.function), len(kernel.function.params)
-    positions = Pointers(_with_pointers(kernel.function, every)).used()
+    positions = Provenance(_with_pointers(kernel.function, every)).used_parameters()
     used = [captured for n, captured in enumerate(every, own) if n in positions]
     params = ir.Parameters()
     for captured in used:

@@ -7,6 +7,8 @@ from collections.abc import Sequence
 from lanewise import ir
 from lanewise.ir.ops import OPS, Effect
 from lanewise.ir.walk import walk
+from lanewise.passes import driver
+from lanewise.passes.catalogue import Pass
 
 
 def live_values(function: ir.Function) -> set[ir.Value]:
@@ -33,18 +35,21 @@ def live_values(function: ir.Function) -> set[ir.Value]:
 
 
 def remove_dead_code(function: ir.Function) -> ir.Function:
-    """Unlike other passes it edits in place, so give it a function that a pass has just made."""
+    """It alone edits in place, since it runs so often. Give it what a pass has just made."""
     live = live_values(function)
 
     def kept(values: Sequence[ir.Value], owners: Sequence[ir.Value]) -> tuple[ir.Value, ...]:
         return tuple([value for value, owner in zip(values, owners, strict=True) if owner in live])
 
     def sweep(body: list[ir.Statement]) -> None:
+        before = len(body)
         body[:] = [
             s
             for s in body
             if not isinstance(s, ir.Op) or OPS[s.name].effect > Effect.READ or s.results[0] in live
         ]
+        if len(body) < before:
+            driver.count(Pass.DEAD_CODE)
         for s in body:
             if isinstance(s, ir.Break):
                 s.args = kept(s.args, s.target.results)

@@ -9,6 +9,8 @@ from collections import Counter
 
 from lanewise import ir
 from lanewise.ir.walk import operands, walk
+from lanewise.passes import driver
+from lanewise.passes.catalogue import Pass
 
 
 def fuse_multiply_add(function: ir.Function) -> ir.Function:
@@ -30,5 +32,6 @@ class _Fuser(ir.Rewriter):
                         negated = 0 if side else 2
                         terms[negated] = self.b.op("neg", terms[negated])
                     self.values[op.results[0]] = self.b.op("fma", *terms)
+                    driver.count(Pass.FUSE)
                     return
         super().op(op)

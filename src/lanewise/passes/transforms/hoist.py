@@ -11,10 +11,16 @@ from collections.abc import Sequence
 from lanewise import ir
 from lanewise.ir.ops import COSTLY, OPS, PURE, SYNC, Effect
 from lanewise.ir.walk import contains, defined_in, operations
+from lanewise.passes import driver
+from lanewise.passes.catalogue import Pass
 
 
 def hoist(function: ir.Function) -> ir.Function:
-    return _Hoister().run(function)
+    hoister = _Hoister()
+    copy = hoister.run(function)
+    if hoister.moved:
+        driver.count(Pass.HOIST)
+    return copy
 
 
 class _Hoister(ir.Rewriter):

@@ -13,10 +13,12 @@ from lanewise import ir
 from lanewise.errors import CompileError
 from lanewise.ir.ops import COORDINATES, SYNC
 from lanewise.ir.walk import callees, contains, functions, operations, size
+from lanewise.passes import driver
 from lanewise.passes.analysis.provenance import Provenance, written_pointers
 from lanewise.passes.analysis.waits import may_wait
-from lanewise.passes.transforms.dead_code import live_values, remove_dead_code
-from lanewise.passes.transforms.simplify import simplify
+from lanewise.passes.catalogue import Pass
+from lanewise.passes.transforms.dead_code import live_values
+from lanewise.passes.transforms.simplify import tidy
 
 _ALWAYS_INLINED_SIZE = 40
 _MAX_GROWTH = 3000  # Statements that copies of larger functions may add, all together.
@@ -47,13 +49,13 @@ def inline(root: ir.Function) -> ir.Function:
     inlined: dict[ir.Function, ir.Function] = {}
     kept: dict[ir.Function, ir.Function] = {}
     is_large = sum(size(function.body) for function in order) > _LARGE_PROGRAM
-    allowance = _MAX_GROWTH
+    allowance, may_keep = _MAX_GROWTH, driver.allows(Pass.KEEP_CALLS)
     readers = cache(lambda: _readers_of_written_memory(root))
     for function in order:
         copy = _Inliner(inlined).run(function)
         if function is root:
             copy = _lower_exits(copy)
-        copy = remove_dead_code(simplify(copy))
+        copy = tidy(copy)
         needy = next((op for op in operations(copy.body) if op.name in _NEEDS_THE_KERNEL), None)
         if function in recursive and needy:
             what = (
@@ -68,14 +70,16 @@ def inline(root: ir.Function) -> ir.Function:
         statements = size(copy.body)
         growth = statements * (sites[function] - 1) if statements > _ALWAYS_INLINED_SIZE else 0
         is_costly = (is_large and statements > _LARGE_FUNCTION) or _depth(copy.body) > _DEEP_NEST
-        cheap = growth <= allowance and not is_costly
+        cheap = (growth <= allowance and not is_costly) or not may_keep
         if cheap:
             allowance -= growth
-        wanted = cheap or needy or returned or _meets_other_threads(copy, function in readers())
-        if wanted and function is not root and function not in recursive:
+        if function is root or function in recursive:
+            kept[function] = copy
+        elif cheap or needy or returned or _meets_other_threads(copy, function in readers()):
             inlined[function] = copy
         else:
             kept[function] = copy
+            driver.count(Pass.KEEP_CALLS)
     for copy in kept.values():
         for op in operations(copy.body):
             if op.name == "call":

@@ -5,15 +5,17 @@ The original loop stays, for indices that wrap round or stray. It reads and keep
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial, reduce
 
 from lanewise import ir
 from lanewise.ir.ops import OPS, SYNC, Effect
 from lanewise.ir.walk import contains, defined_in, operations, size, walk
+from lanewise.passes import driver
 from lanewise.passes.analysis.intervals import exact_range, fits, range_of
 from lanewise.passes.analysis.loops import InductionVariable, find_induction_variable, is_innermost
 from lanewise.passes.analysis.uniformity import Uniformity
+from lanewise.passes.catalogue import Pass
 from lanewise.passes.transforms.dead_code import remove_dead_code
 
 _MAX_COPIED_SIZE = 120  # In a longer loop the checks cost little.
@@ -22,11 +24,14 @@ _TINY_SIZE, _TINY_LOOP_COPIES = 24, 4
 _Test = tuple[ir.Value, ir.Value]  # An index before it is wrapped, and an extent.
 
 
-def check_before_loops(function: ir.Function, uniformity: Uniformity) -> ir.Function:
+def check_before_loops(
+    function: ir.Function, across_gang: Callable[[ir.Function], Uniformity]
+) -> ir.Function:
     """Only indices that are uniform count, so that a gang never runs both copies."""
     if not any(isinstance(s, ir.Loop) for s in walk(function.body)):
         return function
-    return remove_dead_code(_Versioner(uniformity).run(function))
+    versioned = _Versioner(across_gang(function)).run(function)
+    return driver.run(Pass.DEAD_CODE, remove_dead_code, versioned)
 
 
 class _Versioner(ir.Rewriter):
@@ -122,6 +127,7 @@ class _Versioner(ir.Rewriter):
         if is_scalar:
             self.retried = {op for op in _early_wraps(loop) if _test_of(op) not in self.safe}
             self.safe.update(map(_test_of, self.retried))
+        driver.count(Pass.LOOP_CHECKS)
         copy = ir.Loop(self.mapped(loop.args), loop.loc)
         with self.b.inside(copy):
             self.turn = copy.params

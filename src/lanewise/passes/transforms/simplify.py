@@ -7,6 +7,9 @@ from collections.abc import Sequence
 from lanewise import ir
 from lanewise.ir.ops import COSTLY, OPS, PURE, Effect
 from lanewise.ir.walk import defined_in, ends, walk
+from lanewise.passes import driver
+from lanewise.passes.catalogue import Pass
+from lanewise.passes.transforms.dead_code import remove_dead_code
 
 _MAX_SPECULATED = 24  # Operations that a thread may run for nothing, to spare it a branch.
 _SPACES = (ir.GLOBAL, ir.SHARED, ir.LOCAL, ir.GENERIC)
@@ -14,6 +17,12 @@ _SPACES = (ir.GLOBAL, ir.SHARED, ir.LOCAL, ir.GENERIC)
 
 def simplify(function: ir.Function) -> ir.Function:
     return _Simplifier().run(function)
+
+
+def tidy(function: ir.Function) -> ir.Function:
+    """What follows most passes."""
+    function = driver.run(Pass.SIMPLIFY, simplify, function)
+    return driver.run(Pass.DEAD_CODE, remove_dead_code, function)
 
 
 def _is_cheap(statement: ir.Statement) -> bool:
@@ -56,6 +65,7 @@ class _MergingBuilder(ir.Builder):
                 return ()
             key = None if args[0] is ir.FALSE else args[0]
         if earlier := self.known.get(key):
+            driver.count(Pass.SIMPLIFY)
             return earlier.args[2:] if earlier.name == "store" else earlier.results
         op = ir.Op(name, args, types, attr, self.loc)
         self.body.append(op)

@@ -5,18 +5,37 @@ from __future__ import annotations
 from lanewise import ir
 from lanewise.ir.fold import fold
 from lanewise.ir.ops import PURE
-from lanewise.ir.walk import size
+from lanewise.ir.walk import size, walk
+from lanewise.passes import driver
 from lanewise.passes.analysis.loops import is_innermost
+from lanewise.passes.catalogue import Pass
 
 _MAX_TURNS = 32
 _MAX_UNROLLED_SIZE = 640
 
 
-def unroll(function: ir.Function) -> ir.Function | None:
-    """None if there is nothing to unroll."""
-    unroller = _Unroller()
-    copy = unroller.run(function)
-    return copy if unroller.changed else None
+def unroll(function: ir.Function) -> ir.Function:
+    """Gives the function itself if there is nothing to unroll."""
+    loops = {s for s in walk(function.body) if isinstance(s, ir.Loop) and _is_worth_unrolling(s)}
+
+    class Unroller(ir.Rewriter):
+        def loop(self, loop: ir.Loop) -> None:
+            if loop not in loops:
+                super().loop(loop)
+                return
+            driver.count(Pass.UNROLL)
+            values = self.mapped(loop.args)
+            while not self.b.ended:
+                self.bind(loop.params, values)
+                self.body(loop.body)
+                values = self.mapped(loop.nexts)
+
+    return Unroller().run(function) if loops else function
+
+
+def _is_worth_unrolling(loop: ir.Loop) -> bool:
+    limit = min(_MAX_TURNS, _MAX_UNROLLED_SIZE // max(size(loop.body), 1))
+    return is_innermost(loop) and count_turns(loop, limit) is not None
 
 
 def count_turns(loop: ir.Loop, limit: int) -> int | None:
@@ -37,19 +56,3 @@ def count_turns(loop: ir.Loop, limit: int) -> int | None:
         nexts = (n if isinstance(n, ir.Const) else known.get(n) for n in loop.nexts)
         known = {param: value for param, value in zip(loop.params, nexts, strict=True) if value}
     return None
-
-
-class _Unroller(ir.Rewriter):
-    changed = False
-
-    def loop(self, loop: ir.Loop) -> None:
-        limit = min(_MAX_TURNS, _MAX_UNROLLED_SIZE // max(size(loop.body), 1))
-        if not is_innermost(loop) or count_turns(loop, limit) is None:
-            super().loop(loop)
-            return
-        self.changed = True
-        values = self.mapped(loop.args)
-        while not self.b.ended:
-            self.bind(loop.params, values)
-            self.body(loop.body)
-            values = self.mapped(loop.nexts)

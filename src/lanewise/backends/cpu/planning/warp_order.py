@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from lanewise import ir
 from lanewise.backends.cpu.abi import Mode
-from lanewise.backends.cpu.device import Overrides
+from lanewise.backends.cpu.overrides import Overrides
 from lanewise.backends.cpu.planning import planner
 from lanewise.backends.cpu.planning.plan import Plan
 from lanewise.limits import WARP_SIZE

@@ -1,17 +1,42 @@
-"""Stops a region's loop over threads early when its guard is `threadIdx < limit`."""
+"""Stops a region's loop over threads after the last one that gets past the region's guard."""
 
 from __future__ import annotations
 
 from lanewise import ir
+from lanewise.backends.cpu.planning.plan import Plan
 from lanewise.ir.ops import PURE
 from lanewise.ir.walk import defined_in, walk
+from lanewise.passes import driver
+from lanewise.passes.analysis.reach import Limit, Reach
+from lanewise.passes.analysis.thread_values import ThreadValues
+from lanewise.passes.catalogue import Pass
 
 
-def skip_idle_gangs(kernel: ir.Function, axis: int) -> None:
-    """Sets `Threads.limit` in a kernel that has just been split."""
-    for threads in walk(kernel.body):
-        if isinstance(threads, ir.Threads) and (guard := _guard(threads.body)):
-            threads.limit = _limit(guard, axis, defined_in(threads.body))
+def skip_idle_gangs(kernel: ir.Function, plan: Plan) -> ir.Function:
+    """Gives `Threads.limit` to the regions of a kernel that has just been split."""
+    reach = Reach(kernel, ThreadValues(kernel, plan.assumptions.block))
+    limits: dict[ir.Statement, Limit] = {
+        region: limit
+        for region in walk(kernel.body)
+        if isinstance(region, ir.Threads) and (guard := _guard(region.body))
+        if (limit := reach.limit(guard, plan.axis, defined_in(region.body)))
+    }
+
+    class Limiter(ir.Rewriter):
+        keeps_ranges = True
+
+        def control(self, statement: ir.Block | ir.Break | ir.Loop | ir.Threads) -> None:
+            if not (limit := limits.get(statement)):
+                super().control(statement)
+                return
+            assert isinstance(statement, ir.Threads)
+            driver.count(Pass.IDLE_GANGS)
+            end = self.b.op("add", self.b.cast(self.value(limit.value), ir.I64), limit.offset)
+            end.range = end.range or limit.range
+            with self.b.inside(ir.Threads(end)):
+                self.body(statement.body)
+
+    return Limiter().run(kernel) if limits else kernel
 
 
 def _guard(body: list[ir.Statement]) -> ir.Value | None:
@@ -22,20 +47,3 @@ def _guard(body: list[ir.Statement]) -> ir.Value | None:
         return first.condition
     is_all = not rest or (isinstance(rest[0], ir.Break) and rest[0].condition is ir.TRUE)
     return _guard(first.body) if isinstance(first, ir.Block) and is_all else None
-
-
-def _limit(idle: ir.Value, axis: int, inner: set[ir.Value]) -> ir.Value | None:
-    def is_lane(value: ir.Value) -> bool:
-        op = ir.made_by(value, "thread_idx")
-        return op is not None and op.axis == axis
-
-    test = ir.made_by(idle, "le", "ne")
-    if test is None:
-        return None
-    left, right = test.args
-    if test.name == "le":
-        return left if is_lane(right) and left not in inner else None
-    is_one_thread = is_lane(left) and isinstance(right, ir.Const)
-    return (
-        ir.const(ir.I64, right.value + 1) if is_one_thread and isinstance(right, ir.Const) else None
-    )

@@ -7,19 +7,23 @@ its first turn before any takes its second.
 from __future__ import annotations
 
 from lanewise import ir
+from lanewise.backends.cpu.planning.plan import Plan
 from lanewise.ir.ops import ACCESSES, PURE, SYNC
 from lanewise.ir.walk import contains, defined_in, exits, operations
+from lanewise.passes import driver
 from lanewise.passes.analysis.intervals import fits, range_of
 from lanewise.passes.analysis.loops import InductionVariable, find_induction_variable
 from lanewise.passes.analysis.uniformity import Uniformity, kernel_exit
+from lanewise.passes.catalogue import Pass
 
 _MIN_STEP = 64  # Below this a gang's accesses are close together already.
 _MAX_CARRIED = 16
 
 
-def invert_stride_loops(kernel: ir.Function, block: Uniformity, gang: Uniformity) -> ir.Function:
-    """`gang` is uniformity among the lanes, `block` among all threads that run together."""
-    return _Inverter(kernel_exit(kernel), block, gang).run(kernel)
+def interchange(kernel: ir.Function, plan: Plan) -> ir.Function:
+    lanes = plan._replace(width=max(plan.width, 2))  # Scalar code gains from the order too.
+    block, gang = plan.across_block(kernel), lanes.across_gang(kernel)
+    return _Interchanger(kernel_exit(kernel), block, gang).run(kernel)
 
 
 def takes_long_steps(loop: ir.Loop) -> bool:
@@ -27,7 +31,7 @@ def takes_long_steps(loop: ir.Loop) -> bool:
     return counter is not None and range_of(counter.step)[0] >= _MIN_STEP
 
 
-class _Inverter(ir.Rewriter):
+class _Interchanger(ir.Rewriter):
     def __init__(self, exit: ir.Block | None, block: Uniformity, gang: Uniformity) -> None:
         super().__init__()
         self.exit, self.across_block, self.across_gang = exit, block, gang
@@ -35,7 +39,8 @@ class _Inverter(ir.Rewriter):
     def loop(self, loop: ir.Loop) -> None:
         counter = find_induction_variable(loop)
         if counter and self.is_stride_loop(loop, counter):
-            self.invert(loop, counter)
+            driver.count(Pass.INTERCHANGE)
+            self.interchange(loop, counter)
         else:
             super().loop(loop)
 
@@ -62,7 +67,7 @@ class _Inverter(ir.Rewriter):
             and any(op.args[0].type is ir.GLOBAL and gang.varies(op.args[1]) for op in accesses)
         )
 
-    def invert(self, loop: ir.Loop, counter: InductionVariable) -> None:
+    def interchange(self, loop: ir.Loop, counter: InductionVariable) -> None:
         b = self.b
         others = [param for param in loop.params if param is not counter.param]
         nexts = dict(zip(loop.params, loop.nexts, strict=True))

@@ -7,28 +7,27 @@ running block has a core of its own. Any order of threads is legal, so a barrier
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import filterfalse
 
 from lanewise import ir
 from lanewise.backends.cpu.planning.plan import Plan
 from lanewise.backends.cpu.transforms.regions import can_split
 from lanewise.ir.ops import BARRIERS, PURE
 from lanewise.ir.walk import contains, operations
+from lanewise.passes import driver
+from lanewise.passes.analysis.reach import Reach
+from lanewise.passes.analysis.thread_values import ThreadValues
+from lanewise.passes.catalogue import Pass
 
 
 def spin_in_place(kernel: ir.Function, plan: Plan) -> ir.Function:
     """The kernel without yields if it can do without them all, and otherwise as it is."""
     block = plan.assumptions.block
     yields = {op for op in operations(kernel.body) if op.name == "yield"}
-    if not yields or not block or block[1:] != (1, 1) or contains(kernel.body, {"grid_sync"}):
+    if not yields or not block or max(block) == 1 or contains(kernel.body, {"grid_sync"}):
         return kernel
-    quiet_ends: dict[ir.Block, bool] = {}
-    _is_quiet(kernel.body, True, quiet_ends)
-    lone = {
-        branch
-        for branch, is_quiet in quiet_ends.items()
-        if is_quiet and _admits_one_thread(branch) and contains(branch.body, {"yield"})
-    }
+    lone = _lone_branches(kernel, block)
     if not yields <= {op for branch in lone for op in operations(branch.body)}:
         return kernel
 
@@ -42,23 +41,38 @@ def spin_in_place(kernel: ir.Function, plan: Plan) -> ir.Function:
 
         def op(self, op: ir.Op) -> None:
             if op in yields:
-                self.b.emit("fence", attr=ir.Scope.DEVICE)  # So that each turn reads memory again.
+                self.b.emit("fence", attr=ir.Scope.DEVICE)  # So that the loop reads memory again.
             else:
                 super().op(op)
 
     spinning = Spinner().run(kernel)
-    return spinning if can_split(spinning, plan.across_block(spinning)) else kernel
+    if not can_split(spinning, plan.across_block(spinning)):
+        return kernel
+    driver.count(Pass.LONE_WAITERS)
+    return spinning
 
 
-def _admits_one_thread(branch: ir.Block) -> bool:
-    first = next(s for s in branch.body if not (isinstance(s, ir.Op) and s.name in PURE))
-    if not isinstance(first, ir.Break) or first.target is not branch:
-        return False
-    test = ir.made_by(first.condition, "ne")
-    if not test or not isinstance(test.args[1], ir.Const):
-        return False
-    index = ir.made_by(test.args[0], "thread_idx")
-    return bool(index and index.axis == 0)
+def _lone_branches(kernel: ir.Function, block: Sequence[int]) -> set[ir.Block]:
+    """The outermost ones with a wait, which all threads but one leave at once, to do nothing."""
+    threads = Reach(kernel, ThreadValues(kernel, block)).threads
+    quiet_ends: dict[ir.Block, bool] = {}
+    _is_quiet(kernel.body, True, quiet_ends)
+
+    def is_harmless(s: ir.Statement) -> bool:
+        if isinstance(s, ir.Break):
+            return quiet_ends[s.target]
+        return isinstance(s, ir.Op) and s.name in PURE
+
+    def search(body: Sequence[ir.Statement]) -> Iterator[ir.Block]:
+        for s in body:
+            if isinstance(s, (ir.Block, ir.Loop)) and contains(s.body, {"yield"}):
+                work = next(filterfalse(is_harmless, s.body))
+                if isinstance(s, ir.Block) and quiet_ends[s] and threads[work].sum() <= 1:
+                    yield s
+                else:
+                    yield from search(s.body)
+
+    return set(search(kernel.body))
 
 
 def _is_quiet(body: Sequence[ir.Statement], at_end: bool, ends: dict[ir.Block, bool]) -> bool:

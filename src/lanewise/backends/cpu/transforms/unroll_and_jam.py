@@ -13,32 +13,52 @@ from lanewise.backends.cpu.planning.costs import weighted
 from lanewise.backends.cpu.planning.plan import Plan
 from lanewise.ir.ops import PURE
 from lanewise.ir.walk import operations, size, walk
+from lanewise.passes import driver
 from lanewise.passes.analysis.uniformity import Uniformity, across_block
+from lanewise.passes.catalogue import Pass
 
 _REGISTERS = 8  # For one value of all the rows; the rest hold what they load.
 _MIN_SHARED_LOADS = 4
 _MAX_COPIED_SIZE = 400
 
+_Copies = dict[ir.Value, ir.Value]  # One row's version of each value.
 
-def pair_rows(kernel: ir.Function, plan: Plan) -> None:
+
+def unroll_and_jam(kernel: ir.Function, plan: Plan) -> ir.Function:
     """Rewrites regions of a kernel that has just been split, and sets their `rows`."""
     block = plan.assumptions.block
     if block is None or plan.width == 1 or block[plan.row_axis] == 1:
-        return
+        return kernel
     lanes, rows = plan.across_gang(kernel), across_block(kernel, [plan.row_axis], False)
     gangs_in_row = -(-block[plan.axis] // plan.width)
+    counts: dict[ir.Statement, int] = {}
     for region in walk(kernel.body):
-        if isinstance(region, ir.Threads) and _can_pair(region, rows):
-            count = _rows_worth_pairing(region, plan, lanes, rows)
+        if isinstance(region, ir.Threads) and _can_jam(region, rows):
+            count = _rows_worth_jamming(region, plan, lanes, rows)
             while block[plan.row_axis] % count:
                 count -= 1
             if count > 1:
-                pairing = _Pairing(count, plan.row_axis, gangs_in_row, rows)
-                pairing.body(region.body)
-                region.body, region.rows = pairing.b.body, count
+                counts[region] = count
+
+    class Copier(ir.Rewriter):
+        keeps_ranges = True
+
+        def control(self, statement: ir.Block | ir.Break | ir.Loop | ir.Threads) -> None:
+            if statement not in counts:
+                super().control(statement)
+                return
+            assert isinstance(statement, ir.Threads)
+            driver.count(Pass.UNROLL_AND_JAM)
+            copy = ir.Threads(statement.limit and self.value(statement.limit))
+            copy.rows = counts[statement]
+            values = [dict(self.values) for _ in range(copy.rows)]
+            with self.b.inside(copy):
+                _Jammer(self.b, values, plan.row_axis, gangs_in_row, rows).body(statement.body)
+
+    return Copier().run(kernel) if counts else kernel
 
 
-def _can_pair(region: ir.Threads, rows: Uniformity) -> bool:
+def _can_jam(region: ir.Threads, rows: Uniformity) -> bool:
     """The rows must take one path, and a failed check must fail in the first of them."""
 
     def is_allowed(s: ir.Statement) -> bool:
@@ -53,7 +73,7 @@ def _can_pair(region: ir.Threads, rows: Uniformity) -> bool:
     return size(region.body) <= _MAX_COPIED_SIZE and all(map(is_allowed, walk(region.body)))
 
 
-def _rows_worth_pairing(region: ir.Threads, plan: Plan, lanes: Uniformity, rows: Uniformity) -> int:
+def _rows_worth_jamming(region: ir.Threads, plan: Plan, lanes: Uniformity, rows: Uniformity) -> int:
     shared_loads = sum(
         turns
         for s, turns, _ in weighted(region.body, lanes)
@@ -67,13 +87,14 @@ def _rows_worth_pairing(region: ir.Threads, plan: Plan, lanes: Uniformity, rows:
     return max(_REGISTERS * register_lanes // plan.width, 1)
 
 
-class _Pairing:
+class _Jammer:
     """Copies statements once for all the rows, or once for each if the rows' values differ."""
 
-    def __init__(self, count: int, axis: int, gangs_in_row: int, rows: Uniformity) -> None:
-        self.b = ir.Builder([])
+    def __init__(
+        self, b: ir.Builder, values: list[_Copies], axis: int, gangs_in_row: int, rows: Uniformity
+    ) -> None:
+        self.b, self.values = b, values
         self.axis, self.gangs_in_row, self.rows = axis, gangs_in_row, rows
-        self.values: list[dict[ir.Value, ir.Value]] = [{} for _ in range(count)]
         self.blocks: dict[ir.Block, ir.Block] = {}
 
     def copies(self, values: Sequence[ir.Value], owners: Sequence[ir.Value]) -> list[ir.Value]:

@@ -1,0 +1,94 @@
+"""Which threads of a block reach a point, however the guards on the way are spelled."""
+
+from __future__ import annotations
+
+from collections.abc import Container, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from lanewise import ir
+from lanewise.passes.analysis.intervals import fits, range_of
+from lanewise.passes.analysis.thread_values import Row, ThreadValues
+
+
+class Limit(NamedTuple):
+    """`value + offset`, which fits in an int64."""
+
+    value: ir.Value
+    offset: int = 0
+
+    @property
+    def range(self) -> ir.Range:
+        low, high = range_of(self.value)
+        return low + self.offset, high + self.offset
+
+
+class Reach:
+    def __init__(self, kernel: ir.Function, values: ThreadValues) -> None:
+        self._kernel, self._values = kernel, values
+        self._sure: dict[tuple[ir.Value, bool], Row] = {}
+
+    @cached_property
+    def threads(self) -> dict[ir.Statement, Row]:
+        """For each statement, whether each thread may get there."""
+        found: dict[ir.Statement, Row] = {}
+        arriving: dict[ir.Statement, Row] = {}
+
+        def follow(body: Sequence[ir.Statement], active: Row) -> None:
+            for s in body:
+                found[s] = active
+                if isinstance(s, ir.Break):
+                    leaving = active & ~self._surely(s.condition, False)
+                    arriving[s.target] = arriving.get(s.target, leaving) | leaving
+                    active = active & ~self._surely(s.condition, True)
+                elif not isinstance(s, ir.Op):
+                    follow(s.body, active)
+                    active = arriving.get(s, active)
+
+        follow(self._kernel.body, self._values.exists)
+        return found
+
+    def limit(self, condition: ir.Value, axis: int, varying: Container[ir.Value]) -> Limit | None:
+        """A place along the axis, from which on the condition holds in every thread.
+
+        It may be known only at run time, but it is none of the `varying` values.
+        """
+        tests, seen = [condition], {condition}
+        for test in tests:
+            if either := ir.made_by(test, "or"):
+                tests += [arg for arg in either.args if arg not in seen]
+                seen.update(either.args)
+            elif (limit := self._compared(test, axis, varying)) and fits(limit.range, ir.I64):
+                return limit
+        if not (block := self._values.block):
+            return None
+        others = self._values.exists & ~self._surely(condition, True)
+        end = 1 + int(self._values.place(axis)[others].max(initial=0))
+        return Limit(ir.const(ir.I64, end)) if end < block[axis] else None
+
+    def _compared(self, test: ir.Value, axis: int, varying: Container[ir.Value]) -> Limit | None:
+        op = ir.made_by(test, "le", "lt", "ne")
+        if op is None:
+            return None
+        for bound, index in (op.args, op.args[::-1]) if op.name == "ne" else (op.args,):
+            offset = None if bound in varying else self._values.offset_from_place(index, axis)
+            if offset is not None:
+                return Limit(bound, (op.name != "le") - offset)
+        return None
+
+    def _surely(self, condition: ir.Value, truth: bool) -> Row:
+        """The threads in which the condition is known to have that truth."""
+        if (condition, truth) not in self._sure:
+            self._sure[condition, truth] = np.asarray(self._evaluate(condition, truth))
+        return self._sure[condition, truth]
+
+    def _evaluate(self, condition: ir.Value, truth: bool) -> object:
+        if (row := self._values.row(condition)) is not None:
+            return np.equal(row != 0, truth)
+        if logic := ir.made_by(condition, "and", "or"):
+            join = np.logical_or if truth == (logic.name == "or") else np.logical_and
+            return join(*(self._surely(arg, truth) for arg in logic.args))
+        negated = ir.made_by(condition, "not")
+        return self._surely(negated.args[0], not truth) if negated else [False]

@@ -1,0 +1,34 @@
+"""Drops the wraps, checks and tests that the ranges of integers decide."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from lanewise import ir
+from lanewise.ir.ops import PURE
+from lanewise.passes import driver
+from lanewise.passes.analysis.ranges import Ranges
+from lanewise.passes.assumptions import Assumptions
+from lanewise.passes.catalogue import Pass
+
+
+def fold_ranges(function: ir.Function, assumptions: Assumptions) -> ir.Function:
+    ranges = Ranges(function, assumptions)
+    if ranges.simpler or ranges.passing:
+        driver.count(Pass.RANGES)
+
+    class Replacer(ir.Rewriter):
+        def op(self, op: ir.Op) -> None:
+            if op.results and op.name in PURE and (simpler := ranges.simpler.get(op.results[0])):
+                self.values[op.results[0]] = self.value(simpler)
+            elif op not in ranges.passing:
+                super().op(op)
+
+        def leave(self, jump: ir.Break) -> None:
+            condition = ranges.decided.get(jump) or self.value(jump.condition)
+            self.b.leave(self.blocks[jump.target], self.mapped(jump.args), condition)
+
+        def bind(self, old: Sequence[ir.Value], new: Sequence[ir.Value]) -> None:
+            super().bind(old, [ranges.simpler.get(*pair) for pair in zip(old, new, strict=True)])
+
+    return Replacer().run(function)
