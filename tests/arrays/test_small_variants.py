@@ -50,13 +50,14 @@ def telling(told, array, signed, unsigned):
 @pytest.fixture
 def kernel(monkeypatch):
     """Each of its variants has what it assumes in place of MARK."""
-    llvm_ir = CpuDevice._llvm_ir
+    emit = CpuDevice._emit
 
     def marked(self, kernel, assumptions):
         code = SIZES * assumptions.small_sizes + INTEGERS * assumptions.small_integers
-        return llvm_ir(self, kernel, assumptions).replace(str(MARK), str(code))
+        source = emit(self, kernel, assumptions)
+        return source._replace(text=source.text.replace(str(MARK), str(code)))
 
-    monkeypatch.setattr(CpuDevice, "_llvm_ir", marked)
+    monkeypatch.setattr(CpuDevice, "_emit", marked)
     return cuda.jit(telling, cache=False)
 
 

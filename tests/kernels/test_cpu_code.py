@@ -19,7 +19,7 @@ from lanewise.backends.cpu.llvm import toolchain
 from lanewise.backends.cpu.target import Target
 from lanewise.cli import main
 from lanewise.language.functions import Options
-from lanewise.passes.transforms.specialise import Assumptions
+from lanewise.passes.assumptions import Assumptions
 from lanewise.runtime.launch.arguments import describe
 
 NEON = Target("aarch64-unknown-linux-gnu", "neoverse-n1", "+neon")
@@ -38,8 +38,8 @@ def on_the_cpu():
 
 def assembly(kernel, args, block, target):
     translated = kernel._translate(tuple(describe(arg).type for arg in args), Options())
-    text = CpuDevice(Overrides(target))._llvm_ir(translated, Assumptions(block, True, True))
-    return toolchain.to_assembly(text, target)
+    source = CpuDevice(Overrides(target))._emit(translated, Assumptions(block, True, True))
+    return toolchain.to_assembly(source, target)
 
 
 @pytest.mark.parametrize(
@@ -62,7 +62,7 @@ def test_polling_keeps_the_avx512_registers():
 def test_code_that_calls_an_unknown_symbol_is_not_loaded():
     text = "declare void @system(ptr)\ndefine void @f() { call void @system(ptr null)\nret void }"
     with pytest.raises(RuntimeError):
-        toolchain.LoadedCode(toolchain.to_object(text, CpuDevice()._target), "f")
+        toolchain.LoadedCode(toolchain.to_object(toolchain.Source(text), CpuDevice()._target), "f")
 
 
 def test_the_verifier_finds_a_value_out_of_scope():

@@ -15,8 +15,8 @@ from lanewise.backends.cpu.target import Target
 from lanewise.errors import CompileError, add_caller
 from lanewise.export.host_code import Site
 from lanewise.language import types as t
+from lanewise.passes.assumptions import Assumptions
 from lanewise.passes.guard import compiling
-from lanewise.passes.transforms.specialise import Assumptions
 from lanewise.runtime.launch.specialisation import default_options
 
 
@@ -50,9 +50,8 @@ class Objects:
             symbol = self._symbols[key] = f"lw_code_{len(self._symbols)}"
             device = CpuDevice(overrides)
             with compiling(kernel.function):
-                text = device._llvm_ir(kernel, assumptions)
-                text = text.replace(f"@{abi.DESCRIPTOR} = ", f"@{symbol} = hidden ")
-                self.code[symbol] = toolchain.to_object(text, device._target)
+                source = device._emit(kernel, assumptions, abi.Symbol(symbol, is_hidden=True))
+                self.code[symbol] = toolchain.to_object(source, device._target)
         return self._symbols[key]
 
     def add_host_code(self, kernel: ir.Kernel) -> str:

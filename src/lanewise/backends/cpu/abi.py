@@ -5,11 +5,20 @@ from __future__ import annotations
 from enum import IntEnum
 from typing import NamedTuple
 
-DESCRIPTOR = "lanewise_kernel"  # The symbol of a module's `lw_kernel`.
 TILE_THREADS = 16384  # The most threads of a row that run as one block.
 POLL_TURNS = 1 << 13  # Turns of loops between two calls of `poll`.
 LONG_WAIT_TURNS = 256  # Turns of a waiting loop between two reports.
 RECURSION_BYTES = 1 << 20  # Of stack.
+
+
+class Symbol(NamedTuple):
+    """Of a module's `lw_kernel`. A shared library does not export a hidden one."""
+
+    name: str = "lanewise_kernel"
+    is_hidden: bool = False
+
+
+DESCRIPTOR = Symbol()
 
 
 class Mode(IntEnum):

@@ -17,8 +17,9 @@ from lanewise.backends.resource import HostResource, MemoryResource
 from lanewise.errors import LaunchError
 
 if TYPE_CHECKING:
+    from lanewise.backends.cpu.llvm.toolchain import Source
     from lanewise.backends.cpu.target import Target
-    from lanewise.passes.transforms.specialise import Assumptions
+    from lanewise.passes.assumptions import Assumptions
 
 
 class CpuDevice(Device):
@@ -49,6 +50,11 @@ class CpuDevice(Device):
         return HostResource()
 
     def _llvm_ir(self, kernel: ir.Kernel, assumptions: Assumptions) -> str:
+        return self._emit(kernel, assumptions).text
+
+    def _emit(
+        self, kernel: ir.Kernel, assumptions: Assumptions, symbol: abi.Symbol = abi.DESCRIPTOR
+    ) -> Source:
         from lanewise.backends.cpu import lowering
         from lanewise.backends.cpu.codegen import module
 
@@ -57,31 +63,27 @@ class CpuDevice(Device):
         dump("optimised", name, lambda: f"{plan[1:]}\n{ir.to_text(function)}")
         ir.verify(function)
         shared_bytes = kernel.declared_bytes(ir.SHARED)
-        return module.emit_module(function, plan, shared_bytes, self._overrides.is_checked)
+        return module.emit_module(function, plan, shared_bytes, self._overrides.is_checked, symbol)
 
     def _compile(self, kernel: ir.Kernel, assumptions: Assumptions, cache: bool) -> CpuExecutable:
         from lanewise.backends.cache import get_or_build
         from lanewise.backends.cpu.llvm import toolchain
+        from lanewise.passes import driver
 
         def build() -> bytes:
-            text = self._llvm_ir(kernel, assumptions)
-            dump("llvm", kernel.function.name, lambda: text)
-            dump("asm", kernel.function.name, lambda: toolchain.to_assembly(text, self._target))
-            return toolchain.to_object(text, self._target)
+            source = self._emit(kernel, assumptions)
+            dump("llvm", kernel.function.name, lambda: source.text)
+            dump("asm", kernel.function.name, lambda: toolchain.to_assembly(source, self._target))
+            return toolchain.to_object(source, self._target)
 
         if cache and not environment.dump_stages():
-            settings = (
-                toolchain.VERSION,
-                self._target,
-                self._overrides,
-                assumptions,
-                kernel.fastmath,
-            )
+            choices = self._overrides, driver.settings().skipped, assumptions, kernel.fastmath
+            settings = toolchain.VERSION, self._target, *choices
             code = get_or_build(f"{settings}\n{ir.to_text(kernel.function)}", build)
         else:
             code = build()
         _native.start_pool(environment.num_threads(), threading.main_thread().ident or 0)
-        return CpuExecutable(kernel, toolchain.LoadedCode(code, abi.DESCRIPTOR))
+        return CpuExecutable(kernel, toolchain.LoadedCode(code, abi.DESCRIPTOR.name))
 
 
 CPU = CpuDevice()

@@ -10,14 +10,14 @@ from lanewise import ir
 from lanewise.backends.cpu import lowering
 from lanewise.backends.cpu.abi import Mode
 from lanewise.backends.cpu.overrides import Overrides
-from lanewise.backends.cpu.planning import costs
+from lanewise.backends.cpu.planning.accesses import Pattern, plan_accesses
 from lanewise.backends.cpu.planning.plan import Plan
 from lanewise.backends.cpu.target import host
-from lanewise.ir.ops import ACCESSES, SYNC
+from lanewise.ir.ops import SYNC
 from lanewise.ir.walk import all_operations, exits, operations, walk
 from lanewise.passes.analysis.ranges import annotate_ranges
+from lanewise.passes.assumptions import Assumptions
 from lanewise.passes.pipeline import optimise
-from lanewise.passes.transforms.specialise import Assumptions
 
 _REMEDIES = {
     "gather": "let neighbouring threads use neighbouring elements: the thread's index goes last",
@@ -81,20 +81,16 @@ def explain(kernel: ir.Kernel, assumptions: Assumptions) -> Explanation:
 
 
 def _lane_troubles(function: ir.Function, plan: Plan) -> _Found:
-    expected = plan.across_gang(function, analysis=costs.Expected)
+    forms = plan.lane_forms(function)
+    for op, access in plan_accesses(function, plan, forms).items():
+        if access.is_sparse:
+            name = "" if op.name == "atomic" else op.element.array_name
+            array = name and f" of `{name}`"
+            pattern = "scattered" if access.pattern is Pattern.GATHER else "strided"
+            yield op.loc, "gather", f"the {op.name}{array} is {pattern}, so it goes lane by lane"
     repeated = {s for loop in walk(function.body) if isinstance(loop, ir.Loop) for s in exits(loop)}
-    for s in walk(function.body):
-        if isinstance(s, ir.Op) and s.name in ACCESSES:
-            pattern = costs.access_pattern(s, expected)
-            if pattern in ("strided", "scattered"):
-                name = "" if s.name == "atomic" else s.element.array_name
-                array = name and f" of `{name}`"
-                yield s.loc, "gather", f"the {s.name}{array} is {pattern}, so it goes lane by lane"
-        elif (
-            isinstance(s, ir.Break)
-            and s in expected.divergent_breaks
-            and expected.varies(s.condition)
-        ):
+    for s in forms.usual.divergent_breaks:
+        if forms.usual.varies(s.condition):
             what = (
                 "the loop runs until its slowest lane is done"
                 if s in repeated

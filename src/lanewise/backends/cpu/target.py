@@ -24,6 +24,10 @@ class Target(NamedTuple):
         return self._replace(features=",".join(features))
 
     @property
+    def is_x86(self) -> bool:
+        return self.triple.startswith("x86")
+
+    @property
     def has_mask_registers(self) -> bool:
         return self.has("avx512bw")
 

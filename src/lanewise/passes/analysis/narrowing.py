@@ -7,7 +7,9 @@ from collections.abc import Sequence
 from lanewise import ir
 from lanewise.ir.ops import ACCESSES
 from lanewise.ir.walk import defined_in, operands, walk
+from lanewise.passes import driver
 from lanewise.passes.analysis.intervals import fits, range_of
+from lanewise.passes.catalogue import Pass
 
 _RING = frozenset({"add", "sub", "mul", "neg", "and", "or", "xor", "not", "select", "cast"})
 
@@ -38,6 +40,8 @@ def narrow_values(
     body: Sequence[ir.Statement], results: Sequence[ir.Value], small_sizes: bool
 ) -> set[ir.Value]:
     """Those that fit in 32 bits, and those whose high bits nothing reads."""
+    if not driver.allows(Pass.NARROWING):
+        return set()
     sources: dict[ir.Value, list[ir.Value]] = {}
     pending = list(results)
     for s in walk(body):
@@ -63,6 +67,7 @@ def narrow_values(
         if value not in wide and value.type.bits == 64 and not narrow_type(value):
             wide.add(value)
             pending += sources.get(value, ())
-    return {
-        v for v in defined_in(body) if v.type.is_integer and v.type.bits == 64 and v not in wide
-    }
+    narrow = {v for v in defined_in(body) if v.type.is_integer and v.type.bits == 64} - wide
+    if narrow:
+        driver.count(Pass.NARROWING)
+    return narrow

@@ -15,7 +15,7 @@ from lanewise.ir.walk import breaks_by_target, functions, operations
 from lanewise.passes.analysis.intervals import fits, range_of
 
 Stride = int | None
-_MAX_STRIDE = 1 << 32
+MAX_STRIDE = 1 << 32
 _PER_THREAD_SPACES = (ir.LOCAL, ir.GENERIC)
 
 
@@ -27,6 +27,20 @@ def is_thread_specific(op: ir.Op) -> bool:
         inner = (o for f in functions(op.callee) for o in operations(f.body) if o.name != "call")
         return any(map(is_thread_specific, inner))
     return op.name in ("atomic", "extern", "print", "shuffle")
+
+
+def combined_stride(op: ir.Op, strides: Sequence[int]) -> Stride:
+    """That of a sum, or of a multiple by a constant, given those of its 64-bit operands."""
+    if op.name in ("add", "sub"):
+        return strides[0] + strides[1] if op.name == "add" else strides[0] - strides[1]
+    if op.name == "neg":
+        return -strides[0]
+    factor: int | None = op.args[-1].value if isinstance(op.args[-1], ir.Const) else None
+    if op.name == "mul" and factor is not None:
+        return strides[0] * factor
+    if op.name == "shl" and factor is not None and 0 <= factor < 32:
+        return strides[0] << factor
+    return None
 
 
 class Uniformity:
@@ -143,7 +157,7 @@ class Uniformity:
         if not self._width or None in strides or op.name not in PURE:
             return None
         stride = self._affine(op, [stride or 0 for stride in strides])
-        return stride if stride is not None and abs(stride) < _MAX_STRIDE else None
+        return stride if stride is not None and abs(stride) < MAX_STRIDE else None
 
     def _affine(self, op: ir.Op, strides: list[int]) -> Stride:
         name, args, (result,) = op.name, op.args, op.results
@@ -157,20 +171,12 @@ class Uniformity:
             return strides[0] if result.type.is_integer and is_affine else None
         if args[0].type.bits != 64:
             return None
-        factor: int | None = args[-1].value if isinstance(args[-1], ir.Const) else None
-        if name in ("add", "sub"):
-            if name == "add" and any(
-                a in self._aligned and self._is_round(b) for a, b in (args, args[::-1])
-            ):
-                self._aligned.add(result)
-            return strides[0] + strides[1] if name == "add" else strides[0] - strides[1]
-        if name == "neg":
-            return -strides[0]
-        if name == "mul" and factor is not None:
-            return strides[0] * factor
-        if name == "shl" and factor is not None:
-            return strides[0] << factor if 0 <= factor < 32 else None
-        return self._within_gang(op, factor)
+        if name == "add" and any(
+            a in self._aligned and self._is_round(b) for a, b in (args, args[::-1])
+        ):
+            self._aligned.add(result)
+        stride = combined_stride(op, strides)
+        return self._within_gang(op) if stride is None else stride
 
     def _is_round(self, value: ir.Value) -> bool:
         """Whether it is a uniform multiple of the width."""
@@ -178,12 +184,13 @@ class Uniformity:
             return not self.varies(value) and any(map(self._is_round, product.args))
         return isinstance(value, ir.Const) and value.value % self._width == 0
 
-    def _within_gang(self, op: ir.Op, constant: int | None) -> Stride:
+    def _within_gang(self, op: ir.Op) -> Stride:
         """Cuts at multiples of the width never fall inside a gang of aligned values."""
         name, args = op.name, op.args
         if name == "le":
             return 0 if args[1] in self._aligned and self._is_round(args[0]) else None
-        if args[0] not in self._aligned or constant is None or constant <= 0:
+        constant = args[-1].value if isinstance(args[-1], ir.Const) else 0
+        if args[0] not in self._aligned or constant <= 0:
             return None
         if name == "shr":
             return 0 if 1 << min(constant, 64) >= self._width else None

@@ -5,22 +5,26 @@ from __future__ import annotations
 from lanewise import ir, limits
 from lanewise.backends.cpu import abi
 from lanewise.backends.cpu.abi import Mode
-from lanewise.backends.cpu.codegen.effects import Program
-from lanewise.backends.cpu.codegen.gang_entry import GangEntry
-from lanewise.backends.cpu.codegen.thread_entry import ThreadEntry
-from lanewise.backends.cpu.llvm.toolchain import HAS_GATHERS
-from lanewise.backends.cpu.planning import costs
+from lanewise.backends.cpu.codegen.entries.gangs import GangEntry
+from lanewise.backends.cpu.codegen.entries.threads import ThreadEntry
+from lanewise.backends.cpu.codegen.function import Program
+from lanewise.backends.cpu.codegen.worker import define_poll
+from lanewise.backends.cpu.llvm.assembler import Module
+from lanewise.backends.cpu.llvm.toolchain import Source
+from lanewise.backends.cpu.planning.accesses import has_gathers
 from lanewise.backends.cpu.planning.plan import Plan
 from lanewise.ir.walk import contains, walk
 from lanewise.passes.transforms.inline import recursive_functions
 
 
-def emit_module(kernel: ir.Function, plan: Plan, shared_bytes: int, is_serial: bool) -> str:
+def emit_module(
+    kernel: ir.Function, plan: Plan, shared_bytes: int, is_serial: bool, symbol: abi.Symbol
+) -> Source:
     """LLVM IR for a kernel that `lowering.lower` has prepared."""
-    program = Program(plan)
-    kind = GangEntry if plan.has_gangs else ThreadEntry
-    emitter = kind(program, kernel)
-    emitter.emit()
+    module = Module()
+    define_poll(module, plan.target)
+    entry = (GangEntry if plan.has_gangs else ThreadEntry)(Program(plan, module, {}), kernel)
+    entry.emit()
     # A loop around a row's regions was a stride loop, which walks memory a tile at a time.
     has_tiles = plan.mode is Mode.ROWS and any(
         isinstance(s, ir.Loop) and any(isinstance(t, ir.Threads) for t in s.body)
@@ -33,15 +37,15 @@ def emit_module(kernel: ir.Function, plan: Plan, shared_bytes: int, is_serial: b
         plan.mode,
         plan.axis,
         plan.width,
-        emitter.scratch_bytes,
-        emitter.frame_bytes,
+        entry.launch.scratch_bytes,
+        entry.frame_bytes,
         shared_bytes,
         least_chunk,
-        program.module.buffer_bytes + recursion_bytes,
+        module.buffer_bytes + recursion_bytes,
         most_waiting_blocks if contains(kernel.body, {"waited"}) else 0,
     )
-    program.module.definitions.append(
-        f"@{abi.DESCRIPTOR} = constant {{ ptr{', i64' * len(fields)} }} "
+    module.definitions.append(
+        f"@{symbol.name} = {'hidden ' * symbol.is_hidden}constant {{ ptr{', i64' * len(fields)} }} "
         f"{{ ptr @entry{''.join(f', i64 {int(field)}' for field in fields)} }}"
     )
-    return (HAS_GATHERS if costs.gathers(kernel, plan) else "") + program.module.text()
+    return Source(module.text(), module.instructions, has_gathers(entry.planned.accesses))

@@ -7,7 +7,8 @@ from __future__ import annotations
 
 from lanewise import ir
 from lanewise.backends.cpu.codegen import arithmetic
-from lanewise.backends.cpu.codegen.lanes import Lanes, Short
+from lanewise.backends.cpu.codegen.gang import Gang
+from lanewise.backends.cpu.codegen.values import Small
 from lanewise.backends.cpu.llvm.assembler import Reg
 from lanewise.ir.ops import COMPARISONS
 from lanewise.passes.analysis.intervals import exact_range, fits, range_of
@@ -16,40 +17,40 @@ _LIMIT = 1 << 28  # It leaves room for an offset in bytes.
 _CLOSED = frozenset("add sub mul neg abs min max and or xor floordiv mod wrap".split())
 
 
-def guess(lanes: Lanes, op: ir.Op) -> Short | Reg | None:
-    """The result of a pure operation that makes a short value or is given one."""
-    a, (result,) = lanes.a, op.results
+def guess(gang: Gang, op: ir.Op) -> Small | Reg | None:
+    """The result of a pure operation that makes a small value or is given one."""
+    a, (result,) = gang.a, op.results
     if op.name == "cast" and op.args[0].type.is_float and result.type is ir.I64:
-        x = lanes.vector(op.args[0])
-        large = lanes.to_bits(a.compare("uge", a.intrinsic("fabs", x), _LIMIT))
-        valid = a.compare("eq", a.binary("and", large, lanes.mask.bits), 0)
+        x = gang.values.vector(op.args[0])
+        large = gang.masks.to_bits(a.compare("uge", a.intrinsic("fabs", x), _LIMIT))
+        valid = a.compare("eq", a.binary("and", large, gang.masks.current.bits), 0)
         low = a.cast("fptosi", x, "i32")
-        return Short(a.value("i32", low.lanes, f"freeze {low}"), valid, (-_LIMIT, _LIMIT))
-    held = [lanes.get(arg) for arg in op.args]
-    shorts = [each for each in held if isinstance(each, Short)]
+        return Small(a.value("i32", low.lanes, f"freeze {low}"), valid, (-_LIMIT, _LIMIT))
+    held = [gang.values.get(arg) for arg in op.args]
+    smalls = [each for each in held if isinstance(each, Small)]
     ranges = [
-        h.bounds if isinstance(h, Short) else range_of(v)
+        h.bounds if isinstance(h, Small) else range_of(v)
         for v, h in zip(op.args, held, strict=True)
     ]
-    if not shorts or op.name == "select" or not all(fits(bounds, ir.I32) for bounds in ranges):
+    if not smalls or op.name == "select" or not all(fits(bounds, ir.I32) for bounds in ranges):
         return None
-    valid = a.all(*{each.valid: None for each in shorts})
+    valid = a.all(*{each.valid: None for each in smalls})
 
     def in_32_bits(result_type: ir.Type) -> Reg:
         args = [
-            h.low if isinstance(h, Short) else lanes.vector(v, "i32")
+            h.low if isinstance(h, Small) else gang.values.vector(v, "i32")
             for v, h in zip(op.args, held, strict=True)
         ]
         return arithmetic.compute(a, op.name, args, ir.I32, result_type, ranges)
 
     if op.name in _CLOSED:
         bounds = exact_range(op.name, ranges, ir.I64)
-        return Short(in_32_bits(ir.I32), valid, bounds) if bounds and fits(bounds, ir.I32) else None
+        return Small(in_32_bits(ir.I32), valid, bounds) if bounds and fits(bounds, ir.I32) else None
     if op.name in COMPARISONS or (op.name == "cast" and result.type.is_float):
-        return lanes.choose(
+        return gang.values.choose(
             valid,
-            lambda: lanes.stored(result, in_32_bits(result.type)),
-            lambda: lanes.compute(op),
+            lambda: gang.values.stored(result, in_32_bits(result.type)),
+            lambda: gang.values.compute(op),
             "likely",
         )
     return None

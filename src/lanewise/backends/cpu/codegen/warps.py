@@ -5,45 +5,46 @@ from __future__ import annotations
 from functools import cache
 
 from lanewise import ir
-from lanewise.backends.cpu.codegen.lanes import Affine, Lanes
+from lanewise.backends.cpu.codegen.gang import Gang
+from lanewise.backends.cpu.codegen.values import Affine
 from lanewise.backends.cpu.llvm.assembler import Reg, i64
 from lanewise.ir.fold import fold
 from lanewise.ir.ops import PURE
 
 
-def ballot(lanes: Lanes, op: ir.Op) -> Reg:
-    a = lanes.a
-    members, votes = lanes.scalar_or_vector(op.args[0]), lanes.where(op.args[1]).bits
+def ballot(gang: Gang, op: ir.Op) -> Reg:
+    a = gang.a
+    members, votes = gang.values.scalar_or_vector(op.args[0]), gang.where(op.args[1]).bits
     return a.binary("and", members, a.splat(votes, members.lanes) if members.lanes else votes)
 
 
-def shuffle(lanes: Lanes, op: ir.Op) -> Reg:
+def shuffle(gang: Gang, op: ir.Op) -> Reg:
     """A lane that is off offers 0."""
-    a, (_, value, source) = lanes.a, op.args
-    vector = lanes.vector(value)
-    offered = lanes.choose(
-        lanes.is_full(lanes.mask),
+    a, (_, value, source) = gang.a, op.args
+    vector = gang.values.vector(value)
+    offered = gang.values.choose(
+        gang.masks.is_full(gang.masks.current),
         lambda: vector,
-        lambda: a.select(lanes.to_flags(lanes.mask), vector, 0),
+        lambda: a.select(gang.masks.to_flags(gang.masks.current), vector, 0),
         "likely",
     )
-    if lanes.is_uniform(source):
-        return a.extract(offered, lanes.first(source))
-    if (order := _known_lanes(lanes, source)) is not None:
+    if gang.values.is_uniform(source):
+        return a.extract(offered, gang.values.first(source))
+    if (order := _known_lanes(gang, source)) is not None:
         return a.shuffle(offered, order)
-    a.store(offered, table := lanes.buffer("table"))
-    sources = a.binary("and", lanes.vector(source, "i32"), lanes.width - 1)
-    return lanes.gather(table, a.binary("mul", sources, value.type.size), offered.element)
+    a.store(offered, table := gang.buffer("table"))
+    sources = a.binary("and", gang.values.vector(source, "i32"), gang.width - 1)
+    return gang.gather(table, a.binary("mul", sources, value.type.size), offered.element)
 
 
-def _known_lanes(lanes: Lanes, source: ir.Value) -> list[int] | None:
+def _known_lanes(gang: Gang, source: ir.Value) -> list[int] | None:
     """The source lanes, if they depend on nothing but the lane's own number."""
 
     @cache
     def evaluate(value: ir.Value, lane: int) -> ir.Const | None:
         if isinstance(value, ir.Const):
             return value
-        if lanes.get(value) == Affine(i64(0), 1):
+        if gang.values.get(value) == Affine(i64(0), 1):
             return ir.const(value.type, lane)
         op = value.op
         if op is None or not op.args or op.name not in PURE:
@@ -57,5 +58,5 @@ def _known_lanes(lanes: Lanes, source: ir.Value) -> list[int] | None:
             else fold(op.name, args, value.type)
         )
 
-    order = [known.value for lane in range(lanes.width) if (known := evaluate(source, lane))]
-    return order if len(order) == lanes.width else None
+    order = [known.value for lane in range(gang.width) if (known := evaluate(source, lane))]
+    return order if len(order) == gang.width else None

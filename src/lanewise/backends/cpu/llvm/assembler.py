@@ -82,6 +82,19 @@ class Module:
         self.definitions: list[str] = []
         self.declarations: dict[str, str] = {}
         self.buffer_bytes = 0  # On the stack, in all its functions together.
+        self.instructions = 0
+        self._constants: dict[object, Reg] = {}
+
+    def constant(self, data: bytes, key: object) -> Reg:
+        """The address of read-only bytes, which are defined once for each key."""
+        if key not in self._constants:
+            name = f"@constant.{len(self._constants)}"
+            escaped = "\\" + data.hex("\\") if data else ""
+            self.definitions.append(
+                f'{name} = private constant [{len(data)} x i8] c"{escaped}", align 64'
+            )
+            self._constants[key] = Reg("ptr", 0, name)
+        return self._constants[key]
 
     def text(self) -> str:
         metadata = [
@@ -113,6 +126,7 @@ class Assembler:
 
     def finish(self, header: str) -> None:
         self.end("unreachable")
+        self.module.instructions += len(self._allocas) + len(self._lines)
         self.module.definitions.append(
             "\n".join([f"{header} {{", "entry:", *self._allocas, *self._lines, "}"])
         )

@@ -10,7 +10,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import llvmlite.binding as llvm
 
@@ -45,19 +45,25 @@ _PASSES = (
     "simplify_cfg",
 )
 
-# Starts a module that builds vectors lane by lane. Each lane must go into its vector as soon as
-# it is loaded: LLVM's scheduler sees to that, and its sinking pass undoes it. In other modules the
-# scheduler would run a gang's registers one after another, where their latencies should overlap.
-HAS_GATHERS = "; Has gathers.\n"
-
 # The register allocator's search for places to split a live range takes minutes on a thousand
-# branches. So it gets no budget in a module of this many lines, and else LLVM's default.
+# branches. So it gets no budget in a module of this many instructions, and else LLVM's default.
 _LARGE_MODULE, _SPLITTING_BUDGET = 8000, 10000
 
 _lock = threading.RLock()
 os.register_at_fork(
     before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
 )
+
+
+class Source(NamedTuple):
+    """A module as LLVM's text, with the facts that say how to compile it."""
+
+    text: str
+    instructions: int = 0
+    # It builds vectors lane by lane. Each lane must go into its vector as soon as it is loaded:
+    # LLVM's scheduler sees to that, and its sinking pass undoes it. In other modules the
+    # scheduler would run a gang's registers one by one, where their latencies should overlap.
+    has_gathers: bool = False
 
 
 def _new_machine(target: Target) -> Any:
@@ -71,44 +77,44 @@ def _new_machine(target: Target) -> Any:
 _machine = cache(_new_machine)
 
 
-def _optimised(text: str, target: Target) -> Any:
+def _optimised(source: Source, target: Target) -> Any:
     machine = _machine(target)
-    module = llvm.parse_assembly(text, llvm.create_context())
+    module = llvm.parse_assembly(source.text, llvm.create_context())
     module.triple, module.data_layout = target.triple, str(machine.target_data)
     module.verify()
     passes = llvm.create_new_module_pass_manager()
     for name in _PASSES:
-        if name != "sinking" or not text.startswith(HAS_GATHERS):
+        if name != "sinking" or not source.has_gathers:
             getattr(passes, f"add_{name}_pass")()
     passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
     return module
 
 
 @contextmanager
-def _options_for(text: str) -> Iterator[None]:
+def _options_for(source: Source) -> Iterator[None]:
     """LLVM has these options only for the whole process, which may share it with Numba."""
 
     def set_options(schedules: bool, splitting_budget: int) -> None:
         llvm.set_option("lanewise", f"-enable-misched={int(schedules)}")
         llvm.set_option("lanewise", f"-grow-region-complexity-budget={splitting_budget}")
 
-    is_large = text.count("\n") > _LARGE_MODULE
+    is_large = source.instructions > _LARGE_MODULE
     with _lock:
-        set_options(text.startswith(HAS_GATHERS), 0 if is_large else _SPLITTING_BUDGET)
+        set_options(source.has_gathers, 0 if is_large else _SPLITTING_BUDGET)
         try:
             yield
         finally:
             set_options(True, _SPLITTING_BUDGET)
 
 
-def to_object(text: str, target: Target) -> bytes:
-    with _options_for(text):
-        return bytes(_machine(target).emit_object(_optimised(text, target)))
+def to_object(source: Source, target: Target) -> bytes:
+    with _options_for(source):
+        return bytes(_machine(target).emit_object(_optimised(source, target)))
 
 
-def to_assembly(text: str, target: Target) -> str:
-    with _options_for(text):
-        return str(_machine(target).emit_assembly(_optimised(text, target)))
+def to_assembly(source: Source, target: Target) -> str:
+    with _options_for(source):
+        return str(_machine(target).emit_assembly(_optimised(source, target)))
 
 
 @cache

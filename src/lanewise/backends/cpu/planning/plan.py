@@ -8,6 +8,8 @@ from typing import NamedTuple
 from lanewise import ir
 from lanewise.backends.cpu.abi import Mode
 from lanewise.backends.cpu.target import Target
+from lanewise.passes import driver
+from lanewise.passes.analysis.affine import LaneForms
 from lanewise.passes.analysis.uniformity import (
     Stride,
     Uniformity,
@@ -15,7 +17,8 @@ from lanewise.passes.analysis.uniformity import (
     is_thread_specific,
     kernel_exit,
 )
-from lanewise.passes.transforms.specialise import Assumptions
+from lanewise.passes.assumptions import Assumptions
+from lanewise.passes.catalogue import Pass
 
 
 class Plan(NamedTuple):
@@ -40,12 +43,11 @@ class Plan(NamedTuple):
         """Neighbours along it are neighbouring rows of gangs."""
         return self.axes[1]
 
-    def across_gang(
-        self,
-        function: ir.Function,
-        varying: Sequence[ir.Value] = (),
-        analysis: type[Uniformity] = Uniformity,
-    ) -> Uniformity:
+    def lane_forms(self, function: ir.Function, varying: Sequence[ir.Value] = ()) -> LaneForms:
+        certain = self.across_gang(function, varying)
+        return LaneForms(function, certain, self.width, driver.allows(Pass.USUALLY_AFFINE))
+
+    def across_gang(self, function: ir.Function, varying: Sequence[ir.Value] = ()) -> Uniformity:
         if self.width == 1:
             return Uniformity((), lambda op: 0)
         block = self.assumptions.block
@@ -61,14 +63,8 @@ class Plan(NamedTuple):
             )
             return op.name == "thread_idx" or (op.name == "global_idx" and whole_gangs)
 
-        return analysis(
-            function.body,
-            source,
-            dict.fromkeys(varying),
-            self.width,
-            aligned,
-            kernel_exit(function),
-        )
+        given = dict.fromkeys(varying)
+        return Uniformity(function.body, source, given, self.width, aligned, kernel_exit(function))
 
     def across_block(self, kernel: ir.Function) -> Uniformity:
         return across_block(kernel, [self.axis] if self.mode is Mode.ROWS else range(3))

@@ -5,14 +5,17 @@ from __future__ import annotations
 from lanewise import ir, limits
 from lanewise.backends.cpu.abi import Mode
 from lanewise.backends.cpu.overrides import Overrides
-from lanewise.backends.cpu.planning import costs
+from lanewise.backends.cpu.planning.accesses import has_gathers
+from lanewise.backends.cpu.planning.costs import Costs, transposes
 from lanewise.backends.cpu.planning.plan import Plan
 from lanewise.backends.cpu.target import Target
 from lanewise.backends.cpu.transforms.interchange import takes_long_steps
 from lanewise.backends.cpu.transforms.regions import can_split
 from lanewise.ir.ops import BARRIERS, LIBRARY_MATH, WARP_OPS
 from lanewise.ir.walk import all_operations, contains, functions, operations, size, walk
+from lanewise.passes import driver
 from lanewise.passes.analysis.ranges import annotate_ranges
+from lanewise.passes.catalogue import Pass
 from lanewise.passes.pipeline import tidy
 from lanewise.passes.transforms.inline import recursive_functions
 
@@ -40,14 +43,16 @@ def choose(kernel: ir.Function, general: Plan, overrides: Overrides) -> Choice:
     choices = [_along(kernel, general._replace(axis=n, width=width)) for n in _axes(general)]
     if overrides.width:
         choices = [(function, plan._replace(width=width)) for function, plan in choices]
-    function, plan = min(choices, key=_cycles_in_lanes)
+    function, plan = min(choices, key=_cycles_in_lanes) if len(choices) > 1 else choices[0]
     return function, plan if overrides.width else _narrowed(function, plan)
 
 
 def _as_warps(kernel: ir.Function, general: Plan, overrides: Overrides) -> Plan:
     block, warp = general.assumptions.block, limits.WARP_SIZE
     is_warp_shaped = block and (block[0] % warp == 0 or block[1:] == (1, 1))
-    if is_warp_shaped and not _needs_one_lane(kernel) and overrides.width in (None, warp):
+    is_allowed = driver.allows(Pass.WARP_GANGS) and overrides.width in (None, warp)
+    if is_warp_shaped and is_allowed and not _needs_one_lane(kernel):
+        driver.count(Pass.WARP_GANGS)
         return general._replace(mode=Mode.BLOCKS, width=warp)
     return general
 
@@ -74,7 +79,7 @@ def _along(kernel: ir.Function, plan: Plan) -> Choice:
         op.name in ("thread_idx", "block_idx") and op.axis == plan.axis for op in ops
     )
     fills_register = extent >= plan.target.register_lanes
-    if cooperates or (fills_register and (counts_blocks or costs.transposes(kernel, plan))):
+    if cooperates or (fills_register and (counts_blocks or transposes(kernel, plan))):
         width = min(plan.width, _gang_for(extent, plan.target))
         return kernel, plan._replace(mode=Mode.BLOCKS, width=width)
     return _as_rows(kernel, plan), plan._replace(mode=Mode.ROWS)
@@ -82,19 +87,20 @@ def _along(kernel: ir.Function, plan: Plan) -> Choice:
 
 def _cycles_in_lanes(choice: Choice) -> float:
     function, plan = choice
-    return costs.cycles(function, plan._replace(width=max(plan.width, 2)))
+    return Costs(function, plan._replace(width=max(plan.width, 2))).cycles()
 
 
 def _narrowed(kernel: ir.Function, plan: Plan) -> Plan:
     """The plan with fewer lanes, or with one, where that is faster."""
-    extents, scalar = _extents(plan), plan._replace(width=1)
+    extents, scalar, costs = _extents(plan), plan._replace(width=1), Costs(kernel, plan)
     # Data of three dimensions has short rows, where a wide gang is mostly at an edge.
-    if min(extents) > 1 or costs.gathers(kernel, plan):
+    if min(extents) > 1 or has_gathers(costs.accesses):
         if max(extents) == 1 and any(isinstance(s, ir.Loop) for s in walk(kernel.body)):
             return scalar  # Such threads each walk a long chunk, and would fight for the cache.
-        most = _CACHE_WAYS if costs.walks_rows(kernel, plan) else 2 * plan.target.register_lanes
-        plan = plan._replace(width=min(plan.width, most))
-    return scalar if costs.cycles(kernel, scalar) < costs.cycles(kernel, plan) else plan
+        most = _CACHE_WAYS if costs.walks_rows() else 2 * plan.target.register_lanes
+        if most < plan.width:
+            costs = Costs(kernel, plan._replace(width=most))
+    return scalar if Costs(kernel, scalar).cycles() < costs.cycles() else costs.plan
 
 
 def _needs_one_lane(kernel: ir.Function) -> bool:
@@ -118,9 +124,9 @@ def _widest(kernel: ir.Function, plan: Plan) -> int:
     floats = [op.results[0].type for op in ops if op.results and op.results[0].type.is_float]
     # Library maths is long chains of dependent operations, with few values alive at a time.
     needs_few = len(floats) < _FEW_FLOATS or contains(kernel.body, LIBRARY_MATH)
-    ragged = plan.across_block(kernel).with_divergent_exit
+    divergent = plan.across_block(kernel).with_divergent_exit
     has_light_loops = all(
-        takes_long_steps(loop) or (len(loop.params) <= 2 and loop not in ragged)
+        takes_long_steps(loop) or (len(loop.params) <= 2 and loop not in divergent)
         for loop in statements
         if isinstance(loop, ir.Loop)
     )

@@ -22,7 +22,7 @@ _PREFETCH_DISTANCES = {Mode.ROWS: 512, Mode.BLOCKS: 2048}
 
 def streamed_stores(kernel: ir.Function, plan: Plan) -> list[ir.Op]:
     """Such stores are weakly ordered, so there are none if threads might hand data on."""
-    can_stream = plan.mode is Mode.ROWS and plan.width > 1 and plan.target.triple.startswith("x86")
+    can_stream = plan.mode is Mode.ROWS and plan.width > 1 and plan.target.is_x86
     if not can_stream or contains(kernel.body, {"fence", "atomic", "call", "extern"}):
         return []
     return _sole_accesses(kernel, "store")

@@ -4,42 +4,32 @@ from __future__ import annotations
 
 from lanewise import ir
 from lanewise.backends.cpu.codegen import arithmetic
-from lanewise.backends.cpu.codegen.memory import Access
+from lanewise.backends.cpu.codegen.memory.accesses import Access
 from lanewise.backends.cpu.llvm.assembler import Reg, constant
+from lanewise.backends.cpu.planning.privatisation import can_combine
 from lanewise.ir.walk import operations
 from lanewise.language.dtypes import halves
 from lanewise.passes.analysis.intervals import whole
 
 _INSTRUCTIONS = {"add": "add", "sub": "sub", "and": "and", "or": "or", "xor": "xor", "exch": "xchg"}
-_COMBINABLE = frozenset("add sub and or xor min max nanmin nanmax".split())
-
-
-def can_combine(atomic: ir.Op) -> bool:
-    """Whether two of its operands can be made one."""
-    return atomic.update.kind in _COMBINABLE and not atomic.update.half
 
 
 class Atomic(Access):
-    @property
-    def type(self) -> ir.Type:
-        return self.op.results[0].type
-
     def run(self, result_is_used: bool) -> Reg | None:
-        lanes = self.lanes
-        values = [lanes.scalar_or_vector(value) for value in self.op.args[2:]]
-        if lanes.width == 1:
-            return self.update(self.uniform_address(), *values)
+        data = [self.values.scalar_or_vector(value) for value in self.op.args[2:]]
+        if self.gang.width == 1:
+            return self.update(self.uniform_address(), *data)
         if self.is_uniform and can_combine(self.op) and not result_is_used:
             self.update(self.uniform_address(), self.combine(self.active_operands()))
             return None
         if self.is_uniform and self.op.update == ir.Update("add") and self.type.is_integer:
-            return self._take_tickets(values[0])
+            return self._take_tickets(data[0])
 
         def step(address: Reg, *operands: Reg) -> Reg | None:
             old = self.update(address, *operands)
             return old if result_is_used else None
 
-        return self.each_lane(values, step, unroll=self.pointer.type is ir.SHARED)
+        return self.each_lane(data, step, unroll=self.pointer.type is ir.SHARED)
 
     def _operation(self) -> str:
         """What makes one operand of two."""
@@ -56,19 +46,19 @@ class Atomic(Access):
         return arithmetic.compute(self.a, self._operation(), pair, type, type, [whole(type)] * 2)
 
     def active_operands(self) -> Reg:
-        lanes, values = self.lanes, self.lanes.vector(self.op.args[2])
-        return lanes.choose(
-            lanes.is_full(lanes.mask),
-            lambda: values,
-            lambda: self.a.select(lanes.to_flags(lanes.mask), values, self.neutral()),
+        masks, data = self.masks, self.values.vector(self.op.args[2])
+        return self.values.choose(
+            masks.is_full(masks.current),
+            lambda: data,
+            lambda: self.a.select(masks.to_flags(masks.current), data, self.neutral()),
         )
 
-    def combine(self, values: Reg) -> Reg:
+    def combine(self, data: Reg) -> Reg:
         """One operand with the effect of all the lanes' operands."""
-        while values.lanes > 1:
-            half = values.lanes // 2
-            values = self.merge(*(self.a.shuffle(values, range(n, n + half)) for n in (0, half)))
-        return self.a.extract(values, constant("i32", 0))
+        while data.lanes > 1:
+            half = data.lanes // 2
+            data = self.merge(*(self.a.shuffle(data, range(n, n + half)) for n in (0, half)))
+        return self.a.extract(data, constant("i32", 0))
 
     def _take_tickets(self, amounts: Reg) -> Reg:
         """Adds once for the whole gang, and gives each lane what it would have seen."""
@@ -80,7 +70,7 @@ class Atomic(Access):
             a.set(total, a.binary("add", before, amount))
             return before
 
-        shares = self.lanes.each_lane([amounts], step)
+        shares = self.gang.each_lane([amounts], step)
         assert shares
         return a.binary(
             "add", shares, a.splat(self.update(self.uniform_address(), a.get(total)), shares.lanes)

@@ -1,4 +1,4 @@
-"""Finds the stretch of a row in which a region's guards and bounds checks need no testing.
+"""Index-set splitting: finds the stretch of a row in which a region's tests are decided.
 
 Most tests compare the thread's index, plus some offset, with a value that the whole row shares.
 Each then holds on one side of a point. The gangs between the innermost points run a second copy
@@ -10,8 +10,6 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from lanewise import ir
-from lanewise.backends.cpu.codegen.lanes import Lanes
-from lanewise.backends.cpu.llvm.assembler import Reg, i64
 from lanewise.ir.walk import defined_in, size, walk
 from lanewise.passes.analysis.intervals import range_of
 
@@ -22,7 +20,7 @@ _MAX_MARGIN = 64  # A constant up to this is taken to lie before the interior.
 _ZERO, _ONE = ir.const(ir.I64, 0), ir.const(ir.I64, 1)
 
 
-class _Sum(NamedTuple):
+class Sum(NamedTuple):
     """Of values that the whole row shares."""
 
     added: tuple[ir.Value, ...] = ()
@@ -30,13 +28,17 @@ class _Sum(NamedTuple):
 
 
 class Interior:
-    """`known` gives what a value is there: a constant bool, or for a wrap its index."""
+    """`known` gives what a value is there: a constant bool, or for a wrap its index.
+
+    It lies past all `starts` and before all `stops`. A known value that is not `inner` to the
+    region holds for a whole row or for none of it, and has yet to be tested.
+    """
 
     def __init__(self, region: ir.Threads, axis: int) -> None:
         self.known: dict[ir.Value, ir.Value] = {}
-        self._axis, self._inner = axis, defined_in(region.body)
-        self._starts: list[_Sum] = []
-        self._stops: list[_Sum] = []
+        self._axis, self.inner = axis, defined_in(region.body)
+        self.starts: list[Sum] = []
+        self.stops: list[Sum] = []
         if size(region.body) > _MAX_COPIED_SIZE:
             return
         whole = region.body[-1]
@@ -48,35 +50,12 @@ class Interior:
             elif isinstance(s, ir.Op) and s.name == "wrap" and self._bound(s.args[0], _ZERO, False):
                 self.known[s.results[0]] = s.args[0]
 
-    def first_threads(self, lanes: Lanes, row_length: Reg) -> tuple[Reg, Reg]:
-        """The least first thread of a gang in the interior, and the number of such threads."""
-        a = lanes.a
-
-        def total(terms: _Sum) -> Reg:
-            result = i64(0)
-            for opcode, values in zip(("add", "sub"), terms, strict=True):
-                for value in values:
-                    result = a.binary(opcode, result, lanes.first(value))
-            return result
-
-        start, stop = i64(0), row_length
-        for terms in self._starts:
-            start = a.intrinsic("smax", start, total(terms))
-        for terms in self._stops:
-            stop = a.intrinsic("smin", stop, total(terms))
-        for condition, outcome in self.known.items():
-            if condition not in self._inner:  # It holds for the whole row, or for none of it.
-                holds = a.compare("eq", lanes.first(condition), lanes.first(outcome))
-                stop = a.select(holds, stop, 0)
-        length = a.binary("sub", a.intrinsic("smax", stop, start), start)
-        return start, a.intrinsic("smax", a.binary("sub", length, lanes.width - 1), 0)
-
     def _expect(self, condition: ir.Value, outcome: bool | None) -> None:
         """With no outcome, a test gets the one that it probably has in the middle of a row."""
         if isinstance(condition, ir.Const) or condition in self.known:
             return
         op = condition.op
-        if condition not in self._inner:
+        if condition not in self.inner:
             if outcome is not None:
                 self.known[condition] = ir.const(ir.BOOL, outcome)
         elif op and op.name == "not":
@@ -93,7 +72,7 @@ class Interior:
             self._expect_order(op, outcome)
 
     def _expect_order(self, test: ir.Op, outcome: bool | None) -> None:
-        index_is_left = test.args[0] in self._inner
+        index_is_left = test.args[0] in self.inner
         index, limit = test.args if index_is_left else test.args[::-1]
         if outcome is None:
             is_below = not (isinstance(limit, ir.Const) and limit.value <= _MAX_MARGIN)
@@ -109,15 +88,15 @@ class Interior:
         offset = self._offset(index, _MAX_TERMS)
         if offset is None or not self._is_term(limit):
             return False
-        point = _Sum((limit, *extra, *offset.subtracted), offset.added)
-        (self._stops if is_below else self._starts).append(point)
+        point = Sum((limit, *extra, *offset.subtracted), offset.added)
+        (self.stops if is_below else self.starts).append(point)
         return True
 
-    def _offset(self, index: ir.Value, depth: int) -> _Sum | None:
+    def _offset(self, index: ir.Value, depth: int) -> Sum | None:
         """What `index` adds to the thread's own."""
         op = self.known.get(index, index).op
         if op and op.name == "global_idx" and op.axis == self._axis:
-            return _Sum()
+            return Sum()
         if not op or op.name not in ("add", "sub") or not depth:
             return None
         moving, term = op.args[::-1] if op.name == "add" and self._is_term(op.args[0]) else op.args
@@ -129,5 +108,5 @@ class Interior:
         return rest._replace(subtracted=(*rest.subtracted, term))
 
     def _is_term(self, value: ir.Value) -> bool:
-        is_shared = value.type is ir.I64 and value not in self._inner
+        is_shared = value.type is ir.I64 and value not in self.inner
         return is_shared and max(map(abs, range_of(value))) < _MAX_TERM

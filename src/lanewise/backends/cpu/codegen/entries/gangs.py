@@ -1,0 +1,234 @@
+"""The entry point that loops over blocks or rows, and over the gangs of each region."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable
+from contextlib import ExitStack
+
+from lanewise import ir, limits
+from lanewise.backends.cpu import abi
+from lanewise.backends.cpu.abi import Mode
+from lanewise.backends.cpu.codegen.entries.launch import Launch, declared, round_up
+from lanewise.backends.cpu.codegen.function import FunctionEmitter, Program
+from lanewise.backends.cpu.codegen.masks import Mask
+from lanewise.backends.cpu.codegen.worker import ATTRIBUTES
+from lanewise.backends.cpu.llvm.assembler import Reg, i64
+from lanewise.backends.cpu.planning.functions import plan_gang_kernel
+from lanewise.backends.cpu.planning.index_sets import Interior, Sum
+from lanewise.ir.walk import operations, repeated, walk
+from lanewise.passes import driver
+from lanewise.passes.analysis.intervals import range_of
+from lanewise.passes.catalogue import Pass
+
+_MAX_STACK_BYTES = 32 * 1024
+
+
+class GangEntry:
+    """`int entry(lw_worker *, int64_t first_item, int64_t end_item)`; not 0 after a failure."""
+
+    frame_bytes = 0
+
+    def __init__(self, program: Program, kernel: ir.Function) -> None:
+        self.plan, self.is_rows = program.plan, program.plan.mode is Mode.ROWS
+        self.planned = plan_gang_kernel(kernel, program.plan)
+        emitter = self.emitter = FunctionEmitter(program, self.planned)
+        emitter.region = self._region
+        self.a, self.masks, self.values = emitter.gang.a, emitter.gang.masks, emitter.gang.values
+        self.launch: Launch = Launch(
+            emitter, lambda each: self.locals.address(each, self.gang_number)
+        )
+        self.locals = _LocalMemory(self.launch, kernel)
+        self.totals: list[Reg] = []  # The grid's threads along each axis.
+        self.tile_threads = self.gang_number = i64(0)
+
+    def emit(self) -> None:
+        a, worker = self.a, self.emitter.worker
+        worker.iterations = a.variable(i64(abi.POLL_TURNS))
+        with self.emitter.memory.streaming():
+            self._items()
+        a.end("ret i32 0")
+        a.start(worker.failed)
+        a.end("ret i32 1")
+        a.finish(
+            f"define internal i32 @entry(ptr noalias %worker, i64 %first, i64 %end) {ATTRIBUTES}"
+        )
+
+    def _items(self) -> None:
+        """Each iteration runs a block, or as a tile as many gangs as are left in one row."""
+        a, plan, launch = self.a, self.plan, self.launch
+        self.totals = [
+            a.binary("mul", *pair) for pair in zip(launch.grid, launch.block, strict=True)
+        ]
+        order = plan.axes if self.is_rows else (0, 1, 2)
+        counts = list(self.totals if self.is_rows else launch.grid)
+        if self.is_rows:
+            counts[plan.axis] = self._gangs_in(counts[plan.axis])
+        item, end = Reg("i64", 0, "%first"), Reg("i64", 0, "%end")
+        left = a.variable(a.binary("sub", end, item))
+        position = {}
+        for axis in order:
+            position[axis] = a.variable(a.binary("urem", item, counts[axis]))
+            item = a.binary("udiv", item, counts[axis])
+        with self.emitter.memory.privatising(None):
+            a.start(top := a.label())
+            launch.block_idx = [a.get(position[axis]) for axis in range(3)]
+            done = i64(1)
+            if self.is_rows:
+                in_row = a.binary("sub", counts[plan.axis], launch.block_idx[plan.axis])
+                done = a.intrinsic("umin", a.get(left), in_row)
+                done = a.intrinsic("umin", done, abi.TILE_THREADS // plan.width)
+                self.tile_threads = a.binary("mul", done, plan.width)
+            self.emitter.control.body(self.planned.function.body)
+            self.emitter.worker.poll()
+            carry = done
+            for axis in order:
+                moved = a.binary("add", launch.block_idx[axis], carry)
+                wrapped = a.compare("eq", moved, counts[axis])
+                a.set(position[axis], a.select(wrapped, 0, moved))
+                carry = a.resize(wrapped, 64, False)
+            a.set(left, rest := a.binary("sub", a.get(left), done))
+            a.jump_if(a.compare("ne", rest, 0), top)
+
+    def _gangs_in(self, threads: Reg) -> Reg:
+        return self.a.binary(
+            "udiv", self.a.binary("add", threads, self.plan.width - 1), self.plan.width
+        )
+
+    def _region(self, region: ir.Threads) -> None:
+        a, plan, launch, worker = self.a, self.plan, self.launch, self.emitter.worker
+        extent = self.tile_threads if self.is_rows else launch.block[plan.axis]
+        gangs_in_row = self._gangs_in(extent)
+        outer_failed, worker.failed = worker.failed, a.label()
+        launch.thread_idx = [i64(0)] * 3
+        fixed = plan.assumptions.block
+        most = fixed[plan.axis] if fixed and not self.is_rows else abi.TILE_THREADS
+        with self.emitter.memory.privatising(region), ExitStack() as loops:
+            run_gang = self._prepare_gangs(region)
+            loops.enter_context(self.values.scope())
+            if region.limit:
+                most = min(most, range_of(region.limit)[1])
+                extent = a.intrinsic("smin", extent, self.values.first(region.limit))
+                loops.enter_context(a.when(a.compare("sgt", extent, 0)))
+            row = i64(0)
+            for axis in () if self.is_rows else plan.axes[:0:-1]:
+                step = region.rows if axis == plan.row_axis else 1
+                index = loops.enter_context(a.count(launch.block[axis], step))
+                launch.thread_idx[axis] = index
+                row = a.binary("add", a.binary("mul", row, launch.block[axis]), index)
+            stop = i64(1) if most <= plan.width else extent
+            start = launch.thread_idx[plan.axis] = loops.enter_context(a.count(stop, plan.width))
+            before = a.binary("mul", row, gangs_in_row)
+            self.gang_number = a.binary("add", before, a.binary("udiv", start, plan.width))
+            run_gang()
+            a.jump(done := a.label())
+            launch.report_failed_thread()
+            a.start(done)
+        self.masks.current, worker.failed = self.masks.everyone, outer_failed
+        launch.thread_idx = [i64(0)] * 3
+
+    def _prepare_gangs(self, region: ir.Threads) -> Callable[[], object]:
+        """Emits what comes before a region's loop, and gives what emits its body."""
+        a, interior = self.a, self.planned.interiors.get(region)
+
+        def any_gang() -> None:
+            self.masks.current = self._existing_lanes()
+            self.emitter.control.body(region.body)
+
+        if interior is None:
+            return any_gang
+        driver.count(Pass.INDEX_SETS)
+        first, count = self._first_threads(interior)
+
+        def interior_gang() -> None:
+            with self.emitter.expressions.knowing(interior.known):
+                self.emitter.control.body(region.body)
+
+        def either_gang() -> None:
+            distance = a.binary("sub", self.launch.global_idx(self.plan.axis), first)
+            self.values.choose(a.compare("ult", distance, count), interior_gang, any_gang, "likely")
+
+        return either_gang
+
+    def _first_threads(self, interior: Interior) -> tuple[Reg, Reg]:
+        """The least first thread of a gang in the interior, and the number of such threads."""
+        a, values = self.a, self.values
+
+        def total(terms: Sum) -> Reg:
+            result = i64(0)
+            for opcode, group in zip(("add", "sub"), terms, strict=True):
+                for value in group:
+                    result = a.binary(opcode, result, values.first(value))
+            return result
+
+        start, stop = i64(0), self.totals[self.plan.axis]
+        for terms in interior.starts:
+            start = a.intrinsic("smax", start, total(terms))
+        for terms in interior.stops:
+            stop = a.intrinsic("smin", stop, total(terms))
+        for condition, outcome in interior.known.items():
+            if condition not in interior.inner:
+                holds = a.compare("eq", values.first(condition), values.first(outcome))
+                stop = a.select(holds, stop, 0)
+        length = a.binary("sub", a.intrinsic("smax", stop, start), start)
+        return start, a.intrinsic("smax", a.binary("sub", length, values.width - 1), 0)
+
+    def _existing_lanes(self) -> Mask:
+        a, launch, axis, width = self.a, self.launch, self.plan.axis, self.plan.width
+        fixed = self.plan.assumptions.block
+        if width == 1 or (fixed and fixed[axis] % width == 0):
+            return self.masks.everyone
+        if self.is_rows:
+            left = a.binary("sub", self.totals[axis], launch.global_idx(axis))
+        else:
+            left = a.binary("sub", launch.block[axis], launch.thread_idx[axis])
+        return self.masks.first_lanes(left)
+
+
+class _LocalMemory:
+    """An array that one pass over the threads alone uses needs just one gang's copy."""
+
+    def __init__(self, launch: Launch, kernel: ir.Function) -> None:
+        self.launch, self.a, self.plan = launch, launch.a, launch.plan
+        body = kernel.body
+        regions = [s for s in walk(body) if isinstance(s, ir.Threads)]
+        in_loops = repeated(body)
+        passes: Counter[ir.Allocation] = Counter()
+        for region in regions:
+            used = {op.memory for op in operations(region.body) if op.name == "allocate"}
+            passes.update(dict.fromkeys(used, 2 if region in in_loops else region.rows))
+        escapes = any(op.name == "store" and op.args[2].type.is_pointer for op in operations(body))
+        self.on_stack: dict[ir.Allocation, Reg] = {}
+        self.per_gang: set[ir.Allocation] = set()
+        self.offsets: dict[ir.Allocation, int] = {}  # In scratch memory.
+        stack_bytes = 0
+        for memory in declared(kernel, ir.LOCAL):
+            size = round_up(self.gang_bytes(memory), 64)
+            if passes[memory] > 1 or escapes:
+                self.per_gang.add(memory)
+            elif stack_bytes + size <= _MAX_STACK_BYTES:
+                stack_bytes += size
+                self.on_stack[memory] = self.a.buffer(size)
+                continue
+            gangs = self.most_gangs() if memory in self.per_gang else 1
+            self.offsets[memory] = launch.reserve(gangs * self.gang_bytes(memory))
+
+    def gang_bytes(self, memory: ir.Allocation) -> int:
+        return (memory.size or 0) * self.plan.width
+
+    def most_gangs(self) -> int:
+        plan, block = self.plan, self.plan.assumptions.block
+        if plan.mode is Mode.ROWS:
+            return abi.TILE_THREADS // plan.width
+        if block is None:
+            return limits.MAX_THREADS_PER_BLOCK
+        length, rows, layers = (block[axis] for axis in plan.axes)
+        return -(-length // plan.width) * rows * layers
+
+    def address(self, memory: ir.Allocation, gang: Reg) -> Reg:
+        if memory in self.on_stack:
+            return self.on_stack[memory]
+        start = self.a.address(self.launch.scratch, self.offsets[memory])
+        if memory not in self.per_gang:
+            return start
+        return self.a.address(start, self.a.binary("mul", gang, self.gang_bytes(memory)))

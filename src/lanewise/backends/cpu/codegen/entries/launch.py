@@ -1,0 +1,93 @@
+"""What both kinds of entry point share: arguments, coordinates and shared memory."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from lanewise import ir
+from lanewise.backends.cpu.abi import Mode, Worker
+from lanewise.backends.cpu.codegen.arithmetic import element_of
+from lanewise.backends.cpu.codegen.function import FunctionEmitter
+from lanewise.backends.cpu.llvm.assembler import Reg, i64
+from lanewise.ir.walk import operations
+
+
+def round_up(number: int, multiple: int) -> int:
+    return -(-number // multiple) * multiple
+
+
+def declared(kernel: ir.Function, space: ir.Type) -> list[ir.Allocation]:
+    found = (op.memory for op in operations(kernel.body) if op.name == "allocate")
+    return list(dict.fromkeys(memory for memory in found if memory.space is space))
+
+
+class Launch:
+    """Teaches an emitter the operations that only a kernel has.
+
+    The entry point keeps `block_idx` and `thread_idx` up to date, and `local` gives the running
+    gang's copy of local memory. In rows, `block_idx` counts gangs along the lane axis and threads
+    along the others.
+    """
+
+    def __init__(self, emitter: FunctionEmitter, local: Callable[[ir.Allocation], Reg]) -> None:
+        worker, plan = emitter.worker, emitter.program.plan
+        self.a, self.worker, self.plan, self.local = emitter.gang.a, worker, plan, local
+        self.scratch = worker.read(Worker.SCRATCH, "ptr")
+        self.grid = [worker.read(Worker.GRID + 8 * axis) for axis in range(3)]
+        fixed = plan.assumptions.block
+        self.block = [
+            i64(fixed[n]) if fixed else worker.read(Worker.BLOCK + 8 * n) for n in range(3)
+        ]
+        self.block_idx = self.thread_idx = [i64(0)] * 3
+        words = worker.read(Worker.ARGS, "ptr")
+        for n, param in enumerate(emitter.function.params):
+            emitter.gang.values.define(
+                param, self._argument(self.a.address(words, 8 * n), param.type)
+            )
+        self.scratch_bytes = 0  # Dynamic shared memory follows all that is reserved.
+        shared = declared(emitter.function, ir.SHARED)
+        self._offsets = {each: self.reserve(each.size) for each in shared if each.size is not None}
+        emitter.handlers |= {
+            "allocate": self._allocate,
+            "dynamic_shared_size": lambda op: worker.read(Worker.DYNAMIC_SHARED),
+            "grid_dim": lambda op: self.grid[op.axis],
+            "block_dim": lambda op: self.block[op.axis],
+            "block_idx": lambda op: self.block_idx[op.axis],
+            "thread_idx": lambda op: self.thread_idx[op.axis],
+            "global_idx": lambda op: self.global_idx(op.axis),
+        }
+
+    def _argument(self, address: Reg, type: ir.Type) -> Reg:
+        a = self.a
+        if type.is_float:
+            return a.cast("fptrunc", a.load("double", 0, address), element_of(type))
+        if type.is_pointer:
+            return a.load("ptr", 0, address)
+        return a.resize(a.load("i64", 0, address), type.bits, False)
+
+    def reserve(self, size: int) -> int:
+        """The offset of new room in scratch memory."""
+        offset = self.scratch_bytes
+        self.scratch_bytes += round_up(size, 64)
+        return offset
+
+    def _allocate(self, op: ir.Op) -> Reg:
+        memory = op.memory
+        if memory.space is ir.CONSTANT:
+            return self.a.module.constant(memory.data, key=memory)
+        if memory.space is ir.SHARED:
+            return self.a.address(self.scratch, self._offsets.get(memory, self.scratch_bytes))
+        return self.local(memory)
+
+    def global_idx(self, axis: int) -> Reg:
+        a, is_rows = self.a, self.plan.mode is Mode.ROWS
+        if is_rows and axis != self.plan.axis:
+            return self.block_idx[axis]
+        extent = self.plan.width if is_rows else self.block[axis]
+        return a.binary("add", a.binary("mul", self.block_idx[axis], extent), self.thread_idx[axis])
+
+    def report_failed_thread(self) -> None:
+        self.a.start(self.worker.failed)
+        for axis in range(3):
+            self.a.store(self.global_idx(axis), self.worker.field(Worker.FAULT_THREAD + 8 * axis))
+        self.a.end("ret i32 1")

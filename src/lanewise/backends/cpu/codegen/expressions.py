@@ -1,0 +1,97 @@
+"""Emits pure operations, each in the form that the affine analysis gives its result."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+
+from lanewise import ir
+from lanewise.backends.cpu.codegen import affine, small_integers
+from lanewise.backends.cpu.codegen.gang import Gang
+from lanewise.backends.cpu.codegen.values import CERTAIN, Affine, Coherent, Small
+from lanewise.backends.cpu.llvm.assembler import FALSE, TRUE, Reg, i64
+from lanewise.ir.walk import operations
+from lanewise.passes import driver
+from lanewise.passes.analysis.affine import UNIFORM
+from lanewise.passes.analysis.intervals import range_of
+from lanewise.passes.catalogue import Pass
+
+
+class Expressions:
+    def __init__(self, gang: Gang, function: ir.Function) -> None:
+        self.gang, self.a, self.masks, self.values = gang, gang.a, gang.masks, gang.values
+        self.forms = gang.values.forms
+        self._guesses_small = driver.allows(Pass.SMALL_INTEGERS)
+        self._checked = {op.args[0] for op in operations(function.body) if op.name == "in_bounds"}
+        self._inside: dict[tuple[ir.Value, ...], Reg | Coherent] = {}  # By (index, extent).
+        self._known: Mapping[ir.Value, ir.Value] = {}
+
+    @contextmanager
+    def knowing(self, known: Mapping[ir.Value, ir.Value]) -> Iterator[None]:
+        """For one of several copies of some statements, in which some values equal others."""
+        values = self.values
+        held, inside, mask = dict(values.held), dict(self._inside), self.masks.current
+        values.held |= {value: values.get(known[value]) for value in known if value in held}
+        # A varying value keeps its lanes, since the forms of its users count on that.
+        self._known = {
+            value: known[value] for value in known if self.forms.of(value) or value.type is ir.BOOL
+        }
+        yield
+        self._known, values.held, self._inside, self.masks.current = {}, held, inside, mask
+
+    def emit(self, op: ir.Op) -> None:
+        values, (result,) = self.values, op.results
+        form = self.forms.of(result)
+        if same := self._known.get(result):
+            is_varying_bool = form != UNIFORM and result.type is ir.BOOL
+            values.held[result] = CERTAIN[same is ir.TRUE] if is_varying_bool else values.get(same)
+        elif op.name == "in_bounds" and op.args in self._inside:
+            values.held[result] = self._inside[op.args]
+        elif form and form.guard:
+            driver.count(Pass.USUALLY_AFFINE)
+            values.held[result] = affine.guarded(values, op, form)
+        elif op.name == "wrap" and (form or result in self._checked):
+            self._wrap(op)
+        elif form is None:
+            values.held[result] = self._in_lanes(op)
+        elif form.moves and op.name == "and" and range_of(op.args[1]) == (values.width - 1,) * 2:
+            values.held[result] = Affine(i64(0), form.stride)  # The lane's own number.
+        else:
+            values.define(result, values.compute_first(op))
+
+    def _in_lanes(self, op: ir.Op) -> Small | Reg:
+        if self._guesses_small and (small := small_integers.guess(self.gang, op)):
+            driver.count(Pass.SMALL_INTEGERS)
+            return small
+        return self.values.compute(op)
+
+    def _wrap(self, op: ir.Op) -> None:
+        """One test serves a wrap and its bounds check, since few indices need either."""
+        a, gang, masks, values, (index, extent), (result,) = (
+            self.a,
+            self.gang,
+            self.masks,
+            self.values,
+            op.args,
+            op.results,
+        )
+        test = ir.Op("in_bounds", op.args, [ir.BOOL])
+        if self.forms.of(result) == UNIFORM:
+            wrapped, inside = a.variable(values.first(index)), a.variable(TRUE)
+            with a.when(a.invert(values.compute_first(test)), "unlikely"):
+                # Testing the index itself lets it share a register with the result.
+                x, size = values.first(index), values.first(extent)
+                a.set(inside, a.compare("ult", a.invert(x), size))
+                a.set(wrapped, values.compute_first(op))
+            values.held[result], self._inside[result, extent] = a.get(wrapped), a.get(inside)
+            return
+        values.held[test.results[0]] = self._in_lanes(test)
+        plain = a.compare("eq", gang.where(test.results[0]).bits, masks.current.bits)
+        element, held = values.stored_element(result), values.get(index)
+        if isinstance(held, Small):
+            values.held[result] = Small(held.low, a.all(held.valid, plain), (0, held.bounds[1]))
+        else:
+            values.held[result] = values.choose(
+                plain, lambda: values.vector(index, element), lambda: values.compute(op), "likely"
+            )
+        self._inside[result, extent] = Coherent(plain, FALSE)

@@ -1,0 +1,118 @@
+"""Puts the parts of the emitter together for one function, and calls device functions.
+
+`masks` and `values` hold the state of a `gang`. `control` walks the statements, and hands each
+operation to `expressions`, `memory`, `worker`, `calls` or `warps`. An entry point adds the
+operations that only a kernel has. All decisions were made before, in `planning/`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from itertools import compress
+from typing import NamedTuple
+
+from lanewise import ir
+from lanewise.backends.cpu.codegen import calls, warps
+from lanewise.backends.cpu.codegen.arithmetic import element_of
+from lanewise.backends.cpu.codegen.control import Control
+from lanewise.backends.cpu.codegen.expressions import Expressions
+from lanewise.backends.cpu.codegen.gang import Gang
+from lanewise.backends.cpu.codegen.masks import Mask
+from lanewise.backends.cpu.codegen.memory import Memory
+from lanewise.backends.cpu.codegen.worker import ATTRIBUTES, WORKER, WorkerState
+from lanewise.backends.cpu.llvm.assembler import Module, Reg, type_name
+from lanewise.backends.cpu.planning.functions import FunctionPlan, plan_function
+from lanewise.backends.cpu.planning.plan import Plan
+from lanewise.ir.ops import LIBRARY_MATH, PURE
+
+
+class Program(NamedTuple):
+    """The module of one kernel, with a copy of each function for each mix of uniform arguments."""
+
+    plan: Plan
+    module: Module
+    functions: dict[tuple[ir.Function, tuple[bool, ...]], str]
+
+
+class FunctionEmitter:
+    def __init__(self, program: Program, planned: FunctionPlan) -> None:
+        self.program, self.function = program, planned.function
+        gang = self.gang = Gang(program.module, program.plan, planned)
+        worker = self.worker = WorkerState(gang)
+        memory = self.memory = Memory(gang, planned)
+        self.expressions = Expressions(gang, planned.function)
+        self.control = Control(gang, worker, self._statement)
+        self.region: Callable[[ir.Threads], None] | None = None
+        # What emits each operation that is not plain arithmetic, and gives its only result.
+        self.handlers: dict[str, Callable[[ir.Op], Reg | None]] = {
+            **dict.fromkeys(LIBRARY_MATH, partial(calls.library, gang)),
+            **dict.fromkeys(("warp_sync", "reinterpret_local"), lambda op: None),
+            "load": memory.load,
+            "store": memory.store,
+            "atomic": memory.atomic,
+            "fence": memory.fence,
+            "allocate": lambda op: gang.a.buffer(op.memory.size or 0),  # In a recursive function.
+            "check": worker.check,
+            "waited": worker.waited,
+            "stack_has_room": worker.stack_has_room,
+            "call": self._call,
+            "extern": partial(calls.extern, gang),
+            "print": partial(calls.print_line, gang),
+            "active_mask": lambda op: gang.masks.current.bits,
+            "ballot": partial(warps.ballot, gang),
+            "shuffle": partial(warps.shuffle, gang),
+        }
+
+    def _statement(self, s: ir.Op | ir.Threads) -> None:
+        if isinstance(s, ir.Threads):
+            assert self.region, "only a kernel has regions"
+            self.region(s)
+        elif s.name not in self.handlers:
+            assert s.name in PURE, s.name
+            self.expressions.emit(s)
+        elif (result := self.handlers[s.name](s)) and s.results:
+            self.gang.values.define(s.results[0], result)
+
+    def _call(self, op: ir.Op) -> None:
+        a, values, program = self.gang.a, self.gang.values, self.program
+        args = [values.scalar_or_vector(arg) for arg in op.args]
+        result_lanes = values.width if any(map(values.forms.certain.varies, op.results)) else 0
+        elements = [element_of(value.type) for value in op.results]
+        fields = ["i1", *(type_name(element, result_lanes) for element in elements)]
+        record = f"{{ {', '.join(fields)} }}"
+        key = op.callee, tuple(bool(arg.lanes) for arg in args)
+        if key not in program.functions:
+            program.functions[key] = f"function.{len(program.functions)}"
+            varying = list(compress(op.callee.params, key[1]))
+            callee = FunctionEmitter(program, plan_function(op.callee, program.plan, varying))
+            callee._define(program.functions[key], record, result_lanes)
+        listed = ", ".join(map(str, (WORKER, self.gang.masks.current.bits, *args)))
+        returned = a.value(record, 0, f"call fastcc {record} @{program.functions[key]}({listed})")
+        a.jump_if(a.value("i1", 0, f"extractvalue {returned}, 0"), self.worker.failed, "unlikely")
+        for n, (value, element) in enumerate(zip(op.results, elements, strict=True)):
+            values.define(
+                value, a.value(element, result_lanes, f"extractvalue {returned}, {n + 1}")
+            )
+
+    def _define(self, name: str, result_type: str, result_lanes: int) -> None:
+        """Emits a device function. It returns a flag for failure, then its results."""
+        a, values = self.gang.a, self.gang.values
+        params = [WORKER, Reg("i32", 0, "%mask")]
+        for n, param in enumerate(self.function.params):
+            lanes = values.width if values.forms.certain.varies(param) else 0
+            params.append(Reg(element_of(param.type), lanes, f"%p{n}"))
+            values.define(param, params[-1])
+        if values.width > 1:
+            self.gang.masks.current = Mask(params[1])
+        self.control.body(self.function.body)
+        record = Reg(result_type, 0, "zeroinitializer")
+        for n, value in enumerate(self.function.results):
+            item = values.vector(value) if result_lanes else values.first(value)
+            record = a.value(result_type, 0, f"insertvalue {record}, {item}, {n + 1}")
+        a.end(f"ret {record}")
+        a.start(self.worker.failed)
+        failure = a.value(result_type, 0, f"insertvalue {result_type} zeroinitializer, i1 true, 0")
+        a.end(f"ret {failure}")
+        listed = ", ".join(map(str, params))
+        a.finish(f"define internal fastcc {result_type} @{name}({listed}) {ATTRIBUTES}")

@@ -1,0 +1,256 @@
+"""Loads and stores for a gang.
+
+Local memory is interleaved: the lanes' copies of an element lie side by side, so that one index
+for all lanes is a contiguous access.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+
+from lanewise import ir
+from lanewise.backends.cpu.codegen.arithmetic import element_of
+from lanewise.backends.cpu.codegen.gang import Gang
+from lanewise.backends.cpu.codegen.masks import Mask
+from lanewise.backends.cpu.codegen.values import Affine
+from lanewise.backends.cpu.llvm.assembler import (
+    FALSE,
+    TRUE,
+    Odds,
+    Reg,
+    constant,
+    constants,
+    i64,
+    mangled,
+)
+from lanewise.backends.cpu.planning.accesses import AccessPlan, Pattern
+from lanewise.passes import driver
+from lanewise.passes.analysis.affine import UNIFORM
+from lanewise.passes.catalogue import Pass
+
+_CACHE_LINE = 64
+
+
+class Access:
+    """The addresses of one load, store or atomic."""
+
+    def __init__(self, gang: Gang, op: ir.Op, plan: AccessPlan) -> None:
+        self.gang, self.a, self.masks, self.values = gang, gang.a, gang.masks, gang.values
+        self.op, self.plan = op, plan
+        self.pointer, self.offset = op.args[:2]
+        self.type, self.element, self.size = plan.type, element_of(plan.type), plan.type.size
+        self.is_uniform = plan.offsets == UNIFORM
+        # Scratch memory is padded and belongs to one core, so lanes that are off may touch it.
+        self.is_scratch = self.pointer.type in (ir.SHARED, ir.LOCAL)
+        self.offset_element = "i32" if plan.has_narrow_offset else "i64"
+
+    def uniform_address(self) -> Reg:
+        return self.a.address(self.values.first(self.pointer), self.values.first(self.offset))
+
+    def affine(self) -> Affine:
+        """The offsets of any access but a gather."""
+        held = self.values.get(self.offset)
+        if isinstance(held, Affine):
+            return held
+        return Affine(
+            self.a.binary("mul", self.values.first(self.offset), self.gang.width), self.size
+        )
+
+    def offsets(self) -> Reg:
+        a, width = self.a, self.gang.width
+        offsets = self.values.vector(self.offset, self.offset_element)
+        if not self.plan.is_interleaved:
+            return offsets
+        own = constants(self.offset_element, range(0, width * self.size, self.size))
+        return a.binary("add", a.binary("mul", offsets, width), own)
+
+    def each_lane(
+        self, data: list[Reg], step: Callable[..., Reg | None], unroll: bool = False
+    ) -> Reg | None:
+        """Runs `step(address, *data)` for each active lane."""
+        operands = [self.values.scalar_or_vector(self.pointer), self.offsets(), *data]
+
+        def visit(lane: Reg, pointer: Reg, offset: Reg, *rest: Reg) -> Reg | None:
+            return step(self.a.address(pointer, offset), *rest)
+
+        return self.gang.each_lane(operands, visit, unroll)
+
+    def load(self, is_large: Reg = FALSE) -> Reg:
+        a, masks, values, width = self.a, self.masks, self.values, self.gang.width
+        if self.is_uniform:
+            return a.load(self.element, 0, self.uniform_address())
+
+        def slowly() -> Reg | None:
+            return self.each_lane([], lambda address: a.load(self.element, 0, address))
+
+        if self.plan.pattern is Pattern.GATHER:
+            return self._gather() if values.is_uniform(self.pointer) else slowly() or TRUE
+        affine = self.affine()
+        start = a.address(values.first(self.pointer), affine.first)
+        if self.plan.pattern is Pattern.UNIFORM:
+            once = partial(a.load, self.element, 0, start)
+            return values.choose(affine.valid, lambda: a.splat(once(), width), slowly, "likely")
+
+        def contiguous() -> Reg:
+            if self.plan.prefetch_distance:
+                driver.count(Pass.PREFETCHING)
+                with a.when(is_large):
+                    for line in range(0, self.size * width, _CACHE_LINE):
+                        a.prefetch(a.address(start, self.plan.prefetch_distance + line))
+            return a.load(self.element, width, start)
+
+        def strided() -> Reg:
+            if self.plan.shuffled_step == -1:
+                backwards = a.load(self.element, width, a.address(start, -self.size * (width - 1)))
+                return a.shuffle(backwards, range(width)[::-1])
+            if self.plan.shuffled_step:
+                return self._every_nth(start, self.plan.shuffled_step)
+            return a.assemble(
+                [a.load(self.element, 0, address) for address in self._steps(start, affine.stride)]
+            )
+
+        def masked() -> Reg:
+            flags, zeros = (
+                masks.to_flags(Mask(masks.current.bits)),
+                constant(self.element, 0, width),
+            )
+            name = f"llvm.masked.load.{mangled(zeros)}.p0"
+            return a.call(name, self.element, width, start, constant("i32", 1), flags, zeros)
+
+        return self._by_stride(
+            affine, contiguous, strided, contiguous if self.is_scratch else masked, slowly
+        )
+
+    def store(self, is_large: Reg = FALSE) -> None:
+        a, gang, masks, values, value = self.a, self.gang, self.masks, self.values, self.op.args[2]
+        if self.is_uniform:  # The last active lane wins.
+            stored = values.scalar_or_vector(value)
+            if stored.lanes:
+                stored = a.extract(
+                    stored, a.binary("sub", 31, a.intrinsic("ctlz", masks.current.bits, TRUE))
+                )
+            a.store(stored, self.uniform_address())
+            return
+        vector = values.vector(value)
+
+        def slowly(unroll: bool = False) -> None:
+            self.each_lane([vector], lambda address, item: a.store(item, address), unroll)
+
+        if self.plan.pattern is Pattern.GATHER:
+            slowly(unroll=True)
+            return
+        affine = self.affine()
+        start = a.address(values.first(self.pointer), affine.first)
+
+        def contiguous() -> None:
+            streams = is_large if self.size * gang.width >= _CACHE_LINE else FALSE
+            if streams != FALSE:
+                driver.count(Pass.STREAMING)
+                misalignment = a.binary("and", a.cast("ptrtoint", start, "i64"), 15)
+                streams = a.all(streams, a.compare("eq", misalignment, 0))
+            a.choose(
+                streams, lambda: a.store_past_cache(vector, start), lambda: a.store(vector, start)
+            )
+
+        def strided() -> None:
+            for lane, address in enumerate(self._steps(start, affine.stride)):
+                a.store(a.extract(vector, i64(lane)), address)
+
+        def masked() -> None:
+            flags = masks.to_flags(masks.current)
+            if self.is_scratch and not gang.target.has_mask_registers:
+                # Volatile, or LLVM would make a masked store of this, which is slow on AMD.
+                before = a.load(self.element, gang.width, start, volatile=True)
+                a.store(a.select(flags, vector, before), start)
+            elif gang.target.masks_stores_slowly and not masks.current.vector:
+                self._store_at_edge(vector, start, flags)
+            else:
+                a.masked_store(vector, start, flags)
+
+        partly = contiguous if self.op.element.ignores_mask else masked
+        self._by_stride(affine, contiguous, strided, partly, slowly)
+
+    def _store_at_edge(self, vector: Reg, start: Reg, flags: Reg) -> None:
+        """Where indices decide the mask, all registers but one are either full or empty."""
+        a, count = self.a, min(self.gang.target.register_lanes, vector.lanes)
+        for first in range(0, vector.lanes, count):
+            part, part_flags = (a.shuffle(v, range(first, first + count)) for v in (vector, flags))
+            address, full = a.address(start, first * self.size), ((1 << count) - 1) << first
+            bits = a.binary("and", self.masks.current.bits, full)
+            with a.when(a.compare("ne", bits, 0)):
+                a.choose(
+                    a.compare("eq", bits, full),
+                    partial(a.store, part, address),
+                    partial(a.masked_store, part, address, part_flags),
+                )
+
+    def _by_stride(
+        self,
+        affine: Affine,
+        contiguous: Callable[[], Reg | None],
+        strided: Callable[[], Reg | None],
+        masked: Callable[[], Reg | None],
+        slowly: Callable[[], Reg | None],
+    ) -> Reg:
+        a, gang, masks, values = self.a, self.gang, self.masks, self.values
+        if isinstance(affine.stride, int):
+            is_contiguous = TRUE if self.plan.pattern is Pattern.CONTIGUOUS else FALSE
+        else:
+            is_contiguous = a.compare("eq", affine.stride, self.size)
+        target, is_store = gang.target, self.op.name == "store"
+        has_instruction = target.has_masked_store if is_store else target.has_masked_load
+        can_mask = self.is_scratch or has_instruction(self.size)
+        full = (
+            TRUE if masked is contiguous and is_contiguous == TRUE else masks.is_full(masks.current)
+        )
+
+        def partly() -> Reg:
+            possible = can_mask and full != TRUE
+            return values.choose(
+                a.all(affine.valid, is_contiguous) if possible else FALSE, masked, slowly
+            )
+
+        odds: Odds = None if masks.current.vector else "likely"
+        return values.choose(
+            a.all(affine.valid, full),
+            lambda: values.choose(is_contiguous, contiguous, strided),
+            partly,
+            odds,
+        )
+
+    def _every_nth(self, start: Reg, step: int) -> Reg:
+        """Loads whole vectors and picks from them. The last ends with the last lane's element."""
+        a, half = self.a, self.gang.width // 2
+        second = a.address(start, ((half - 1) * step + 1) * self.size)
+        low, high = (a.load(self.element, half * step, address) for address in (start, second))
+        order = [*range(0, half * step, step), *range((half + 1) * step - 1, 2 * half * step, step)]
+        return a.shuffle(low, order, high)
+
+    def _steps(self, start: Reg, stride: int | Reg) -> list[Reg]:
+        """Four lanes share a base, which x86 can add to a scaled stride for free."""
+        a, step = self.a, stride if isinstance(stride, Reg) else i64(stride)
+        multiples = [a.binary("mul", step, n) for n in range(5)]
+        addresses: list[Reg] = []
+        while len(addresses) < self.gang.width:
+            addresses += [a.address(start, offset) for offset in multiples[:4]]
+            start = a.address(start, multiples[4])
+        return addresses[: self.gang.width]
+
+    def _gather(self) -> Reg:
+        a, gang, masks, values, offsets = self.a, self.gang, self.masks, self.values, self.offsets()
+        pointer = values.first(self.pointer)
+        if gang.target.has_mask_registers and self.size >= 4:
+            addresses, zeros = a.address(pointer, offsets), constant(self.element, 0, gang.width)
+            name = f"llvm.masked.gather.{mangled(zeros)}.{mangled(addresses)}"
+            args = addresses, constant("i32", 1), masks.to_flags(masks.current), zeros
+            return a.call(name, self.element, gang.width, *args)
+
+        def with_idle_lanes_at_zero() -> Reg:
+            # An active lane is in bounds, so the array has a first element for the others to read.
+            return a.select(masks.to_flags(masks.current), offsets, 0)
+
+        full = FALSE if masks.current.vector else masks.is_full(masks.current)
+        return gang.gather(
+            pointer, values.choose(full, lambda: offsets, with_idle_lanes_at_zero), self.element
+        )

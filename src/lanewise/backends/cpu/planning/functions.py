@@ -1,0 +1,60 @@
+"""All that is decided about a function before it is emitted."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from lanewise import ir
+from lanewise.backends.cpu.abi import Mode
+from lanewise.backends.cpu.planning import streaming
+from lanewise.backends.cpu.planning.accesses import AccessPlan, plan_accesses
+from lanewise.backends.cpu.planning.index_sets import Interior
+from lanewise.backends.cpu.planning.plan import Plan
+from lanewise.backends.cpu.planning.privatisation import privatised
+from lanewise.ir.walk import walk
+from lanewise.passes import driver
+from lanewise.passes.analysis.affine import LaneForms
+from lanewise.passes.analysis.narrowing import narrow_values
+from lanewise.passes.catalogue import Pass
+from lanewise.passes.transforms.dead_code import live_values
+
+
+class FunctionPlan(NamedTuple):
+    function: ir.Function
+    forms: LaneForms
+    narrow: set[ir.Value]  # The 64-bit integers whose lanes have 32 bits.
+    live: set[ir.Value]
+    accesses: dict[ir.Op, AccessPlan]
+    interiors: dict[ir.Threads, Interior]
+
+
+def plan_function(
+    function: ir.Function, plan: Plan, varying: Sequence[ir.Value] = ()
+) -> FunctionPlan:
+    """`varying` are the parameters that are not uniform."""
+    forms, narrow = plan.lane_forms(function, varying), set[ir.Value]()
+    if plan.width > 1:
+        narrow = narrow_values(function.body, function.results, plan.assumptions.small_sizes)
+    accesses = plan_accesses(function, plan, forms)
+    return FunctionPlan(function, forms, narrow, live_values(function), accesses, {})
+
+
+def plan_gang_kernel(kernel: ir.Function, plan: Plan) -> FunctionPlan:
+    """Adds what can be done only by an entry point that loops over gangs."""
+    planned = plan_function(kernel, plan)
+    accesses = planned.accesses
+    if driver.allows(Pass.STREAMING):
+        for op in streaming.streamed_stores(kernel, plan):
+            accesses[op] = accesses[op]._replace(is_streamed=True)
+    if driver.allows(Pass.PREFETCHING):
+        for op, distance in streaming.prefetched_loads(kernel, plan).items():
+            accesses[op] = accesses[op]._replace(prefetch_distance=distance)
+    if driver.allows(Pass.PRIVATISATION):
+        for op, how in privatised(kernel, plan, planned.live).items():
+            accesses[op] = accesses[op]._replace(privatisation=how)
+    if driver.allows(Pass.INDEX_SETS) and plan.mode is Mode.ROWS:
+        for s in walk(kernel.body):
+            if isinstance(s, ir.Threads) and (interior := Interior(s, plan.axis)).known:
+                planned.interiors[s] = interior
+    return planned
