@@ -5,7 +5,9 @@ BIN := $(VENV)/bin
 BUILD_INPUTS := pyproject.toml setup.py $(wildcard src/lanewise/native/*)
 
 AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo)
-PYTEST := $(BIN)/pytest -q -n auto
+PYTEST := $(BIN)/pytest -q -n auto --dist worksteal
+# Bytecode is written as modules are first imported, since few of PyTorch's and JAX's ever are.
+unexport PYTHONDONTWRITEBYTECODE
 
 # Each of these shows a process one OpenCL driver, as opencl:0. Intel's comes from PyPI.
 ICDS := /etc/OpenCL/vendors
@@ -22,7 +24,7 @@ demo: $(VENV)/installed-core
 	$(BIN)/lanewise demo
 
 test: $(VENV)/installed-test opencl-driver export-tools
-	$(POCL) $(PYTEST) --devices cpu,opencl --cubins
+	$(POCL) $(PYTEST) --devices cpu,opencl --cubins --quick
 ifdef HAS_INTEL
 	$(INTEL) $(PYTEST) --devices opencl $(DRIVER_TESTS)
 endif
@@ -78,5 +80,5 @@ $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/installed-%: $(BUILD_INPUTS) | $(BIN)/python
-	$(BIN)/pip install -q -e ".$(if $(filter core,$*),,[$*])"
+	$(BIN)/pip install -q --no-compile -e ".$(if $(filter core,$*),,[$*])"
 	touch $@

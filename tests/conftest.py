@@ -18,10 +18,12 @@ def pytest_addoption(parser):
     parser.addoption("--devices", default="cpu", help="for the `device` fixture: cpu,opencl,cuda:1")
     parser.addoption("--bounds", choices=BOUNDS_MODES, default="raise", help="for that fixture")
     parser.addoption("--cubins", action="store_true", help="also compile each kernel for sm_90")
+    parser.addoption("--quick", action="store_true", help="skip what drivers are slow to compile")
 
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "cpu_only(reason): it relies on what only the CPU promises")
+    config.addinivalue_line("markers", "slow_on_drivers: with --quick, it runs only on the CPU")
     os.environ.setdefault("LANEWISE_DEVICE", "cpu")  # Other devices come only from the fixture.
 
 
@@ -55,6 +57,9 @@ def device(request, monkeypatch):
     with lw.use_device(request.param) as chosen:
         if str(chosen) != "cpu" and (marker := request.node.get_closest_marker("cpu_only")):
             pytest.skip(*marker.args)
+        is_slow = str(chosen) != "cpu" and request.node.get_closest_marker("slow_on_drivers")
+        if is_slow and request.config.getoption("quick"):
+            pytest.skip("`make test-drivers` runs it")
         monkeypatch.setattr(chosen, "_default_bounds", request.config.getoption("bounds"))
         yield chosen
 
