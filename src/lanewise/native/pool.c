@@ -13,6 +13,7 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -110,15 +111,23 @@ static int stop(lw_job *job, enum lw_status status) {
 static void ask_for_help(lw_job *job);
 static int start_extras(lw_job *job, int count);
 
+/* Only the main thread's bounds are slow to find, so they are kept. Without a limit on its size,
+ * they may come to hold other threads' stacks too, but never near their top. */
 int64_t lw_stack_left(void) {
-    static _Thread_local void *lowest;
+    static char *_Atomic main_low, *_Atomic main_high;
     pthread_attr_t attributes;
+    char *here = (char *)&attributes, *top = main_high;
+    if (here < top && top - here < STACK_BYTES && here > main_low) return here - main_low;
+    void *low;
     size_t size;
-    if (!lowest && pthread_getattr_np(pthread_self(), &attributes) == 0) {
-        pthread_attr_getstack(&attributes, &lowest, &size);
-        pthread_attr_destroy(&attributes);
+    if (pthread_getattr_np(pthread_self(), &attributes) != 0) return 0;
+    pthread_attr_getstack(&attributes, &low, &size);
+    pthread_attr_destroy(&attributes);
+    if (!top && syscall(SYS_gettid) == getpid()) {
+        main_low = low;
+        main_high = (char *)low + size;
     }
-    return lowest ? (char *)&attributes - (char *)lowest : 0;
+    return here - (char *)low;
 }
 
 /* Doubles the threads once each of them has been seen to stay in one wait. */
