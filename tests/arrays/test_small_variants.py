@@ -52,9 +52,9 @@ def kernel(monkeypatch):
     """Each of its variants has what it assumes in place of MARK."""
     emit = CpuDevice._emit
 
-    def marked(self, kernel, assumptions):
+    def marked(self, kernel, assumptions, *symbol):
         code = SIZES * assumptions.small_sizes + INTEGERS * assumptions.small_integers
-        source = emit(self, kernel, assumptions)
+        source = emit(self, kernel, assumptions, *symbol)
         return source._replace(text=source.text.replace(str(MARK), str(code)))
 
     monkeypatch.setattr(CpuDevice, "_emit", marked)

@@ -1,0 +1,55 @@
+"""The code generator and the native runtime agree on their structures and constants."""
+
+import subprocess
+from pathlib import Path
+
+import lanewise
+from lanewise import limits
+from lanewise.backends.cpu import abi
+from lanewise.ir.attributes import MAX_FAULT_VALUES
+
+NATIVE = Path(lanewise.__file__).with_name("native")
+WORKER_FIELDS = {"ITERATIONS": "turns"}
+WAITS = {
+    "yield": "LW_RUNNABLE",
+    "barrier": "LW_AT_BARRIER",
+    "barrier_count": "LW_AT_BARRIER",
+    "grid_sync": "LW_AT_GRID_SYNC",
+    "warp_sync": "LW_AT_BALLOT",
+    "ballot": "LW_AT_BALLOT",
+    "shuffle": "LW_AT_SHUFFLE",
+    "active_mask": "LW_AT_ACTIVE_MASK",
+}
+
+
+def facts():
+    """Each constant expression of C, with the value that the Python side counts on."""
+    for field in abi.Worker:
+        name = WORKER_FIELDS.get(field.name, field.name.lower().replace("fault_", "fault."))
+        yield f"offsetof(lw_worker, {name})", field
+    for field in abi.Thread:
+        yield f"offsetof(lw_thread, {field.name.lower()})", field
+    for n, name in enumerate(("entry", *abi.Descriptor._fields)):
+        yield f"offsetof(lw_kernel, {name})", 8 * n
+    yield "sizeof(lw_kernel)", 8 * (1 + len(abi.Descriptor._fields))
+    for member in (*abi.Mode, *abi.Status):
+        yield f"LW_{member.name}", member
+    for operation, wait in abi.WAITS.items():
+        yield WAITS[operation], wait
+    yield "LW_RETURNED", 0
+    yield "LW_WARP_SIZE", limits.WARP_SIZE
+    yield "LW_MAX_FAULT_VALUES", MAX_FAULT_VALUES
+    yield "LW_POLL_ITERATIONS", abi.POLL_TURNS
+    yield "LONG_WAIT_ITERATIONS", abi.LONG_WAIT_TURNS
+    yield "RECURSION_BYTES", abi.RECURSION_BYTES
+
+
+def test_the_c_compiler_confirms_every_offset_and_constant():
+    claims = [f'_Static_assert({text} == {int(value)}, "{text}");' for text, value in facts()]
+    done = subprocess.run(
+        ["cc", "-fsyntax-only", f"-I{NATIVE}", "-xc", "-"],
+        input="\n".join(['#include "pool.c"', *claims, ""]),
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stderr
