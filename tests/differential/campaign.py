@@ -11,11 +11,11 @@ import time
 from collections import Counter
 from functools import partial
 
-from differential import optimisations
-from differential.compare import check, ways_for
+from differential.compare import WITHOUT, check, ways_for
 from differential.generator import generate
 from differential.idioms import compose
 from lanewise.backends.device import UnsupportedOnDevice
+from lanewise.passes import driver
 
 _WAITED_SECONDS = 300  # For a hang that uses no processor time.
 
@@ -52,14 +52,14 @@ def _serve(work, pipe, seconds):
 
 def _try(make, seed, way):
     """What went wrong if anything, and what to count."""
-    with optimisations.watched() as seen:
+    with driver.counting() as seen:
         try:
             check(make(seed), [way])
         except UnsupportedOnDevice:
             return None, [f"refused by {way}"]
         except Exception as error:
             return f"{type(error).__name__}: {' '.join(str(error).split()):.300}", [way]
-    return None, [way, *seen]
+    return None, [way, *map(str, seen)]
 
 
 def _has_any(seed, idioms):
@@ -69,6 +69,7 @@ def _has_any(seed, idioms):
 def _jobs(seeds, options):
     for seed in seeds:
         ways = options.way or ways_for(seed, options.ways_each)
+        ways = [*ways, *WITHOUT] if options.skip_each else ways
         turn, rest = divmod(seed, options.device_every)
         if options.device and not rest:
             ways = [*ways, options.device[turn % len(options.device)]]
@@ -81,7 +82,8 @@ def main():
     parser.add_argument("count", type=int)
     parser.add_argument("--arithmetic", action="store_true", help="run generator.py's programs")
     parser.add_argument("--ways-each", type=int, default=1, help="how many ways of the CPU's")
-    parser.add_argument("--way", action="append", help="in place of those: 'width 8', opencl:0")
+    parser.add_argument("--way", action="append", help="in place of those: 'without hoist', opencl")
+    parser.add_argument("--skip-each", action="store_true", help="also without each optimisation")
     parser.add_argument("--device", action="append", help="one more way for some programs")
     parser.add_argument("--device-every", type=int, default=11, help="for one program in so many")
     parser.add_argument("--only", action="append", help="an idiom or its family")

@@ -1,5 +1,6 @@
 """Compares the ways to run a generated program with the oracle."""
 
+import os
 from unittest import mock
 
 import numpy as np
@@ -8,6 +9,7 @@ import lanewise as lw
 from lanewise.backends.cpu import abi
 from lanewise.backends.cpu.device import CpuDevice, Overrides
 from lanewise.backends.cpu.target import Target, host
+from lanewise.passes.catalogue import Kind, Pass
 
 
 class _AnyBlockShape(CpuDevice):
@@ -48,6 +50,9 @@ if host().has_mask_registers:
 else:
     WAYS["as for AVX-512"] = CpuDevice(Overrides(_WithMaskRegisters(*host())))
 
+# More ways: as planned, but with one optimisation skipped.
+WITHOUT = {f"without {each}": each for each in Pass if each.kind is not Kind.REQUIRED}
+
 
 def assert_same(found, expected, what):
     """None stands for an IndexError."""
@@ -62,10 +67,14 @@ def assert_same(found, expected, what):
 
 
 def check(program, ways):
-    """A way is one of `WAYS`, or a device."""
+    """A way is one of `WAYS` or `WITHOUT`, or a device. The IR is verified after each pass."""
     expected, kernel = program.expected(), program.kernel()
     for way in ways:
-        with lw.use_device(WAYS.get(way, way)):
+        settings = {"LANEWISE_VERIFY": "1"}
+        device = WAYS.get(way, way)
+        if way in WITHOUT:  # A new device, since a kernel keeps its code for each.
+            device, settings["LANEWISE_SKIP"] = CpuDevice(), str(WITHOUT[way])
+        with lw.use_device(device), mock.patch.dict(os.environ, settings):
             assert_same(program.run(kernel), expected, f"seed {program.seed}, {way}:\n{program}")
 
 

@@ -3,31 +3,12 @@ import signal
 
 import pytest
 
-from differential import optimisations
 from differential.campaign import supervise
-from differential.compare import check, ways_for
+from differential.compare import WITHOUT, check, ways_for
 from differential.idioms import IDIOMS, compose
+from differential.optimisations import REACHED_BY
+from lanewise.passes import driver
 
-_REACHED_BY = {
-    "combining in one cell": "atomics.unused_results",
-    "combining in a table": "atomics.unused_results",
-    "stride loops": "loops.stride_loop",
-    "interiors": "rows.stencil",
-    "paired rows": "barriers.product_of_tiles",
-    "idle gangs": "barriers.tree_reduction",
-    "lone waiters": "locks.one_thread_of_each_block",
-    "loop checks": "loops.checked_at_both_ends",
-    "short integers": "numbers.integer_from_a_float",
-    "linear indices": "rows.nearly_linear_index",
-    "streaming": "rows.shifted_copy",
-    "prefetching": "rows.shifted_copy",
-    "unrolling": "loops.unrolled",
-    "hoisting": "loops.invariant",
-    "narrowing": "numbers.across_32_bits",
-    "fusing": "numbers.fused",
-    "kept calls": "calls.several_returns",
-    "warps as gangs": "warps.shuffled",
-}
 _NAMES = [idiom.name for idiom in IDIOMS]
 
 
@@ -49,14 +30,18 @@ def test_each_device_agrees_with_the_simulator(device, name):
     check(program, [device])
 
 
-@pytest.mark.parametrize("optimisation", optimisations.SIGNS)
-def test_programs_reach_each_optimisation(optimisation):
-    with optimisations.watched() as seen:
-        for program in led_by(_REACHED_BY[optimisation], range(7, 40)):
+@pytest.mark.parametrize("way", WITHOUT)
+def test_a_program_reaches_each_optimisation_and_agrees_without_it(way):
+    optimisation = WITHOUT[way]
+    with driver.counting() as counts:
+        for program in led_by(REACHED_BY[optimisation], range(7, 40)):
             check(program, ["planned"])
-            if optimisation in seen:
+            if counts[optimisation]:
                 break
-    assert optimisation in seen
+    assert counts[optimisation]
+    with driver.counting() as counts:
+        check(program, [way])
+    assert not counts[optimisation]
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")

@@ -7,9 +7,9 @@ from numpy.testing import assert_array_equal
 import lanewise as lw
 from lanewise import cuda
 from lanewise.backends.cpu.device import CpuDevice, Overrides
+from lanewise.passes.assumptions import Assumptions
 from lanewise.passes.lock_step.conflicts import find_meeting_points
 from lanewise.passes.pipeline import optimise
-from lanewise.passes.transforms.specialise import Assumptions
 
 FORCED = {
     "scalar": Overrides(width=1),

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Sequence
-from functools import cached_property
+from collections.abc import Container, Iterable, Iterator, Sequence
+from functools import cached_property, reduce
 from typing import NamedTuple
 
 import numpy as np
 
 from lanewise import ir
+from lanewise.ir.ops import PURE
+from lanewise.ir.walk import defined_in, walk
 from lanewise.passes.analysis.intervals import fits, range_of
 from lanewise.passes.analysis.thread_values import Row, ThreadValues
 
@@ -23,6 +25,12 @@ class Limit(NamedTuple):
     def range(self) -> ir.Range:
         low, high = range_of(self.value)
         return low + self.offset, high + self.offset
+
+
+def is_work(statement: ir.Statement) -> bool:
+    """Whether it is more than arithmetic and branching."""
+    is_effect = isinstance(statement, ir.Op) and statement.name not in PURE
+    return is_effect or isinstance(statement, ir.Loop)
 
 
 class Reach:
@@ -50,22 +58,27 @@ class Reach:
         follow(self._kernel.body, self._values.exists)
         return found
 
-    def limit(self, condition: ir.Value, axis: int, varying: Container[ir.Value]) -> Limit | None:
-        """A place along the axis, from which on the condition holds in every thread.
+    def any_of(self, statements: Iterable[ir.Statement]) -> Row:
+        """Whether each thread may get to one of the statements."""
+        nobody = np.zeros_like(self._values.exists)
+        return reduce(np.logical_or, (self.threads[s] for s in statements), nobody)
 
-        It may be known only at run time, but it is none of the `varying` values.
+    def limit(self, body: Sequence[ir.Statement], axis: int) -> Limit | None:
+        """A place along the axis, from which on no thread does anything in the body.
+
+        It may be known only at run time, but then before the body starts.
         """
-        tests, seen = [condition], {condition}
-        for test in tests:
-            if either := ir.made_by(test, "or"):
-                tests += [arg for arg in either.args if arg not in seen]
-                seen.update(either.args)
-            elif (limit := self._compared(test, axis, varying)) and fits(limit.range, ir.I64):
+        first = next(s for s in walk(body) if isinstance(s, ir.Break) or is_work(s))
+        if is_work(first):
+            return None
+        inner = defined_in(body)
+        for test in _reasons_to_idle(body):
+            if (limit := self._compared(test, axis, inner)) and fits(limit.range, ir.I64):
                 return limit
         if not (block := self._values.block):
             return None
-        others = self._values.exists & ~self._surely(condition, True)
-        end = 1 + int(self._values.place(axis)[others].max(initial=0))
+        busy = self.any_of(filter(is_work, walk(body)))
+        end = 1 + int(self._values.place(axis)[busy].max(initial=0))
         return Limit(ir.const(ir.I64, end)) if end < block[axis] else None
 
     def _compared(self, test: ir.Value, axis: int, varying: Container[ir.Value]) -> Limit | None:
@@ -92,3 +105,17 @@ class Reach:
             return join(*(self._surely(arg, truth) for arg in logic.args))
         negated = ir.made_by(condition, "not")
         return self._surely(negated.args[0], not truth) if negated else [False]
+
+
+def _reasons_to_idle(body: Sequence[ir.Statement]) -> Iterator[ir.Value]:
+    """Conditions, under each of which a thread does nothing at all in the body."""
+    first, *rest = [s for s in body if not (isinstance(s, ir.Op) and s.name in PURE)]
+    is_all = not rest or (isinstance(rest[0], ir.Break) and rest[0].condition is ir.TRUE)
+    if isinstance(first, ir.Block) and is_all:
+        yield from _reasons_to_idle(first.body)
+    tests = [first.condition] if isinstance(first, ir.Break) else []
+    for test in tests:
+        if either := ir.made_by(test, "or"):
+            tests += [arg for arg in either.args if arg not in tests]
+        else:
+            yield test

@@ -11,7 +11,7 @@ from lanewise.errors import CompileError, LaunchError, excerpt
 from lanewise.ir.walk import callees, functions, operations
 from lanewise.language.launch_time import LateShape
 from lanewise.passes.analysis.launch_values import Outline, Shapes
-from lanewise.passes.pipeline import tidy
+from lanewise.passes.transforms.simplify import tidy
 
 LIMITS = {ir.SHARED: limits.MAX_SHARED_BYTES, ir.LOCAL: limits.MAX_LOCAL_BYTES}
 _LEAST_ROOM, _ALIGNMENT = 512, 64  # Bytes.

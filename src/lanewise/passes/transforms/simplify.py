@@ -124,6 +124,7 @@ class _Simplifier(ir.Rewriter):
             ):
                 break
             del b.body[at], jumps[-1]
+            driver.count(Pass.SIMPLIFY)
             args = [b.op("select", earlier.condition, first, second) for first, second in pairs]
             condition = b.op("or", earlier.condition, condition)
         jumps.append(ir.Break(target, condition, args, b.loc))

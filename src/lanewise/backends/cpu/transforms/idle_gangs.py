@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from lanewise import ir
 from lanewise.backends.cpu.planning.plan import Plan
-from lanewise.ir.ops import PURE
-from lanewise.ir.walk import defined_in, walk
+from lanewise.ir.walk import walk
 from lanewise.passes import driver
 from lanewise.passes.analysis.reach import Limit, Reach
 from lanewise.passes.analysis.thread_values import ThreadValues
@@ -18,8 +17,7 @@ def skip_idle_gangs(kernel: ir.Function, plan: Plan) -> ir.Function:
     limits: dict[ir.Statement, Limit] = {
         region: limit
         for region in walk(kernel.body)
-        if isinstance(region, ir.Threads) and (guard := _guard(region.body))
-        if (limit := reach.limit(guard, plan.axis, defined_in(region.body)))
+        if isinstance(region, ir.Threads) and (limit := reach.limit(region.body, plan.axis))
     }
 
     class Limiter(ir.Rewriter):
@@ -37,13 +35,3 @@ def skip_idle_gangs(kernel: ir.Function, plan: Plan) -> ir.Function:
                 self.body(statement.body)
 
     return Limiter().run(kernel) if limits else kernel
-
-
-def _guard(body: list[ir.Statement]) -> ir.Value | None:
-    """A condition under which a thread does nothing at all."""
-    effects = [s for s in body if not (isinstance(s, ir.Op) and s.name in PURE)]
-    first, *rest = effects
-    if isinstance(first, ir.Break):
-        return first.condition
-    is_all = not rest or (isinstance(rest[0], ir.Break) and rest[0].condition is ir.TRUE)
-    return _guard(first.body) if isinstance(first, ir.Block) and is_all else None

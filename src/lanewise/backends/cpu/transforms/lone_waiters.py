@@ -8,15 +8,14 @@ running block has a core of its own. Any order of threads is legal, so a barrier
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from itertools import filterfalse
 
 from lanewise import ir
 from lanewise.backends.cpu.planning.plan import Plan
 from lanewise.backends.cpu.transforms.regions import can_split
 from lanewise.ir.ops import BARRIERS, PURE
-from lanewise.ir.walk import contains, operations
+from lanewise.ir.walk import contains, exits, operations, walk
 from lanewise.passes import driver
-from lanewise.passes.analysis.reach import Reach
+from lanewise.passes.analysis.reach import Reach, is_work
 from lanewise.passes.analysis.thread_values import ThreadValues
 from lanewise.passes.catalogue import Pass
 
@@ -54,23 +53,19 @@ def spin_in_place(kernel: ir.Function, plan: Plan) -> ir.Function:
 
 def _lone_branches(kernel: ir.Function, block: Sequence[int]) -> set[ir.Block]:
     """The outermost ones with a wait, which all threads but one leave at once, to do nothing."""
-    threads = Reach(kernel, ThreadValues(kernel, block)).threads
+    reach = Reach(kernel, ThreadValues(kernel, block))
     quiet_ends: dict[ir.Block, bool] = {}
     _is_quiet(kernel.body, True, quiet_ends)
 
-    def is_harmless(s: ir.Statement) -> bool:
-        if isinstance(s, ir.Break):
-            return quiet_ends[s.target]
-        return isinstance(s, ir.Op) and s.name in PURE
+    def is_lone(branch: ir.Block) -> bool:
+        to_more_work = [jump for jump in exits(branch) if not quiet_ends[jump.target]]
+        busy = reach.any_of([*filter(is_work, walk(branch.body)), *to_more_work])
+        return quiet_ends[branch] and bool(busy.sum() <= 1)
 
     def search(body: Sequence[ir.Statement]) -> Iterator[ir.Block]:
         for s in body:
             if isinstance(s, (ir.Block, ir.Loop)) and contains(s.body, {"yield"}):
-                work = next(filterfalse(is_harmless, s.body))
-                if isinstance(s, ir.Block) and quiet_ends[s] and threads[work].sum() <= 1:
-                    yield s
-                else:
-                    yield from search(s.body)
+                yield from [s] if isinstance(s, ir.Block) and is_lone(s) else search(s.body)
 
     return set(search(kernel.body))
 

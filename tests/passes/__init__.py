@@ -1,0 +1,1 @@
+"""Each optimisation alone. These tests look at the IR, and run no LLVM."""

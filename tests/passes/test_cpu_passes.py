@@ -1,0 +1,180 @@
+import numpy as np
+import pytest
+
+from lanewise import ir
+from lanewise.backends.cpu.abi import Mode
+from lanewise.ir.walk import contains, operations
+from lanewise.passes.catalogue import Pass
+from passes.harness import loops, lowered, names, optimisation, regions, written
+
+FLOATS, INTEGERS = np.zeros(8, np.float32), np.zeros(8, np.int32)
+
+
+def lock_under(guard, block=(64,), after="pass"):
+    kernel = written(f"""
+        def kernel(lock, total):
+            t, ty = cuda.threadIdx.x, cuda.threadIdx.y
+            if {guard}:
+                while cuda.atomic.cas(lock, 0, 0, 1) != 0:
+                    pass
+                total[0] += 1
+                cuda.atomic.exch(lock, 0, 0)
+            {after}
+    """)
+    return lowered(kernel, INTEGERS, INTEGERS, block=block)
+
+
+@pytest.mark.parametrize(
+    "guard",
+    ["t == 0", "0 == t", "not t", "t < 1", "t <= 0", "1 > np.int32(t)", "t > 62", "t % 64 == 5"],
+)
+@optimisation(Pass.LONE_WAITERS)
+def test_a_lock_that_one_thread_takes_keeps_the_lanes(guard):
+    function, plan = lock_under(guard)
+    assert plan.mode is Mode.BLOCKS and "yield" not in names(function)
+
+
+@pytest.mark.parametrize("guard", ["t == 0 and ty == 0", "t + ty == 0", "not (t or ty)"])
+@optimisation(Pass.LONE_WAITERS)
+def test_so_does_one_thread_of_a_tile(guard):
+    assert lock_under(guard, (16, 4))[1].mode is Mode.BLOCKS
+
+
+@pytest.mark.parametrize(
+    "guard, block, after",
+    [
+        ("t < 2", (64,), "pass"),
+        ("t % 32 == 0", (64,), "pass"),
+        ("t == 0", (16, 4), "pass"),
+        ("t == 0 or total[1]", (64,), "pass"),
+        ("t < 1", (64,), "lock[0] = 0"),  # The waiter may need this of the others.
+    ],
+)
+def test_a_wait_that_the_block_itself_may_end_yields(guard, block, after):
+    function, plan = lock_under(guard, block, after)
+    assert plan.mode is Mode.THREADS and "yield" in names(function)
+
+
+def guarded_step(guard, block=(256,)):
+    """The kernel's parameter `half`, and the limit of the region that has the guard."""
+    kernel = written(f"""
+        def kernel(half, out):
+            s, t = cuda.shared.array(1024, np.float32), cuda.threadIdx.x
+            s[t] = t
+            cuda.syncthreads()
+            if {guard}:
+                s[t] += 1
+            cuda.syncthreads()
+            out[t] = s[t]
+    """)
+    function, _ = lowered(kernel, 1, FLOATS, block=block)
+    first, guarded, last = regions(function)
+    assert first.limit is last.limit is None
+    return function.params[0], guarded.limit
+
+
+@pytest.mark.parametrize("block", [(256,), None])
+@pytest.mark.parametrize(
+    "guard",
+    [
+        "t < half",
+        "half > t",
+        "t <= half - 1",
+        "t + 1 <= half",
+        "not t >= half",
+        "t == half - 1",
+        "t % 2 == 0 and t < half",
+    ],
+)
+@optimisation(Pass.IDLE_GANGS)
+def test_threads_past_a_guard_are_not_run(guard, block):
+    half, limit = guarded_step(guard, block)
+    assert limit is half
+
+
+@pytest.mark.parametrize(
+    "guard, end",
+    [("t == 0", 1), ("not t", 1), ("t <= 31", 32), ("t // 32 == 0", 32), ("t == 3 or t == 40", 41)],
+)
+@optimisation(Pass.IDLE_GANGS)
+def test_a_constant_guard_gives_a_constant_limit(guard, end):
+    assert guarded_step(guard)[1] is ir.const(ir.I64, end)
+
+
+@pytest.mark.parametrize(
+    "guard", ["t >= half", "t != half", "t < half or t > 200", "t < (t ^ half)", "t % 64 == 63"]
+)
+def test_a_guard_that_admits_the_last_thread_gives_no_limit(guard):
+    assert guarded_step(guard)[1] is None
+
+
+@pytest.mark.parametrize(
+    "loop",
+    [
+        "for i in range(cuda.grid(1), len(a), cuda.gridsize(1)): a[i] += 1",
+        "for i in range(cuda.threadIdx.x, a.size, cuda.blockDim.x): a[i] += 1",
+        "step = cuda.gridDim.x * cuda.blockDim.x\n    while i < len(a): a[i] += 1; i += step",
+    ],
+)
+@optimisation(Pass.INTERCHANGE)
+def test_a_stride_loop_goes_round_the_loop_over_threads(loop):
+    kernel = written(f"def kernel(a):\n    i = cuda.grid(1)\n    {loop}")
+    function, _ = lowered(kernel, FLOATS)
+    assert any(regions(loop) for loop in loops(function))
+
+
+@pytest.mark.parametrize(
+    "loop",
+    [
+        "for k in range(n): total += a[0] * k",
+        "while total < n: total += a[n - 1]",
+        "for k in range(n): total = total * a[cuda.grid(1)] + a[n]",
+    ],
+)
+@optimisation(Pass.HOIST)
+def test_an_invariant_load_leaves_its_loop(loop):
+    kernel = written(f"def kernel(a, n, out):\n    total = 0.0\n    {loop}\n    out[0] = total")
+    function, _ = lowered(kernel, FLOATS, 1, FLOATS)
+    assert loops(function) and not any(contains(loop.body, {"load"}) for loop in loops(function))
+
+
+@pytest.mark.parametrize(
+    "loop",
+    [
+        "for k in range(n): total += a[k]",
+        "for k in range(1, n): total += a[n - k] * a[2 * k + 1]",
+        "while k < n: total += a[k + 3]; k += 2",
+    ],
+)
+@optimisation(Pass.LOOP_CHECKS)
+def test_a_counted_loop_has_a_copy_without_checks(loop):
+    kernel = written(f"def kernel(a, n, out):\n    total = k = 0\n    {loop}\n    out[0] = total")
+    function, _ = lowered(kernel, INTEGERS, 1, INTEGERS)
+    assert [contains(loop.body, {"check"}) for loop in loops(function)] == [False, True]
+
+
+@pytest.mark.parametrize(
+    "loop",
+    [
+        "for k in range(16): total += left[ty, k] * right[k, tx]",
+        "for k in range(min(n, 16)): total += right[k, tx] * left[ty, k]",
+        "while k < 16: total = max(total, left[ty, k] + right[k, tx]); k += 2",
+    ],
+)
+@optimisation(Pass.UNROLL_AND_JAM)
+def test_rows_that_load_the_same_tile_run_together(loop):
+    kernel = written(f"""
+        def kernel(n, out):
+            left = cuda.shared.array((16, 16), np.float32)
+            right = cuda.shared.array((16, 16), np.float32)
+            tx, ty, total, k = cuda.threadIdx.x, cuda.threadIdx.y, np.float32(0), 0
+            left[ty, tx] = right[ty, tx] = tx
+            cuda.syncthreads()
+            {loop}
+            cuda.syncthreads()
+            out[ty * 16 + tx] = total
+    """)
+    function, _ = lowered(kernel, 1, FLOATS, block=(16, 16))
+    jammed = [region for region in regions(function) if region.rows > 1]
+    assert len(jammed) == 1
+    assert [op.name for op in operations(jammed[0].body)].count("store") == jammed[0].rows
