@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 
 from lanewise.ir import identities
 from lanewise.ir.attributes import Location
@@ -76,6 +76,20 @@ class Builder:
             return value
         return self.op("ne", value, 0) if type is BOOL else self.op("cast", value, type=type)
 
+    def all(self, conditions: Iterable[Value]) -> Value:
+        return self._reduce("and", TRUE, conditions)
+
+    def any(self, conditions: Iterable[Value]) -> Value:
+        return self._reduce("or", FALSE, conditions)
+
+    def product(self, factors: Iterable[Value]) -> Value:
+        return self._reduce("mul", const(I64, 1), factors)
+
+    def _reduce(self, name: str, result: Value, operands: Iterable[Value]) -> Value:
+        for operand in operands:
+            result = self.op(name, result, operand)
+        return result
+
     def coordinate(self, name: str, axis: int) -> Value:
         return self.emit(name, (), (I64,), axis)[0]
 
@@ -92,15 +106,17 @@ class Builder:
             self.body.append(Break(target, when, args, self.loc))
 
     @contextmanager
-    def inside(self, statement: Block | Loop | Threads) -> Iterator[None]:
-        """Appends `statement`, and builds into its body meanwhile."""
-        outer = self.body
-        outer.append(statement)
-        self.body = statement.body
+    def into(self, body: list[Statement]) -> Iterator[None]:
+        outer, self.body = self.body, body
         try:
             yield
         finally:
             self.body = outer
+
+    def inside(self, statement: Block | Loop | Threads) -> AbstractContextManager[None]:
+        """Appends `statement`, and builds into its body meanwhile."""
+        self.body.append(statement)
+        return self.into(statement.body)
 
     @contextmanager
     def only_if(self, condition: Value) -> Iterator[None]:

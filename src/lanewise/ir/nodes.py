@@ -181,7 +181,7 @@ class Break:
 
 
 class Loop:
-    """`params` are `args` in the first turn, and the last turn's `nexts` after that."""
+    """`params` are `args` in the first iteration, and then the `nexts` of the one before."""
 
     __slots__ = ("args", "body", "loc", "nexts", "params")
     results: tuple[Value, ...] = ()

@@ -9,14 +9,14 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, fields, is_dataclass, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import count
 from typing import Any, TypeVar
 
 from lanewise.errors import CompileError
 from lanewise.language.registry import conversion
-from lanewise.language.types import Type
+from lanewise.language.types import Type, members
 from lanewise.language.values import Value
 
 BOX = "&"  # Starts the name of a box; no identifier can.
@@ -72,18 +72,11 @@ def is_callers(box: str) -> bool:
     return box[1:].isdigit()
 
 
-def _fields(type: Type) -> Iterator[tuple[str, Any]]:
-    if is_dataclass(type):
-        yield from ((field.name, getattr(type, field.name)) for field in fields(type))
-
-
 def nested_types(type: Type) -> Iterator[Type]:
     """The type, and all that it is made of."""
     yield type
-    for _, held in _fields(type):
-        for inner in held if isinstance(held, tuple) else (held,):
-            if isinstance(inner, Type):
-                yield from nested_types(inner)
+    for inner in members(type):
+        yield from nested_types(inner)
 
 
 def renamed(thing: Any, rename: Callable[[str], str]) -> Any:
@@ -95,7 +88,8 @@ def renamed(thing: Any, rename: Callable[[str], str]) -> Any:
         return thing if all(a is b for a, b in zip(items, thing, strict=True)) else tuple(items)
     if not isinstance(thing, Type):
         return thing
-    changes = {n: new for n, old in _fields(thing) if (new := renamed(old, rename)) is not old}
+    fields = ((name, getattr(thing, name)) for name in getattr(thing, "__match_args__", ()))
+    changes = {name: new for name, old in fields if (new := renamed(old, rename)) is not old}
     return replace(thing, **changes) if changes else thing  # type: ignore[type-var]
 
 

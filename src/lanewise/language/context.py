@@ -14,9 +14,10 @@ from lanewise.errors import CompileError
 from lanewise.language import classes, literals, numba_registry, registry
 from lanewise.language.boxes import Boxes
 from lanewise.language.functions import JitFunction, Options
+from lanewise.language.operator_tables import SPOKEN
 from lanewise.language.registry import Rule
 from lanewise.language.signatures import Fit, fit, passed_as
-from lanewise.language.types import OptionalType, StaticType, Type, unify_all
+from lanewise.language.types import Composite, OptionalType, StaticType, Type, unify_all
 from lanewise.language.values import Mismatch, Value, static
 
 OUTER = "."  # Starts the name of a variable that stands in for a global; no identifier can.
@@ -38,16 +39,12 @@ EXTENSIONS = Extensions()
 
 
 @dataclass(frozen=True, repr=False)
-class MethodType(Type):
+class MethodType(Composite):
     """A method that is bound to a value, whose parts it has."""
 
     owner: Type
     name: str
     rule: Rule
-
-    @property
-    def leaves(self) -> tuple[ir.Type, ...]:
-        return self.owner.leaves
 
     def __repr__(self) -> str:
         return f"the method `{self.name}` of {self.owner}"
@@ -117,7 +114,7 @@ class Context(ABC):
         result = self.try_apply(target, *args, **kwargs)
         if result is None:
             name = getattr(target, "__name__", "")
-            spoken = _SPOKEN.get(name, f"`{name}`")
+            spoken = SPOKEN.get(name, f"`{name}`")
             reason = f"{spoken} is not defined for {describe_arguments(args, kwargs)}"
             if isinstance(target, registry.Intrinsic) and (usage := target._usage()):
                 reason += f"; it is called as {usage}"
@@ -261,22 +258,19 @@ class Context(ABC):
             self.b.emit("check", (holds, *values), (), fault)
 
     def guarded(
-        self, condition: ir.Value, build: Callable[[], Sequence[ir.Value]]
+        self, condition: ir.Value, build: Callable[[], Sequence[ir.Value] | None]
     ) -> Sequence[ir.Value]:
         """What `build` computes where the condition holds, and zeros elsewhere."""
         if condition is ir.TRUE:
-            return build()
+            return build() or ()
         if condition is ir.FALSE:
-            body, self.b.body = self.b.body, []  # It is built only to learn the types.
-            try:
-                return [ir.const(part.type, 0) for part in build()]
-            finally:
-                self.b.body = body
+            with self.b.into([]):  # It is built only to learn the types.
+                return [ir.const(part.type, 0) for part in build() or ()]
         block = ir.Block()
         with self.b.inside(block):
             skip = ir.Break(block, self.b.op("not", condition), (), self.b.loc)
             self.b.body.append(skip)
-            parts = build()
+            parts = build() or ()
             self.b.leave(block, parts)
         skip.args = tuple(ir.const(part.type, 0) for part in parts)
         block.results = tuple(ir.Value(part.type) for part in parts)
@@ -294,13 +288,3 @@ def describe_arguments(args: Sequence[Value], kwargs: dict[str, Value]) -> str:
 
 def is_static(value: Value, kind: type | tuple[type, ...]) -> bool:
     return isinstance(value.type, StaticType) and isinstance(value.type.object, kind)
-
-
-_SPOKEN = {
-    "add": "`+`", "sub": "`-`", "mul": "`*`", "truediv": "`/`", "floordiv": "`//`", "mod": "`%`",
-    "pow": "`**`", "matmul": "`@`", "lshift": "`<<`", "rshift": "`>>`", "and_": "`&`", "or_": "`|`",
-    "xor": "`^`", "lt": "`<`", "le": "`<=`", "eq": "`==`", "ne": "`!=`", "gt": "`>`", "ge": "`>=`",
-    "neg": "`-`", "pos": "`+`", "invert": "`~`", "is_": "`is`", "contains": "`in`",
-    "getitem": "indexing", "setitem": "assignment to an item", "iter": "iteration",
-    "bool": "a truth test", "setattr": "assignment to an attribute",
-}  # fmt: skip

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, ClassVar, Literal
@@ -48,6 +48,23 @@ class Type:
 
     def __call__(self, *args: Any) -> Any:
         return Type._signature(self, args)
+
+
+class Composite(Type):
+    """A dataclass whose parts are those of the types in its fields, in order."""
+
+    @cached_property
+    def leaves(self) -> tuple[ir.Type, ...]:
+        return tuple(leaf for type in members(self) for leaf in type.leaves)
+
+
+def members(type: Type) -> Iterator[Type]:
+    """The types in a dataclass's fields, alone or in tuples."""
+    for name in getattr(type, "__match_args__", ()):
+        held = getattr(type, name)
+        yield from (
+            t for t in (held if isinstance(held, tuple) else (held,)) if isinstance(t, Type)
+        )
 
 
 def unify(first: Type, second: Type) -> Type | None:
@@ -266,7 +283,7 @@ class TupleType(Type):
 
 
 @dataclass(frozen=True, repr=False)
-class InstanceType(Type):
+class InstanceType(Composite):
     """A number, an array or a tuple of a user's class. No rule mistakes it for a plain one."""
 
     base: Type
@@ -276,10 +293,6 @@ class InstanceType(Type):
     @property
     def bare(self) -> Type:
         return self.base
-
-    @property
-    def leaves(self) -> tuple[ir.Type, ...]:
-        return self.base.leaves
 
     def unify(self, other: Type) -> Type | None:
         if isinstance(other, (NoneType, OptionalType)):

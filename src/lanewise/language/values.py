@@ -7,16 +7,9 @@ from typing import Any
 
 from lanewise import ir
 from lanewise.errors import CompileError
+from lanewise.language import types as t
 from lanewise.language.declared import EnumType
-from lanewise.language.types import (
-    NUMBERS,
-    InstanceType,
-    NumberType,
-    StaticType,
-    TupleType,
-    Type,
-    none,
-)
+from lanewise.language.types import NumberType, StaticType, TupleType, Type, none
 
 
 class NotConstant(CompileError):
@@ -54,6 +47,20 @@ class Value:
             raise Mismatch(f"expected a tuple, but {self} is not one")
         return split(self.type.items, self.parts)
 
+    @property
+    def one_or_many(self) -> list[Value]:
+        """The items of a tuple, or else the value itself, as NumPy takes a shape or axes."""
+        return self.items if isinstance(self.type, TupleType) else [self]
+
+    @property
+    def inner(self) -> Value:
+        """What an optional value holds, unchecked; or else the value itself."""
+        return (
+            Value(self.type.inner, self.parts[1:])
+            if isinstance(self.type, t.OptionalType)
+            else self
+        )
+
     def known(self, what: str) -> Any:
         """The Python object that this is; `what` names its use if it is not a constant."""
         if isinstance(self.type, StaticType):
@@ -64,7 +71,7 @@ class Value:
             return self.scalar.value
         if isinstance(self.type, EnumType) and isinstance(self.parts[0], ir.Const):
             return self.type.member(self.parts[0].value)
-        if isinstance(self.type, InstanceType):
+        if isinstance(self.type, t.InstanceType):
             return self.bare.known(what)
         if self.type == none:
             return None
@@ -82,7 +89,7 @@ NONE = Value(none)
 
 
 def number(scalar: ir.Value) -> Value:
-    return Value(NUMBERS[scalar.type], (scalar,))
+    return Value(t.NUMBERS[scalar.type], (scalar,))
 
 
 def integer(value: int) -> Value:

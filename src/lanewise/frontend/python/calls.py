@@ -19,30 +19,24 @@ from lanewise.frontend.python.program import Instance, Key, Program
 from lanewise.language import boxes, classes, numba_registry, registry, signatures
 from lanewise.language.context import OUTER, Context, MethodType, describe_arguments
 from lanewise.language.functions import JitFunction
+from lanewise.language.operator_tables import IN_PLACE, OUT_OF_PLACE
 from lanewise.language.python import iteration
 from lanewise.language.python.exceptions import is_exception_class, make_exception
 from lanewise.language.python.statics import known_element_type, names_a_dtype
 from lanewise.language.signatures import Fit, Signature
-from lanewise.language.types import StaticType, TupleType, Type
+from lanewise.language.types import Composite, StaticType, Type
 from lanewise.language.values import NotConstant, Value, make_tuple, split
 
-_OPERATORS = "add sub mul truediv floordiv mod pow matmul lshift rshift and_ or_ xor concat".split()
-_IN_PLACE = {getattr(operator, n): getattr(operator, "i" + n.rstrip("_")) for n in _OPERATORS}
-_OUT_OF_PLACE = {in_place: plain for plain, in_place in _IN_PLACE.items()}
 NO_DICTS = "a dict is not supported in kernels"
 _STARRED = inspect.CO_VARARGS | inspect.CO_VARKEYWORDS
 
 
 @dataclass(frozen=True, repr=False)
-class _KeywordsType(Type):
+class _KeywordsType(Composite):
     """A dict that CPython builds for a call's keywords or a function's defaults."""
 
     names: tuple[str, ...]
     held: tuple[Type, ...]
-
-    @property
-    def leaves(self) -> tuple[ir.Type, ...]:
-        return TupleType(self.held).leaves
 
     def __repr__(self) -> str:
         return "a dict"
@@ -67,7 +61,7 @@ def keep(ctx: Context, value: Value) -> Value:
 
 
 def in_place(ctx: Context, function: Any, left: Value, right: Value) -> Value:
-    return ctx.try_apply(_IN_PLACE[function], left, right) or ctx.apply(function, left, right)
+    return ctx.try_apply(IN_PLACE[function], left, right) or ctx.apply(function, left, right)
 
 
 @cache
@@ -102,10 +96,10 @@ class Calls:
         if target is operator.call and args:
             return self.invoke(args[0], args[1:], kwargs)
         if isinstance(target, Hashable):
-            if target in _OUT_OF_PLACE and len(args) == 2 and not kwargs:
+            if target in OUT_OF_PLACE and len(args) == 2 and not kwargs:
                 if list_length(args[0].type) is not None:
                     raise CompileError(f"{callee} cannot change a list in a kernel")
-                return in_place(ctx, _OUT_OF_PLACE[target], *args)
+                return in_place(ctx, OUT_OF_PLACE[target], *args)
             if target in registry.CALLS:
                 result = ctx.apply(target, *args, **kwargs)
                 return self.lists.note_new(result) if target is list else result

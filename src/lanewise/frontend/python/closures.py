@@ -6,11 +6,10 @@ import inspect
 from dataclasses import dataclass
 from types import CellType, CodeType, FunctionType
 
-from lanewise import ir
 from lanewise.language.boxes import Reference
 from lanewise.language.functions import JitFunction, Options
 from lanewise.language.python.statics import FunctionValueType
-from lanewise.language.types import TupleType, Type
+from lanewise.language.types import Composite, Type
 
 
 class CellReference(Reference):
@@ -40,16 +39,12 @@ def outermost(function: JitFunction) -> JitFunction:
 
 
 @dataclass(frozen=True, repr=False)
-class ClosureType(FunctionValueType):
+class ClosureType(FunctionValueType, Composite):
     """Holds the defaults of its parameters, and the `OUTER` variables that it inherits."""
 
     source: InnerFunction
     names: tuple[str, ...]
     held: tuple[Type, ...]
-
-    @property
-    def leaves(self) -> tuple[ir.Type, ...]:
-        return TupleType(self.held).leaves
 
     def __repr__(self) -> str:
         code = self.source.py_func.__code__

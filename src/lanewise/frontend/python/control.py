@@ -263,14 +263,12 @@ class ControlFlow:
         return dict(zip(types, split(list(types.values()), parts), strict=True))
 
     def _convert_before(self, arrival: _Arrival, types: dict[Slot, Type]) -> list[ir.Value]:
-        outer, self.b.body = self.b.body, []
-        try:
+        conversions: list[ir.Statement] = []
+        with self.b.into(conversions):
             parts = self._parts(arrival.values, types)
-            if self.b.body:
-                at = arrival.body.index(arrival.jump)
-                arrival.body[at:at] = self.b.body
-        finally:
-            self.b.body = outer
+        if conversions:
+            at = arrival.body.index(arrival.jump)
+            arrival.body[at:at] = conversions
         return parts
 
     def _parts(self, values: dict[Slot, Value], types: dict[Slot, Type]) -> list[ir.Value]:

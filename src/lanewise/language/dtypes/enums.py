@@ -56,9 +56,7 @@ def same(ctx: Context, left: Value, right: Value) -> ir.Value:
     if left.type.cls is not right.type.cls:
         return ir.FALSE
     left, right = ctx.unified([left, right], "the members")
-    pairs = map(partial(ctx.b.op, "eq"), left.parts, right.parts)
-    start: ir.Value = ir.TRUE
-    return reduce(partial(ctx.b.op, "and"), pairs, start)
+    return ctx.b.all(map(partial(ctx.b.op, "eq"), left.parts, right.parts))
 
 
 def _by_member(ctx: Context, value: Value, read: Callable[[Any], Any], what: str) -> Value:

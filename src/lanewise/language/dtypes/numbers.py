@@ -242,6 +242,15 @@ def _abs(ctx: Context, value: Value) -> Value:
     return number(ctx.b.op("abs", x)) if x.type.is_float or x.type.signed else value
 
 
+def _extreme(name: str, ctx: Context, first: Value, second: Value) -> Value:
+    x, y = (value.scalar for value in ctx.unified([first, second], "the arguments"))
+    return number(ctx.b.op({"min": "and", "max": "or"}[name] if x.type is ir.BOOL else name, x, y))
+
+
+overload(min, on=TWO_NUMBERS)(partial(_extreme, "min"))
+overload(max, on=TWO_NUMBERS)(partial(_extreme, "max"))
+
+
 @overload(bool, on=ONE_NUMBER)
 def _truth(ctx: Context, value: Value) -> Value:
     return number(ctx.b.cast(value.scalar, ir.BOOL))

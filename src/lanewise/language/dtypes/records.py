@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -102,16 +101,11 @@ def _copy_array_field(
     ctx: Context, record: Value, key: Value, field: Value, valid: ir.Value
 ) -> None:
     """The field of a stray record is an empty view, which would not fit. It is read as zeros."""
-
-    def assign(source: Callable[[], Value]) -> tuple[()]:
-        _set(ctx, record, key, source())
-        return ()
-
     view = View(field)
-    ctx.guarded(valid, partial(assign, lambda: field))
+    ctx.guarded(valid, lambda: _set(ctx, record, key, field))
     if valid is not ir.TRUE:
         zero = partial(read, view.type.dtype, ctx, view, ir.FALSE)
-        ctx.guarded(ctx.b.op("not", valid), partial(assign, zero))
+        ctx.guarded(ctx.b.op("not", valid), lambda: _set(ctx, record, key, zero()))
 
 
 @as_constant.register(np.void)
@@ -160,12 +154,9 @@ def _get(ctx: Context, record: Value, key: Value) -> Value:
 @overload(operator.setitem, setattr, on=RECORD)
 def _set(ctx: Context, record: Value, key: Value, value: Value) -> None:
     field = _field_of_record(ctx, record, key)
-
-    def assign() -> tuple[()]:
-        ctx.apply(operator.setitem, field, static(...), value)
-        return ()
-
-    ctx.guarded(record.parts[2], assign)
+    ctx.guarded(
+        record.parts[2], lambda: ctx.apply(operator.setitem, field, static(...), value).parts
+    )
 
 
 def _has_field(array: Value, key: Value) -> bool:

@@ -13,6 +13,7 @@ from lanewise import ir
 from lanewise.errors import CompileError
 from lanewise.language import types as t
 from lanewise.language.context import Context
+from lanewise.language.operator_tables import COMPARISONS, UFUNCS
 from lanewise.language.registry import conversion, overload
 from lanewise.language.types import NumberType, Type
 from lanewise.language.values import Value, number, static
@@ -130,25 +131,11 @@ def _truncated_quotient(count: Any, divisor: Any) -> Any:
     return -size if (count < 0) != (divisor < 0) else size
 
 
-for _function, _ufunc in {
-    operator.add: np.add,
-    operator.sub: np.subtract,
-    operator.mul: np.multiply,
-    operator.truediv: np.divide,
-    operator.floordiv: np.floor_divide,
-    operator.mod: np.remainder,
-    operator.eq: np.equal,
-    operator.ne: np.not_equal,
-    operator.lt: np.less,
-    operator.le: np.less_equal,
-    operator.gt: np.greater,
-    operator.ge: np.greater_equal,
-    operator.neg: np.negative,
-    operator.pos: np.positive,
-    abs: np.absolute,
-    min: np.minimum,
-    max: np.maximum,
-}.items():
+_ARITHMETIC = [
+    getattr(operator, name) for name in "add sub mul truediv floordiv mod neg pos".split()
+]
+_UFUNCS = {function: UFUNCS[function] for function in (*_ARITHMETIC, *COMPARISONS, abs)}
+for _function, _ufunc in (_UFUNCS | {min: np.minimum, max: np.maximum}).items():
     _binary = ((TimeType, (TimeType, NumberType)), (NumberType, TimeType))
     for _pattern in _binary if _ufunc.nin == 2 else (TIME,):
         overload(_function, _ufunc, on=_pattern)(partial(_apply, _function, _ufunc))

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from types import BuiltinFunctionType, DynamicClassAttribute, FunctionType
 from typing import Any
 
-from lanewise import ir
 from lanewise.errors import CompileError
 from lanewise.language import classes, numba_registry
 from lanewise.language import types as t
@@ -19,6 +18,7 @@ from lanewise.language.dtypes import enums
 from lanewise.language.extending.inherited import call_special, keeping_class, refuse_array_hooks
 from lanewise.language.functions import JitFunction, as_device_function
 from lanewise.language.registry import attribute
+from lanewise.language.types import Composite
 from lanewise.language.values import Value, make_tuple, static
 
 _VIEWS = ("fill", "item", "ravel", "reshape", "transpose", "view")  # These use no ufunc.
@@ -198,15 +198,11 @@ def _as_instance(data: Value, cls: type) -> Value:
 
 
 @dataclass(frozen=True, repr=False)
-class _SuperType(t.Type):
+class _SuperType(Composite):
     """What `super()` gives. It has the parts of the instance."""
 
     owner: t.Type
     after: type
-
-    @property
-    def leaves(self) -> tuple[ir.Type, ...]:
-        return self.owner.leaves
 
     def __repr__(self) -> str:
         return "`super()`"

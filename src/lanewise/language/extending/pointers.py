@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import operator
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 from lanewise import ir
@@ -51,8 +50,7 @@ def as_array(
         raise CompileError(f"an array can be made of a `CPointer`, and {ptr} is not one")
     has_dtype = dtype and dtype.type != t.none
     element = known_element_type(dtype) if dtype and has_dtype else ptr.type.dtype
-    given = shape.items if isinstance(shape.type, t.TupleType) else [shape]
-    extents = list(map(partial(as_index, ctx), given))
+    extents = [as_index(ctx, extent) for extent in shape.one_or_many]
     strides, stride = [], integer(element.dtype.itemsize).scalar
     for extent in extents if layout == "F" else reversed(extents):
         ctx.require(ctx.b.op("le", 0, extent), ValueError, "a shape cannot be negative")

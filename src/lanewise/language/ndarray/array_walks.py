@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import operator
 from dataclasses import dataclass
-from functools import partial, reduce
 
 from lanewise import ir
 from lanewise.errors import CompileError
@@ -29,7 +28,7 @@ class _Walk(IteratorType):
 
     def start(self, ctx: Context, shape: list[ir.Value], *arrays: Value) -> Value:
         b = ctx.b
-        filled = reduce(partial(b.op, "and"), [ir.TRUE, *(b.op("lt", 0, n) for n in shape)])
+        filled = b.all([b.op("lt", 0, n) for n in shape])
         index = [integer(0).scalar] * self.ndim
         return Value(self, (filled, *index, *shape, *make_tuple(arrays).parts))
 
@@ -51,29 +50,21 @@ class _Walk(IteratorType):
         return item, Value(self, (b.op("not", carry), *index, *fixed))
 
 
-def _element_view(ctx: Context, array: Value, index: list[ir.Value]) -> Value:
-    b, view = ctx.b, View(array)
-    for position, stride in zip(index, view.strides, strict=True):
-        view.offset = b.op("add", view.offset, b.op("mul", position, stride))
-    view.shape, view.strides = [], []
-    return view.value("C")
-
-
 class _Enumeration(_Walk):
     def item(self, ctx: Context, index: list[ir.Value], arrays: list[Value]) -> Value:
-        element = ctx.apply(operator.getitem, _element_view(ctx, arrays[0], index), make_tuple([]))
+        view = View(arrays[0]).pick(ctx.b, index)
+        element = ctx.apply(operator.getitem, view.value("C"), make_tuple([]))
         return make_tuple([super().item(ctx, index, arrays), element])
 
 
 class _Views(_Walk):
     def item(self, ctx: Context, index: list[ir.Value], arrays: list[Value]) -> Value:
-        views = [_element_view(ctx, array, index) for array in arrays]
+        views = [View(array).pick(ctx.b, index).value("C") for array in arrays]
         return make_tuple(views) if len(views) > 1 else views[0]
 
 
 def indices(ctx: Context, *given: Value) -> Value:
-    is_one_tuple = len(given) == 1 and isinstance(given[0].type, TupleType)
-    shape = [as_index(ctx, extent) for extent in (given[0].items if is_one_tuple else given)]
+    shape = [as_index(ctx, n) for n in (given[0].one_or_many if len(given) == 1 else given)]
     for extent in shape:
         ctx.require(ctx.b.op("le", 0, extent), ValueError, "an extent of {0} is negative", extent)
     return _Walk(len(shape)).start(ctx, shape)
@@ -87,7 +78,7 @@ def enumerated(ctx: Context, arr: Value) -> Value:
 def in_step(ctx: Context, op: Value) -> Value:
     """Views of shape (). As in Numba, the order is C's unless the arrays are Fortran's."""
     b = ctx.b
-    views = [View(array) for array in (op.items if isinstance(op.type, TupleType) else [op])]
+    views = [View(array) for array in op.one_or_many]
     if not views:
         raise CompileError("`nditer` needs an array")
     one, ndim = integer(1).scalar, max(len(view.shape) for view in views)

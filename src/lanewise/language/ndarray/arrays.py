@@ -5,14 +5,14 @@ from __future__ import annotations
 import math
 import operator
 from dataclasses import replace
-from functools import partial, reduce, singledispatch
+from functools import partial, singledispatch
 from typing import Any
 
 from lanewise import ir
 from lanewise.errors import CompileError
 from lanewise.language.context import Context, is_static
 from lanewise.language.dtypes.whole_numbers import as_whole
-from lanewise.language.python.tuples import SliceType, as_index, slice_bounds
+from lanewise.language.python.tuples import SliceType, as_index, clamped_slice, slice_bounds
 from lanewise.language.registry import attribute, conversion, overload
 from lanewise.language.types import ArrayType, DtypeObject, ElementType, Layout, TupleType, none
 from lanewise.language.values import Value, integer, make_tuple, number
@@ -58,6 +58,13 @@ class View:
                 f"cannot write to {self.label}: it is read-only; pass a writable copy"
             )
 
+    def pick(self, b: ir.Builder, index: list[ir.Value]) -> View:
+        """Drops the leading axes, at a position that is known to be in bounds."""
+        for steps, stride in zip(index, self.strides, strict=False):
+            self.offset = b.op("add", self.offset, b.op("mul", steps, stride))
+        del self.shape[: len(index)], self.strides[: len(index)]
+        return self
+
     def flip(self, b: ir.Builder, axis: int, when: ir.Value = ir.TRUE) -> None:
         stride = self.strides[axis]
         last = b.op("mul", b.op("max", b.op("sub", self.shape[axis], 1), 0), stride)
@@ -88,7 +95,7 @@ def member(
 
 
 def _size(ctx: Context, array: Value) -> Value:
-    return number(reduce(partial(ctx.b.op, "mul"), View(array).shape, integer(1).scalar))
+    return number(ctx.b.product(View(array).shape))
 
 
 attribute(ArrayType, "size")(_size)
@@ -137,7 +144,7 @@ def _in_other_layout(ctx: Context, array: Value, wanted: ArrayType) -> Any:
     if not is_turned or view.type != replace(wanted, layout=view.type.layout):
         return NotImplemented
     size = _size(ctx, array).scalar
-    has_one_axis = reduce(partial(b.op, "or"), (b.op("eq", size, n) for n in view.shape))
+    has_one_axis = b.any(b.op("eq", size, n) for n in view.shape)
     message = f"{view.label} is {view.type}, which suits {wanted} only if it has one long axis"
     if has_one_axis is ir.FALSE:
         raise CompileError(message)
@@ -242,18 +249,7 @@ class Place:
         self, axis: int, start: ir.Value | None, stop: ir.Value | None, step: ir.Value | None
     ) -> None:
         b, extent = self.ctx.b, self.source.shape[axis]
-        step = step or integer(1).scalar
-        self.ctx.require(b.op("ne", step, 0), ValueError, "a slice's step cannot be zero")
-        backwards = b.op("lt", step, 0)
-        low = b.op("select", backwards, -1, 0, type=ir.I64)
-        high = b.op("add", extent, low)
-
-        def clamp(bound: ir.Value | None, forward: ir.Value, backward: ir.Value) -> ir.Value:
-            if bound is None:
-                return b.op("select", backwards, backward, forward)
-            return b.op("min", b.op("max", b.op("wrap", bound, extent), low), high)
-
-        first, last = clamp(start, low, high), clamp(stop, high, low)
+        first, last, step, backwards = clamped_slice(self.ctx, extent, start, stop, step)
         length = b.op("select", backwards, b.op("sub", first, last), b.op("sub", last, first))
         if start or stop:
             length = b.op("max", length, 0)
@@ -301,12 +297,7 @@ def read(element: ElementType, ctx: Context, view: View, valid: ir.Value) -> Val
 @singledispatch
 def write(element: ElementType, ctx: Context, view: View, valid: ir.Value, value: Value) -> None:
     parts = ctx.convert(value, element).parts
-
-    def store() -> tuple[()]:
-        element.store(ctx.b, view.pointer, view.offset, view.name, parts)
-        return ()
-
-    ctx.guarded(valid, store)
+    ctx.guarded(valid, partial(element.store, ctx.b, view.pointer, view.offset, view.name, parts))
 
 
 @overload(operator.getitem, on=ARRAY)

@@ -29,14 +29,13 @@ def _set_item(ctx: Context, array: Value, index: Value, value: Value) -> Any:
         return None
     target = place.as_view()
 
-    def assign() -> tuple[()]:
+    def assign() -> None:
         if not rank_of(value, place.view.type.dtype):
             ctx.call(_fill, target, value)
         elif isinstance(value.type, TupleType):
             _assign_items(ctx, target, value)
         else:
             _assign_array(ctx, target, value)
-        return ()
 
     ctx.guarded(place.valid, assign)
     return None

@@ -90,7 +90,7 @@ def _define_routines() -> None:
     overload(operator.contains, on=ARRAY)(_routine("statistics", "contains"))
     overload(operator.is_, on=ARRAY * 2)(_routine("inspection", "is_same"))
     overload(bool, on=ARRAY)(_routine("inspection", "truth"))
-    for name in "gcd lcm isqrt factorial comb perm prod dist isclose ulp".split():
+    for name in "gcd lcm isqrt factorial comb perm dist isclose ulp".split():
         overload(getattr(math, name))(_routine("python_maths", name))
     overload(cmath.isclose)(_routine("python_maths", "isclose"))
     for limits in (np.finfo, np.iinfo):

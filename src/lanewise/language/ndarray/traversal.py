@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import operator
-from functools import partial, reduce
 from typing import Any
 
 from lanewise import ir
@@ -33,7 +32,7 @@ def part_count(ctx: Context, array: Value) -> Value:
     shape = View(array).shape
     if len(shape) <= MAX_NESTED_AXES:
         return number(shape[0])
-    return number(reduce(partial(ctx.b.op, "mul"), shape[:-1]))
+    return number(ctx.b.product(shape[:-1]))
 
 
 @Intrinsic
@@ -49,10 +48,7 @@ def parts_at(ctx: Context, values: Value, position: Value) -> Value:
             return ctx.apply(operator.getitem, value, position)
         view = View(value)
         index[:] = index or unravel(b, position.scalar, view.shape[:-1])
-        for steps, stride in zip(index, view.strides, strict=False):
-            view.offset = b.op("add", view.offset, b.op("mul", steps, stride))
-        view.shape, view.strides = view.shape[-1:], view.strides[-1:]
-        return view.value("C" if value.type.layout == "C" else "A")
+        return view.pick(b, index).value("C" if value.type.layout == "C" else "A")
 
     return make_tuple(map(part, values.items))
 

@@ -21,6 +21,7 @@ from lanewise.language.ndarray.assignment import broadcast
 from lanewise.language.ndarray.overlap import require_same_or_apart, require_unchanged
 from lanewise.language.ndarray.routines.operands import as_array, require_shape
 from lanewise.language.ndarray.traversal import fold_into
+from lanewise.language.operator_tables import UFUNCS
 from lanewise.language.types import ArrayType, NumberType, TupleType
 from lanewise.language.values import Value, make_tuple, static
 
@@ -60,21 +61,12 @@ def _whole(rounding: Any, x: Any) -> Any:
     return rounding(x) if isinstance(x, np.floating) else x
 
 
+_OPERATORS = {ufunc: function for function, ufunc in UFUNCS.items()}
 _FOR_ALL: dict[str, Any] = {
-    "add": operator.add,
-    "subtract": operator.sub,
-    "multiply": operator.mul,
-    "divide": operator.truediv,
-    "negative": operator.neg,
-    "positive": operator.pos,
-    "absolute": abs,
-    "power": operator.pow,
     "float_power": operator.pow,
     "square": lambda x: x * x,
     "reciprocal": lambda x: type(x)(1) / x,
     "conjugate": lambda x: x.conjugate(),
-    "equal": operator.eq,
-    "not_equal": operator.ne,
     "logical_and": lambda a, b: bool(a) & bool(b),
     "logical_or": lambda a, b: bool(a) | bool(b),
     "logical_xor": lambda a, b: bool(a) ^ bool(b),
@@ -85,20 +77,8 @@ _FOR_ALL: dict[str, Any] = {
     "fmin": lambda a, b: selp(np.less_equal(a, b) | np.isnan(b), a, b),
 }
 _FOR_REALS: dict[str, Any] = {
-    "less": operator.lt,
-    "less_equal": operator.le,
-    "greater": operator.gt,
-    "greater_equal": operator.ge,
-    "floor_divide": operator.floordiv,
-    "remainder": operator.mod,
     "divmod": divmod,
     "fmod": _remainder_like_c,
-    "bitwise_and": operator.and_,
-    "bitwise_or": operator.or_,
-    "bitwise_xor": operator.xor,
-    "invert": operator.invert,
-    "left_shift": operator.lshift,
-    "right_shift": operator.rshift,
     "gcd": _gcd,
     "lcm": lambda a, b: abs(a // type(a)(_gcd(a, b)) * b),
     "sign": lambda x: selp(x != x, x, type(x)((x > 0) - (x < 0))),
@@ -147,7 +127,8 @@ _OF_LAST_PLACES: dict[np.ufunc, Any] = {
 def _implementation(ufunc: np.ufunc, is_complex: bool) -> Any:
     name = ufunc.__name__
     table, module = (_FOR_COMPLEX, cmath) if is_complex else (_FOR_REALS, math)
-    found = _FOR_ALL.get(name) or table.get(name) or getattr(module, name.replace("arc", "a"), None)
+    found = _FOR_ALL.get(name) or table.get(name) or _OPERATORS.get(ufunc)
+    found = found or getattr(module, name.replace("arc", "a"), None)
     if found is None:
         raise CompileError(f"np.{name} is not supported in kernels{' for complex' * is_complex}")
     return found
@@ -183,7 +164,7 @@ def _on_numbers(ufunc: np.ufunc, ctx: Context, *args: Value) -> Any:
 def call(ufunc: np.ufunc, ctx: Context, *args: Value, out: Value | None = None) -> Any:
     inputs, outputs = [ctx.present(arg) for arg in args[: ufunc.nin]], list(args[ufunc.nin :])
     if out and out.type != t.none:
-        outputs += out.items if isinstance(out.type, TupleType) else [out]
+        outputs += out.one_or_many
     if len(inputs) != ufunc.nin or len(outputs) not in (0, ufunc.nout):
         return NotImplemented
     if not outputs:

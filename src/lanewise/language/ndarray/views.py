@@ -17,18 +17,15 @@ from lanewise.language.ndarray.arrays import ARRAY, View
 from lanewise.language.python.statics import known_element_type
 from lanewise.language.python.tuples import as_index
 from lanewise.language.registry import overload
-from lanewise.language.types import ArrayType, TupleType
+from lanewise.language.types import ArrayType
 from lanewise.language.values import Value, integer
 
 _MAX_SIZE = 2.0**62
 
 
-def _one_or_many(args: tuple[Value, ...]) -> list[Value]:
-    return args[0].items if len(args) == 1 and isinstance(args[0].type, TupleType) else list(args)
-
-
 def as_extents(ctx: Context, *shape: Value) -> list[ir.Value]:
-    return [as_index(ctx, as_whole(ctx, extent)) for extent in _one_or_many(shape)]
+    extents = shape[0].one_or_many if len(shape) == 1 else shape
+    return [as_index(ctx, as_whole(ctx, extent)) for extent in extents]
 
 
 def has_countable_size(b: ir.Builder, shape: Sequence[ir.Value]) -> ir.Value:
@@ -50,14 +47,11 @@ def _reshape(ctx: Context, array: Value, *shape: Value, order: Value | None = No
     size, one = ctx.attribute(array, "size").scalar, integer(1).scalar
     given = as_extents(ctx, *shape)
     unknown = [b.op("lt", extent, 0) for extent in given]
-    product = partial(reduce, partial(b.op, "mul"))
-    known = product(
-        [one, *(b.op("select", u, one, n) for u, n in zip(unknown, given, strict=True))]
-    )
+    known = b.product([b.op("select", u, one, n) for u, n in zip(unknown, given, strict=True)])
     rest = b.op("floordiv", size, known)
     view.shape = [b.op("select", u, rest, n) for u, n in zip(unknown, given, strict=True)]
     unknowns = reduce(partial(b.op, "add"), (b.cast(u, ir.I64) for u in unknown), integer(0).scalar)
-    fits = b.op("and", b.op("eq", product([one, *view.shape]), size), has_countable_size(b, given))
+    fits = b.op("and", b.op("eq", b.product(view.shape), size), has_countable_size(b, given))
     fits = b.op("and", fits, b.op("le", unknowns, b.op("min", known, 1)))  # Beside 0, -1 is open.
     extents = ", ".join(f"{{{n + 1}}}" for n in range(len(given)))
     ctx.require(fits, ValueError, f"cannot reshape {{0}} elements into ({extents})", size, *given)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import cmath
 import functools
+import math
 import operator
 from functools import partial
 from typing import Any
@@ -14,6 +15,7 @@ from lanewise.language.context import Context, bound, method
 from lanewise.language.dtypes.complexes import ANY_NUMBER
 from lanewise.language.dtypes.strings import SEARCHES, StringType
 from lanewise.language.extending import hooks
+from lanewise.language.operator_tables import ORDERS
 from lanewise.language.python.iteration import IteratorType
 from lanewise.language.python.ranges import RANGE, RangeType
 from lanewise.language.python.statics import STATIC
@@ -23,7 +25,6 @@ from lanewise.language.types import ArrayType, NumberType, StaticType, TupleType
 from lanewise.language.values import Value
 
 _TEXT = ((StaticType, StringType),)
-_ORDERS = (operator.lt, operator.le, operator.gt, operator.ge)
 
 
 def _define(target: object, on: Pattern, place: str, *leading: object) -> None:
@@ -34,6 +35,7 @@ _define(next, (IteratorType,), "python.consumers.next_item")
 _define(map, (), "python.consumers.mapped")
 _define(filter, (), "python.consumers.filtered")
 _define(sum, (), "python.consumers.total")
+_define(math.prod, (), "python.consumers.product")
 _define(any, (), "python.consumers.any_item")
 _define(all, (), "python.consumers.every_item")
 _define(operator.contains, (IteratorType,), "python.consumers.has_item")
@@ -85,12 +87,12 @@ for _name, _rule in {
 }.items():
     attribute(TupleType, _name)(partial(_tuple_method, _name, _rule))
 
-for _target in (operator.add, operator.mul, operator.mod, operator.contains, *_ORDERS):
+for _target in (operator.add, operator.mul, operator.mod, operator.contains, *ORDERS):
     _define(_target, STATIC, "python.texts.folded", _target)
 _define(operator.mul, (NumberType, StaticType), "python.texts.folded", operator.mul)
 for _writer in (str, repr, bin, oct, hex, format):
     _define(_writer, (), "python.texts.written", _writer)
-for _target in _ORDERS:
+for _target in ORDERS:
     _define(_target, (StringType, *_TEXT), "python.texts.ordered", _target)
     _define(_target, (StaticType, StringType), "python.texts.ordered", _target)
 overload(operator.contains, on=_TEXT, priority=Priority.HIGH)(deferred("python.texts.contains"))

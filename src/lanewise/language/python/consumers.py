@@ -5,14 +5,26 @@ from __future__ import annotations
 import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial, reduce
 from typing import Any
+
+import numpy as np
 
 from lanewise import ir
 from lanewise.errors import CompileError
 from lanewise.language.context import Context
 from lanewise.language.dtypes.strings import StringType
+from lanewise.language.ndarray.traversal import fold
 from lanewise.language.python.iteration import IteratorType, Stepped, has_next, stepped, take
-from lanewise.language.types import ArrayType, OptionalType, StaticType, TupleType, Type, none
+from lanewise.language.types import (
+    ArrayType,
+    Composite,
+    OptionalType,
+    StaticType,
+    TupleType,
+    Type,
+    none,
+)
 from lanewise.language.values import NONE, Value, integer, make_tuple, split, static
 
 
@@ -33,16 +45,12 @@ def _next_or(iterator: Any, default: Any) -> Any:
 
 
 @dataclass(frozen=True, repr=False)
-class _Map(IteratorType):
+class _Map(IteratorType, Composite):
     """A function, and an iterator over its arguments."""
 
     function: Type
     arguments: Type
     is_private = False  # The function may do anything.
-
-    @property
-    def leaves(self) -> tuple[ir.Type, ...]:
-        return self.function.leaves + self.arguments.leaves
 
     @property
     def sources(self) -> Sequence[Type]:
@@ -83,9 +91,22 @@ def _next_accepted(accepts: Any, iterator: Any) -> Any:
 
 
 def total(ctx: Context, items: Value, /, start: Value | None = None) -> Any:
-    if isinstance(items.type, (ArrayType, OptionalType)):
+    start, add = start or integer(0), static(operator.add)
+    if isinstance(items.type, ArrayType):
+        return ctx.call(fold, add, start, items) if items.type.ndim == 1 else NotImplemented
+    if isinstance(items.type, OptionalType):
         return NotImplemented
-    return ctx.call(_fold, static(operator.add), items, start or integer(0))
+    return _combined(ctx, operator.add, items, start)
+
+
+def product(ctx: Context, iterable: Value, *, start: Value | None = None) -> Value:
+    return _combined(ctx, operator.mul, iterable, start or integer(1))
+
+
+def _combined(ctx: Context, combine: Any, items: Value, start: Value) -> Value:
+    if isinstance(items.type, TupleType):
+        return reduce(partial(ctx.apply, combine), items.items, start)
+    return ctx.call(_fold, static(combine), items, start)
 
 
 def reduced(ctx: Context, combine: Value, items: Value, /, initial: Value | None = None) -> Value:
@@ -116,6 +137,15 @@ def extreme(
     default: Value | None = None,
 ) -> Any:
     is_plain = key.type == none and not default
+    if is_plain and len(others) > 1:
+        return reduce(partial(ctx.apply, builtin), others, first)
+    if is_plain and not others and isinstance(first.type, TupleType):
+        if not first.items:
+            raise CompileError(f"`{builtin.__name__}` of an empty tuple")
+        return reduce(partial(ctx.apply, builtin), first.items)
+    if is_plain and not others and isinstance(first.type, ArrayType) and first.type.ndim == 1:
+        skips_nan = first.type.dtype.dtype.kind not in "mM"  # As `min` of two does.
+        return ctx.apply(getattr(np, "nan" * skips_nan + builtin.__name__), first)
     is_comparable = isinstance(first.type, (TupleType, StaticType, StringType))
     if others and (default or (is_plain and not is_comparable)):
         return NotImplemented

@@ -79,7 +79,7 @@ def _belongs(value: Value, cls: Any) -> bool:
 
 def is_instance(ctx: Context, value: Value, classes: Value, /) -> Any:
     if isinstance(value.type, t.OptionalType):
-        inner = ctx.apply(isinstance, Value(value.type.inner, value.parts[1:]), classes)
+        inner = ctx.apply(isinstance, value.inner, classes)
         return ctx.select(value.parts[0], inner, ctx.apply(isinstance, Value(t.none), classes))
     return boolean(any(_belongs(value, cls) for cls in _alternatives(classes.known("the class"))))
 
@@ -126,22 +126,20 @@ def _has(ctx: Context, value: Value, name: str) -> bool:
 
 
 def _has_in_kernels(ctx: Context, value: Value, name: str) -> bool:
-    body, ctx.b.body = ctx.b.body, []  # What reading it would emit is thrown away.
     try:
-        ctx.attribute(value, name)
+        with ctx.b.into([]):  # What reading it would emit is thrown away.
+            ctx.attribute(value, name)
     except CompileError as error:
         if f"`{name}`" not in error._reason:
             raise
         return False
-    finally:
-        ctx.b.body = body
     return True
 
 
 def has_attribute(ctx: Context, value: Value, name: Value, /) -> Value:
     text = _attribute_name(name)
     if isinstance(value.type, t.OptionalType):
-        inner = _has(ctx, Value(value.type.inner, value.parts[1:]), text)
+        inner = _has(ctx, value.inner, text)
         return ctx.select(value.parts[0], boolean(inner), boolean(hasattr(None, text)))
     return boolean(_has(ctx, value, text))
 
@@ -157,6 +155,5 @@ def get_attribute(
 
 def is_callable(ctx: Context, value: Value, /) -> Value:
     if isinstance(value.type, t.OptionalType):
-        inner = is_callable(ctx, Value(value.type.inner, value.parts[1:]))
-        return number(ctx.b.op("and", value.parts[0], inner.scalar))
+        return number(ctx.b.op("and", value.parts[0], is_callable(ctx, value.inner).scalar))
     return boolean(issubclass(_python_class(value), collections.abc.Callable))  # type: ignore[arg-type]

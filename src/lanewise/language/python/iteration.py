@@ -9,7 +9,6 @@ import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial, reduce
 from typing import Any
 
 from lanewise import ir
@@ -18,7 +17,15 @@ from lanewise.language.boxes import Reference
 from lanewise.language.context import Context
 from lanewise.language.python.tuples import pick
 from lanewise.language.registry import overload
-from lanewise.language.types import ArrayType, OptionalType, TupleType, Type, none, unify_all
+from lanewise.language.types import (
+    ArrayType,
+    Composite,
+    OptionalType,
+    TupleType,
+    Type,
+    none,
+    unify_all,
+)
 from lanewise.language.values import Value, integer, make_tuple, number, split
 
 _MAX_UNROLLED = 32  # A longer tuple gets a real loop, if its items have a common type.
@@ -86,7 +93,7 @@ def share(ctx: Context, value: Value) -> Value:
         items = [share(ctx, item) for item in split(type.items, value.parts)]
         return Value(replace(type, items=tuple(i.type for i in items)), make_tuple(items).parts)
     if isinstance(type, OptionalType):
-        inner = share(ctx, Value(type.inner, value.parts[1:]))
+        inner = share(ctx, value.inner)
         return Value(OptionalType(inner.type), (value.parts[0], *inner.parts))
     box = ctx.boxes.new()
     ctx.boxes.variables[box] = value
@@ -102,7 +109,7 @@ def _needs_box(type: Type) -> bool:
 
 
 @dataclass(frozen=True, repr=False)
-class Stepped(IteratorType):
+class Stepped(IteratorType, Composite):
     """An iterator that must run code to learn whether it has an item. Its state is all in boxes.
 
     `step` takes the operands, of which the last is the source. It gives `(item,)` or None.
@@ -111,10 +118,6 @@ class Stepped(IteratorType):
     step: Callable[..., Any]
     operands: tuple[Type, ...]
     is_private = False
-
-    @property
-    def leaves(self) -> tuple[ir.Type, ...]:
-        return TupleType(self.operands).leaves
 
     @property
     def sources(self) -> Sequence[Type]:
@@ -134,15 +137,11 @@ def stepped(ctx: Context, step: Callable[..., Any], *operands: Value) -> Value:
 
 
 @dataclass(frozen=True, repr=False)
-class _Fetched(IteratorType):
+class _Fetched(IteratorType, Composite):
     """A stepped iterator, and what its step gave."""
 
     answer: Type
     rest: Type
-
-    @property
-    def leaves(self) -> tuple[ir.Type, ...]:
-        return self.answer.leaves + self.rest.leaves
 
     def has_next(self, ctx: Context, iterator: Value) -> ir.Value:
         if isinstance(self.answer, OptionalType):
@@ -151,9 +150,7 @@ class _Fetched(IteratorType):
 
     def take(self, ctx: Context, iterator: Value) -> tuple[Value, Value]:
         answer, rest = split((self.answer, self.rest), iterator.parts)
-        if isinstance(answer.type, OptionalType):
-            answer = Value(answer.type.inner, answer.parts[1:])
-        return answer.items[0], rest
+        return answer.inner.items[0], rest
 
 
 def fetch(ctx: Context, iterator: Value) -> Value:
@@ -242,12 +239,8 @@ def _reverse_sequence(ctx: Context, value: Value) -> Value:
 
 
 @dataclass(frozen=True, repr=False)
-class _Zip(IteratorType):
+class _Zip(IteratorType, Composite):
     inner: tuple[Type, ...]
-
-    @property
-    def leaves(self) -> tuple[ir.Type, ...]:
-        return TupleType(self.inner).leaves
 
     @property
     def sources(self) -> Sequence[Type]:
@@ -255,7 +248,7 @@ class _Zip(IteratorType):
 
     def has_next(self, ctx: Context, iterator: Value) -> ir.Value:
         answers = [has_next(ctx, inner) for inner in split(self.inner, iterator.parts)]
-        return reduce(partial(ctx.b.op, "and"), answers)
+        return ctx.b.all(answers)
 
     def take(self, ctx: Context, iterator: Value) -> tuple[Value, Value]:
         taken = [take(ctx, inner) for inner in split(self.inner, iterator.parts)]

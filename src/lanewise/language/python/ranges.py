@@ -36,7 +36,7 @@ RANGE = (RangeType,)
 
 @dataclass(frozen=True, repr=False)
 class _RangeIterator(IteratorType):
-    """A range, and whether its counter has yet to wrap round."""
+    """A range, and whether its induction variable has yet to wrap round."""
 
     item: ir.Type
     may_wrap: bool  # Steps of one meet the stop first.

@@ -12,9 +12,9 @@ from lanewise.errors import CompileError
 from lanewise.language.context import Context
 from lanewise.language.python.iteration import fixed_items
 from lanewise.language.python.ranges import RangeType, item_count
-from lanewise.language.python.tuples import as_index, slice_bounds
+from lanewise.language.python.tuples import as_index, clamped_slice, slice_bounds
 from lanewise.language.types import NumberType, TupleType
-from lanewise.language.values import NONE, Value, integer, make_tuple, number
+from lanewise.language.values import NONE, Value, make_tuple, number
 
 _MAX_REPEATED = 4096
 
@@ -134,18 +134,6 @@ def slice_bound(name: str, ctx: Context, cut: Value) -> Value:
 
 
 def slice_indices(ctx: Context, cut: Value, length: Value, /) -> Value:
-    b, extent = ctx.b, as_index(ctx, length)
-    start, stop, step = slice_bounds(cut)
-    step = step or integer(1).scalar
-    ctx.require(b.op("le", 0, extent), ValueError, "a length of {0} is negative", extent)
-    ctx.require(b.op("ne", step, 0), ValueError, "a slice's step cannot be zero")
-    backwards = b.op("lt", step, 0)
-    low = b.op("select", backwards, -1, 0, type=ir.I64)
-    high = b.op("add", extent, low)
-    ends = [
-        b.op("min", b.op("max", b.op("wrap", bound, extent), low), high)
-        if bound
-        else b.op("select", backwards, backward, forward)
-        for bound, forward, backward in ((start, low, high), (stop, high, low))
-    ]
-    return make_tuple(map(number, (*ends, step)))
+    extent = as_index(ctx, length)
+    ctx.require(ctx.b.op("le", 0, extent), ValueError, "a length of {0} is negative", extent)
+    return make_tuple(map(number, clamped_slice(ctx, extent, *slice_bounds(cut))[:3]))

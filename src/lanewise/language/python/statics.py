@@ -127,10 +127,7 @@ def _compare_optional(compare: Callable[..., Any], ctx: Context, *sides: Value) 
     """None differs from any value, so comparing it is no error."""
     b = ctx.b
     first, second = (b.op("not", _is(ctx, side, NONE).scalar) for side in sides)
-    inner = [
-        Value(side.type.inner, side.parts[1:]) if isinstance(side.type, OptionalType) else side
-        for side in sides
-    ]
+    inner = [side.inner for side in sides]
     both = b.op("and", first, second)
     (answer,) = ctx.guarded(both, lambda: [ctx.truth(ctx.apply(compare, *inner))])
     otherwise = b.op("ne" if compare is operator.ne else "eq", first, second)
@@ -171,8 +168,7 @@ def _not(ctx: Context, value: Value) -> Value:
 
 @overload(bool, on=(OptionalType,))
 def _optional_truth(ctx: Context, value: Value) -> Value:
-    assert isinstance(value.type, OptionalType)
-    is_present, inner = value.parts[0], Value(value.type.inner, value.parts[1:])
+    is_present, inner = value.parts[0], value.inner
     if isinstance(inner.type, t.ArrayType):  # Its truth can raise, so None's stand-in is not asked.
         return Value(t.boolean, ctx.guarded(is_present, lambda: [ctx.truth(inner)]))
     return number(ctx.b.op("and", is_present, ctx.truth(inner)))
@@ -187,10 +183,8 @@ def _from_optional(ctx: Context, value: Value, wanted: Type) -> Value:
 def _to_optional(ctx: Context, value: Value, wanted: OptionalType) -> Value:
     if value.type == t.none:
         return zero(wanted)
-    present: ir.Value = ir.TRUE
-    if isinstance(value.type, OptionalType):
-        present, value = value.parts[0], Value(value.type.inner, value.parts[1:])
-    return Value(wanted, (present, *ctx.convert(value, wanted.inner).parts))
+    present = value.parts[0] if isinstance(value.type, OptionalType) else ir.TRUE
+    return Value(wanted, (present, *ctx.convert(value.inner, wanted.inner).parts))
 
 
 @conversion(t.DtypeObject, StaticType)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Sequence
-from functools import partial, reduce
+from functools import partial
 from types import BuiltinMethodType, MethodDescriptorType
 from typing import Any
 
@@ -107,7 +107,7 @@ def _matches(ctx: Context, text: Value, part: Value) -> tuple[list[ir.Value], ir
 def contains(ctx: Context, text: Value, part: Value, /) -> Any:
     if not _is_text(text) or _are_known([text, part]):
         return NotImplemented
-    return number(reduce(partial(ctx.b.op, "or"), _matches(ctx, text, ctx.present(part))[0]))
+    return number(ctx.b.any(_matches(ctx, text, ctx.present(part))[0]))
 
 
 def search(

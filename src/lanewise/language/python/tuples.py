@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import partial, reduce
+from functools import partial
 from typing import Any
 
 from lanewise import ir
@@ -39,6 +39,25 @@ def slice_bounds(value: Value) -> list[ir.Value | None]:
     assert isinstance(value.type, SliceType)
     parts = iter(value.parts)
     return [next(parts) if given else None for given in value.type.given]
+
+
+def clamped_slice(
+    ctx: Context, extent: ir.Value, *bounds: ir.Value | None
+) -> tuple[ir.Value, ir.Value, ir.Value, ir.Value]:
+    """What `slice.indices` gives, and whether the step is negative."""
+    b, (start, stop, step) = ctx.b, bounds
+    step = step or integer(1).scalar
+    ctx.require(b.op("ne", step, 0), ValueError, "a slice's step cannot be zero")
+    backwards = b.op("lt", step, 0)
+    low = b.op("select", backwards, -1, 0, type=ir.I64)
+    high = b.op("add", extent, low)
+
+    def clamp(bound: ir.Value | None, forward: ir.Value, backward: ir.Value) -> ir.Value:
+        if bound is None:
+            return b.op("select", backwards, backward, forward)
+        return b.op("min", b.op("max", b.op("wrap", bound, extent), low), high)
+
+    return clamp(start, low, high), clamp(stop, high, low), step, backwards
 
 
 def as_index(ctx: Context, value: Value) -> ir.Value:
@@ -149,25 +168,28 @@ def _set_item(ctx: Context, value: Value, index: Value, item: Value) -> None:
     raise CompileError("a tuple or list cannot be changed in a kernel; use cuda.local.array")
 
 
-def _fold(ctx: Context, name: str, answers: Iterable[Value]) -> Value:
-    start: ir.Value = ir.const(ir.BOOL, name == "and")
-    return number(reduce(partial(ctx.b.op, name), map(ctx.truth, answers), start))
+def _all(ctx: Context, answers: Iterable[Value]) -> Value:
+    return number(ctx.b.all(map(ctx.truth, answers)))
 
 
-overload(all, on=TUPLE)(lambda ctx, value: _fold(ctx, "and", value.items))
-overload(any, on=TUPLE)(lambda ctx, value: _fold(ctx, "or", value.items))
+def _any(ctx: Context, answers: Iterable[Value]) -> Value:
+    return number(ctx.b.any(map(ctx.truth, answers)))
+
+
+overload(all, on=TUPLE)(lambda ctx, value: _all(ctx, value.items))
+overload(any, on=TUPLE)(lambda ctx, value: _any(ctx, value.items))
 
 
 @overload(operator.contains, on=TUPLE)
 def _contains(ctx: Context, value: Value, wanted: Value) -> Value:
-    return _fold(ctx, "or", [ctx.apply(operator.eq, item, wanted) for item in value.items])
+    return _any(ctx, [ctx.apply(operator.eq, item, wanted) for item in value.items])
 
 
 @overload(operator.eq, on=TWO_TUPLES)
 def _equal(ctx: Context, left: Value, right: Value) -> Value:
     if len(left.items) != len(right.items) or _is_list(left) != _is_list(right):
         return boolean(False)
-    return _fold(ctx, "and", map(partial(ctx.apply, operator.eq), left.items, right.items))
+    return _all(ctx, map(partial(ctx.apply, operator.eq), left.items, right.items))
 
 
 overload(operator.ne, on=TWO_TUPLES)(lambda ctx, a, b: ctx.apply(operator.not_, _equal(ctx, a, b)))

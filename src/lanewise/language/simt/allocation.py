@@ -15,7 +15,7 @@ from lanewise.language.launch_time import LEEWAY, LateShape
 from lanewise.language.python.statics import known_element_type
 from lanewise.language.python.tuples import as_index
 from lanewise.language.registry import Intrinsic, as_constant
-from lanewise.language.types import ArrayType, ElementType, NumberType, TupleType
+from lanewise.language.types import ArrayType, ElementType, NumberType
 from lanewise.language.values import NotConstant, Value, integer, static
 
 _MAX_ALIGNMENT = 64  # Every allocation has it.
@@ -31,7 +31,7 @@ def _known_shape(shape: Value) -> tuple[int, ...]:
 
 def _late_array(ctx: Context, space: ir.Type, shape: Value, element: ElementType) -> Value:
     """An array whose shape each launch settles, before the back end sees the kernel."""
-    items = shape.items if isinstance(shape.type, TupleType) else [shape]
+    items = shape.one_or_many
     for item in map(ctx.present, items):
         if not isinstance(item.type, NumberType) or not item.scalar.type.is_integer:
             raise CompileError(f"a shape must be made of integers, and {item} is not one")

@@ -16,8 +16,6 @@ from lanewise.errors import CompileError
 from lanewise.language.context import Context
 from lanewise.language.ndarray.arrays import View
 from lanewise.language.ndarray.routines.operands import (
-    all_of,
-    as_list,
     checked_axis,
     is_given,
     known_axes,
@@ -63,7 +61,7 @@ def transpose(ctx: Context, a: Value, axes: Value = NONE) -> Value:
     b, ndim = ctx.b, _rank(a)
     if not is_given(axes):
         return ctx.attribute(a, "T")
-    given = [as_index(ctx, axis) for axis in as_list(axes)]
+    given = [as_index(ctx, axis) for axis in axes.one_or_many]
     order = [b.op("wrap", axis, ndim) for axis in given]
     seen: ir.Value = ir.const(ir.U64, 0)
     for axis in order:
@@ -114,7 +112,7 @@ def squeeze(ctx: Context, a: Value, axis: Value = NONE) -> Value:
     else:
         what = "the shape of an array that is squeezed without an `axis`"
         dropped = [n for n, extent in enumerate(view.shape) if number(extent).known(what) == 1]
-    are_single = all_of(b, [b.op("eq", view.shape[n], 1) for n in dropped])
+    are_single = b.all([b.op("eq", view.shape[n], 1) for n in dropped])
     ctx.require(are_single, ValueError, "cannot squeeze out an axis whose length is not 1")
     kept = [axis for n, axis in enumerate(_axes(len(view.shape))) if n not in dropped]
     return _reordered(ctx, a, kept).value(view.type.layout)

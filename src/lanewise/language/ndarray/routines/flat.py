@@ -17,19 +17,15 @@ from lanewise.language.ndarray.traversal import unravel
 from lanewise.language.python.iteration import IteratorType
 from lanewise.language.python.tuples import SliceType
 from lanewise.language.registry import overload
-from lanewise.language.types import ArrayType, ElementType, Type
+from lanewise.language.types import ArrayType, Composite, ElementType
 from lanewise.language.values import Value, integer
 
 
 @dataclass(frozen=True, repr=False)
-class FlatType(Type):
+class FlatType(Composite):
     """The elements, in C order, of an array that cannot be viewed as a vector."""
 
     array: ArrayType
-
-    @property
-    def leaves(self) -> tuple[ir.Type, ...]:
-        return self.array.leaves
 
     def __repr__(self) -> str:
         return f"the `flat` of {self.array}"
@@ -49,10 +45,7 @@ def _array(value: Value) -> Value:
 
 def _at(b: ir.Builder, array: Value, position: ir.Value) -> View:
     view = View(array)
-    for steps, stride in zip(unravel(b, position, view.shape), view.strides, strict=True):
-        view.offset = b.op("add", view.offset, b.op("mul", steps, stride))
-    view.shape, view.strides = [], []
-    return view
+    return view.pick(b, unravel(b, position, view.shape))
 
 
 def _place(ctx: Context, array: Value, index: Value) -> Place:

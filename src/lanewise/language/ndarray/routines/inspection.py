@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from functools import partial, reduce
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,6 @@ from lanewise.language import types as t
 from lanewise.language.context import Context, is_static
 from lanewise.language.ndarray.arrays import View
 from lanewise.language.ndarray.routines.operands import (
-    all_of,
     checked_axis,
     first_element,
     is_given,
@@ -42,7 +41,7 @@ def size(ctx: Context, a: Value, axis: Value = NONE) -> Value:
     if is_given(axis):
         position = checked_axis(ctx, axis, len(extents.items))
         return ctx.apply(operator.getitem, extents, number(position))
-    return number(reduce(partial(ctx.b.op, "mul"), extents.parts, integer(1).scalar))
+    return number(ctx.b.product(extents.parts))
 
 
 def _element(value: Value) -> ElementType:
@@ -139,7 +138,7 @@ def is_same(ctx: Context, left: Value, right: Value) -> Value:
             return [b.cast(view.pointer, ir.I64), view.offset, *view.shape, *view.strides]
         return [_address(b, view), *view.shape, *view.strides]
 
-    return number(all_of(b, list(map(partial(b.op, "eq"), facts(first), facts(second)))))
+    return number(b.all(list(map(partial(b.op, "eq"), facts(first), facts(second)))))
 
 
 def ctypes(ctx: Context, array: Value) -> Value:
@@ -155,7 +154,7 @@ def _is_contiguous(b: ir.Builder, view: View, order: str) -> ir.Value:
     for extent, stride in axes[::-1] if order == "C" else axes:
         fits.append(b.op("or", b.op("eq", extent, 1), b.op("eq", stride, span)))
         span = b.op("mul", span, extent)
-    return b.op("or", all_of(b, fits), b.op("eq", span, 0))
+    return b.op("or", b.all(fits), b.op("eq", span, 0))
 
 
 def flags(ctx: Context, array: Value) -> Value:

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import inspect
 import operator
-from collections.abc import Callable, Sequence
-from functools import partial, reduce
+from collections.abc import Callable
 from typing import Any
 
 from lanewise import ir
@@ -77,20 +76,12 @@ def is_given(value: Value) -> bool:
     return value.type != none
 
 
-def as_list(value: Value) -> list[Value]:
-    return value.items if isinstance(value.type, TupleType) else [value]
-
-
-def all_of(b: ir.Builder, conditions: Sequence[ir.Value]) -> ir.Value:
-    return reduce(partial(b.op, "and"), [ir.TRUE, *conditions])
-
-
 def require_shape(ctx: Context, array: Value, shape: list[ir.Value], problem: str) -> None:
     own = View(array).shape
     if len(own) != len(shape):
         raise CompileError(f"{problem}: {array} has {len(own)} axes, not {len(shape)}")
     equal = [ctx.b.op("eq", *pair) for pair in zip(own, shape, strict=True)]
-    ctx.require(all_of(ctx.b, equal), ValueError, problem)
+    ctx.require(ctx.b.all(equal), ValueError, problem)
 
 
 def checked_axis(ctx: Context, axis: Value, ndim: int) -> ir.Value:
@@ -106,7 +97,7 @@ def checked_axis(ctx: Context, axis: Value, ndim: int) -> ir.Value:
 
 
 def known_axes(ctx: Context, axes: Value, ndim: int) -> list[int]:
-    positions = [checked_axis(ctx, axis, ndim) for axis in as_list(axes)]
+    positions = [checked_axis(ctx, axis, ndim) for axis in axes.one_or_many]
     known = [0 if ndim == 1 else number(position).known("an axis") for position in positions]
     if len(set(known)) < len(known):
         raise CompileError(f"an axis is repeated in {tuple(known)}")

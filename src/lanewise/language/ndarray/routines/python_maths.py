@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import operator
 from collections.abc import Callable, Sequence
 from functools import partial, reduce
 from typing import Any
@@ -18,7 +17,6 @@ from lanewise.language.dtypes.whole_numbers import as_whole
 from lanewise.language.ndarray.routines.operands import is_given, refuse, routine
 from lanewise.language.ndarray.traversal import fold
 from lanewise.language.registry import Rule
-from lanewise.language.types import TupleType
 from lanewise.language.values import Value, integer
 
 _GREATEST = 2**63 - 1
@@ -99,18 +97,6 @@ def comb(n: Any, k: Any) -> Any:
         common = math.gcd(result, i)  # Dividing first keeps every step within the result.
         result = _checked_product(result // common, (n - i + 1) // (i // common))
     return result
-
-
-def _product(items: Any, start: Any) -> Any:
-    for item in items:
-        start = start * item
-    return start
-
-
-def prod(ctx: Context, iterable: Value, *, start: Value | None = None) -> Value:
-    if isinstance(iterable.type, TupleType):
-        return reduce(partial(ctx.apply, operator.mul), iterable.items, start or integer(1))
-    return ctx.call(_product, iterable, start or integer(1))
 
 
 def hypot(ctx: Context, *coordinates: Value) -> Any:

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from functools import partial, reduce
 
 from lanewise import ir
 from lanewise.errors import CompileError
 from lanewise.language.context import Context
 from lanewise.language.ndarray.arrays import View
 from lanewise.language.ndarray.assignment import broadcast
-from lanewise.language.ndarray.routines.operands import all_of, as_list, is_given, known_axes
+from lanewise.language.ndarray.routines.operands import is_given, known_axes
 from lanewise.language.ndarray.traversal import unravel
 from lanewise.language.ndarray.views import as_extents, has_countable_size
 from lanewise.language.python.tuples import as_index
@@ -19,9 +18,7 @@ from lanewise.language.values import NONE, Value, integer, make_tuple, number
 
 def _checked_shape(ctx: Context, shape: list[ir.Value]) -> list[ir.Value]:
     b = ctx.b
-    ctx.require(
-        all_of(b, [b.op("le", 0, n) for n in shape]), ValueError, "a length cannot be negative"
-    )
+    ctx.require(b.all([b.op("le", 0, n) for n in shape]), ValueError, "a length cannot be negative")
     ctx.require(has_countable_size(b, shape), ValueError, "the shape has too many elements")
     return shape
 
@@ -46,7 +43,7 @@ def _common_shape(ctx: Context, shapes: list[list[ir.Value]]) -> list[ir.Value]:
         for axis, extent in enumerate(shape, len(common) - len(shape)):
             common[axis] = b.op("select", b.op("eq", common[axis], 1), extent, common[axis])
             fits.append(b.op("or", b.op("eq", extent, common[axis]), b.op("eq", extent, 1)))
-    ctx.require(all_of(b, fits), ValueError, "the shapes cannot be broadcast together")
+    ctx.require(b.all(fits), ValueError, "the shapes cannot be broadcast together")
     return _checked_shape(ctx, common)
 
 
@@ -76,7 +73,7 @@ def sliding_window_view(ctx: Context, x: Value, window_shape: Value, axis: Value
     b, view = ctx.b, View(x)
     window, axes = as_extents(ctx, window_shape), list(range(len(view.shape)))
     if is_given(axis):  # One may be named twice.
-        axes = [known_axes(ctx, each, len(view.shape))[0] for each in as_list(axis)]
+        axes = [known_axes(ctx, each, len(view.shape))[0] for each in axis.one_or_many]
     if len(window) != len(axes):
         raise CompileError(f"the window has {len(window)} lengths for {len(axes)} axes")
     for n, length in zip(axes, window, strict=True):
@@ -93,7 +90,7 @@ def sliding_window_view(ctx: Context, x: Value, window_shape: Value, axis: Value
 def unravel_index(ctx: Context, indices: Value, shape: Value) -> Value:
     b, position = ctx.b, as_index(ctx, indices)
     extents = _checked_shape(ctx, as_extents(ctx, shape))
-    size = reduce(partial(b.op, "mul"), extents, integer(1).scalar)
+    size = b.product(extents)
     message = "index {0} is out of bounds for a shape of {1} elements"
     ctx.require(b.op("in_bounds", position, size), ValueError, message, position, size)
     return make_tuple(map(number, unravel(b, position, extents)[: len(extents)]))
@@ -108,5 +105,5 @@ def ravel_multi_index(ctx: Context, multi_index: Value, dims: Value) -> Value:
     for steps, extent in zip(index, extents, strict=True):
         inside.append(b.op("in_bounds", steps, extent))
         position = b.op("add", b.op("mul", position, extent), steps)
-    ctx.require(all_of(b, inside), ValueError, "the index is out of bounds for the shape")
+    ctx.require(b.all(inside), ValueError, "the index is out of bounds for the shape")
     return number(position)
