@@ -33,7 +33,7 @@ MOVED = {
     "lanewise.language.numpy_functions": "lanewise.language.ndarray.numpy_functions",
     "lanewise.language.printing": "lanewise.language.python.printing",
     "lanewise.language.records": "lanewise.language.dtypes.records",
-    "lanewise.language.reductions": "lanewise.language.python.consumers",
+    "lanewise.language.reductions": "lanewise.language.python.iterables",
     "lanewise.language.statics": "lanewise.language.python.statics",
     "lanewise.language.strings": "lanewise.language.dtypes.strings",
     "lanewise.language.threads": "lanewise.language.simt.threads",

@@ -1,4 +1,4 @@
-"""Complex numbers, as pairs of floats. Their `cmath` functions are in `complex_maths`."""
+"""Complex numbers, as pairs of floats. Their `cmath` functions are in `math/complex_maths.py`."""
 
 from __future__ import annotations
 

@@ -15,12 +15,12 @@ from lanewise.language.values import Value
 
 EXTENSIONS.apply_overload = deferred("extending.overloads.apply")
 EXTENSIONS.overloaded_attribute = deferred("extending.overloads.attribute")
-EXTENSIONS.apply_method = deferred("extending.protocols.apply")
+EXTENSIONS.apply_method = deferred("extending.special_methods.apply")
 EXTENSIONS.attribute_of_class = deferred("extending.methods.get")
-EXTENSIONS.convert_instance = deferred("extending.protocols.convert")
+EXTENSIONS.convert_instance = deferred("extending.special_methods.convert")
 EXTENSIONS.constant_instance = deferred("extending.methods.constant")
 _call_class = deferred("extending.methods.call_static")
-_call_numbas = deferred("extending.jitted.call")
+_call_numbas = deferred("extending.numba_callees.call")
 
 
 def call(ctx: Context, callee: Value, /, *args: Value, **kwargs: Value) -> Any:

@@ -19,8 +19,8 @@ from lanewise.language import classes, numba_registry, registry
 from lanewise.language import types as t
 from lanewise.language.context import Context, MethodType, describe_arguments
 from lanewise.language.dtypes.records import RecordType
-from lanewise.language.extending.jitted import as_compiled
-from lanewise.language.extending.numba_views import UnknownToNumba, shown
+from lanewise.language.extending.numba_callees import as_compiled
+from lanewise.language.extending.numba_types import UnknownToNumba, shown
 from lanewise.language.values import Mismatch, NotConstant, Value
 
 Keywords = dict[str, Value]

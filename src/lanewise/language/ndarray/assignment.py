@@ -22,7 +22,7 @@ def _set_item(ctx: Context, array: Value, index: Value, value: Value) -> Any:
     if isinstance(value.type, ArrayType) and not value.type.ndim:
         value = ctx.apply(operator.getitem, value, make_tuple([]))
     if has_index_arrays(index):
-        return NotImplemented  # That is for `routines.scattering`.
+        return NotImplemented  # That is for `routines.index_arrays`.
     place = Place(ctx, array, index)
     if not place.view.shape:
         place.store(value)

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import builtins
-import cmath
-import math
 import operator
 from functools import partial
 from typing import Any
@@ -30,22 +28,22 @@ _FUNCTIONS = {
     "issubdtype asarray asanyarray asarray_chkfinite ascontiguousarray asfortranarray frombuffer",
     "elementwise": "round around clip where isclose nan_to_num sinc fix isposinf isneginf "
     "iscomplex isreal angle",
-    "statistics": "sum prod min max amin amax ptp any all count_nonzero argmin argmax mean average "
+    "reductions": "sum prod min max amin amax ptp any all count_nonzero argmin argmax mean average "
     "var std nansum nanprod nanmin nanmax nanargmin nanargmax nanmean nanvar nanstd "
     "allclose array_equal cumsum cumprod",
-    "ordering": "searchsorted digitize interp isin median nanmedian quantile nanquantile "
+    "sorting": "searchsorted digitize interp isin median nanmedian quantile nanquantile "
     "percentile nanpercentile",
     "products": "dot vdot inner matmul outer trace polyval trapezoid",
-    "scattering": "take put putmask copyto fill_diagonal",
+    "index_arrays": "take put putmask copyto fill_diagonal",
 }
 _METHODS = {
     "axes": "swapaxes squeeze diagonal",
     "inspection": "item conj conjugate",
     "elementwise": "round clip",
-    "statistics": "sum prod min max ptp any all argmin argmax mean var std cumsum cumprod",
-    "ordering": "searchsorted sort",
+    "reductions": "sum prod min max ptp any all argmin argmax mean var std cumsum cumprod",
+    "sorting": "searchsorted sort",
     "products": "dot trace",
-    "scattering": "take put",
+    "index_arrays": "take put",
 }
 _OF_NUMBERS = (NumberType, HalfType, ComplexType)
 
@@ -87,16 +85,12 @@ def _define_routines() -> None:
         overload(function)(_routine("shapes", function.__name__))
     overload(np.linalg.norm)(_routine("products", "norm"))
     overload(operator.matmul, on=ARRAY)(_routine("products", "matmul"))
-    overload(operator.contains, on=ARRAY)(_routine("statistics", "contains"))
+    overload(operator.contains, on=ARRAY)(_routine("reductions", "contains"))
     overload(operator.is_, on=ARRAY * 2)(_routine("inspection", "is_same"))
     overload(bool, on=ARRAY)(_routine("inspection", "truth"))
-    for name in "gcd lcm isqrt factorial comb perm dist isclose ulp".split():
-        overload(getattr(math, name))(_routine("python_maths", name))
-    overload(cmath.isclose)(_routine("python_maths", "isclose"))
     for limits in (np.finfo, np.iinfo):
         overload(limits, on=(_OF_NUMBERS,))(_routine("inspection", limits.__name__))
-    overload(math.hypot)(_routine("python_maths", "hypot"))
-    overload(operator.setitem, on=ARRAY, priority=Priority.LOW)(_routine("scattering", "assign"))
+    overload(operator.setitem, on=ARRAY, priority=Priority.LOW)(_routine("index_arrays", "assign"))
 
 
 def _define_members() -> None:
@@ -114,7 +108,7 @@ def _define_members() -> None:
         for module, names in (
             ("inspection", "item astype"),
             ("elementwise", "round clip"),
-            ("statistics", "sum prod min max mean any all"),
+            ("reductions", "sum prod min max mean any all"),
         ):
             for name in names.split():
                 method(kind, name)(_routine(module, name))

@@ -31,23 +31,23 @@ def _define(target: object, on: Pattern, place: str, *leading: object) -> None:
     overload(target, on=on)(deferred(place, *leading))
 
 
-_define(next, (IteratorType,), "python.consumers.next_item")
-_define(map, (), "python.consumers.mapped")
-_define(filter, (), "python.consumers.filtered")
-_define(sum, (), "python.consumers.total")
-_define(math.prod, (), "python.consumers.product")
-_define(any, (), "python.consumers.any_item")
-_define(all, (), "python.consumers.every_item")
-_define(operator.contains, (IteratorType,), "python.consumers.has_item")
-_define(operator.countOf, (), "python.consumers.count")
-_define(operator.indexOf, (), "python.consumers.index")
-_define(functools.reduce, (), "python.consumers.reduced")
+_define(next, (IteratorType,), "python.iterables.next_item")
+_define(map, (), "python.iterables.mapped")
+_define(filter, (), "python.iterables.filtered")
+_define(sum, (), "python.iterables.total")
+_define(math.prod, (), "python.iterables.product")
+_define(any, (), "python.iterables.any_item")
+_define(all, (), "python.iterables.every_item")
+_define(operator.contains, (IteratorType,), "python.iterables.has_item")
+_define(operator.countOf, (), "python.iterables.count")
+_define(operator.indexOf, (), "python.iterables.index")
+_define(functools.reduce, (), "python.iterables.reduced")
 for _builtin in (min, max):
-    _define(_builtin, (), "python.consumers.extreme", _builtin)
+    _define(_builtin, (), "python.iterables.extreme", _builtin)
 
-_define(np.ndindex, (), "ndarray.array_walks.indices")
-_define(np.ndenumerate, (ArrayType,), "ndarray.array_walks.enumerated")
-_define(np.nditer, ((ArrayType, TupleType),), "ndarray.array_walks.in_step")
+_define(np.ndindex, (), "ndarray.iterators.indices")
+_define(np.ndenumerate, (ArrayType,), "ndarray.iterators.enumerated")
+_define(np.nditer, ((ArrayType, TupleType),), "ndarray.iterators.in_step")
 
 _define(tuple, (), "python.sequences.as_tuple")
 _define(list, (), "python.sequences.as_list")
@@ -77,8 +77,8 @@ def _tuple_method(name: str, rule: Rule, ctx: Context, value: Value) -> Any:
 
 
 for _name, _rule in {
-    "index": deferred("python.consumers.index"),
-    "count": deferred("python.consumers.count"),
+    "index": deferred("python.iterables.index"),
+    "count": deferred("python.iterables.count"),
     "copy": deferred("python.sequences.as_list"),
     **{
         name: deferred("python.sequences.refuse_change", name)
@@ -132,6 +132,9 @@ for _name in (
     "rect sin sinh sqrt tan tanh"
 ).split():
     _define(getattr(cmath, _name), (ANY_NUMBER,), "math.complex_maths.call", _name)
+for _name in "gcd lcm isqrt factorial comb perm dist hypot isclose ulp".split():
+    _define(getattr(math, _name), (), f"math.routines.{_name}")
+_define(cmath.isclose, (), "math.routines.isclose")
 
 _CALLS_OF_OBJECTS = (
     hooks.call,

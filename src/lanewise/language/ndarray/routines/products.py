@@ -9,7 +9,7 @@ import numpy as np
 
 from lanewise.language.context import Context
 from lanewise.language.ndarray.routines.operands import prepare_output, refuse, routine
-from lanewise.language.ndarray.routines.statistics import real_zero
+from lanewise.language.ndarray.routines.reductions import real_zero
 from lanewise.language.ndarray.traversal import fold
 from lanewise.language.python.statics import boolean, known_element_type
 from lanewise.language.registry import Intrinsic

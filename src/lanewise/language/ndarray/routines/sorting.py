@@ -11,7 +11,7 @@ from lanewise.errors import CompileError
 from lanewise.language.context import Context
 from lanewise.language.ndarray.arrays import View
 from lanewise.language.ndarray.routines.operands import is_given, refuse, routine
-from lanewise.language.ndarray.routines.statistics import (
+from lanewise.language.ndarray.routines.reductions import (
     count_numbers,
     is_less,
     real_zero,

@@ -20,7 +20,7 @@ from lanewise.language import types as t
 from lanewise.language.context import Context, describe_arguments
 from lanewise.language.declared import AnyType
 from lanewise.language.extending import pointers
-from lanewise.language.extending.numba_views import shown
+from lanewise.language.extending.numba_types import shown
 from lanewise.language.functions import JitFunction
 from lanewise.language.python.tuples import as_index
 from lanewise.language.registry import Rule
