@@ -16,6 +16,15 @@ Tally = collections.namedtuple("Tally", "count index")
 BASES, ALPHABET = b"ACGT\0", "abcdefghijklmnopqrstuvwxyzé"
 
 
+def test_the_text_of_a_constant_shows_its_class():
+    def lengths(i, a):
+        tenth = np.float32(0.1)
+        texts = str([1]), repr(Tally(1, 2)), str((tenth,)), "%s" % tenth, "%s" % [1, 2]  # noqa: UP031
+        return len(texts[0]), len(texts[1]), len(texts[2]), len(texts[3]), len(texts[4])
+
+    assert_like_python(lengths)
+
+
 def constant_texts(i, a):
     how = "Mean_of_valid"
     kind, _, rest = how.lower().partition("_")

@@ -61,11 +61,21 @@ def _static_attribute(ctx: Context, owner: Value, name: str) -> Any:
     return ctx.constant(found)
 
 
+def _as_on_the_host(value: Value, what: str) -> Any:
+    """A list, a named tuple and a float32 keep their classes, which show in their text."""
+    type = value.type
+    if not isinstance(type, t.TupleType):
+        return np.float32(value.known(what)) if type == t.float32 else value.known(what)
+    items = [_as_on_the_host(item, what) for item in value.items]
+    cls = type.cls if type.cls and issubclass(type.cls, tuple) else tuple
+    return items if type.is_list else tuple.__new__(cls, items)
+
+
 def at_compile_time(
     function: Callable[..., Any], ctx: Context, /, *args: Value, **kwargs: Value
 ) -> Value:
     def known(value: Value) -> Any:
-        thing = value.known(f"an argument of `{function.__name__}` here")
+        thing = _as_on_the_host(value, f"an argument of `{function.__name__}` here")
         return as_dtype(thing) if names_a_dtype(thing) else thing
 
     try:
