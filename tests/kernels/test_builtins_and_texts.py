@@ -117,7 +117,9 @@ def test_hashes_and_modular_powers():
 def test_strings_are_printed(capfd):
     @cuda.jit
     def show(names, words):
-        print(names[1], words[0], words[1], 7)
+        print(names[1], end=" ")  # CUDA's printf takes 32 numbers, and each byte is one.
+        print(words[0], end=" ")
+        print(words[1], 7)
 
     show[1, 1](np.array([b"iron", b"tin"]), np.array(["é%€𝄞", ""]))
     cuda.synchronize()
