@@ -4,7 +4,7 @@ import pytest
 
 import lanewise as lw
 from lanewise import cuda
-from lanewise.frontend import compile_kernel
+from lanewise.frontend.python.roots import compile_kernel
 from lanewise.language.functions import Options
 from lanewise.language.types import int64
 
@@ -26,7 +26,7 @@ def test_the_deepest_chain_of_calls_in_a_thread_with_a_small_stack(run_script):
     source = chain(64, "x + 1", "for y in map({}, (x,)):\n  if y > 0: x = y + 1\n return x")
     body = f"""
         import threading
-        from lanewise.frontend import compile_kernel
+        from lanewise.frontend.python.roots import compile_kernel
         from lanewise.language.functions import Options
         from lanewise.language.types import int64
 

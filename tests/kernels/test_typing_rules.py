@@ -11,7 +11,7 @@ from numba.core.registry import cpu_target
 
 import lanewise as lw
 from lanewise import cuda
-from lanewise.frontend import compile_function
+from lanewise.frontend.python.roots import compile_function
 from lanewise.language.functions import Options
 from lanewise.language.signatures import as_type
 

@@ -10,7 +10,7 @@ from lanewise.cuda import libdevice
 def test_every_function_compiles_with_numbas_types():
     from numba.cuda.libdevicefuncs import create_signature, functions
 
-    from lanewise.frontend import compile_function
+    from lanewise.frontend.python.roots import compile_function
     from lanewise.language.functions import Options
     from lanewise.language.signatures import as_signature
 
