@@ -59,7 +59,7 @@ def _try(make, seed, way):
             return None, [f"refused by {way}"]
         except Exception as error:
             return f"{type(error).__name__}: {' '.join(str(error).split()):.300}", [way]
-    return None, [way, *map(str, seen)]
+    return None, [way] if way in WITHOUT else [way, *map(str, seen)]
 
 
 def _has_any(seed, idioms):

@@ -6,6 +6,7 @@ from unittest import mock
 import numpy as np
 
 import lanewise as lw
+from differential import oracle
 from lanewise.backends.cpu import abi
 from lanewise.backends.cpu.device import CpuDevice, Overrides
 from lanewise.backends.cpu.target import Target, host
@@ -66,10 +67,21 @@ def assert_same(found, expected, what):
         )
 
 
+def _expected_unfused(program):
+    """Fusing is the one optimisation that changes results: it spares a rounding."""
+
+    def rounded_twice(type, x, y, z):
+        return oracle.cast(type, oracle.cast(type, x * y) + z)
+
+    with mock.patch.object(oracle, "fused", rounded_twice):
+        return program.expected()
+
+
 def check(program, ways):
     """A way is one of `WAYS` or `WITHOUT`, or a device. The IR is verified after each pass."""
-    expected, kernel = program.expected(), program.kernel()
+    usual, kernel = program.expected(), program.kernel()
     for way in ways:
+        expected = _expected_unfused(program) if way == "without fuse" else usual
         settings = {"LANEWISE_VERIFY": "1"}
         device = WAYS.get(way, way)
         if way in WITHOUT:  # A new device, since a kernel keeps its code for each.
