@@ -134,7 +134,7 @@ class Calls:
         values = list(bound.values())
         declared = None
         if source._declared:
-            declared = choose(self.ctx, source, values)
+            declared = choose(self.ctx, source.__name__, source._declared, values)
             values = [
                 self.ctx.convert(v, signatures.passed_as(v.type, t))
                 for v, t in zip(values, declared.args, strict=True)
@@ -247,16 +247,16 @@ def bind(
     return values
 
 
-def choose(ctx: Context, source: JitFunction, values: Sequence[Value]) -> Signature:
+def choose(
+    ctx: Context, name: str, declared: Sequence[Signature], values: Sequence[Value]
+) -> Signature:
     try:
-        chosen = signatures.choose(
-            source.__name__, source._declared, [value.type for value in values]
-        )
+        chosen = signatures.choose(name, declared, [value.type for value in values])
     except TypeError as error:
         raise CompileError(str(error)) from None
     loc = ctx.user_location
     for value, wanted in zip(values, chosen.args, strict=True):
         if loc and signatures.fit(value.type, wanted) is Fit.DROPS_FRACTION:
-            message = f"`{source.__name__}` takes {wanted}, so {value} loses its fraction"
+            message = f"`{name}` takes {wanted}, so {value} loses its fraction"
             warnings.warn_explicit(message, LossyCastWarning, loc.file, loc.line)
     return chosen

@@ -32,7 +32,11 @@ class FunctionContext(Context):
         self.call_site = call_site
         self.place: ir.Location | None = None  # Of the instruction that is being compiled.
 
-    _bind, _choose = bind, choose
+    _bind = bind
+
+    def _choose(self, source: Any, *rest: Any) -> Any:
+        named = (source,) if isinstance(source, str) else (source.__name__, source._declared)
+        return choose(self, *named, *rest)  # type: ignore[arg-type,unused-ignore]
 
     @property
     def user_location(self) -> ir.Location | None:
