@@ -8,7 +8,7 @@ REACHED_BY = {
     Pass.SIMPLIFY: "rows.stencil",
     Pass.DEAD_CODE: "loops.invariant",
     Pass.RANGES: "rows.stencil",
-    Pass.SPECIALISE: "barriers.tree_reduction",
+    Pass.SPECIALISE: "loops.stride_loop",
     Pass.UNROLL: "loops.unrolled",
     Pass.NARROWING: "numbers.across_32_bits",
     Pass.LONE_WAITERS: "locks.one_thread_of_each_block",

@@ -64,6 +64,7 @@ def test_a_guarded_index_is_neither_wrapped_nor_checked(text):
 @pytest.mark.parametrize("value", ["cuda.blockDim.x", "cuda.gridsize(1)", "t % cuda.blockDim.y"])
 @optimisation(Pass.SPECIALISE)
 def test_the_shape_of_the_block_is_a_constant(value, monkeypatch):
+    """The ranges would find that too, but only after the search for waits."""
     monkeypatch.setattr("lanewise.passes.pipeline.fold_ranges", lambda function, _: function)
     assert "block_dim" not in names(body(f"a[t] = {value}"))
 

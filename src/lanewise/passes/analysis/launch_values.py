@@ -18,7 +18,7 @@ from lanewise.ir.ops import COORDINATES, PURE
 from lanewise.ir.walk import exits, walk
 from lanewise.language.launch_time import LateShape
 
-_MAX_TURNS = 4096
+_MAX_ITERATIONS = 4096
 # A launch's values are its grid, its block, its bytes of dynamic shared memory, and its words.
 GRID, BLOCK, SHARED_BYTES, WORDS = 0, 3, 6, 7
 
@@ -50,7 +50,7 @@ class Shapes:
 
     def __init__(self, outline: Outline, values: Sequence[Any]) -> None:
         self._outline, self._values = outline, values
-        self._turns = 0
+        self._iterations = 0
         self.read: set[int] = set()  # The positions of the values that mattered.
         self.is_rounded = False  # Floats took part, and a device may round them otherwise.
         self.found: dict[LateShape, tuple[int, ...]] = {}  # Unless no thread reaches it.
@@ -84,10 +84,12 @@ class Shapes:
     def _called(self, call: ir.Op, scope: _Scope) -> _Scope:
         return _binding(ChainMap(), call.callee.params, call.args, scope)
 
-    def _count_turn(self) -> None:
-        self._turns += 1
-        if self._turns > _MAX_TURNS:
-            raise _Unknowable(f"takes more than {_MAX_TURNS} turns of loops or calls to compute")
+    def _count_iteration(self) -> None:
+        self._iterations += 1
+        if self._iterations > _MAX_ITERATIONS:
+            raise _Unknowable(
+                f"takes more than {_MAX_ITERATIONS} turns of loops or calls to compute"
+            )
 
     def _value(self, value: ir.Value, scope: _Scope) -> ir.Const:
         if value.type.is_pointer:
@@ -113,7 +115,7 @@ class Shapes:
         elif op is None:
             raise _Unknowable("changes from one turn of a loop to the next")
         elif op.name == "call":
-            self._count_turn()
+            self._count_iteration()
             _binding(scope, op.results, op.callee.results, self._called(op, scope))
         elif isinstance(op.attr, LateShape):
             _binding(scope, op.results, op.args, scope)
@@ -169,13 +171,13 @@ class Shapes:
     ) -> tuple[ir.Break | None, _Scope]:
         if active.isdisjoint(self._outline.targets(loop)):
             raise _Unreached
-        turn = _binding(scope.new_child(), loop.params, loop.args, scope)
+        iteration = _binding(scope.new_child(), loop.params, loop.args, scope)
         while True:
-            self._count_turn()
-            jump, where = self._run(loop.body, turn, active)
+            self._count_iteration()
+            jump, where = self._run(loop.body, iteration, active)
             if jump:
                 return jump, where
-            turn = _binding(scope.new_child(), loop.params, loop.nexts, turn)
+            iteration = _binding(scope.new_child(), loop.params, loop.nexts, iteration)
 
 
 class Outline:

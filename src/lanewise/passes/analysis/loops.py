@@ -1,4 +1,4 @@
-"""Recognises counters, whether they were written with `for` or with `while`."""
+"""Recognises induction variables, whether they were written with `for` or with `while`."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ class InductionVariable(NamedTuple):
 
 
 def step_of(loop: ir.Loop, param: ir.Value) -> ir.Value | None:
-    """What each turn adds to `param`."""
+    """What each iteration adds to `param`."""
     op = ir.made_by(loop.nexts[loop.params.index(param)], "add")
     if op is None or param not in op.args or not param.type.is_integer:
         return None

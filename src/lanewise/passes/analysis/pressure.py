@@ -42,7 +42,7 @@ def _lifetimes(
     def use(value: ir.Value, position: int) -> None:
         if value in spans:
             first, last = spans[value]
-            # What was made before a loop is needed again in its next turn.
+            # What was made before a loop is needed again in its next iteration.
             end = next((end for start, end in loops if first < start), position)
             spans[value] = first, max(last, end)
 

@@ -129,7 +129,7 @@ class Ranges:
                 self.define(param, self.params[param])
             self.body(loop.body)
             if any(self.decided.get(s) is ir.TRUE for s in loop.body if isinstance(s, ir.Break)):
-                return  # There is no second turn, and what follows that break means nothing.
+                return  # There is no second iteration, and what follows that break means nothing.
             needs = {param: self.reachable(loop, param, first, n) for param, first, n in carried}
             grown = [self.widen(p, needed, walks < _PATIENT_WALKS) for p, needed in needs.items()]
             if not any(grown):
@@ -139,7 +139,7 @@ class Ranges:
     def reachable(
         self, loop: ir.Loop, param: ir.Value, first: ir.Value, following: ir.Value
     ) -> Range:
-        """What the next turn needs. Counting in ones from 32 bits to 61 would take decades."""
+        """What the next iteration needs. Counting in ones from 32 bits to 61 would take decades."""
         (low, high), step = self.range(following), step_of(loop, param)
         if param.type is ir.I64 and step is ir.const(ir.I64, 1) and self.range(first)[1] < 2**33:
             return low, min(high, _CEILINGS[-1])

@@ -4,9 +4,9 @@ It does not look for the shapes of waits. A loop may wait unless its end is show
 any read of what another thread can change meanwhile. That dependence is followed through values,
 branches, votes and memory. Only these reads are cleared:
 
-- One that moves on with the loop's counter, and so never comes back to a cell.
+- One that moves on with the loop's induction variable, and so never comes back to a cell.
 - A plain one of an array that nothing writes between the barriers around the loop.
-- A plain one of what the loop itself rewrites in every turn, as when it sifts a heap.
+- A plain one of what the loop itself rewrites in every iteration, as when it sifts a heap.
 - In a loop of bounded length: plain ones if it has real work to do, and an atomic that is the
   array's only writer and gets on by itself, as when it probes a hash table or draws a ticket.
 """
@@ -23,14 +23,14 @@ from lanewise.passes.analysis.loops import find_induction_variable, step_of
 from lanewise.passes.analysis.provenance import Provenance, written_pointers
 from lanewise.passes.analysis.uniformity import Stride, Uniformity
 
-_MAX_IDLE_SIZE = 24  # Statements in a turn that does nothing but look.
+_MAX_IDLE_SIZE = 24  # Statements in an iteration that does nothing but look.
 _PRIVATE = (ir.LOCAL, ir.CONSTANT)
 _KEEPS_MOVING = frozenset({"add", "sub", "neg", "mul", "shl", "cast", "wrap", "load"})
 
 
 class Wait(NamedTuple):
     is_likely: bool  # Otherwise the loop is probably a search, which could not be cleared.
-    has_barrier: bool  # Then the block's other threads run in every turn as it is.
+    has_barrier: bool  # Then the block's other threads run in every iteration as it is.
     spans_blocks: bool  # What it waits for may be up to another block.
 
 
@@ -70,13 +70,13 @@ def _is_public(op: ir.Op) -> bool:
     return any(pointer.type not in _PRIVATE for pointer in _pointers(op))
 
 
-def _is_barrier(statement: ir.Statement) -> bool:
+def is_barrier(statement: ir.Statement) -> bool:
     return isinstance(statement, ir.Op) and statement.name in BARRIERS
 
 
 def _needs_a_look(loop: ir.Loop) -> bool:
-    counter = find_induction_variable(loop)
-    only_counts = counter and counter.is_plain and len(exits(loop)) == 1
+    induction = find_induction_variable(loop)
+    only_counts = induction and induction.is_plain and len(exits(loop)) == 1
     return not only_counts and any(map(_is_public, _reads(loop.body)))
 
 
@@ -116,7 +116,7 @@ class _Memory:
                 at = body.index(inner)
                 onward = body[at + 1 :] if direction == 1 else body[:at][::-1]
                 for s in onward:
-                    if _is_barrier(s) and not may_have_left:
+                    if is_barrier(s) and not may_have_left:
                         parent = None
                         break
                     may_have_left |= direction == 1 and bool(exits(s))
@@ -145,14 +145,14 @@ class _Loop:
         self.loop, self.writers, self.arrays = loop, writers, arrays
         self.is_bounded = find_induction_variable(loop) is not None
         self.has_fence = contains(loop.body, {"fence"})
-        self.has_barrier = any(map(_is_barrier, loop.body))
+        self.has_barrier = any(map(is_barrier, loop.body))
         stored = {op.args[:2] for op in _writes(loop.body)}
         unsteady = {
             op
             for op in _reads(loop.body)
             if op.name != "load" or op.args[0].type is ir.LOCAL or op.args in stored
         }
-        self.changing = _Dependence(loop, unsteady, loop.params)  # From one turn to the next.
+        self.changing = _Dependence(loop, unsteady, loop.params)  # From one iteration to the next.
         self.advancing = self._advancing_values()
 
     def wait(self) -> Wait | None:
@@ -204,7 +204,7 @@ class _Loop:
         return found
 
     def always_rewrites(self, read: ir.Op) -> bool:
-        """Whether every whole turn stores to the cell, or if the read moves, to its array."""
+        """Whether every whole iteration stores to the cell, or if the read moves, to its array."""
         width = 1 if self.moves(read) else 2
         arriving: dict[ir.Block, bool] = {}
 

@@ -26,6 +26,7 @@ from lanewise.passes.analysis.uniformity import (
     is_thread_specific,
     kernel_exit,
 )
+from lanewise.passes.analysis.waits import is_barrier
 from lanewise.passes.assumptions import Assumptions
 from lanewise.passes.lock_step.collisions import Access, may_collide, surely_collide
 
@@ -35,7 +36,7 @@ _ORDERING = BARRIERS | {"grid_sync", "warp_sync"}
 
 class _Earlier(NamedTuple):
     access: Access
-    loop: ir.Loop | None = None  # If it was in an earlier turn of that loop.
+    loop: ir.Loop | None = None  # If it was in an earlier iteration of that loop.
 
 
 def find_meeting_points(kernel: ir.Function, assumptions: Assumptions) -> set[ir.Statement]:
@@ -218,16 +219,12 @@ def _held_back(kernel: ir.Function, block: Sequence[int] | None, across: Uniform
             elif isinstance(s, ir.Break):
                 was_held |= is_held
             else:
-                is_held = s in waits or (is_held and not _is_barrier(s))
+                is_held = s in waits or (is_held and not is_barrier(s))
         return is_held or was_held
 
     if waits:
         follow(kernel.body, False)
     return {n for n, s in enumerate(statements) if s in held}
-
-
-def _is_barrier(statement: ir.Statement) -> bool:
-    return isinstance(statement, ir.Op) and statement.name in BARRIERS
 
 
 def _across_warp(kernel: ir.Function, block: Sequence[int] | None) -> Uniformity:

@@ -13,6 +13,7 @@ from lanewise import ir
 from lanewise.ir.ops import BARRIERS, PURE
 from lanewise.ir.walk import exits, walk
 from lanewise.passes.analysis.uniformity import across_block, kernel_exit
+from lanewise.passes.analysis.waits import is_barrier
 
 _WHOLE_WARP = ir.const(ir.U32, -1)
 
@@ -41,8 +42,8 @@ class _Predicator(ir.Rewriter):
             inner = s.body if isinstance(s, (ir.Block, ir.Loop)) else []
             if any(t in points or t in self.around_points for t in inner):
                 self.around_points.add(s)
-            is_barrier = isinstance(s, ir.Op) and s.name in BARRIERS
-            if is_barrier or s in self.around_points or not self.around_meetings.isdisjoint(inner):
+            holds_meeting = s in self.around_points or not self.around_meetings.isdisjoint(inner)
+            if holds_meeting or is_barrier(s):
                 self.around_meetings.add(s)
         self.active: ir.Value = ir.TRUE
         # For each open block that has become flags: whether the thread has left it, and with what.

@@ -1,7 +1,7 @@
 """Moves what does not change out of loops: arithmetic, checks, and loads that nothing overwrites.
 
-A check or a load may only run if the loop would have reached it. So the start of the first turn,
-up to its first side effect, is copied in front of the loop, and its results are reused.
+A check or a load may only run if the loop would have reached it. So the first iteration, up to its
+first side effect, is copied in front of the loop, and its results are reused.
 """
 
 from __future__ import annotations
@@ -37,7 +37,7 @@ class _Hoister(ir.Rewriter):
         if not contains(loop.body, SYNC - {"shuffle", "ballot"}):
             changing = {value for value in defined_in([loop]) if value.op not in self.moved}
             self.hoist_arithmetic(loop, changing)
-            self.hoist_first_turn(loop, changing)
+            self.hoist_first_iteration(loop, changing)
             if self.b.ended:
                 return
             self.hoist_arithmetic(loop, changing)
@@ -51,7 +51,7 @@ class _Hoister(ir.Rewriter):
                 self.moved.add(op)
                 changing.difference_update(op.results)
 
-    def hoist_first_turn(self, loop: ir.Loop, changing: set[ir.Value]) -> None:
+    def hoist_first_iteration(self, loop: ir.Loop, changing: set[ir.Value]) -> None:
         written = _written_spaces(loop.body)
         start: list[ir.Statement] = []
         fixed: list[ir.Op] = []

@@ -11,7 +11,8 @@ from lanewise.errors import CompileError, LaunchError, excerpt
 from lanewise.ir.walk import callees, functions, operations
 from lanewise.language.launch_time import LateShape
 from lanewise.passes.analysis.launch_values import Outline, Shapes
-from lanewise.passes.transforms.simplify import tidy
+from lanewise.passes.transforms.dead_code import remove_dead_code
+from lanewise.passes.transforms.simplify import simplify
 
 LIMITS = {ir.SHARED: limits.MAX_SHARED_BYTES, ir.LOCAL: limits.MAX_LOCAL_BYTES}
 _LEAST_ROOM, _ALIGNMENT = 512, 64  # Bytes.
@@ -40,7 +41,7 @@ class LateShapes:
         self._kernel = kernel._replace(function=self._own_copy(kernel.function, ()))
         self.declarations = list(self._origins)
         # Twice, since an outer loop is seen to keep a variable only once an inner one is.
-        plain = ir.rewrite_all(self._kernel.function, lambda function: tidy(tidy(function)))
+        plain = ir.rewrite_all(self._kernel.function, lambda function: _tidy(_tidy(function)))
         self._outline = Outline(plain, functions(plain))
         self._fixed_bytes = {space: kernel.declared_bytes(space) for space in LIMITS}
 
@@ -131,6 +132,11 @@ class LateShapes:
             lambda each: _copy(each, _Sizer(sizes, memories, faults, plan.is_rounded)),
         )
         return self._kernel._replace(function=function, faults=tuple(faults))
+
+
+def _tidy(function: ir.Function) -> ir.Function:
+    """Not through the driver: skipping it would change which shapes are accepted."""
+    return remove_dead_code(simplify(function))
 
 
 def _with_bytes(plan: Plan, counts: Sequence[int]) -> Plan:

@@ -42,75 +42,81 @@ class _Versioner(ir.Rewriter):
         self.uniformity = uniformity
         # These describe the fast copy, while it is being made.
         self.safe: set[_Test] = set()
-        self.retried: set[ir.Op] = set()  # Wraps that hand their turn over to the original loop.
+        self.retried: set[ir.Op] = (
+            set()
+        )  # Wraps that hand their iteration over to the original loop.
         self.fast = ir.Block()
-        self.turn: Sequence[ir.Value] = ()  # The loop's parameters as this turn began.
+        self.iteration: Sequence[ir.Value] = ()  # The loop's parameters as this iteration began.
 
     def op(self, op: ir.Op) -> None:
         b = self.b
         if op in self.retried:
-            b.leave(self.fast, self.turn, b.op("not", b.op("in_bounds", *self.mapped(op.args))))
+            b.leave(
+                self.fast, self.iteration, b.op("not", b.op("in_bounds", *self.mapped(op.args)))
+            )
         if op.name in ("wrap", "in_bounds") and _test_of(op) in self.safe:
             self.values[op.results[0]] = self.value(op.args[0]) if op.name == "wrap" else ir.TRUE
         elif op.name != "check" or self.value(op.args[0]) is not ir.TRUE:
             super().op(op)
 
     def loop(self, loop: ir.Loop) -> None:
-        counter = find_induction_variable(loop)
+        induction = find_induction_variable(loop)
         is_small = (
             is_innermost(loop)
             and size(loop.body) <= _MAX_COPIED_SIZE
             and not contains(loop.body, SYNC)
         )
-        steady = self.steady_tests(loop, counter) if counter and is_small else []
-        if not counter or not steady:
+        steady = self.steady_tests(loop, induction) if induction and is_small else []
+        if not induction or not steady:
             super().loop(loop)
             return
         self.fast = ir.Block([ir.Value(param.type) for param in loop.params])
         for result, param in zip(self.fast.results, loop.params, strict=True):
             result.range = param.range
         with self.b.inside(self.fast):
-            self.test_both_ends(loop, counter, steady)
+            self.test_both_ends(loop, induction, steady)
             if not self.b.ended:
-                self.copy_unchecked(loop, counter, steady)
+                self.copy_unchecked(loop, induction, steady)
         rest = ir.Loop(self.fast.results, loop.loc)
         rest.params, rest.body, rest.nexts = loop.params, loop.body, loop.nexts
         super().loop(rest)
 
-    def steady_tests(self, loop: ir.Loop, counter: InductionVariable) -> list[_Test]:
-        """The tests that hold in every turn if they hold in the first and the last."""
-        if not counter.is_plain or counter.param.type is not ir.I64:
+    def steady_tests(self, loop: ir.Loop, induction: InductionVariable) -> list[_Test]:
+        """The tests that hold in every iteration if they hold in the first and the last."""
+        if not induction.is_plain or induction.param.type is not ir.I64:
             return []
-        least_step, most_step = range_of(counter.step)
-        if least_step <= 0 or range_of(counter.stop)[1] + most_step - 1 > ir.I64.max:
+        least_step, most_step = range_of(induction.step)
+        if least_step <= 0 or range_of(induction.stop)[1] + most_step - 1 > ir.I64.max:
             return []
         inner = defined_in([loop])
         return [
             (index, extent)
-            for index, extent in dict.fromkeys(_tests(loop.body[loop.body.index(counter.exit) :]))
+            for index, extent in dict.fromkeys(_tests(loop.body[loop.body.index(induction.exit) :]))
             if index in inner
             and extent not in inner
-            and not any(map(self.uniformity.varies, (index, extent, counter.param, counter.stop)))
-            and _monotonic_range(index, counter, inner)
+            and not any(
+                map(self.uniformity.varies, (index, extent, induction.param, induction.stop))
+            )
+            and _monotonic_range(index, induction, inner)
         ]
 
     def test_both_ends(
-        self, loop: ir.Loop, counter: InductionVariable, steady: list[_Test]
+        self, loop: ir.Loop, induction: InductionVariable, steady: list[_Test]
     ) -> None:
         b, inner = self.b, defined_in([loop])
 
-        def at(value: ir.Value, turn: ir.Value) -> ir.Value:
-            if value is counter.param or value not in inner:
-                return turn if value is counter.param else self.value(value)
+        def at(value: ir.Value, iteration: ir.Value) -> ir.Value:
+            if value is induction.param or value not in inner:
+                return iteration if value is induction.param else self.value(value)
             assert value.op
-            return b.op(value.op.name, *(at(arg, turn) for arg in value.op.args))
+            return b.op(value.op.name, *(at(arg, iteration) for arg in value.op.args))
 
-        start, stop = self.value(counter.start), self.value(counter.stop)
+        start, stop = self.value(induction.start), self.value(induction.stop)
         holds = [b.op("lt", start, stop)]
         for index in dict.fromkeys(index for index, _ in steady):
             extents = [self.value(extent) for each, extent in steady if each is index]
             shortest = reduce(partial(b.op, "min"), extents)
-            ends = (at(index, turn) for turn in (start, b.op("sub", stop, 1)))
+            ends = (at(index, iteration) for iteration in (start, b.op("sub", stop, 1)))
             holds += [b.op("in_bounds", end, shortest) for end in ends]
         for condition in holds:
             if not b.ended:
@@ -119,29 +125,29 @@ class _Versioner(ir.Rewriter):
             b.emit("expect_turns", (b.op("sub", stop, start),))
 
     def copy_unchecked(
-        self, loop: ir.Loop, counter: InductionVariable, steady: list[_Test]
+        self, loop: ir.Loop, induction: InductionVariable, steady: list[_Test]
     ) -> None:
-        """A tiny scalar loop also takes several turns for each jump back."""
+        """A tiny scalar loop also takes several iterations for each jump back."""
         is_scalar = not any(map(self.uniformity.varies, defined_in([loop])))
-        self.safe = set(steady) - set(_tests(loop.body[: loop.body.index(counter.exit)]))
+        self.safe = set(steady) - set(_tests(loop.body[: loop.body.index(induction.exit)]))
         if is_scalar:
             self.retried = {op for op in _early_wraps(loop) if _test_of(op) not in self.safe}
             self.safe.update(map(_test_of, self.retried))
         driver.count(Pass.LOOP_CHECKS)
         copy = ir.Loop(self.mapped(loop.args), loop.loc)
         with self.b.inside(copy):
-            self.turn = copy.params
+            self.iteration = copy.params
             for _ in range(_TINY_LOOP_COPIES if is_scalar and size(loop.body) <= _TINY_SIZE else 1):
-                self.bind(loop.params, self.turn)
+                self.bind(loop.params, self.iteration)
                 self.body(loop.body)
                 if self.b.ended:
                     break
-                self.turn = copy.nexts = tuple(self.mapped(loop.nexts))
+                self.iteration = copy.nexts = tuple(self.mapped(loop.nexts))
         self.safe, self.retried = set(), set()
 
 
 def _early_wraps(loop: ir.Loop) -> list[ir.Op]:
-    """The wraps that every turn meets before it has changed anything, so that it can start anew.
+    """The wraps that each iteration meets before it changes anything, so that it can start anew.
 
     A wrap whose index is tested earlier is left out.
     """
@@ -166,16 +172,16 @@ def _tests(body: Sequence[ir.Statement]) -> list[_Test]:
 
 
 def _monotonic_range(
-    value: ir.Value, counter: InductionVariable, inner: set[ir.Value]
+    value: ir.Value, induction: InductionVariable, inner: set[ir.Value]
 ) -> ir.Range | None:
-    """The value's range, if it only rises or only falls with the counter and cannot overflow."""
-    if value is counter.param:
-        return range_of(counter.start)[0], range_of(counter.stop)[1]
+    """The value's range, if it is monotonic in the induction variable and cannot overflow."""
+    if value is induction.param:
+        return range_of(induction.start)[0], range_of(induction.stop)[1]
     if value not in inner:
         return range_of(value)
     op = ir.made_by(value, "add", "sub", "mul")
     if op is None or all(arg in inner for arg in op.args):
         return None
-    left, right = (_monotonic_range(arg, counter, inner) for arg in op.args)
+    left, right = (_monotonic_range(arg, induction, inner) for arg in op.args)
     bounds = left and right and exact_range(op.name, [left, right], ir.I64)
     return bounds if bounds and fits(bounds, ir.I64) else None

@@ -7,18 +7,18 @@ from collections.abc import Callable, Mapping
 from lanewise import ir
 from lanewise.passes.analysis.waits import find_waits
 
-_TURNS_BETWEEN_YIELDS = 64  # In a loop that is unlikely to be waiting.
+_ITERATIONS_BETWEEN_YIELDS = 64  # In a loop that is unlikely to be waiting.
 
-# Emits what ends each turn of a loop. It is given the number of turns before this one.
+# Emits what ends each iteration of a loop. It is given the number of iterations before this one.
 Ending = Callable[[ir.Builder, ir.Value], None]
 
 
 def yield_while_polling(kernel: ir.Function) -> ir.Function:
-    def always(b: ir.Builder, turn: ir.Value) -> None:
+    def always(b: ir.Builder, iteration: ir.Value) -> None:
         b.emit("yield")
 
-    def now_and_then(b: ir.Builder, turn: ir.Value) -> None:
-        with b.only_if(ends_period(b, turn, _TURNS_BETWEEN_YIELDS)):
+    def now_and_then(b: ir.Builder, iteration: ir.Value) -> None:
+        with b.only_if(ends_period(b, iteration, _ITERATIONS_BETWEEN_YIELDS)):
             b.emit("yield")
 
     endings = {
@@ -26,14 +26,14 @@ def yield_while_polling(kernel: ir.Function) -> ir.Function:
         for loop, wait in find_waits(kernel).items()
         if not wait.has_barrier
     }
-    return end_turns_with(kernel, endings)
+    return end_iterations_with(kernel, endings)
 
 
-def ends_period(b: ir.Builder, turn: ir.Value, period: int) -> ir.Value:
-    return b.op("eq", b.op("mod", turn, period), period - 1)
+def ends_period(b: ir.Builder, iteration: ir.Value, period: int) -> ir.Value:
+    return b.op("eq", b.op("mod", iteration, period), period - 1)
 
 
-def end_turns_with(kernel: ir.Function, endings: Mapping[ir.Loop, Ending]) -> ir.Function:
+def end_iterations_with(kernel: ir.Function, endings: Mapping[ir.Loop, Ending]) -> ir.Function:
     class Inserter(ir.Rewriter):
         keeps_ranges = True
 
@@ -43,13 +43,13 @@ def end_turns_with(kernel: ir.Function, endings: Mapping[ir.Loop, Ending]) -> ir
                 return
             b = self.b
             copy = ir.Loop([*self.mapped(loop.args), ir.const(ir.I64, 0)], b.loc)
-            *params, turn = copy.params
+            *params, iteration = copy.params
             with b.inside(copy):
                 self.bind(loop.params, params)
                 self.body(loop.body)
                 if not b.ended:
                     b.loc = copy.loc
-                    endings[loop](b, turn)
-                    copy.nexts = (*self.mapped(loop.nexts), b.op("add", turn, 1))
+                    endings[loop](b, iteration)
+                    copy.nexts = (*self.mapped(loop.nexts), b.op("add", iteration, 1))
 
     return Inserter().run(kernel) if endings else kernel

@@ -1,4 +1,4 @@
-"""Unrolls innermost loops whose few turns are known at compile time."""
+"""Unrolls innermost loops whose few iterations are known at compile time."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from lanewise.passes import driver
 from lanewise.passes.analysis.loops import is_innermost
 from lanewise.passes.catalogue import Pass
 
-_MAX_TURNS = 32
+_MAX_ITERATIONS = 32
 _MAX_UNROLLED_SIZE = 640
 
 
@@ -34,17 +34,17 @@ def unroll(function: ir.Function) -> ir.Function:
 
 
 def _is_worth_unrolling(loop: ir.Loop) -> bool:
-    limit = min(_MAX_TURNS, _MAX_UNROLLED_SIZE // max(size(loop.body), 1))
-    return is_innermost(loop) and count_turns(loop, limit) is not None
+    limit = min(_MAX_ITERATIONS, _MAX_UNROLLED_SIZE // max(size(loop.body), 1))
+    return is_innermost(loop) and _count_iterations(loop, limit) is not None
 
 
-def count_turns(loop: ir.Loop, limit: int) -> int | None:
-    """How many whole turns come before one that is sure to break; None if over `limit`."""
+def _count_iterations(loop: ir.Loop, limit: int) -> int | None:
+    """How many whole iterations come before one that is sure to break; None if over `limit`."""
     known = {p: a for p, a in zip(loop.params, loop.args, strict=True) if isinstance(a, ir.Const)}
-    for turn in range(limit + 1 if known else 0):
+    for iteration in range(limit + 1 if known else 0):
         for s in loop.body:
             if isinstance(s, ir.Break) and known.get(s.condition) is ir.TRUE:
-                return turn
+                return iteration
             if isinstance(s, ir.Op) and s.args and s.name in PURE:
                 found = [arg if isinstance(arg, ir.Const) else known.get(arg) for arg in s.args]
                 if s.name == "or" and ir.TRUE in found:

@@ -1,7 +1,7 @@
 """Turns grid-stride and block-stride loops inside out, so that memory is walked in order.
 
 Any order of threads is legal, so a barrier may be added to such a loop. Every thread then takes
-its first turn before any takes its second.
+its first iteration before any takes its second.
 """
 
 from __future__ import annotations
@@ -27,8 +27,8 @@ def interchange(kernel: ir.Function, plan: Plan) -> ir.Function:
 
 
 def takes_long_steps(loop: ir.Loop) -> bool:
-    counter = find_induction_variable(loop)
-    return counter is not None and range_of(counter.step)[0] >= _MIN_STEP
+    induction = find_induction_variable(loop)
+    return induction is not None and range_of(induction.step)[0] >= _MIN_STEP
 
 
 class _Interchanger(ir.Rewriter):
@@ -37,59 +37,59 @@ class _Interchanger(ir.Rewriter):
         self.exit, self.across_block, self.across_gang = exit, block, gang
 
     def loop(self, loop: ir.Loop) -> None:
-        counter = find_induction_variable(loop)
-        if counter and self.is_stride_loop(loop, counter):
+        induction = find_induction_variable(loop)
+        if induction and self.is_stride_loop(loop, induction):
             driver.count(Pass.INTERCHANGE)
-            self.interchange(loop, counter)
+            self.interchange(loop, induction)
         else:
             super().loop(loop)
 
-    def is_stride_loop(self, loop: ir.Loop, counter: InductionVariable) -> bool:
+    def is_stride_loop(self, loop: ir.Loop, induction: InductionVariable) -> bool:
         block, gang = self.across_block, self.across_gang
-        before_exit = loop.body[: loop.body.index(counter.exit)]
-        others = set(loop.params) - {counter.param}
+        before_exit = loop.body[: loop.body.index(induction.exit)]
+        others = set(loop.params) - {induction.param}
         accesses = (op for op in operations(loop.body) if op.name in ACCESSES)
         return (
-            counter.is_plain
-            and counter.param.type is ir.I64
+            induction.is_plain
+            and induction.param.type is ir.I64
             and takes_long_steps(loop)
-            and range_of(counter.step)[1] < 2**42
-            and fits((0, range_of(counter.stop)[1] * 2), ir.I64)
-            and range_of(counter.start)[0] > -(2**42)
+            and range_of(induction.step)[1] < 2**42
+            and fits((0, range_of(induction.stop)[1] * 2), ir.I64)
+            and range_of(induction.start)[0] > -(2**42)
             and loop not in block.partial
-            and not block.varies(counter.step)
-            and bool(gang.stride(counter.param))
+            and not block.varies(induction.step)
+            and bool(gang.stride(induction.param))
             and len(others) <= _MAX_CARRIED
             and all(isinstance(s, ir.Op) and s.name in PURE for s in before_exit)
-            and all(jump is counter.exit or jump.target is self.exit for jump in exits(loop))
-            and (defined_in([loop]) - others).isdisjoint(counter.exit.args)
+            and all(jump is induction.exit or jump.target is self.exit for jump in exits(loop))
+            and (defined_in([loop]) - others).isdisjoint(induction.exit.args)
             and not contains(loop.body, SYNC)
             and any(op.args[0].type is ir.GLOBAL and gang.varies(op.args[1]) for op in accesses)
         )
 
-    def interchange(self, loop: ir.Loop, counter: InductionVariable) -> None:
+    def interchange(self, loop: ir.Loop, induction: InductionVariable) -> None:
         b = self.b
-        others = [param for param in loop.params if param is not counter.param]
+        others = [param for param in loop.params if param is not induction.param]
         nexts = dict(zip(loop.params, loop.nexts, strict=True))
         starts = dict(zip(loop.params, self.mapped(loop.args), strict=True))
         copy = ir.Loop([ir.const(ir.I64, 0), *(starts[param] for param in others)], b.loc)
         distance, *carried = copy.params
         self.bind(others, carried)
         with b.inside(copy):
-            stop, step = self.value(counter.stop), self.value(counter.step)
-            self.values[counter.param] = i = b.op("add", starts[counter.param], distance)
-            turn = ir.Block([ir.Value(param.type) for param in others])
-            with b.inside(turn):
-                b.leave(turn, self.mapped(others), b.op("le", stop, i))
-                ir.Rewriter.body(self, [s for s in loop.body if s is not counter.exit])
+            stop, step = self.value(induction.stop), self.value(induction.step)
+            self.values[induction.param] = i = b.op("add", starts[induction.param], distance)
+            iteration = ir.Block([ir.Value(param.type) for param in others])
+            with b.inside(iteration):
+                b.leave(iteration, self.mapped(others), b.op("le", stop, i))
+                ir.Rewriter.body(self, [s for s in loop.body if s is not induction.exit])
                 if not b.ended:
-                    b.leave(turn, [self.value(nexts[param]) for param in others])
-            self.bind(others, turn.results)
+                    b.leave(iteration, [self.value(nexts[param]) for param in others])
+            self.bind(others, iteration.results)
             goes_on = b.op("lt", b.op("add", i, step), stop)
             (busy,) = b.emit("barrier_count", (goes_on,), (ir.I32,), ir.Hint.ANY)
-            # No thread is busy past `furthest`. Saying so shows that the counter cannot overflow.
+            # No thread is busy past `furthest`. Saying so shows that `distance` cannot overflow.
             further = b.op("add", distance, step)
-            furthest = range_of(counter.stop)[1] - range_of(counter.start)[0]
+            furthest = range_of(induction.stop)[1] - range_of(induction.start)[0]
             is_done = b.op("or", b.op("eq", busy, 0), b.op("le", furthest, further))
-            b.leave(self.blocks[counter.exit.target], self.mapped(counter.exit.args), is_done)
+            b.leave(self.blocks[induction.exit.target], self.mapped(induction.exit.args), is_done)
             copy.nexts = (further, *self.mapped(others))

@@ -1,7 +1,7 @@
 """Splits a kernel at its barriers into regions, each a loop over the block's threads.
 
 It needs every barrier to be reached by all threads that have not returned. The control around
-the barriers (the *spine*) then runs once for the block. A value that a later region needs is
+the barriers then runs once, at the level of the block. A value that a later region needs is
 computed again if that is cheap, kept in one shared cell if it is uniform, and else spilled to
 local memory.
 """
@@ -16,33 +16,32 @@ from lanewise.ir.ops import BARRIERS, COSTLY, PURE
 from lanewise.ir.walk import breaks_by_target, defined_in, exits, operands, walk
 from lanewise.passes.analysis.loops import step_of
 from lanewise.passes.analysis.uniformity import Uniformity, kernel_exit
+from lanewise.passes.analysis.waits import is_barrier
 
 _MAX_RECOMPUTED = 24
 
 
-def _find_spine(kernel: ir.Function) -> set[ir.Statement]:
+def _block_level(kernel: ir.Function) -> set[ir.Statement]:
     """The statements that hold a barrier, or a break out of one that does."""
     parents = {
         c: s for s in walk(kernel.body) if isinstance(s, (ir.Block, ir.Loop)) for c in s.body
     }
     jumps = breaks_by_target(kernel.body)
-    pending: list[ir.Statement] = [
-        s for s in walk(kernel.body) if isinstance(s, ir.Op) and s.name in BARRIERS
-    ]
-    spine: set[ir.Statement] = set()
+    pending = list(filter(is_barrier, walk(kernel.body)))
+    found: set[ir.Statement] = set()
     while pending:
-        if (s := pending.pop()) not in spine:
-            spine.add(s)
+        if (s := pending.pop()) not in found:
+            found.add(s)
             pending += [parents[s]] if s in parents else []
             pending += (
                 jumps.get(s, []) if isinstance(s, ir.Block) and s is not kernel_exit(kernel) else []
             )
-    return spine
+    return found
 
 
 def can_split(kernel: ir.Function, uniformity: Uniformity) -> bool:
-    spine = _find_spine(kernel) - {kernel_exit(kernel)}
-    return spine.isdisjoint(uniformity.partial) and spine.isdisjoint(uniformity.divergent)
+    control = _block_level(kernel) - {kernel_exit(kernel)}
+    return control.isdisjoint(uniformity.partial) and control.isdisjoint(uniformity.divergent)
 
 
 def split_regions(kernel: ir.Function, uniformity: Uniformity) -> ir.Function:
@@ -50,7 +49,7 @@ def split_regions(kernel: ir.Function, uniformity: Uniformity) -> ir.Function:
 
 
 class _Region(ir.Rewriter):
-    """The code that each thread runs between two steps of the spine."""
+    """The code that each thread runs between two steps of the block's control."""
 
     keeps_ranges = True
 
@@ -59,20 +58,20 @@ class _Region(ir.Rewriter):
         self.serial = serial
         self.whole = ir.Block()  # Threads that return break out of it.
         self.threads = ir.Threads()
-        self.spine_body: list[ir.Statement] = []  # Where it stands, once it is closed.
+        self.outer_body: list[ir.Statement] = []  # Where it stands, once it is closed.
         self.has_effects = False
         self.has_returns = False
 
 
 class _Splitter(ir.Rewriter):
-    """Builds the spine. `values` holds what is computed once for the block."""
+    """Builds the block's control. `values` holds what is computed once for the block."""
 
     keeps_ranges = True
 
     def __init__(self, kernel: ir.Function, uniformity: Uniformity) -> None:
         super().__init__()
         self.kernel, self.uniformity = kernel, uniformity
-        self.spine, self.exit = _find_spine(kernel), kernel_exit(kernel)
+        self.block_level, self.exit = _block_level(kernel), kernel_exit(kernel)
         self.bind(kernel.params, kernel.params)
         self.closed: list[_Region] = []
         self.region = _Region(0)
@@ -80,7 +79,7 @@ class _Splitter(ir.Rewriter):
         self.slots: dict[ir.Value, ir.Allocation] = {}
         self.last_read: dict[ir.Value, int] = {}
         self.costs: dict[ir.Value, int] = {}  # Of the values that can be computed again.
-        self.counters: dict[ir.Value, tuple[ir.Value, ir.Value]] = {}  # start + uniform distance
+        self.inductions: dict[ir.Value, tuple[ir.Value, ir.Value]] = {}  # start + uniform distance
         self.end = ir.Block()
         self.alive: ir.Allocation | None = None
         self.in_tail = False  # No barrier can follow.
@@ -88,11 +87,11 @@ class _Splitter(ir.Rewriter):
     def split(self) -> ir.Function:
         body = self.kernel.body
         statements = [*body[:-1], *self.exit.body] if self.exit else body
-        tail = max((n + 1 for n, s in enumerate(statements) if s in self.spine), default=0)
+        tail = max((n + 1 for n, s in enumerate(statements) if s in self.block_level), default=0)
         with self.b.inside(self.end):
             if any(
                 self.is_thread_return(jump, s)
-                for s in self.spine_steps(statements[:tail])
+                for s in self.steps(statements[:tail])
                 for jump in exits(s)
             ):
                 self.alive = ir.Allocation(ir.LOCAL, 4, is_spill=True)
@@ -114,22 +113,24 @@ class _Splitter(ir.Rewriter):
             spill(ir.Builder(births.body), self.alive, ir.TRUE)
         return split
 
-    def spine_steps(self, statements: Sequence[ir.Statement]) -> list[ir.Statement]:
-        """The statements that stand directly in the spine, and have none of it inside."""
-        nested = (s for s in statements if s in self.spine and isinstance(s, (ir.Block, ir.Loop)))
-        inner = [step for s in nested for step in self.spine_steps(s.body)]
-        return [s for s in statements if s not in self.spine] + inner
+    def steps(self, statements: Sequence[ir.Statement]) -> list[ir.Statement]:
+        """The statements that stand directly in the block's control, and have none of it inside."""
+        nested = (
+            s for s in statements if s in self.block_level and isinstance(s, (ir.Block, ir.Loop))
+        )
+        inner = [step for s in nested for step in self.steps(s.body)]
+        return [s for s in statements if s not in self.block_level] + inner
 
     def is_thread_return(self, jump: ir.Break, step: ir.Statement) -> bool:
         return jump is not step or self.uniformity.varies(jump.condition)
 
-    # The spine
+    # The block's control
 
     def body(self, statements: Sequence[ir.Statement]) -> None:
         for s in statements:
             if isinstance(s, ir.Op) and s.name in BARRIERS:
                 self.barrier(s)
-            elif s in self.spine or (isinstance(s, ir.Break) and self.is_block_return(s)):
+            elif s in self.block_level or (isinstance(s, ir.Break) and self.is_block_return(s)):
                 assert not isinstance(s, ir.Op)
                 self.control(s)
             elif isinstance(s, ir.Op) and s.name in PURE and self.is_blockwide(s):
@@ -230,7 +231,7 @@ class _Splitter(ir.Rewriter):
         copy = ir.Loop([*firsts, *(ir.const(param.type, 0) for param in steps)], loop.loc)
         self.bind(shared, copy.params[: len(shared)])
         for param, distance in zip(steps, copy.params[len(shared) :], strict=True):
-            self.counters[param] = starts[param], distance
+            self.inductions[param] = starts[param], distance
             self.costs[param] = 1
         with self.b.inside(copy):
             first_region = self.region.serial
@@ -240,20 +241,20 @@ class _Splitter(ir.Rewriter):
             self.carry({param: nexts[param] for param in spilled}, first_region)
             self.close()
             distances = [
-                self.b.op("add", self.counters[p][1], self.uniform(step))
+                self.b.op("add", self.inductions[p][1], self.uniform(step))
                 for p, step in steps.items()
             ]
             copy.nexts = (*(self.uniform(nexts[param]) for param in shared), *distances)
 
     def uniform(self, value: ir.Value) -> ir.Value:
-        """A value of a closed region's, or of the spine's own, for the spine."""
+        """A closed region's value, or the block's own, for the block's control."""
         if value not in self.values and not isinstance(value, ir.Const):
             home, cell = self.homes[value], new_slot(ir.SHARED, value)
             spill(home.b, cell, home.values[value])
             reader = ir.Builder([])
             self.bind([value], [fill(reader, cell, value.type)])
-            at = home.spine_body.index(home.threads) + 1
-            home.spine_body[at:at] = reader.body
+            at = home.outer_body.index(home.threads) + 1
+            home.outer_body[at:at] = reader.body
         return self.value(value)
 
     # The regions
@@ -289,8 +290,8 @@ class _Splitter(ir.Rewriter):
         region = self.region
         if value in region.values or isinstance(value, ir.Const):
             return region.value(value)
-        if value in self.counters:
-            start, distance = self.counters[value]
+        if value in self.inductions:
+            start, distance = self.inductions[value]
             (found,) = region.b.emit("add", (self.fetch(start), distance), (value.type,))
         elif value in self.costs:
             assert value.op
@@ -336,7 +337,7 @@ class _Splitter(ir.Rewriter):
         self.closed.append(region)
         start = ir.Builder(region.whole.body)
         region.threads.body.append(region.whole)
-        region.spine_body = b.body
+        region.outer_body = b.body
         if self.alive:
             start.leave(region.whole, (), start.op("not", fill(start, self.alive, ir.BOOL)))
         if not (self.alive and region.has_returns):

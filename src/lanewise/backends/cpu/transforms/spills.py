@@ -1,4 +1,4 @@
-"""Slots in scratch memory, for values that outlive a region or a thread's turn."""
+"""Slots in scratch memory, for values that outlive a region, or that a thread holds as it waits."""
 
 from __future__ import annotations
 

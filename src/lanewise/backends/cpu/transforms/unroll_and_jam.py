@@ -75,8 +75,8 @@ def _can_jam(region: ir.Threads, rows: Uniformity) -> bool:
 
 def _rows_worth_jamming(region: ir.Threads, plan: Plan, lanes: Uniformity, rows: Uniformity) -> int:
     shared_loads = sum(
-        turns
-        for s, turns, _ in weighted(region.body, lanes)
+        iterations
+        for s, iterations, _ in weighted(region.body, lanes)
         if isinstance(s, ir.Op) and s.name == "load"
         if lanes.varies(s.results[0]) and not rows.varies(s.results[0])
     )
