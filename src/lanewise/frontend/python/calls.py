@@ -139,17 +139,11 @@ class Calls:
                 self.ctx.convert(v, signatures.passed_as(v.type, t))
                 for v, t in zip(values, declared.args, strict=True)
             ]
-        result = self.call_exactly(
-            source,
-            list(bound),
-            values,
-            declared.return_type if declared else None,
-            source is not function,
-        )
+        wanted = declared.return_type if declared else None
+        result = self.call_exactly(source, list(bound), values, wanted, source is not function)
         if source is function:
             types = declared.args if declared else tuple(value.type for value in values)
-            returned = (declared and declared.return_type) or result.type
-            self.program.compiled.append((source, Signature(returned, types)))
+            self.program.compiled.append((source, Signature(wanted or result.type, types)))
         return result
 
     def call_closure(
@@ -192,9 +186,8 @@ class Calls:
             raise CompileError(f"`{source.__name__}` always calls itself, so it has no result type")
         if not instance.finished:
             (room,) = self.ctx.b.emit("stack_has_room", (), (ir.BOOL,))
-            self.ctx.check(
-                room, ir.Fault(RecursionError, "the recursion is too deep", self.ctx.user_location)
-            )
+            fault = ir.Fault(RecursionError, "the recursion is too deep", self.ctx.user_location)
+            self.ctx.check(room, fault)
         return self._emit_call(instance, parts, our_boxes)
 
     def _emit_call(

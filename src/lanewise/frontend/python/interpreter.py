@@ -54,7 +54,8 @@ class Interpreter:
     """Each `_do_` method runs one kind of instruction, and returns what it pushes."""
 
     def __init__(self, ctx: FunctionContext) -> None:
-        self.ctx, self.lists = ctx, ctx.calls.lists
+        self.ctx, self.source, self.lists = ctx, ctx.source, ctx.calls.lists
+        self.keep = partial(keep, ctx)
         self.tables: dict[object, Value] = {}  # Global tuples of constants: long, and much used.
 
     def execute(self, instruction: Instruction, state: State) -> None:
@@ -78,7 +79,7 @@ class Interpreter:
         if name not in state.variables:
             raise CompileError(f"`{name}` is used before it is assigned")
         value = state.variables[name]
-        if declared := self.ctx.source._locals.get(name):  # A parameter was never assigned.
+        if declared := self.source._locals.get(name):  # A parameter was never assigned.
             value = self.ctx.as_declared(value, declared)
         return Value(value.type, value.parts, value.name if self.ctx.is_library else name)
 
@@ -96,9 +97,9 @@ class Interpreter:
         state.variables[cell.type.box] = self._assigned(name, state.stack.pop())
 
     def _assigned(self, name: str, value: Value) -> Value:
-        if declared := self.ctx.source._locals.get(name):
+        if declared := self.source._locals.get(name):
             value = self.ctx.as_declared(value, declared)
-        value = keep(self.ctx, value)
+        value = self.keep(value)
         if isinstance(value.type, ArrayType) and (op := ir.made_by(value.parts[0], "allocate")):
             op.memory.name = op.memory.name or name
         if watcher := ON_STORE.get():
@@ -114,14 +115,11 @@ class Interpreter:
                 "pytest has rewritten this `assert`, and a kernel cannot run the result; "
                 "define the kernel outside the test module, or pass --assert=plain"
             )
-        function = self.ctx.source.py_func
+        function = self.source.py_func
         scope = function.__globals__ if name in function.__globals__ else vars(builtins)
         # An inner function may declare `global` what the outermost one captures.
-        key = (
-            ("global", name)
-            if name in outermost(self.ctx.source).py_func.__code__.co_freevars
-            else name
-        )
+        is_captured = name in outermost(self.source).py_func.__code__.co_freevars
+        key = ("global", name) if is_captured else name
         return self._outer_variable(state, name, key, lambda: scope[name])
 
     def _do_captured(self, state: State, name: str) -> Value:
@@ -129,7 +127,7 @@ class Interpreter:
         if given and isinstance(given.type, CellReference):
             value = self.ctx.boxes.read(given.type.box, f"`{name}`")
             return Value(value.type, value.parts, value.name if self.ctx.is_library else name)
-        function = self.ctx.source.py_func
+        function = self.source.py_func
         cell = (function.__closure__ or ())[function.__code__.co_freevars.index(name)]
         return self._outer_variable(state, name, name, lambda: cell.cell_contents)
 
@@ -141,9 +139,7 @@ class Interpreter:
         try:
             thing = self.ctx.pinned(key, read)
         except (KeyError, ValueError):
-            thing = outermost(
-                self.ctx.source
-            )  # It may call itself, while its decorator compiles it.
+            thing = outermost(self.source)  # It may call itself, while its decorator compiles it.
             if name != thing.py_func.__name__:
                 raise CompileError(f"the name `{name}` is not defined") from None
         value = self.tables.get(key) or self.ctx.constant(thing)
@@ -221,7 +217,7 @@ class Interpreter:
         if not all(is_static(name, str) for name in names):
             raise CompileError(NO_DICTS)
         return pack_keywords(
-            {n.known(""): keep(self.ctx, v) for n, v in zip(names, values, strict=True)}
+            {n.known(""): self.keep(v) for n, v in zip(names, values, strict=True)}
         )
 
     def _do_merge_keywords(self, state: State, _: None) -> Value:
@@ -231,12 +227,10 @@ class Interpreter:
         return pack_keywords(first | second)
 
     def _do_tuple(self, state: State, count: int) -> Value:
-        return make_tuple(map(partial(keep, self.ctx), state.pop(count)))
+        return make_tuple(map(self.keep, state.pop(count)))
 
     def _do_list(self, state: State, count: int) -> Value:
-        return self.lists.note_new(
-            make_tuple(map(partial(keep, self.ctx), state.pop(count)), is_list=True)
-        )
+        return self.lists.note_new(make_tuple(map(self.keep, state.pop(count)), is_list=True))
 
     def _do_extend(self, state: State, _: None) -> Value:
         first, rest = state.pop(2)
@@ -278,7 +272,7 @@ class Interpreter:
             raise CompileError(f"{value.type} is not called, so it does nothing; add the `()`")
 
     def _do_copy(self, state: State, depth: int) -> Value:
-        state.stack[-depth] = keep(self.ctx, state.stack[-depth])
+        state.stack[-depth] = self.keep(state.stack[-depth])
         return state.stack[-depth]
 
     def _do_swap(self, state: State, depth: int) -> None:
