@@ -1,6 +1,7 @@
 """Builtins and texts, against CPython. These run on every supported version of Python."""
 
 import collections
+import enum
 import math
 import operator
 
@@ -161,3 +162,9 @@ def test_an_unforeseen_error_names_the_line_and_keeps_its_cause():
     with pytest.raises(lw.CompileError, match=r"(?s)KeyError.*settings\.scale") as caught:
         kernel[1, 1](np.zeros(1))
     assert isinstance(caught.value.__cause__, KeyError)
+
+
+def test_hasattr_does_not_deny_what_it_cannot_read():
+    shape = enum.Enum("Shape", "CIRCLE SQUARE")
+    shape.CIRCLE.radius = 1
+    assert "only some members" in refusal("a[0] = hasattr(S.CIRCLE, 'radius')", S=shape)

@@ -18,7 +18,7 @@ from lanewise.language.operator_tables import SPOKEN
 from lanewise.language.registry import Rule
 from lanewise.language.signatures import Fit, fit, passed_as
 from lanewise.language.types import Composite, OptionalType, StaticType, Type, unify_all
-from lanewise.language.values import Mismatch, Value, static
+from lanewise.language.values import Mismatch, NoAttribute, Value, static
 
 OUTER = "."  # Starts the name of a variable that stands in for a global; no identifier can.
 
@@ -175,7 +175,7 @@ class Context(ABC):
         if result is None and not type.cls:
             result = self.attribute_by_rules(value, name)
         if result is None:
-            raise Mismatch(f"{value} has no attribute `{name}` in kernels")
+            raise NoAttribute(f"{value} has no attribute `{name}` in kernels")
         return result
 
     def attribute_by_rules(self, value: Value, name: str) -> Value | None:

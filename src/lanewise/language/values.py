@@ -20,6 +20,10 @@ class Mismatch(CompileError):
     """An operation is not defined for these types, so another overload may be tried."""
 
 
+class NoAttribute(Mismatch):
+    """The value has no such attribute, as opposed to one that a kernel cannot read."""
+
+
 class Value:
     __slots__ = ("name", "parts", "type")
 

@@ -23,7 +23,7 @@ from lanewise.language.python.statics import (
     names_a_dtype,
 )
 from lanewise.language.python.tuples import SliceType
-from lanewise.language.values import Value, number, static
+from lanewise.language.values import NoAttribute, Value, number, static
 
 _CLASSES: dict[type[t.Type], type] = {
     t.ArrayType: np.ndarray,
@@ -129,9 +129,7 @@ def _has_in_kernels(ctx: Context, value: Value, name: str) -> bool:
     try:
         with ctx.b.into([]):  # What reading it would emit is thrown away.
             ctx.attribute(value, name)
-    except CompileError as error:
-        if f"`{name}`" not in error._reason:
-            raise
+    except NoAttribute:
         return False
     return True
 
