@@ -24,7 +24,7 @@ class _PollsOften(CpuDevice):
     """Calls the pool on every turn of a loop, which must disturb no register."""
 
     def _compile(self, kernel, assumptions, cache):
-        with mock.patch.object(abi, "POLL_TURNS", 1):
+        with mock.patch.object(abi, "POLL_ITERATIONS", 1):
             return super()._compile(kernel, assumptions, cache)
 
 

@@ -6,8 +6,8 @@ from enum import IntEnum
 from typing import NamedTuple
 
 TILE_THREADS = 16384  # The most threads of a row that run as one block.
-POLL_TURNS = 1 << 13  # Turns of loops between two calls of `poll`.
-LONG_WAIT_TURNS = 256  # Turns of a waiting loop between two reports.
+POLL_ITERATIONS = 1 << 13  # Iterations of loops between two calls of `poll`.
+LONG_WAIT_ITERATIONS = 256  # Iterations of a waiting loop between two reports.
 RECURSION_BYTES = 1 << 20  # Of stack.
 
 

@@ -31,7 +31,7 @@ def define_poll(module: Module, target: Target) -> None:
     a = Assembler(module)
     poll = a.load("ptr", 0, a.address(WORKER, Worker.POLL))
     goes_on = a.compare("eq", a.value("i32", 0, f"call i32 {poll.text}({WORKER})"), 0)
-    a.store(a.select(goes_on, i64(abi.POLL_TURNS), 0), a.address(WORKER, Worker.ITERATIONS))
+    a.store(a.select(goes_on, i64(abi.POLL_ITERATIONS), 0), a.address(WORKER, Worker.ITERATIONS))
     a.end("ret void")
     header = f"define internal {_poll_convention(target)} void @poll({WORKER})"
     a.finish(f"{header} cold noinline {saving} {ATTRIBUTES}")

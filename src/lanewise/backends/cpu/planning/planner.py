@@ -16,8 +16,8 @@ from lanewise.ir.walk import all_operations, contains, functions, operations, si
 from lanewise.passes import driver
 from lanewise.passes.analysis.ranges import annotate_ranges
 from lanewise.passes.catalogue import Pass
-from lanewise.passes.pipeline import tidy
 from lanewise.passes.transforms.inline import recursive_functions
+from lanewise.passes.transforms.simplify import tidy
 
 MAX_WIDTH = 32
 _MIN_ROW = 4  # A shorter side of a block hints at a short side of the data.

@@ -44,7 +44,7 @@ class GangEntry:
 
     def emit(self) -> None:
         a, worker = self.a, self.emitter.worker
-        worker.iterations = a.variable(i64(abi.POLL_TURNS))
+        worker.iterations = a.variable(i64(abi.POLL_ITERATIONS))
         with self.emitter.memory.streaming():
             self._items()
         a.end("ret i32 0")
