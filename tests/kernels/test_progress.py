@@ -24,6 +24,8 @@ WAITS = {
     "bounded": "for _ in range(10**9):\n   if cuda.atomic.add(flag, 0, 0): break",
     "few attempts": "for _ in range(4):\n   if cuda.atomic.add(flag, 0, 0): break",
     "bounded, plain": "for _ in range(10**12):\n   if flag[0]: break",
+    "no break": "for _ in range(2000): k |= cuda.atomic.add(flag, 0, 0)\n  if not k: return",
+    "no break, plain": "for _ in range(2000): cuda.threadfence(); k |= flag[0]\n  if not k: return",
     "round robin": "while flag[k] == 0: k = (k + 1) % 3",
     "each in turn": "while k < 3:\n   if flag[k]: k += 1",
     "sum": "while flag.sum() < 3: pass",
@@ -172,6 +174,19 @@ SEARCHES = {
   slot = cuda.atomic.add(x, 0, 1)
   if slot >= out.size: break
   out[slot] = k""",
+    "running total": """
+ amount = x[i]
+ for k in range(x.size):
+  out[k] = cuda.atomic.add(x, 0, amount)""",
+    "one thread's lock in a counted loop": """
+ for k in range(x.size):
+  if cuda.threadIdx.x == 0:
+   while cuda.atomic.cas(x, 0, 0, 1): pass
+   cuda.threadfence()
+   out[0] += 1
+   cuda.threadfence()
+   cuda.atomic.exch(x, 0, 0)
+  cuda.syncthreads()""",
     "early exit": """
  for k in range(x.size):
   if out[0]: break

@@ -9,6 +9,9 @@ branches, votes and memory. Only these reads are cleared:
 - A plain one of what the loop itself rewrites in every iteration, as when it sifts a heap.
 - In a loop of bounded length: plain ones if it has real work to do, and an atomic that is the
   array's only writer and gets on by itself, as when it probes a hash table or draws a ticket.
+
+A loop also waits, whatever ends it, if it repeats one and the same atomic or fenced read. That has
+no purpose but to see another thread's write.
 """
 
 from __future__ import annotations
@@ -18,13 +21,14 @@ from typing import NamedTuple
 
 from lanewise import ir
 from lanewise.ir.ops import BARRIERS
-from lanewise.ir.walk import contains, defined_in, exits, operations, size, walk
+from lanewise.ir.walk import contains, defined_in, exits, operations, repeated, size, used_in, walk
 from lanewise.passes.analysis.loops import find_induction_variable, step_of
 from lanewise.passes.analysis.provenance import Provenance, written_pointers
 from lanewise.passes.analysis.uniformity import Stride, Uniformity
 
 _MAX_IDLE_SIZE = 24  # Statements in an iteration that does nothing but look.
 _PRIVATE = (ir.LOCAL, ir.CONSTANT)
+_SUMS = ("add", "sub", "inc", "dec")
 _KEEPS_MOVING = frozenset({"add", "sub", "neg", "mul", "shl", "cast", "wrap", "load"})
 
 
@@ -77,7 +81,8 @@ def is_barrier(statement: ir.Statement) -> bool:
 def _needs_a_look(loop: ir.Loop) -> bool:
     induction = find_induction_variable(loop)
     only_counts = induction and induction.is_plain and len(exits(loop)) == 1
-    return not only_counts and any(map(_is_public, _reads(loop.body)))
+    may_poll = not only_counts or contains(loop.body, {"atomic", "fence"})
+    return may_poll and any(map(_is_public, _reads(loop.body)))
 
 
 class _Memory:
@@ -158,10 +163,11 @@ class _Loop:
     def wait(self) -> Wait | None:
         reads = [op for op in _reads(self.loop.body) if _is_public(op) and not self.advances(op)]
         likely = [op for op in reads if self.is_poll(op)]
-        if self.decides(likely, exits(self.loop)):
+        polls = likely if self.decides(likely, exits(self.loop)) else self.repeated_reads(reads)
+        if polls:
             spans_blocks = any(
                 pointer.type is not ir.SHARED and not _counts(op)
-                for op in likely
+                for op in polls
                 for pointer in _pointers(op)
             )
             return Wait(True, self.has_barrier, spans_blocks)
@@ -174,6 +180,22 @@ class _Loop:
             return Wait(True, False, any(op.args[0].type is not ir.SHARED for op in watched))
         doubtful = [op for op in reads if self.writers(op) and not self.always_rewrites(op)]
         return Wait(False, False, False) if self.decides(doubtful, exits(self.loop)) else None
+
+    def repeated_reads(self, reads: Sequence[ir.Op]) -> list[ir.Op]:
+        """Those that ask the same of memory each time. An inner loop answers for its own."""
+        nested, used = repeated(self.loop.body), used_in([self.loop])
+        is_fenced = any(op.name == "fence" for op in set(operations(self.loop.body)) - nested)
+
+        def asks_again(read: ir.Op) -> bool:
+            if read.name == "atomic":
+                amount = read.args[2]
+                is_sum = read.update.kind in _SUMS and amount is not ir.const(amount.type, 0)
+                return not is_sum and not any(map(self.changing.varies, read.args))
+            is_steady = read.name == "load" and not self.changing.varies(read.results[0])
+            return is_steady and is_fenced and bool(self.writers(read))
+
+        own = (op for op in reads if op not in nested and not used.isdisjoint(op.results))
+        return list(filter(asks_again, own))
 
     def is_poll(self, read: ir.Op) -> bool:
         if read.name == "atomic":
@@ -241,6 +263,6 @@ class _Loop:
 
 def _counts(read: ir.Op) -> bool:
     """Whether it is an atomic that moves its cell on each time."""
-    if read.name != "atomic" or read.update.kind not in ("add", "sub", "inc", "dec"):
+    if read.name != "atomic" or read.update.kind not in _SUMS:
         return False
     return isinstance(read.args[2], ir.Const) and read.args[2].value != 0
