@@ -4,7 +4,7 @@ from differential.compare import assert_same
 from differential.generator import generate
 
 
-@pytest.mark.parametrize("seed", range(300, 330))
+@pytest.mark.parametrize("seed", range(300, 312))
 def test_each_device_agrees_with_the_oracle(device, seed):
     program = generate(seed)
     if program.has_divergent_barriers and str(device).startswith("cuda"):

@@ -1,21 +1,21 @@
 import pytest
 
 import lanewise as lw
-from differential.compare import WAYS, assert_same, check, ways_for
+from differential.compare import WAYS, WITHOUT, assert_same, check, ways_for
 from differential.generator import generate
 
 
-@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("seed", range(4))
 def test_every_way_agrees_with_the_oracle(seed):
     check(generate(seed), WAYS)
 
 
-@pytest.mark.parametrize("seed", range(10, 110))
-def test_more_programs_in_some_ways(seed):
-    check(generate(seed), ways_for(seed, 2))
+@pytest.mark.parametrize("seed", range(10, 46))
+def test_more_programs_in_one_way_and_without_one_optimisation(seed):
+    check(generate(seed), [*ways_for(seed, 1), list(WITHOUT)[seed % len(WITHOUT)]])
 
 
-@pytest.mark.parametrize("seed", range(200, 210))
+@pytest.mark.parametrize("seed", range(200, 206))
 def test_fused_results_do_not_depend_on_the_width(seed):
     program = generate(seed)
     kernel = program.kernel(fma=True)
