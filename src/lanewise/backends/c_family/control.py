@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 
 from lanewise import ir
@@ -17,42 +16,44 @@ _MAX_ROW_WIDTH = 120
 Line = tuple[int, str, ir.Location | None]  # Its depth, its text and where it came from.
 
 
-class Statements(ABC):
-    """`tail` is always the block whose end comes next if the C code falls through."""
+class Statements:
+    """The lines of one function. `emit` adds those of an operation.
 
-    def __init__(self, values: Values, function: ir.Function) -> None:
-        self.values = values
-        self.lines: list[Line] = []
+    `tail` is always the block whose end comes next if the C code falls through.
+    """
+
+    def __init__(
+        self, values: Values, function: ir.Function, emit: Callable[[ir.Op], None]
+    ) -> None:
+        self.values, self._emit = values, emit
+        self._lines: list[Line] = []
         # A flat function declares everything at its top, so that a `goto` can go anywhere.
-        self.is_flat = _nests_deeper(function.body, _MAX_SCOPES)
-        self.hoisted: list[ir.Value] = []
-        self.loc: ir.Location | None = None
+        self._is_flat = _nests_deeper(function.body, _MAX_SCOPES)
+        self._hoisted: list[ir.Value] = []
+        self._loc: ir.Location | None = None
         self.is_polling = False
         self._depth = 0
         self._jumps = breaks_by_target(function.body)
         self._labels: dict[ir.Block | ir.Loop, str] = {}
         self._after_loop: ir.Block | None = None
 
-    @abstractmethod
-    def op(self, op: ir.Op) -> None: ...
-
     def line(self, text: str) -> None:
-        self.lines.append((self._depth, text, self.loc))
+        self._lines.append((self._depth, text, self._loc))
 
-    def braces(self, head: str, emit: Callable[[], None]) -> None:
-        self.lines.append((self._depth, f"{head} {{".lstrip(), self.loc if head else None))
+    def _braces(self, head: str, emit: Callable[[], None]) -> None:
+        self._lines.append((self._depth, f"{head} {{".lstrip(), self._loc if head else None))
         self._depth += 1
         emit()
         self._depth -= 1
-        self.lines.append((self._depth, "}", None))
+        self._lines.append((self._depth, "}", None))
 
-    def repeat(self, loop: ir.Loop, turn: Callable[[], None]) -> None:
+    def _repeat(self, loop: ir.Loop, iteration: Callable[[], None]) -> None:
         if self._depth < _MAX_SCOPES:
-            self.braces("for (;;)", turn)
+            self._braces("for (;;)", iteration)
             return
         self._after_loop = None
         self.line(f"{self._label(loop)}:;")
-        turn()
+        iteration()
         self.line(f"goto {self._label(loop)};")
 
     def _label(self, target: ir.Block | ir.Loop) -> str:
@@ -61,26 +62,26 @@ class Statements(ABC):
     def declarations(self) -> list[str]:
         """What a flat function starts with."""
         values = self.values
-        return [f"{values.declaration(v)} = 0;" for v in self.hoisted if v not in values.kept]
+        return [f"{values.declaration(v)} = 0;" for v in self._hoisted if v not in values.kept]
 
     def declare(self, value: ir.Value, expression: str = "") -> None:
-        if not self.is_flat:
+        if not self._is_flat:
             declaration = self.values.declaration(value)
             self.line(f"{declaration} = {expression};" if expression else f"{declaration};")
             return
-        self.hoisted.append(value)
+        self._hoisted.append(value)
         if expression:
             self.line(f"{self.values.name(value)} = {expression};")
 
     def body(self, statements: Sequence[ir.Statement], tail: ir.Block | None = None) -> None:
         for position, s in enumerate(statements):
             if isinstance(s, ir.Op):
-                self.loc = s.loc or self.loc
-                self.op(s)
+                self._loc = s.loc or self._loc
+                self._emit(s)
             elif isinstance(s, ir.Loop):
                 self._loop(s, tail)
             elif isinstance(s, ir.Break):
-                self.loc = s.loc or self.loc
+                self._loc = s.loc or self._loc
                 if s.target is tail and s.condition is not ir.TRUE and self._depth < _MAX_NESTING:
                     taken = [ir.Break(tail, ir.TRUE, s.args)] if s.args else []
                     self._branch(s, statements[position + 1 :], taken, tail)
@@ -108,12 +109,12 @@ class Statements(ABC):
         leaving: Sequence[ir.Statement],
         tail: ir.Block,
     ) -> None:
-        self.loc = test.loc or self.loc
-        self.braces(f"if (!{self.values.get(test.condition)})", lambda: self.body(staying, tail))
+        self._loc = test.loc or self._loc
+        self._braces(f"if (!{self.values.get(test.condition)})", lambda: self.body(staying, tail))
         if leaving:
-            start = len(self.lines)
-            self.braces("", lambda: self.body(leaving, tail))
-            self.lines[start - 1 : start + 1] = [(self._depth, "} else {", None)]
+            start = len(self._lines)
+            self._braces("", lambda: self.body(leaving, tail))
+            self._lines[start - 1 : start + 1] = [(self._depth, "} else {", None)]
 
     def _assign(self, targets: Sequence[ir.Value], sources: Sequence[ir.Value]) -> list[str]:
         values = self.values
@@ -139,23 +140,23 @@ class Statements(ABC):
     def _block(self, block: ir.Block) -> None:
         for result in block.results:
             self.declare(result)
-        start = len(self.lines)
+        start = len(self._lines)
         self.body(block.body, block)
-        if block in self._labels and self.is_flat:
-            self.lines.append((self._depth, f"{self._labels[block]}:;", None))
+        if block in self._labels and self._is_flat:
+            self._lines.append((self._depth, f"{self._labels[block]}:;", None))
         elif block in self._labels:
             # C++ lets no `goto` pass a declaration that is still in scope at the label.
-            inner = [(depth + 1, text, loc) for depth, text, loc in self.lines[start:]]
+            inner = [(depth + 1, text, loc) for depth, text, loc in self._lines[start:]]
             closing = f"}} {self._labels[block]}:;"
-            self.lines[start:] = [(self._depth, "{", None), *inner, (self._depth, closing, None)]
+            self._lines[start:] = [(self._depth, "{", None), *inner, (self._depth, closing, None)]
 
     def _loop(self, loop: ir.Loop, tail: ir.Block | None) -> None:
         values = self.values
-        self.loc = loop.loc or self.loc
+        self._loc = loop.loc or self._loc
         for param, first in zip(loop.params, loop.args, strict=True):
             self.declare(param, values.get(first, values.held_as(param)))
 
-        def turn() -> None:
+        def iteration() -> None:
             self.body(loop.body)
             nexts = list(loop.nexts)
             for position, following in enumerate(nexts):
@@ -168,29 +169,28 @@ class Statements(ABC):
         outer = self._after_loop, self.is_polling
         self._after_loop = tail
         self.is_polling = self.is_polling or contains(loop.body, {"yield"})
-        self.repeat(loop, turn)
+        self._repeat(loop, iteration)
         self._after_loop, self.is_polling = outer
+
+    def text(self) -> str:
+        """Statements from one line of Python follow one `#line`, and share a line if they can."""
+        rows: list[str] = []
+        file, previous = None, None
+        for depth, text, loc in self._lines:
+            place = loc and (depth, loc.file, loc.line)
+            continues = place and place == previous and rows[-1].endswith(";")
+            if continues and len(rows[-1] + text) < _MAX_ROW_WIDTH:
+                rows[-1] += f" {text}"
+                continue
+            if loc and loc.line > 0:
+                name = "" if loc.file == file else f" {string_literal(loc.file)}"
+                rows.append(f"#line {loc.line}{name}")
+                file = loc.file
+            rows.append("  " * (depth + 1) + text)
+            previous = place
+        return "".join(f"{row}\n" for row in rows)
 
 
 def _nests_deeper(statements: Sequence[ir.Statement], levels: int) -> bool:
     inner = (s.body for s in statements if isinstance(s, (ir.Block, ir.Loop)))
     return levels < 0 or any(_nests_deeper(body, levels - 1) for body in inner)
-
-
-def render(lines: Sequence[Line]) -> str:
-    """Statements from one line of Python follow one `#line`, and share a line where they can."""
-    rows: list[str] = []
-    file, previous = None, None
-    for depth, text, loc in lines:
-        place = loc and (depth, loc.file, loc.line)
-        continues = place and place == previous and rows[-1].endswith(";")
-        if continues and len(rows[-1] + text) < _MAX_ROW_WIDTH:
-            rows[-1] += f" {text}"
-            continue
-        if loc and loc.line > 0:
-            name = "" if loc.file == file else f" {string_literal(loc.file)}"
-            rows.append(f"#line {loc.line}{name}")
-            file = loc.file
-        rows.append("  " * (depth + 1) + text)
-        previous = place
-    return "".join(f"{row}\n" for row in rows)

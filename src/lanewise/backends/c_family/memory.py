@@ -10,7 +10,7 @@ from lanewise.backends.c_family.source import Alignment
 from lanewise.backends.c_family.values import Values
 from lanewise.ir.ops import ACCESSES
 from lanewise.ir.walk import all_operations
-from lanewise.passes.analysis.narrowing import has_short_offset
+from lanewise.passes.analysis.narrowing import has_narrow_offset
 from lanewise.passes.analysis.provenance import Provenance
 
 _ARGUMENT_SPACES = (ir.GLOBAL, ir.GENERIC)
@@ -39,14 +39,14 @@ def alignments(kernel: ir.Function) -> tuple[Alignment, ...]:
 class Access:
     """One `load`, `store` or `atomic`. A GPU can reach a misaligned item only byte by byte."""
 
-    def __init__(self, values: Values, op: ir.Op, small_sizes: bool, aligned: bool) -> None:
+    def __init__(self, values: Values, op: ir.Op, aligned: bool) -> None:
         self.values, self.prelude, self.op = values, values.prelude, op
         pointer, offset = op.args[:2]
         self.type = ir.U8 if _accessed(op) is ir.BOOL else _accessed(op)
         self.space = pointer.type
         self.qualifier = self.prelude.dialect.spaces[self.space]
-        short = has_short_offset(pointer, small_sizes)
-        self.address = f"{values.get(pointer)} + {values.get(offset, ir.I32 if short else None)}"
+        width = ir.I32 if has_narrow_offset(pointer, values.small_sizes) else None
+        self.address = f"{values.get(pointer)} + {values.get(offset, width)}"
         self.is_packed = _breaks_alignment(offset, self.type.size) or (
             not aligned and self.space in _ARGUMENT_SPACES and self.type.size > 1
         )

@@ -1,8 +1,8 @@
 """Barriers for OpenCL, where every thread of a block must reach the very same one.
 
 A kernel that cannot promise that runs in rounds. In a round each thread runs until it returns,
-fails, reaches a barrier or ends a turn of a loop that waits for another thread. Then all meet at
-the one real barrier, and those that can go on jump back to where they stopped.
+fails, reaches a barrier or ends an iteration of a loop that waits for another thread. Then all meet
+at the one real barrier, and those that can go on jump back to where they stopped.
 
 A thread's code is a function without barriers, and what it keeps between rounds is a frame in
 memory. So the part of a driver that compiles barriers sees the same small loop for every kernel.
@@ -10,10 +10,12 @@ memory. So the part of a driver that compiles barriers sees the same small loop 
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from lanewise import ir
+from lanewise.backends.c_family.control import Statements
 from lanewise.backends.c_family.dialects import Dialect
+from lanewise.backends.c_family.values import Values
 from lanewise.ir.ops import SYNC
 from lanewise.ir.walk import (
     breaks_by_target,
@@ -64,7 +66,10 @@ def _is_textbook(kernel: ir.Function, assumptions: Assumptions) -> bool:
     shared = across_block(kernel, [n for n in range(3) if block[n] > 1], ignore_returned=False)
     statements = walk(kernel.body)
     loops = [s for s in statements if isinstance(s, ir.Loop)]
-    if any(loop in shared.partial or not shared.parking.isdisjoint(exits(loop)) for loop in loops):
+    if any(
+        loop in shared.partial or not shared.divergent_breaks.isdisjoint(exits(loop))
+        for loop in loops
+    ):
         return False
     loop_tests = {s for loop in loops for s in loop.body if isinstance(s, ir.Break)}
     for target, jumps in breaks_by_target(kernel.body).items():
@@ -76,10 +81,10 @@ def _is_textbook(kernel: ir.Function, assumptions: Assumptions) -> bool:
         if not picked.isdisjoint(operands(s)):
             picked.update(s.target.results if isinstance(s, ir.Break) else s.results)
     carried = {value for loop in loops for value in operands(loop)}
-    return picked.isdisjoint(carried | kept_values(kernel))
+    return picked.isdisjoint(carried | _kept_values(kernel))
 
 
-def kept_values(kernel: ir.Function) -> set[ir.Value]:
+def _kept_values(kernel: ir.Function) -> set[ir.Value]:
     """Those that a thread may need in a later round than the one that computes them."""
     kept: set[ir.Value] = set()
     stops_before: dict[ir.Value, int] = {}
@@ -93,7 +98,7 @@ def kept_values(kernel: ir.Function) -> set[ir.Value]:
         for s in statements:
             if isinstance(s, ir.Loop):
                 use(s.args)
-                stops += contains(s.body, SYNC)  # An earlier turn has stopped.
+                stops += contains(s.body, SYNC)  # An earlier iteration has stopped.
                 stops_before.update(dict.fromkeys(s.params, stops))
                 visit(s.body)
                 use(s.nexts)
@@ -113,13 +118,43 @@ def coordinate(name: str, axis: int) -> str:
     return f"lw_place[{3 * _PLACE.index(name) + axis}]"
 
 
-def stop(number: int, status: str, label: str) -> str:
-    return f"lw->resume = {number}; return {status}; {label}: lw_resume = 0;"
+class Resumable(Statements):
+    """A thread's code, which can return in the middle and go on from there in the next round."""
 
+    def __init__(
+        self, values: Values, function: ir.Function, emit: Callable[[ir.Op], None]
+    ) -> None:
+        super().__init__(values, function, emit)
+        self._is_flat, values.kept = True, _kept_values(function)
+        self._stops = 0
+        self._labels_towards: dict[int, str] = {}  # The next label on the way to each stop.
 
-def resume(labels: dict[int, str]) -> str:
-    cases = "".join(f"case {number}: goto {label}; " for number, label in labels.items())
-    return f"switch (lw_resume) {{ {cases}}}"
+    def stop(self, status: str) -> None:
+        self._stops += 1
+        label = self._labels_towards[self._stops] = f"lw_resume_{self._stops}"
+        self.line(f"lw->resume = {self._stops}; return {status}; {label}: lw_resume = 0;")
+
+    def _resume(self) -> str:
+        cases = "".join(f"case {n}: goto {label}; " for n, label in self._labels_towards.items())
+        return f"switch (lw_resume) {{ {cases}}}"
+
+    def _repeat(self, loop: ir.Loop, iteration: Callable[[], None]) -> None:
+        """A thread resumes inside a loop by way of its top: a jump into one crashes PoCL."""
+        outer, self._labels_towards, start = self._labels_towards, {}, len(self._lines)
+        super()._repeat(loop, iteration)
+        if inner := self._labels_towards:
+            top = f"to_{next(iter(inner.values()))}"
+            self._lines.insert(start + 1, (self._depth + 1, self._resume(), None))
+            self._lines.insert(start, (self._depth, f"{top}:;", None))
+            outer |= dict.fromkeys(inner, top)
+        self._labels_towards = outer
+
+    def declarations(self) -> list[str]:
+        return [*super().declarations(), self._resume()]
+
+    def frame(self) -> list[str]:
+        """Declares the values that outlive a round."""
+        return [self.values.declaration(v) for v in self._hoisted if v in self.values.kept]
 
 
 def thread(dialect: Dialect, members: Sequence[str], given: Mapping[str, str], body: str) -> str:

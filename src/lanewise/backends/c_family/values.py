@@ -9,7 +9,7 @@ from lanewise.passes.analysis.narrowing import narrow_type, narrow_values
 
 class Values:
     def __init__(self, prelude: Prelude, function: ir.Function, small_sizes: bool) -> None:
-        self.prelude = prelude
+        self.prelude, self.small_sizes = prelude, small_sizes
         self._narrow = narrow_values(function.body, function.results, small_sizes)
         self._narrow.update(p for p in function.params if p.type.bits == 64 and narrow_type(p))
         self._names: dict[ir.Value, str] = {}

@@ -72,7 +72,7 @@ class CudaDevice(Device):
         self, kernel: ir.Kernel, assumptions: Assumptions, cache: bool, aligned: bool = True
     ) -> CudaExecutable:
         from lanewise.backends.c_family.dialects import CUDA
-        from lanewise.backends.c_family.program import translate
+        from lanewise.backends.c_family.translation import translate
 
         source = translate(kernel, assumptions, CUDA, aligned=aligned)
         twin = partial(self._compile, kernel, assumptions, cache, aligned=False)

@@ -79,7 +79,7 @@ class OpenClDevice(Device):
     def _compile(
         self, kernel: ir.Kernel, assumptions: Assumptions, cache: bool, aligned: bool = True
     ) -> OpenClExecutable:
-        from lanewise.backends.c_family.program import translate
+        from lanewise.backends.c_family.translation import translate
         from lanewise.backends.opencl.features import Features
 
         prepare = partial(Features(self, self._hardware, self._extensions).fit, assumptions)
