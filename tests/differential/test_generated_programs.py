@@ -10,7 +10,7 @@ def test_every_way_agrees_with_the_oracle(seed):
     check(generate(seed), WAYS)
 
 
-@pytest.mark.parametrize("seed", range(10, 46))
+@pytest.mark.parametrize("seed", range(10, 10 + len(WITHOUT)))
 def test_more_programs_in_one_way_and_without_one_optimisation(seed):
     check(generate(seed), [*ways_for(seed, 1), list(WITHOUT)[seed % len(WITHOUT)]])
 
