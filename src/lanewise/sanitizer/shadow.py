@@ -79,8 +79,8 @@ class Shadow:
             self._place(group, copies[memories[group[0]].space])
 
     def _overlapping(self) -> Iterator[list[int]]:
-        dynamic = [n for memory, n in self._provenance.declared.items() if memory.size is None]
-        if used := [n for n in dynamic if n in self._memories]:
+        dynamic = self._provenance.dynamic
+        if used := sorted(dynamic & self._memories.keys()):
             yield used
         group: list[int] = []
         end = 0

@@ -57,7 +57,7 @@ class _Region(ir.Rewriter):
         super().__init__()
         self.serial = serial
         self.whole = ir.Block()  # Threads that return break out of it.
-        self.threads = ir.Threads()
+        self.loop_over_threads = ir.Threads()
         self.outer_body: list[ir.Statement] = []  # Where it stands, once it is closed.
         self.has_effects = False
         self.has_returns = False
@@ -253,7 +253,7 @@ class _Splitter(ir.Rewriter):
             spill(home.b, cell, home.values[value])
             reader = ir.Builder([])
             self.bind([value], [fill(reader, cell, value.type)])
-            at = home.outer_body.index(home.threads) + 1
+            at = home.outer_body.index(home.loop_over_threads) + 1
             home.outer_body[at:at] = reader.body
         return self.value(value)
 
@@ -336,12 +336,12 @@ class _Splitter(ir.Rewriter):
             return
         self.closed.append(region)
         start = ir.Builder(region.whole.body)
-        region.threads.body.append(region.whole)
+        region.loop_over_threads.body.append(region.whole)
         region.outer_body = b.body
         if self.alive:
             start.leave(region.whole, (), start.op("not", fill(start, self.alive, ir.BOOL)))
         if not (self.alive and region.has_returns):
-            b.body.append(region.threads)
+            b.body.append(region.loop_over_threads)
             return
         # A thread counts as dead until it reaches the region's end.
         survivors = ir.Allocation(ir.SHARED, 4, is_spill=True)
@@ -350,5 +350,5 @@ class _Splitter(ir.Rewriter):
             spill(region.b, self.alive, ir.TRUE, masked=True)
             spill(region.b, survivors, ir.TRUE)
         spill(b, survivors, ir.FALSE)
-        b.body.append(region.threads)
+        b.body.append(region.loop_over_threads)
         b.leave(self.end, (), b.op("not", fill(b, survivors, ir.BOOL)))
