@@ -10,7 +10,7 @@ import lanewise as lw
 from lanewise import cuda, float32, int32, void
 from lanewise.backends.cuda.offline import kernel_code
 from lanewise.frontend import compile_kernel
-from lanewise.passes.transforms.specialise import Assumptions
+from lanewise.passes.assumptions import Assumptions
 from lanewise.runtime.ptx import cuda_options
 
 SIGNATURE = void(float32, float32[::1], float32[::1])

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Literal, Protocol
 
 import numpy as np
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from lanewise._native import Launcher
     from lanewise.backends.resource import MemoryResource
     from lanewise.language.functions import Bounds
-    from lanewise.passes.transforms.specialise import Assumptions
+    from lanewise.passes.assumptions import Assumptions
 
 Bytes = np.ndarray[Any, np.dtype[np.uint8]]  # Contiguous, with one axis.
 DLPACK_CPU, DLPACK_CUDA, DLPACK_OPENCL = 1, 2, 4
@@ -61,6 +61,48 @@ class Device(ABC):
     @abstractmethod
     def _compile(self, kernel: ir.Kernel, assumptions: Assumptions, cache: bool) -> Executable: ...
 
+    @property
+    @abstractmethod
+    def _dlpack_device(self) -> tuple[int, int]:
+        """DLPack's device type and index."""
+
+    @abstractmethod
+    def _new_resource(self) -> MemoryResource:
+        """What serves allocations until the user chooses. Its `device` is this one."""
+
+    # Memory that NumPy cannot reach needs the four copies below. A place in it is a `handle`,
+    # which is what a MemoryResource returned (an address, or a `cl_mem` as an integer), and an
+    # `offset` in bytes. Only the device does arithmetic on a handle. A `stream` is the user's
+    # object, or None for the default one. No size is ever 0.
+
+    def _pointer(self, handle: int, offset: int) -> Any:
+        """The word that `Executable.launch` gets for an array. An empty array's handle is 0."""
+        return handle + offset
+
+    def _write(self, handle: int, offset: int, source: Bytes, stream: Any) -> None:
+        """Copies from the host, in stream order. `source` may change once this returns."""
+        raise NotImplementedError
+
+    def _read(self, target: Bytes, handle: int, offset: int, stream: Any) -> None:
+        """Copies to the host, in stream order, and waits for that."""
+        raise NotImplementedError
+
+    def _copy(
+        self, handle: int, offset: int, source: int, source_offset: int, nbytes: int, stream: Any
+    ) -> None:
+        """Copies between two ranges on this device that do not overlap. It need not wait."""
+        raise NotImplementedError
+
+    def _fill(self, handle: int, offset: int, nbytes: int, pattern: bytes, stream: Any) -> None:
+        """Repeats 1, 2 or 4 bytes over a range that is aligned to as many. It need not wait."""
+        raise NotImplementedError
+
+    # The rest is optional. As it stands, it suits a device that runs its work before it returns.
+
+    def _host_resource(self, kind: Literal["pinned", "managed"]) -> MemoryResource | None:
+        """Serves host memory of this kind. None if ordinary host memory is to stand in."""
+        return None
+
     def _queue(self, handle: int | None) -> Queue:
         """A new queue, or the one with this handle: 0 is the default, which launches use.
 
@@ -90,46 +132,6 @@ class Device(ABC):
     def _attribute(self, name: str) -> int | None:
         """A CU_DEVICE_ATTRIBUTE_ by the rest of its name; None for what `cuda.gpus` assumes."""
         return None
-
-    # Memory. A place in it is a `handle`, which is what a MemoryResource returned (an address, or
-    # a `cl_mem` as an integer), and an `offset` in bytes. Only the device does arithmetic on a
-    # handle. A `stream` is the user's object, or None for the default one. No size is ever 0.
-    # The CPU needs only the first two: NumPy does its copies.
-
-    @property
-    @abstractmethod
-    def _dlpack_device(self) -> tuple[int, int]:
-        """DLPack's device type and index."""
-
-    @abstractmethod
-    def _new_resource(self) -> MemoryResource:
-        """What serves allocations until the user chooses. Its `device` is this one."""
-
-    def _host_resource(self, kind: Literal["pinned", "managed"]) -> MemoryResource | None:
-        """Serves host memory of this kind. None if ordinary host memory is to stand in."""
-        return None
-
-    def _pointer(self, handle: int, offset: int) -> Any:
-        """The word that `Executable.launch` gets for an array. An empty array's handle is 0."""
-        return handle + offset
-
-    def _write(self, handle: int, offset: int, source: Bytes, stream: Any) -> None:
-        """Copies from the host, in stream order. `source` may change once this returns."""
-        raise NotImplementedError
-
-    def _read(self, target: Bytes, handle: int, offset: int, stream: Any) -> None:
-        """Copies to the host, in stream order, and waits for that."""
-        raise NotImplementedError
-
-    def _copy(
-        self, handle: int, offset: int, source: int, source_offset: int, nbytes: int, stream: Any
-    ) -> None:
-        """Copies between two ranges on this device that do not overlap. It need not wait."""
-        raise NotImplementedError
-
-    def _fill(self, handle: int, offset: int, nbytes: int, pattern: bytes, stream: Any) -> None:
-        """Repeats 1, 2 or 4 bytes over a range that is aligned to as many. It need not wait."""
-        raise NotImplementedError
 
     def _check_launch_stream(self, stream: Any) -> None:
         if stream is not None and stream.device is not self:
@@ -162,7 +164,7 @@ class Device(ABC):
         return f"<Device {self}: {self.name}>"
 
 
-def dump(stage: str, name: str, text: Any) -> None:
+def dump(stage: str, name: str, text: Callable[[], str]) -> None:
     """Prints `text()` if LANEWISE_DUMP asks for this stage."""
     if stage in environment.dump_stages():
         print(f"---- {name}: {stage} ----\n{text()}", file=sys.stderr)

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from lanewise import _native
+from lanewise._native import address_of
 
 _HOST_ALIGNMENT = 64  # A cache line, so that no vector straddles two.
 
@@ -50,7 +50,7 @@ class HostResource(MemoryResource):
             raise MemoryError(
                 f"the host cannot supply {nbytes} bytes; {used} are in use from this resource"
             ) from None
-        start = _native.address_of(block)
+        start = address_of(block)
         ptr = start + -start % _HOST_ALIGNMENT
         self._blocks[ptr] = block
         return ptr

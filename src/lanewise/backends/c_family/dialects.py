@@ -28,7 +28,7 @@ class Dialect(NamedTuple):
     barriers_need_all: bool  # Threads that have returned or gone elsewhere would be waited for.
     trusts_barriers: bool = True  # If not, all but the simplest kernels with one run in rounds.
     round: str = "static"  # What declares the function that takes a thread through a round.
-    cuts_loops_short: bool = False  # The driver silently ends loops after so many turns in all.
+    cuts_loops_short: bool = False  # The driver silently ends loops after so many iterations.
     trusts_sign_extension: bool = True
 
 

@@ -8,7 +8,7 @@ import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from lanewise.backends.c_family.source import Source, State
 from lanewise.backends.device import Device
 from lanewise.backends.resource import free_quietly
 from lanewise.errors import LaunchError
-from lanewise.ir.walk import functions, operations
+from lanewise.ir.walk import all_operations
 
 if TYPE_CHECKING:
     from lanewise._native import Launcher
@@ -32,27 +32,26 @@ def struct_code(type: ir.Type) -> str:
     return "Q" if type.is_pointer else _CODES[type.name]
 
 
-class GpuExecutable(ABC):
-    """`for_misaligned` compiles the twin that serves arrays which `source` cannot read."""
+class Variant(NamedTuple):
+    """A kernel in C, for a device's compiler."""
 
-    def __init__(
-        self,
-        device: Device,
-        kernel: ir.Kernel,
-        source: Source,
-        for_misaligned: Callable[[], GpuExecutable],
-    ) -> None:
-        self.device, self.source = device, source
-        self._kernel, self._for_misaligned = kernel, for_misaligned
+    device: Device
+    kernel: ir.Kernel
+    source: Source
+    may_cache: bool
+    for_misaligned: Callable[[], GpuExecutable]  # Compiles a twin for what `source` cannot read.
+
+
+class GpuExecutable(ABC):
+    def __init__(self, variant: Variant) -> None:
+        device, self._kernel, source, _, self._for_misaligned = variant
+        self.device, self.source, self.static_shared = device, source, source.static_shared
         self._lock = threading.RLock()  # For the arguments and the state, which launches share.
-        self._state = self._allocate(_STATE_BYTES) if source.takes("state") else 0
+        has_state = any(parameter.role == "state" for parameter in source.parameters)
+        self._state = self._allocate(_STATE_BYTES) if has_state else 0
         self._constants = self._allocate(len(source.constants)) if source.constants else 0
         if self._constants:
             device._write(self._constants, 0, np.frombuffer(source.constants, np.uint8), None)
-
-    @property
-    def static_shared(self) -> int:
-        return self.source.static_shared
 
     @abstractmethod
     def _enqueue(self, launcher: Launcher, words: Sequence[Any]) -> None: ...
@@ -103,13 +102,12 @@ class GpuExecutable(ABC):
 
     @cached_property
     def _twin(self) -> GpuExecutable:
-        for function in functions(self._kernel.function):
-            for op in operations(function.body):
-                if op.name == "atomic" and op.args[0].type is not ir.SHARED:
-                    raise LaunchError(
-                        f"on {self.device}, a kernel with atomics ({op.loc}) needs each array's "
-                        "address and strides to be multiples of the size of its items; pass a copy"
-                    )
+        for op in all_operations(self._kernel.function):
+            if op.name == "atomic" and op.args[0].type is not ir.SHARED:
+                raise LaunchError(
+                    f"on {self.device}, a kernel with atomics ({op.loc}) needs each array's "
+                    "address and strides to be multiples of the size of its items; pass a copy"
+                )
         return self._for_misaligned()
 
     def _raise_any_fault(self, launcher: Launcher) -> None:

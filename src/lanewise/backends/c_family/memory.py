@@ -11,13 +11,9 @@ from lanewise.backends.c_family.values import Values
 from lanewise.ir.ops import ACCESSES
 from lanewise.ir.walk import all_operations
 from lanewise.passes.analysis.narrowing import has_narrow_offset
-from lanewise.passes.analysis.provenance import Provenance
+from lanewise.passes.analysis.provenance import Provenance, access_size
 
 _ARGUMENT_SPACES = (ir.GLOBAL, ir.GENERIC)
-
-
-def _accessed(op: ir.Op) -> ir.Type:
-    return (op.results or op.args)[-1].type
 
 
 def alignments(kernel: ir.Function) -> tuple[Alignment, ...]:
@@ -26,7 +22,7 @@ def alignments(kernel: ir.Function) -> tuple[Alignment, ...]:
     for op in all_operations(kernel):
         if op.name in ACCESSES and op.args[0].type in _ARGUMENT_SPACES:
             for array in provenance.arrays_of(op.args[:1]):
-                widest[array] = max(widest.get(array, 1), _accessed(op).size)
+                widest[array] = max(widest.get(array, 1), access_size(op))
     found = []
     for array, position in provenance.parameters.items():
         if (size := widest.get(array, 1)) > 1:
@@ -42,7 +38,8 @@ class Access:
     def __init__(self, values: Values, op: ir.Op, aligned: bool) -> None:
         self.values, self.prelude, self.op = values, values.prelude, op
         pointer, offset = op.args[:2]
-        self.type = ir.U8 if _accessed(op) is ir.BOOL else _accessed(op)
+        item = (op.results or op.args)[-1].type
+        self.type = ir.U8 if item is ir.BOOL else item
         self.space = pointer.type
         self.qualifier = self.prelude.dialect.spaces[self.space]
         width = ir.I32 if has_narrow_offset(pointer, values.small_sizes) else None

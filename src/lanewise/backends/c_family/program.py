@@ -10,7 +10,7 @@ from lanewise.backends.c_family.dialects import Dialect
 from lanewise.backends.c_family.prelude import Prelude
 from lanewise.ir.walk import all_operations, functions, walk
 from lanewise.passes.analysis.ranges import annotate_ranges
-from lanewise.passes.transforms.specialise import Assumptions
+from lanewise.passes.assumptions import Assumptions
 
 ALIGNMENT = 64  # Of shared and captured arrays.
 _MAX_NAME_LENGTH = 48

@@ -17,17 +17,9 @@ from lanewise.backends.c_family.control import Statements
 from lanewise.backends.c_family.dialects import Dialect
 from lanewise.backends.c_family.values import Values
 from lanewise.ir.ops import SYNC
-from lanewise.ir.walk import (
-    breaks_by_target,
-    contains,
-    exits,
-    functions,
-    operands,
-    operations,
-    walk,
-)
+from lanewise.ir.walk import all_operations, breaks_by_target, contains, exits, operands, walk
 from lanewise.passes.analysis.uniformity import across_block
-from lanewise.passes.transforms.specialise import Assumptions
+from lanewise.passes.assumptions import Assumptions
 
 # What a thread is doing between rounds. The low bits count for `barrier_count`.
 WAITING, RUNNING, COUNT_MASK = "0x10000", "0x20000", "0xffff"
@@ -36,7 +28,7 @@ _PLACE = ("thread_idx", "block_dim", "block_idx", "grid_dim")  # Each has three 
 
 def has_divergent_barrier(kernel: ir.Function, assumptions: Assumptions, strict: bool) -> bool:
     """If `strict`, a thread that has returned also counts as missing."""
-    barriers = [op for op in operations(kernel.body) if op.name == "barrier"]
+    barriers = [op for op in all_operations(kernel) if op.name == "barrier"]
     if not barriers:
         return False
     axes = [axis for axis in range(3) if not assumptions.block or assumptions.block[axis] > 1]
@@ -46,7 +38,7 @@ def has_divergent_barrier(kernel: ir.Function, assumptions: Assumptions, strict:
 def needs_rounds(kernel: ir.Function, assumptions: Assumptions, dialect: Dialect) -> bool:
     if not dialect.barriers_need_all or not contains(kernel.body, SYNC):
         return False
-    may_fail = any(contains(function.body, {"check"}) for function in functions(kernel))
+    may_fail = any(op.name == "check" for op in all_operations(kernel))
     if may_fail or contains(kernel.body, SYNC - {"barrier"}):
         return True
     if has_divergent_barrier(kernel, assumptions, strict=True):

@@ -62,6 +62,3 @@ class Source(NamedTuple):
     is_recursive: bool
     prints: bool
     alignments: tuple[Alignment, ...]
-
-    def takes(self, role: str) -> bool:
-        return any(parameter.role == role for parameter in self.parameters)

@@ -16,11 +16,11 @@ from lanewise.backends.c_family.values import Values
 from lanewise.backends.device import dump
 from lanewise.errors import CompileError
 from lanewise.ir.walk import defined_in, used_in
+from lanewise.passes.assumptions import Assumptions
 from lanewise.passes.guard import compiling
 from lanewise.passes.lock_step import Scope, keep_warps_in_step
 from lanewise.passes.pipeline import optimise
 from lanewise.passes.transforms.inline import recursive_functions
-from lanewise.passes.transforms.specialise import Assumptions
 
 _LOCAL_ALIGNMENT = 16
 # Once llvmpipe's allowance of iterations is spent, every loop ends after its first.

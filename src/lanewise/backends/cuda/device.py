@@ -6,6 +6,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, Literal
 
 from lanewise import ir
+from lanewise.backends.c_family.executable import Variant
 from lanewise.backends.cuda import nvrtc, resources, tensor_maps
 from lanewise.backends.cuda.driver import Context, api, call
 from lanewise.backends.cuda.executable import CudaExecutable
@@ -14,7 +15,7 @@ from lanewise.backends.device import DLPACK_CUDA, Bytes, Device, Unavailable
 from lanewise.backends.resource import MemoryResource
 
 if TYPE_CHECKING:
-    from lanewise.passes.transforms.specialise import Assumptions
+    from lanewise.passes.assumptions import Assumptions
 
 _LEGACY_STREAM = 1  # CU_STREAM_LEGACY, which the handle 0 also means.
 _NAME_BYTES = 256
@@ -76,7 +77,8 @@ class CudaDevice(Device):
 
         source = translate(kernel, assumptions, CUDA, aligned=aligned)
         twin = partial(self._compile, kernel, assumptions, cache, aligned=False)
-        return CudaExecutable(self, self._context, self._architecture, kernel, source, twin, cache)
+        variant = Variant(self, kernel, source, cache, twin)
+        return CudaExecutable(variant, self._context, self._architecture)
 
     def _queue(self, handle: int | None) -> CudaQueue:
         return CudaQueue(self._context, handle)

@@ -6,17 +6,17 @@ import ctypes
 import math
 import struct
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from lanewise import environment, ir
-from lanewise.backends.c_family.executable import GpuExecutable, struct_code
-from lanewise.backends.c_family.source import STACK_BYTES, Source
+from lanewise import environment
+from lanewise.backends.c_family.executable import GpuExecutable, Variant, struct_code
+from lanewise.backends.c_family.source import STACK_BYTES
 from lanewise.backends.cache import get_or_build
 from lanewise.backends.cuda import nvrtc
 from lanewise.backends.cuda.driver import Context, api
 from lanewise.backends.cuda.queues import stream_handle
-from lanewise.backends.device import Device, UnsupportedOnDevice, dump
+from lanewise.backends.device import UnsupportedOnDevice, dump
 
 if TYPE_CHECKING:
     from lanewise._native import Launcher
@@ -26,23 +26,15 @@ _LAST_FRAME_BYTES = 2048  # Room for the call that finds the stack full, its loc
 
 
 class CudaExecutable(GpuExecutable):
-    def __init__(
-        self,
-        device: Device,
-        context: Context,
-        architecture: int,
-        kernel: ir.Kernel,
-        source: Source,
-        for_misaligned: Callable[[], GpuExecutable],
-        cache: bool,
-    ) -> None:
+    def __init__(self, variant: Variant, context: Context, architecture: int) -> None:
+        device, kernel, source = variant.device, variant.kernel, variant.source
         if source.is_cooperative and not device._attribute("COOPERATIVE_LAUNCH"):
             raise UnsupportedOnDevice(f"{device} ({device.name}) does not support grid barriers")
-        super().__init__(device, kernel, source, for_misaligned)
+        super().__init__(variant)
         self._flags = nvrtc.options(architecture, kernel.fastmath)
         dump("asm", kernel.function.name, self._ptx)
         self._context = context
-        module = context.call("cuModuleLoadData", self._cubin(cache))
+        module = context.call("cuModuleLoadData", self._cubin(variant.may_cache))
         weakref.finalize(self, _unload, context, module).atexit = False
         self._function = context.call("cuModuleGetFunction", module, source.entry.encode())
         fixed = self._function_attribute("SHARED_SIZE_BYTES")

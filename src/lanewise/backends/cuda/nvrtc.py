@@ -8,8 +8,6 @@ from typing import Any, Literal
 from lanewise.backends.device import Unavailable
 from lanewise.errors import CompileError
 
-INSTALL = "install it with `pip install 'lanewise[cuda]'`"
-
 
 @cache
 def _library() -> Any:
@@ -19,7 +17,8 @@ def _library() -> Any:
         nvrtc.nvrtcVersion()
     except (ImportError, RuntimeError) as error:
         cause = str(error).partition("\n")[0]
-        raise Unavailable(f"NVRTC cannot be loaded ({cause}); {INSTALL}") from None
+        remedy = "install it with `pip install 'lanewise[cuda]'`"
+        raise Unavailable(f"NVRTC cannot be loaded ({cause}); {remedy}") from None
     return nvrtc
 
 

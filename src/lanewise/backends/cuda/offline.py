@@ -8,7 +8,7 @@ from lanewise import ir
 from lanewise.backends.c_family.dialects import CUDA
 from lanewise.backends.c_family.translation import translate, translate_to_link
 from lanewise.backends.cuda import nvrtc
-from lanewise.passes.transforms.specialise import Assumptions
+from lanewise.passes.assumptions import Assumptions
 
 _PLACEHOLDER = "lanewise_linked_function"
 

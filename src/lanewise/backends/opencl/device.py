@@ -10,6 +10,7 @@ import numpy as np
 import pyopencl as cl
 
 from lanewise import ir, limits
+from lanewise.backends.c_family.executable import Variant
 from lanewise.backends.c_family.source import whole_words
 from lanewise.backends.device import DLPACK_OPENCL, Bytes, Device, Unavailable
 from lanewise.backends.opencl.drivers import dialect_for
@@ -18,7 +19,7 @@ from lanewise.backends.opencl.queues import OpenClQueue
 from lanewise.backends.resource import MemoryResource, checked_size
 
 if TYPE_CHECKING:
-    from lanewise.passes.transforms.specialise import Assumptions
+    from lanewise.passes.assumptions import Assumptions
 
 _OUT_OF_MEMORY = (
     cl.status_code.MEM_OBJECT_ALLOCATION_FAILURE,
@@ -85,7 +86,7 @@ class OpenClDevice(Device):
         prepare = partial(Features(self, self._hardware, self._extensions).fit, assumptions)
         source = translate(kernel, assumptions, self._dialect, prepare, aligned)
         twin = partial(self._compile, kernel, assumptions, cache, aligned=False)
-        return OpenClExecutable(self, self._default_queue, kernel, source, twin, cache)
+        return OpenClExecutable(Variant(self, kernel, source, cache, twin), self._default_queue)
 
     def _queue(self, handle: int | None) -> OpenClQueue:
         default = self._default_queue

@@ -5,15 +5,15 @@ from __future__ import annotations
 import math
 import struct
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import pyopencl as cl
 
 from lanewise import ir
-from lanewise.backends.c_family.executable import GpuExecutable, struct_code
-from lanewise.backends.c_family.source import TALLY_BYTES, Source, whole_words
-from lanewise.backends.device import Device, UnsupportedOnDevice
+from lanewise.backends.c_family.executable import GpuExecutable, Variant, struct_code
+from lanewise.backends.c_family.source import TALLY_BYTES, whole_words
+from lanewise.backends.device import UnsupportedOnDevice
 from lanewise.backends.opencl.drivers import divides_exactly, largest_block
 from lanewise.backends.opencl.queues import OpenClQueue
 from lanewise.errors import CompileError
@@ -27,16 +27,9 @@ _MAX_FRAME_BYTES_ON_A_STACK = 4 * 2**20
 
 
 class OpenClExecutable(GpuExecutable):
-    def __init__(
-        self,
-        device: Device,
-        default_queue: OpenClQueue,
-        kernel: ir.Kernel,
-        source: Source,
-        for_misaligned: Callable[[], GpuExecutable],
-        cache: bool,
-    ) -> None:
-        super().__init__(device, kernel, source, for_misaligned)
+    def __init__(self, variant: Variant, default_queue: OpenClQueue) -> None:
+        super().__init__(variant)
+        device, kernel, source = variant.device, variant.kernel, variant.source
         self._default_queue = default_queue
         (hardware,) = default_queue.context.devices
         # A pointer is passed as a buffer and an offset.
@@ -53,7 +46,7 @@ class OpenClExecutable(GpuExecutable):
             program = cl.Program(default_queue.context, source.text)
             with warnings.catch_warnings():  # Intel's driver logs every success.
                 warnings.simplefilter("ignore", cl.CompilerWarning)
-                program.build(options, cache_dir=None if cache else False)
+                program.build(options, cache_dir=None if variant.may_cache else False)
         except cl.RuntimeError as error:
             raise CompileError(
                 f"the driver of {device} ({device.name}) could not build "

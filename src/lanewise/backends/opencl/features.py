@@ -14,9 +14,11 @@ from lanewise.backends.opencl import single_precision
 from lanewise.backends.opencl.drivers import divides_exactly, too_deep
 from lanewise.ir.ops import WARP_OPS
 from lanewise.ir.walk import functions, operands, walk
+from lanewise.passes import driver
 from lanewise.passes.analysis.ranges import annotate_ranges
+from lanewise.passes.assumptions import Assumptions
+from lanewise.passes.catalogue import Pass
 from lanewise.passes.transforms.inline import recursive_functions
-from lanewise.passes.transforms.specialise import Assumptions
 
 _MIXED_SPACES = {(ir.SHARED, ir.GENERIC), (ir.LOCAL, ir.GENERIC)}
 _REMEDIES = {
@@ -39,7 +41,7 @@ class Features(NamedTuple):
             annotate_ranges(kernel, assumptions)
             if op := single_precision.obstacle(kernel, divides_exactly(self.hardware)):
                 raise self._missing("float64", op.loc)
-            kernel = single_precision.in_float32(kernel)
+            kernel = driver.run(Pass.SINGLE_PRECISION, single_precision.in_float32, kernel)
         for feature, loc in _optional_features(kernel):
             if OPENCL_EXTENSIONS.get(feature, "") not in self.extensions:
                 raise self._missing(feature, loc)

@@ -13,27 +13,27 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 
 from lanewise import ir
-from lanewise.ir.walk import operands, walk
+from lanewise.ir.ops import COMPARISONS
+from lanewise.ir.walk import operands, operations, walk
 from lanewise.passes.analysis.intervals import range_of
 
 _PICKING = ("select", "neg", "abs", "min", "max", "copysign")  # They commute with rounding.
 _WHOLE = ("floor", "ceil", "trunc", "rint")
-_COMPARING = ("eq", "ne", "lt", "le")
 
 
 def obstacle(kernel: ir.Function, divides_exactly: bool) -> ir.Op | None:
     """The first operation that needs real float64s. Integers must carry their ranges."""
     rounding = ("add", "sub", "mul", *(("div", "sqrt") if divides_exactly else ()))
     inexact = _inexact(kernel)
-    for op in walk(kernel.body):
-        if not isinstance(op, ir.Op) or all(v.type is not ir.F64 for v in (*op.args, *op.results)):
+    for op in operations(kernel.body):
+        if all(v.type is not ir.F64 for v in (*op.args, *op.results)):
             continue
         rounded = [arg for arg in op.args if arg in inexact]
         if op.name == "cast" and op.args[0].type is not ir.F64:
             is_same = _has_at_most(53, op.args[0])
         elif op.name in _PICKING or (op.name == "cast" and op.results[0].type is ir.F32):
             is_same = True
-        elif op.name in _COMPARING:
+        elif op.name in COMPARISONS:
             is_same = all(isinstance(arg, ir.Const) for arg in rounded)
         elif op.name == "fma":
             is_same = not rounded and any(map(_is_power_of_two, op.args[:2]))
@@ -120,7 +120,7 @@ class _Narrower(ir.Rewriter):
         args, types = self.mapped(op.args), [_narrowed(value).type for value in op.results]
         moved = [v for v in op.args if isinstance(v, ir.Const) and v.type is ir.F64 and _moves(v)]
         results: Sequence[ir.Value]
-        if op.name in _COMPARING and moved:
+        if op.name in COMPARISONS and moved:
             results = [self._compare(op, moved[0])]
         elif op.name == "cast" and args[0].type is types[0]:
             results = args
