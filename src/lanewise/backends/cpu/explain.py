@@ -104,11 +104,8 @@ def _spills(lowered: ir.Function) -> _Found:
         if op.name == "store" and op.element.ignores_mask and op.args[0].type is ir.LOCAL:
             source = op.args[2].op
             loc = source.loc if source else None
-            yield (
-                loc,
-                "spill",
-                "a value made here is kept in memory across a barrier or a stride loop",
-            )
+            what = "a value made here is kept in memory across a barrier or a stride loop"
+            yield loc, "spill", what
 
 
 def _waits(function: ir.Function) -> _Found:

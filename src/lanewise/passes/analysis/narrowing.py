@@ -33,9 +33,6 @@ def has_narrow_offset(pointer: ir.Value, small_sizes: bool) -> bool:
     return small_sizes or pointer.type not in (ir.GLOBAL, ir.GENERIC)
 
 
-has_short_offset = has_narrow_offset
-
-
 def narrow_values(
     body: Sequence[ir.Statement], results: Sequence[ir.Value], small_sizes: bool
 ) -> set[ir.Value]:

@@ -61,7 +61,6 @@ class Uniformity:
     ) -> None:
         self.strides: dict[ir.Value, Stride] = dict(given)
         self.divergent_breaks: set[ir.Break] = set()
-        self.parking = self.divergent_breaks
         self.divergent: set[ir.Block] = set()  # The targets of divergent breaks.
         self.with_divergent_exit: set[ir.Block | ir.Loop] = set()  # Such a break jumps past them.
         self.partial: set[ir.Op | ir.Loop] = set()  # Effects and loops that some threads may miss.

@@ -16,6 +16,7 @@ from lanewise.passes.analysis.intervals import fits, range_of
 from lanewise.passes.analysis.uniformity import MAX_STRIDE
 
 _MAX_LOGIC_DEPTH = 8
+_ZERO = ir.const(ir.I64, 0)
 
 
 def guarded(values: Values, op: ir.Op, form: Form) -> Affine | Coherent:
@@ -138,31 +139,22 @@ class _Guards:
         a, name = self.a, self.op.name
         x, y = self.op.args
         if name in ("lt", "le"):
-            return Coherent(
-                self.at_both_ends(name, x, y),
-                self.at_both_ends("ge" if name == "lt" else "gt", x, y),
-            )
+            opposite = "ge" if name == "lt" else "gt"
+            return Coherent(self.at_both_ends(name, x, y), self.at_both_ends(opposite, x, y))
         if name == "in_bounds":
-            natural = (
-                self.at_both_ends("ge", x, ir.const(ir.I64, 0)) if range_of(x)[0] < 0 else TRUE
-            )
+            natural = self.at_both_ends("ge", x, _ZERO) if range_of(x)[0] < 0 else TRUE
             return Coherent(a.all(natural, self.at_both_ends("lt", x, y)), FALSE)
         apart = a.any(self.at_both_ends("lt", x, y), self.at_both_ends("gt", x, y))
-        p, q = self.affine(x), self.affine(y)
-        equal = (
-            a.all(p.valid, q.valid, a.compare("eq", p.first, q.first))
-            if p.stride == q.stride
-            else FALSE
-        )
+        p, q, equal = self.affine(x), self.affine(y), FALSE
+        if p.stride == q.stride:
+            equal = a.all(p.valid, q.valid, a.compare("eq", p.first, q.first))
         return Coherent(equal, apart) if name == "eq" else Coherent(apart, equal)
 
     def select(self) -> Affine:
         a = self.a
         condition, (yes, no) = self.coherent(self.op.args[0]), map(self.affine, self.op.args[1:])
         if yes.stride != no.stride:
-            side, chosen = (
-                (yes, condition.all_true) if yes.stride != 0 else (no, condition.all_false)
-            )
+            side, chosen = (yes, condition.all_true) if yes.stride else (no, condition.all_false)
             return side._replace(valid=a.all(side.valid, chosen))
         valid = a.any(a.all(condition.all_true, yes.valid), a.all(condition.all_false, no.valid))
         return Affine(a.select(condition.all_true, yes.first, no.first), yes.stride, valid)
@@ -184,7 +176,7 @@ class _Guards:
             moving, other = args if self.affine(args[0]).stride else args[::-1]
             return self.at_both_ends("le" if self.op.name == "min" else "ge", moving, other)
         if guard is Guard.NOT_NEGATIVE:
-            return self.at_both_ends("ge", args[0], ir.const(ir.I64, 0))
+            return self.at_both_ends("ge", args[0], _ZERO)
         if guard is Guard.FITS:
             return self.fits()
         if guard is Guard.ONE_PERIOD:
@@ -206,12 +198,10 @@ class _Guards:
         a, width = self.a, self.values.width
         first, _, ordered = self.ends(self.op.args[0])
         if period := binary_period(self.op):
-            return a.all(
-                ordered, a.compare("ule", a.binary("and", first, period - 1), period - width)
-            )
+            rest = a.binary("and", first, period - 1)
+            return a.all(ordered, a.compare("ule", rest, period - width))
         divisor = self.values.first(self.op.args[1])
         rest = a.binary("urem", first, a.intrinsic("umax", divisor, 1))
         natural = a.compare("sge", a.binary("or", first, divisor), 0)
-        return a.all(
-            ordered, a.all(natural, a.compare("ule", a.binary("add", rest, width), divisor))
-        )
+        has_room = a.compare("ule", a.binary("add", rest, width), divisor)
+        return a.all(ordered, a.all(natural, has_room))

@@ -67,14 +67,7 @@ class Expressions:
 
     def _wrap(self, op: ir.Op) -> None:
         """One test serves a wrap and its bounds check, since few indices need either."""
-        a, gang, masks, values, (index, extent), (result,) = (
-            self.a,
-            self.gang,
-            self.masks,
-            self.values,
-            op.args,
-            op.results,
-        )
+        a, values, (index, extent), (result,) = self.a, self.values, op.args, op.results
         test = ir.Op("in_bounds", op.args, [ir.BOOL])
         if self.forms.of(result) == UNIFORM:
             wrapped, inside = a.variable(values.first(index)), a.variable(TRUE)
@@ -86,7 +79,7 @@ class Expressions:
             values.held[result], self._inside[result, extent] = a.get(wrapped), a.get(inside)
             return
         values.held[test.results[0]] = self._in_lanes(test)
-        plain = a.compare("eq", gang.where(test.results[0]).bits, masks.current.bits)
+        plain = a.compare("eq", self.gang.where(test.results[0]).bits, self.masks.current.bits)
         element, held = values.stored_element(result), values.get(index)
         if isinstance(held, Small):
             values.held[result] = Small(held.low, a.all(held.valid, plain), (0, held.bounds[1]))

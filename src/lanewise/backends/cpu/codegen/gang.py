@@ -65,9 +65,7 @@ class Gang:
                 for lane in range(stride):
                     visit(a.binary("add", start, lane))
 
-        a.choose(
-            self.masks.is_full(self.masks.current) if unroll else FALSE, visit_all, visit_active
-        )
+        a.choose(self.masks.is_full() if unroll else FALSE, visit_all, visit_active)
         if not results:
             return None
         result = results[0]

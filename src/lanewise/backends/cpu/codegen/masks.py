@@ -4,7 +4,16 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from lanewise.backends.cpu.llvm.assembler import TRUE, Assembler, Reg, Slot, constant, constants
+from lanewise.backends.cpu.llvm.assembler import (
+    TRUE,
+    Assembler,
+    Odds,
+    Operand,
+    Reg,
+    Slot,
+    constant,
+    constants,
+)
 from lanewise.backends.cpu.target import Target
 
 
@@ -25,9 +34,9 @@ class Masks:
         self.element = "i1" if target.has_mask_registers else "i32"
         self.nobody = Mask(constant("i32", 0), constant(self.element, 0, width))
 
-    def is_full(self, mask: Mask) -> Reg:
-        all_bits = self.everyone.bits
-        return TRUE if mask.bits == all_bits else self.a.compare("eq", mask.bits, all_bits)
+    def is_full(self) -> Reg:
+        bits, all_bits = self.current.bits, self.everyone.bits
+        return TRUE if bits == all_bits else self.a.compare("eq", bits, all_bits)
 
     def is_empty(self, mask: Mask) -> Reg:
         return self.a.compare("eq", mask.bits, 0)
@@ -68,6 +77,13 @@ class Masks:
         """The mask as a vector of i1."""
         vector = self.to_vector(mask)
         return vector if vector.element == "i1" else self.a.compare("slt", vector, 0)
+
+    def blend(self, vector: Reg, other: Operand, is_full: Reg, odds: Odds = None) -> Reg:
+        """`vector`, with `other` in the lanes that are off. `is_full` says that none is."""
+        a, mask = self.a, self.current
+        return a.either(
+            is_full, lambda: vector, lambda: a.select(self.to_flags(mask), vector, other), odds
+        )
 
     def where(self, bools: Reg) -> Mask:
         """The active lanes in which these stored bools are true."""

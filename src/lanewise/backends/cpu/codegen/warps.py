@@ -21,13 +21,7 @@ def ballot(gang: Gang, op: ir.Op) -> Reg:
 def shuffle(gang: Gang, op: ir.Op) -> Reg:
     """A lane that is off offers 0."""
     a, (_, value, source) = gang.a, op.args
-    vector = gang.values.vector(value)
-    offered = gang.values.choose(
-        gang.masks.is_full(gang.masks.current),
-        lambda: vector,
-        lambda: a.select(gang.masks.to_flags(gang.masks.current), vector, 0),
-        "likely",
-    )
+    offered = gang.masks.blend(gang.values.vector(value), 0, gang.masks.is_full(), "likely")
     if gang.values.is_uniform(source):
         return a.extract(offered, gang.values.first(source))
     if (order := _known_lanes(gang, source)) is not None:
@@ -52,11 +46,9 @@ def _known_lanes(gang: Gang, source: ir.Value) -> list[int] | None:
         args = [known for arg in op.args if (known := evaluate(arg, lane))]
         if len(args) < len(op.args):
             return None
-        return (
-            args[1 if args[0].value else 2]
-            if op.name == "select"
-            else fold(op.name, args, value.type)
-        )
+        if op.name == "select":
+            return args[1 if args[0].value else 2]
+        return fold(op.name, args, value.type)
 
     order = [known.value for lane in range(gang.width) if (known := evaluate(source, lane))]
     return order if len(order) == gang.width else None

@@ -59,9 +59,9 @@ def _literal(element: str, value: float) -> str:
 
 
 def constant(element: str, value: float, lanes: int = 0) -> Reg:
-    return (
-        constants(element, [value] * lanes) if lanes else Reg(element, 0, _literal(element, value))
-    )
+    if lanes:
+        return constants(element, [value] * lanes)
+    return Reg(element, 0, _literal(element, value))
 
 
 def constants(element: str, values: Sequence[float]) -> Reg:
@@ -204,10 +204,10 @@ class Assembler:
         if stop == i64(1):
             yield i64(0)
             return
-        counter, top = self.variable(i64(0)), self.label()
+        induction, top = self.variable(i64(0)), self.label()
         self.start(top)
-        yield (index := self.get(counter))
-        self.set(counter, following := self.binary("add", index, step))
+        yield (index := self.get(induction))
+        self.set(induction, following := self.binary("add", index, step))
         self.jump_if(self.compare("slt", following, stop), top)
 
     @contextmanager
@@ -292,9 +292,8 @@ class Assembler:
     def splat(self, value: Reg, lanes: int) -> Reg:
         if value.text[0] not in "%@":
             return Reg(value.element, lanes, f"<{', '.join([str(value)] * lanes)}>")
-        return self.shuffle(
-            self.insert(Reg(value.element, lanes, "poison"), value, i64(0)), [0] * lanes
-        )
+        first = self.insert(Reg(value.element, lanes, "poison"), value, i64(0))
+        return self.shuffle(first, [0] * lanes)
 
     def shuffle(self, vector: Reg, order: Sequence[int], second: Reg | None = None) -> Reg:
         """The lanes of `second` are numbered on from those of `vector`."""
@@ -306,11 +305,7 @@ class Assembler:
         return self._pure(vector.element, vector.lanes, f"insertelement {vector}, {item}, {lane}")
 
     def extract(self, vector: Reg, lane: Reg) -> Reg:
-        return (
-            self._pure(vector.element, 0, f"extractelement {vector}, {lane}")
-            if vector.lanes
-            else vector
-        )
+        return self._pure(vector.element, 0, f"extractelement {vector}, {lane}")
 
     def assemble(self, items: Sequence[Reg]) -> Reg:
         vector = Reg(items[0].element, len(items), "poison")
@@ -356,6 +351,12 @@ class Assembler:
 
     def store(self, value: Reg, address: Reg) -> None:
         self.line(f"store {value}, {address}, align 1")
+
+    def masked_load(self, element: str, address: Reg, flags: Reg) -> Reg:
+        """Lanes that are off give 0. With a vector of addresses, it is a gather."""
+        zeros, kind = constant(element, 0, flags.lanes), "gather" if address.lanes else "load"
+        name = f"llvm.masked.{kind}.{mangled(zeros)}.{mangled(address)}"
+        return self.call(name, element, flags.lanes, address, constant("i32", 1), flags, zeros)
 
     def masked_store(self, value: Reg, address: Reg, flags: Reg) -> None:
         name = f"llvm.masked.store.{mangled(value)}.p0"

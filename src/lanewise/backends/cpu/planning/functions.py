@@ -12,19 +12,18 @@ from lanewise.backends.cpu.planning.accesses import AccessPlan, plan_accesses
 from lanewise.backends.cpu.planning.index_sets import Interior
 from lanewise.backends.cpu.planning.plan import Plan
 from lanewise.backends.cpu.planning.privatisation import privatised
-from lanewise.ir.walk import walk
+from lanewise.ir.walk import used_in, walk
 from lanewise.passes import driver
 from lanewise.passes.analysis.affine import LaneForms
 from lanewise.passes.analysis.narrowing import narrow_values
 from lanewise.passes.catalogue import Pass
-from lanewise.passes.transforms.dead_code import live_values
 
 
 class FunctionPlan(NamedTuple):
     function: ir.Function
     forms: LaneForms
     narrow: set[ir.Value]  # The 64-bit integers whose lanes have 32 bits.
-    live: set[ir.Value]
+    used: set[ir.Value]
     accesses: dict[ir.Op, AccessPlan]
     interiors: dict[ir.Threads, Interior]
 
@@ -37,7 +36,8 @@ def plan_function(
     if plan.width > 1:
         narrow = narrow_values(function.body, function.results, plan.assumptions.small_sizes)
     accesses = plan_accesses(function, plan, forms)
-    return FunctionPlan(function, forms, narrow, live_values(function), accesses, {})
+    used = used_in(function.body).union(function.results)
+    return FunctionPlan(function, forms, narrow, used, accesses, {})
 
 
 def plan_gang_kernel(kernel: ir.Function, plan: Plan) -> FunctionPlan:
@@ -51,7 +51,7 @@ def plan_gang_kernel(kernel: ir.Function, plan: Plan) -> FunctionPlan:
         for op, distance in streaming.prefetched_loads(kernel, plan).items():
             accesses[op] = accesses[op]._replace(prefetch_distance=distance)
     if driver.allows(Pass.PRIVATISATION):
-        for op, how in privatised(kernel, plan, planned.live).items():
+        for op, how in privatised(kernel, plan, planned.used).items():
             accesses[op] = accesses[op]._replace(privatisation=how)
     if driver.allows(Pass.INDEX_SETS) and plan.mode is Mode.ROWS:
         for s in walk(kernel.body):

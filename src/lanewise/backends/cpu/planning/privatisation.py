@@ -21,12 +21,12 @@ def can_combine(atomic: ir.Op) -> bool:
     return atomic.update.kind in _COMBINABLE and not atomic.update.half
 
 
-def privatised(kernel: ir.Function, plan: Plan, live: set[ir.Value]) -> dict[ir.Op, Privatisation]:
+def privatised(kernel: ir.Function, plan: Plan, used: set[ir.Value]) -> dict[ir.Op, Privatisation]:
     chosen: dict[ir.Op, Privatisation] = {}
 
     def choose(region: ir.Threads, until: ir.Threads | None, allows_tables: bool) -> None:
         inner = defined_in((until or kernel).body)
-        for op in _can_wait(region, live):
+        for op in _can_wait(region, used):
             pointer, needs_table = op.args[0], op.args[1] in inner
             has_room = sum(each.has_table for each in chosen.values()) < _MAX_TABLES
             gets_table = allows_tables and pointer.type is ir.GLOBAL and has_room
@@ -44,7 +44,7 @@ def privatised(kernel: ir.Function, plan: Plan, live: set[ir.Value]) -> dict[ir.
     return chosen
 
 
-def _can_wait(region: ir.Threads, live: set[ir.Value]) -> list[ir.Op]:
+def _can_wait(region: ir.Threads, used: set[ir.Value]) -> list[ir.Op]:
     """The atomics that no thread could tell were put off: only like ones may follow them."""
     in_loops = repeated(region.body)
     silent = (Effect.PURE, Effect.CHECK)
@@ -63,7 +63,7 @@ def _can_wait(region: ir.Threads, live: set[ir.Value]) -> list[ir.Op]:
         is_alike = other.name == "atomic" and other.attr == atomic.attr
         return (
             is_alike
-            and other.results[0] not in live
+            and other.results[0] not in used
             and other.results[0].type is atomic.results[0].type
         )
 

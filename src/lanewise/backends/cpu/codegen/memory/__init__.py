@@ -19,7 +19,7 @@ from lanewise.passes.catalogue import Pass
 
 class Memory:
     def __init__(self, gang: Gang, planned: FunctionPlan) -> None:
-        self.gang, self.a, self.plans, self.live = gang, gang.a, planned.accesses, planned.live
+        self.gang, self.a, self.plans, self.used = gang, gang.a, planned.accesses, planned.used
         self._is_large: dict[ir.Op, Reg] = {}  # Whether an array is worth streaming or prefetching.
         self._private: dict[ir.Op, OneCell | ManyCells] = {}
 
@@ -33,7 +33,7 @@ class Memory:
         if op in self._private:
             self._private[op].add()
             return None
-        return Atomic(self.gang, op, self.plans[op]).run(op.results[0] in self.live)
+        return Atomic(self.gang, op, self.plans[op]).run(op.results[0] in self.used)
 
     def fence(self, op: ir.Op) -> None:
         scope = ' syncscope("singlethread")' if op.attr is ir.Scope.BLOCK else ""

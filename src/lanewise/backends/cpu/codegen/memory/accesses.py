@@ -14,16 +14,7 @@ from lanewise.backends.cpu.codegen.arithmetic import element_of
 from lanewise.backends.cpu.codegen.gang import Gang
 from lanewise.backends.cpu.codegen.masks import Mask
 from lanewise.backends.cpu.codegen.values import Affine
-from lanewise.backends.cpu.llvm.assembler import (
-    FALSE,
-    TRUE,
-    Odds,
-    Reg,
-    constant,
-    constants,
-    i64,
-    mangled,
-)
+from lanewise.backends.cpu.llvm.assembler import FALSE, TRUE, Odds, Reg, constants, i64
 from lanewise.backends.cpu.planning.accesses import AccessPlan, Pattern
 from lanewise.passes import driver
 from lanewise.passes.analysis.affine import UNIFORM
@@ -53,9 +44,8 @@ class Access:
         held = self.values.get(self.offset)
         if isinstance(held, Affine):
             return held
-        return Affine(
-            self.a.binary("mul", self.values.first(self.offset), self.gang.width), self.size
-        )
+        first = self.a.binary("mul", self.values.first(self.offset), self.gang.width)
+        return Affine(first, self.size)
 
     def offsets(self) -> Reg:
         a, width = self.a, self.gang.width
@@ -76,21 +66,20 @@ class Access:
 
         return self.gang.each_lane(operands, visit, unroll)
 
-    def load(self, is_large: Reg = FALSE) -> Reg:
+    def load(self, is_large: Reg) -> Reg:
         a, masks, values, width = self.a, self.masks, self.values, self.gang.width
+        load_one = partial(a.load, self.element, 0)
+        slowly = partial(self.each_lane, [], load_one)
         if self.is_uniform:
-            return a.load(self.element, 0, self.uniform_address())
-
-        def slowly() -> Reg | None:
-            return self.each_lane([], lambda address: a.load(self.element, 0, address))
-
+            return load_one(self.uniform_address())
         if self.plan.pattern is Pattern.GATHER:
             return self._gather() if values.is_uniform(self.pointer) else slowly() or TRUE
         affine = self.affine()
         start = a.address(values.first(self.pointer), affine.first)
         if self.plan.pattern is Pattern.UNIFORM:
-            once = partial(a.load, self.element, 0, start)
-            return values.choose(affine.valid, lambda: a.splat(once(), width), slowly, "likely")
+            return values.choose(
+                affine.valid, lambda: a.splat(load_one(start), width), slowly, "likely"
+            )
 
         def contiguous() -> Reg:
             if self.plan.prefetch_distance:
@@ -106,37 +95,25 @@ class Access:
                 return a.shuffle(backwards, range(width)[::-1])
             if self.plan.shuffled_step:
                 return self._every_nth(start, self.plan.shuffled_step)
-            return a.assemble(
-                [a.load(self.element, 0, address) for address in self._steps(start, affine.stride)]
-            )
+            return a.assemble([*map(load_one, self._steps(start, affine.stride))])
 
         def masked() -> Reg:
-            flags, zeros = (
-                masks.to_flags(Mask(masks.current.bits)),
-                constant(self.element, 0, width),
-            )
-            name = f"llvm.masked.load.{mangled(zeros)}.p0"
-            return a.call(name, self.element, width, start, constant("i32", 1), flags, zeros)
+            return a.masked_load(self.element, start, masks.to_flags(Mask(masks.current.bits)))
 
-        return self._by_stride(
-            affine, contiguous, strided, contiguous if self.is_scratch else masked, slowly
-        )
+        partly = contiguous if self.is_scratch else masked
+        return self._by_stride(affine, contiguous, strided, partly, slowly)
 
-    def store(self, is_large: Reg = FALSE) -> None:
+    def store(self, is_large: Reg) -> None:
         a, gang, masks, values, value = self.a, self.gang, self.masks, self.values, self.op.args[2]
         if self.is_uniform:  # The last active lane wins.
             stored = values.scalar_or_vector(value)
             if stored.lanes:
-                stored = a.extract(
-                    stored, a.binary("sub", 31, a.intrinsic("ctlz", masks.current.bits, TRUE))
-                )
+                last = a.binary("sub", 31, a.intrinsic("ctlz", masks.current.bits, TRUE))
+                stored = a.extract(stored, last)
             a.store(stored, self.uniform_address())
             return
         vector = values.vector(value)
-
-        def slowly(unroll: bool = False) -> None:
-            self.each_lane([vector], lambda address, item: a.store(item, address), unroll)
-
+        slowly = partial(self.each_lane, [vector], lambda address, item: a.store(item, address))
         if self.plan.pattern is Pattern.GATHER:
             slowly(unroll=True)
             return
@@ -201,23 +178,15 @@ class Access:
         target, is_store = gang.target, self.op.name == "store"
         has_instruction = target.has_masked_store if is_store else target.has_masked_load
         can_mask = self.is_scratch or has_instruction(self.size)
-        full = (
-            TRUE if masked is contiguous and is_contiguous == TRUE else masks.is_full(masks.current)
-        )
+        full = TRUE if masked is contiguous and is_contiguous == TRUE else masks.is_full()
+        wholly = partial(values.choose, is_contiguous, contiguous, strided)
 
         def partly() -> Reg:
-            possible = can_mask and full != TRUE
-            return values.choose(
-                a.all(affine.valid, is_contiguous) if possible else FALSE, masked, slowly
-            )
+            possible = a.all(affine.valid, is_contiguous) if can_mask and full != TRUE else FALSE
+            return values.choose(possible, masked, slowly)
 
         odds: Odds = None if masks.current.vector else "likely"
-        return values.choose(
-            a.all(affine.valid, full),
-            lambda: values.choose(is_contiguous, contiguous, strided),
-            partly,
-            odds,
-        )
+        return values.choose(a.all(affine.valid, full), wholly, partly, odds)
 
     def _every_nth(self, start: Reg, step: int) -> Reg:
         """Loads whole vectors and picks from them. The last ends with the last lane's element."""
@@ -238,19 +207,10 @@ class Access:
         return addresses[: self.gang.width]
 
     def _gather(self) -> Reg:
-        a, gang, masks, values, offsets = self.a, self.gang, self.masks, self.values, self.offsets()
-        pointer = values.first(self.pointer)
-        if gang.target.has_mask_registers and self.size >= 4:
-            addresses, zeros = a.address(pointer, offsets), constant(self.element, 0, gang.width)
-            name = f"llvm.masked.gather.{mangled(zeros)}.{mangled(addresses)}"
-            args = addresses, constant("i32", 1), masks.to_flags(masks.current), zeros
-            return a.call(name, self.element, gang.width, *args)
-
-        def with_idle_lanes_at_zero() -> Reg:
-            # An active lane is in bounds, so the array has a first element for the others to read.
-            return a.select(masks.to_flags(masks.current), offsets, 0)
-
-        full = FALSE if masks.current.vector else masks.is_full(masks.current)
-        return gang.gather(
-            pointer, values.choose(full, lambda: offsets, with_idle_lanes_at_zero), self.element
-        )
+        masks, offsets, pointer = self.masks, self.offsets(), self.values.first(self.pointer)
+        if self.gang.target.has_mask_registers and self.size >= 4:
+            addresses = self.a.address(pointer, offsets)
+            return self.a.masked_load(self.element, addresses, masks.to_flags(masks.current))
+        # An active lane is in bounds, so the array has a first element for the others to read.
+        offsets = masks.blend(offsets, 0, FALSE if masks.current.vector else masks.is_full())
+        return self.gang.gather(pointer, offsets, self.element)

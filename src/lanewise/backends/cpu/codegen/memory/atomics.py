@@ -9,7 +9,7 @@ from lanewise.backends.cpu.llvm.assembler import Reg, constant
 from lanewise.backends.cpu.planning.privatisation import can_combine
 from lanewise.ir.walk import operations
 from lanewise.language.dtypes import halves
-from lanewise.passes.analysis.intervals import whole
+from lanewise.passes.analysis.intervals import range_of, whole
 
 _INSTRUCTIONS = {"add": "add", "sub": "sub", "and": "and", "or": "or", "xor": "xor", "exch": "xchg"}
 
@@ -42,23 +42,23 @@ class Atomic(Access):
         return {"and": -1, "min": type.max, "max": type.min}.get(name, 0)
 
     def merge(self, *pair: Reg) -> Reg:
-        type = self.type
-        return arithmetic.compute(self.a, self._operation(), pair, type, type, [whole(type)] * 2)
+        return self._compute(self._operation(), *pair)
+
+    def _compute(self, name: str, *pair: Reg) -> Reg:
+        return arithmetic.compute(self.a, name, pair, self.type, self.type, [whole(self.type)] * 2)
 
     def active_operands(self) -> Reg:
-        masks, data = self.masks, self.values.vector(self.op.args[2])
-        return self.values.choose(
-            masks.is_full(masks.current),
-            lambda: data,
-            lambda: self.a.select(masks.to_flags(masks.current), data, self.neutral()),
-        )
+        if self.gang.width == 1:
+            return self.values.first(self.op.args[2])
+        data = self.values.vector(self.op.args[2])
+        return self.masks.blend(data, self.neutral(), self.masks.is_full())
 
     def combine(self, data: Reg) -> Reg:
         """One operand with the effect of all the lanes' operands."""
         while data.lanes > 1:
             half = data.lanes // 2
             data = self.merge(*(self.a.shuffle(data, range(n, n + half)) for n in (0, half)))
-        return self.a.extract(data, constant("i32", 0))
+        return self.a.extract(data, constant("i32", 0)) if data.lanes else data
 
     def _take_tickets(self, amounts: Reg) -> Reg:
         """Adds once for the whole gang, and gives each lane what it would have seen."""
@@ -72,9 +72,8 @@ class Atomic(Access):
 
         shares = self.gang.each_lane([amounts], step)
         assert shares
-        return a.binary(
-            "add", shares, a.splat(self.update(self.uniform_address(), a.get(total)), shares.lanes)
-        )
+        start = self.update(self.uniform_address(), a.get(total))
+        return a.binary("add", shares, a.splat(start, shares.lanes))
 
     def update(self, address: Reg, *operands: Reg) -> Reg:
         a, kind, element = self.a, self.op.update.kind, self.element
@@ -111,14 +110,9 @@ class Atomic(Access):
         result = halves.updated(b, kind, format, *bits)
         held = dict(zip(bits, (old, value), strict=True))
         for op in operations(b.body):
-            args = [
-                constant(arithmetic.element_of(v.type), v.value)
-                if isinstance(v, ir.Const)
-                else held[v]
-                for v in op.args
-            ]
+            args = [held.get(arg) or self.values.first(arg) for arg in op.args]
             types = op.args[-1].type, op.results[0].type
-            ranges = [v.range or whole(v.type) for v in op.args]
+            ranges = [range_of(arg) for arg in op.args]
             held[op.results[0]] = arithmetic.compute(self.a, op.name, args, *types, ranges)
         return held[result]
 
@@ -137,6 +131,4 @@ class Atomic(Access):
             return a.select(restart, value, a.binary("sub", old, 1))
         if type.is_float and kind in ("min", "max"):
             return a.select(a.compare("olt" if kind == "min" else "ogt", value, old), value, old)
-        return arithmetic.compute(
-            a, kind.removeprefix("nan"), (old, value), type, type, [whole(type)] * 2
-        )
+        return self._compute(kind.removeprefix("nan"), old, value)

@@ -20,11 +20,7 @@ class OneCell:
 
     def add(self) -> None:
         a, atomic = self.a, self.atomic
-        more = (
-            atomic.active_operands()
-            if self.operands.lanes
-            else atomic.values.first(atomic.op.args[2])
-        )
+        more = atomic.active_operands()
         a.set(self.operands, atomic.merge(a.get(self.operands), more))
         a.set(self.is_needed, TRUE)
 
@@ -50,9 +46,7 @@ class ManyCells:
     def add(self) -> None:
         atomic, gang, values = self.atomic, self.atomic.gang, self.atomic.values
         offset, operand = atomic.op.args[1:]
-        if gang.width == 1:
-            self._add_one(values.first(offset), values.first(operand))
-        elif values.is_uniform(offset):
+        if values.is_uniform(offset):
             self._add_one(values.first(offset), atomic.combine(atomic.active_operands()))
         else:
             each = [atomic.offsets(), values.scalar_or_vector(operand)]
@@ -85,9 +79,8 @@ class ManyCells:
 
     def _apply_one(self, offset: Reg, cell: Reg) -> None:
         a, atomic = self.a, self.atomic
-        atomic.update(
-            a.address(atomic.values.first(atomic.pointer), offset), a.load(atomic.element, 0, cell)
-        )
+        address = a.address(atomic.values.first(atomic.pointer), offset)
+        atomic.update(address, a.load(atomic.element, 0, cell))
 
     def apply(self) -> None:
         a = self.a
