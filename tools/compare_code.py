@@ -29,7 +29,7 @@ COMMENT = re.compile(r"^\s*[;#] .*\n|[ \t]+# .*", re.MULTILINE)
 
 def normalised(code):
     numbers = {}
-    bare = COMMENT.sub("", code)
+    bare = COMMENT.sub("", code).replace(f"{Path.cwd()}{os.sep}", "")  # From C's `#line`.
     return NUMBERED.sub(lambda name: f"{name[1]}{numbers.setdefault(name[0], len(numbers))}", bare)
 
 
