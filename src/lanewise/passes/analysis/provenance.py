@@ -18,8 +18,12 @@ _CASTS = ("cast", "bitcast")
 _Sources = Mapping[ir.Value, Iterable[ir.Value]]  # What each pointer may be a copy of.
 
 
+def accessed_type(op: ir.Op) -> ir.Type:
+    return (op.args[2] if op.name == "store" else op.results[0]).type
+
+
 def access_size(op: ir.Op) -> int:
-    return (op.args[2] if op.name == "store" else op.results[0]).type.size
+    return accessed_type(op).size
 
 
 def written_pointers(root: ir.Function) -> list[ir.Value]:

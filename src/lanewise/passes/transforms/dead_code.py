@@ -11,7 +11,7 @@ from lanewise.passes import driver
 from lanewise.passes.catalogue import Pass
 
 
-def live_values(function: ir.Function) -> set[ir.Value]:
+def _live_values(function: ir.Function) -> set[ir.Value]:
     sources: dict[ir.Value, list[ir.Value]] = {}
     pending = list(function.results)
     for s in walk(function.body):
@@ -36,7 +36,7 @@ def live_values(function: ir.Function) -> set[ir.Value]:
 
 def remove_dead_code(function: ir.Function) -> ir.Function:
     """It alone edits in place, since it runs so often. Give it what a pass has just made."""
-    live = live_values(function)
+    live = _live_values(function)
 
     def kept(values: Sequence[ir.Value], owners: Sequence[ir.Value]) -> tuple[ir.Value, ...]:
         return tuple([value for value, owner in zip(values, owners, strict=True) if owner in live])

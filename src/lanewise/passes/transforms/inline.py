@@ -12,12 +12,11 @@ from functools import cache
 from lanewise import ir
 from lanewise.errors import CompileError
 from lanewise.ir.ops import COORDINATES, SYNC
-from lanewise.ir.walk import callees, contains, functions, operations, size
+from lanewise.ir.walk import callees, contains, functions, operations, size, used_in
 from lanewise.passes import driver
 from lanewise.passes.analysis.provenance import Provenance, written_pointers
 from lanewise.passes.analysis.waits import may_wait
 from lanewise.passes.catalogue import Pass
-from lanewise.passes.transforms.dead_code import live_values
 from lanewise.passes.transforms.simplify import tidy
 
 _ALWAYS_INLINED_SIZE = 40
@@ -118,11 +117,11 @@ def _meets_other_threads(function: ir.Function, reads_written_memory: bool) -> b
     """Only the kernel itself can yield or keep a warp in step, so it must see all that needs it."""
     if may_wait(function, reads_written_memory):
         return True
-    if any(op.name == "store" and op.args[0].type is ir.SHARED for op in operations(function.body)):
-        return True
-    live = live_values(function)
+    used = {*used_in(function.body), *function.results}
     return any(
-        op.name == "fence" or (op.name == "atomic" and op.results[0] in live)
+        op.name == "fence"
+        or (op.name == "store" and op.args[0].type is ir.SHARED)
+        or (op.name == "atomic" and op.results[0] in used)
         for op in operations(function.body)
     )
 

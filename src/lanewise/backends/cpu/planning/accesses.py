@@ -11,6 +11,7 @@ from lanewise.ir.ops import ACCESSES
 from lanewise.ir.walk import operations
 from lanewise.passes.analysis.affine import UNIFORM, USUAL_ITEM_SIZE, Form, LaneForms
 from lanewise.passes.analysis.narrowing import has_narrow_offset
+from lanewise.passes.analysis.provenance import accessed_type
 
 _SHUFFLED_STEPS = (-1, 2, 3, 4)
 
@@ -59,7 +60,7 @@ def plan_accesses(function: ir.Function, plan: Plan, forms: LaneForms) -> dict[i
 
 
 def _plan_access(op: ir.Op, plan: Plan, forms: LaneForms) -> AccessPlan:
-    pointer, type = op.args[0], (op.results[0] if op.results else op.args[2]).type
+    pointer, type = op.args[0], accessed_type(op)
     offsets = None if forms.certain.varies(pointer) else forms.of(op.args[1])
     is_interleaved = pointer.type is ir.LOCAL and plan.width > 1
     if is_interleaved:
