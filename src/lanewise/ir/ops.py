@@ -90,8 +90,8 @@ _TABLE = {
         "call": "*",
         "extern": "*",
         "print": "*",  # Each thread's text comes out in one piece.
-        "expect_turns": "I",  # The next loop walks an array, and ends within this many turns.
-        "waited": "I",  # Tells the CPU's pool how many turns a loop has waited for another block.
+        "expect_turns": "I",  # The next loop walks an array, and ends within so many iterations.
+        "waited": "I",  # Tells the CPU's pool for how many iterations a loop has waited.
         "exit": "",  # Ends the thread. Inlining turns it into a break.
         "reinterpret_local": "",  # Says that local memory may be read in other sizes than written.
     },

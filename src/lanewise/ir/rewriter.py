@@ -58,10 +58,7 @@ class Rewriter:
         if isinstance(statement, Block):
             self.block(statement)
         elif isinstance(statement, Threads):
-            threads = Threads(statement.limit and self.value(statement.limit))
-            threads.rows = statement.rows
-            with self.b.inside(threads):
-                self.body(statement.body)
+            self.threads(statement)
         else:
             self.b.loc = statement.loc or self.b.loc
             if isinstance(statement, Break):
@@ -82,6 +79,12 @@ class Rewriter:
         with self.b.inside(copy):
             self.body(block.body)
         self.bind(block.results, copy.results)
+
+    def threads(self, threads: Threads) -> None:
+        copy = Threads(threads.limit and self.value(threads.limit))
+        copy.rows = threads.rows
+        with self.b.inside(copy):
+            self.body(threads.body)
 
     def leave(self, jump: Break) -> None:
         target = self.blocks.get(jump.target, jump.target)
