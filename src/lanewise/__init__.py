@@ -22,9 +22,9 @@ from lanewise.language.types import (
     uint32,
     uint64,
 )
+from lanewise.runtime.arrays.array import Array
+from lanewise.runtime.arrays.creation import asarray, empty, from_dlpack, zeros
 from lanewise.runtime.devices import current_device, devices, use_device
-from lanewise.runtime.storage.array import Array
-from lanewise.runtime.storage.creation import asarray, empty, from_dlpack, zeros
 from lanewise.sanitizer import SanitizerError, sanitize
 
 __version__ = "0.1.0"
@@ -38,10 +38,10 @@ f2, f4, f8, c8, c16 = float16, float32, float64, complex64, complex128
 intc, uintc, intp, uintp, double = int32, uint32, int64, uint64, float64
 
 _ON_FIRST_USE = {
-    "TmaDescriptor": "lanewise.runtime.storage.tma:TmaDescriptor",
+    "TmaDescriptor": "lanewise.runtime.arrays.tma:TmaDescriptor",
     "algorithms": "lanewise.algorithms:",
     "memory": "lanewise.memory:",
-    "tma_descriptor": "lanewise.runtime.storage.tma:tma_descriptor",
+    "tma_descriptor": "lanewise.runtime.arrays.tma:tma_descriptor",
 }
 
 

@@ -67,7 +67,7 @@ def configure(
     /,
 ) -> None: ...
 def watch_torch(
-    lent: type,
+    tensor_owner: type,
     increment_version: Any,
     questions: tuple[Any, ...],
     flags: tuple[tuple[dict[str, Any], str, object], ...],

@@ -76,7 +76,7 @@ def test_new_lambdas_and_new_captured_values_compile_nothing(device, monkeypatch
         ]
 
     assert count(3) == [3] * 4
-    monkeypatch.setattr("lanewise.frontend.compile_kernel", None)
+    monkeypatch.setattr("lanewise.frontend.python.roots.compile_kernel", None)
     monkeypatch.setattr(type(device), "_compile", None)
     assert count(40) == [40] * 4
 

@@ -26,7 +26,7 @@ def test_it_is_read_at_each_launch(anywhere, monkeypatch):
     weigh = weigher(weights)
     weigh[1, 3](out)
     weights[:] = [10, 20, 30]
-    monkeypatch.setattr(weigh, "_variant", None)  # Only a fast path can launch now.
+    monkeypatch.setattr(weigh._variants, "executable", None)  # Leaves the fast paths.
     weigh[1, 3](out)
     assert out.tolist() == [11, 22, 33]
 

@@ -117,14 +117,14 @@ def test_consumer_of_a_capsule_waits_for_us(gpu):
         array.__dlpack__(stream=0)
 
 
-def test_launch_takes_its_turn_on_the_lenders_stream(gpu):
-    lender = Exchanged((4,), (1,), device=(2, 0))
-    negate[1, 4, cuda.stream()](lender)
-    assert lender.memory[:5].tolist() == [0, -1, -2, -3, 4]
-    assert lender.streams == [1]
+def test_launch_takes_its_turn_on_the_producers_stream(gpu):
+    producer = Exchanged((4,), (1,), device=(2, 0))
+    negate[1, 4, cuda.stream()](producer)
+    assert producer.memory[:5].tolist() == [0, -1, -2, -3, 4]
+    assert producer.streams == [1]
     assert gpu.log == [(1, OUR_STREAM), (OUR_STREAM, EXCHANGE_STREAM)]
 
 
-def test_launch_waits_if_the_lenders_stream_is_unknown(gpu):
+def test_launch_waits_if_the_producers_stream_is_unknown(gpu):
     negate[1, 4](Handmade((4,), device=(2, 0)))
     assert gpu.log == ["synchronize"]

@@ -11,7 +11,7 @@ import lanewise as lw
 from lanewise import cuda
 from lanewise.backends.cpu.device import CpuDevice
 from lanewise.limits import SMALL
-from lanewise.runtime.storage.creation import wrap
+from lanewise.runtime.storage.view import wrap
 
 UINT8 = (1, 8, 1)
 MARK = 123_456_789
@@ -71,7 +71,7 @@ def exchanged(shape, strides):
 
 def on_a_device(shape, strides):
     block = lw.empty(1, "u1", device=REMOTE)
-    return wrap(block._handle, 0, shape, strides, block.dtype, REMOTE, block)
+    return wrap(lw.Array, block._handle, 0, shape, strides, block.dtype, REMOTE, block)
 
 
 def assumed(launch, make_array, told, changes):
@@ -95,7 +95,7 @@ def test_python_and_the_fast_paths_agree(kernel, monkeypatch, make_array):
         assert assumed(launch, make_array, told, changes) == small, changes
     for changes, _ in CASES:
         assumed(launch, make_array, told, changes)
-    monkeypatch.setattr(kernel, "_variant", None)  # From here on, only a fast path can launch.
+    monkeypatch.setattr(kernel._variants, "executable", None)  # Leaves the fast paths.
     for changes, small in CASES:
         assert assumed(launch, make_array, told, changes) == small, changes
 

@@ -75,7 +75,9 @@ def test_a_launch_packs_its_arguments_as_the_ptx_declares_them(fake):
     for a in (2.5, -1):
         kernel[(4, 2), 256, stream, 16](np.float32(a), x[3:], y)
     assert seen == [[a, x._place[0] + 12, y._place[0], 1000] for a in (2.5, -1)]
-    (executable,) = (e for variants in kernel._variants.values() for e in variants.values())
+    (executable,) = (
+        e for variants in kernel._variants.executables.values() for e in variants.values()
+    )
     assert re.findall(r"\.param \.\w(\d+) (?:.ptr .align 1 )?lanewise", executable._ptx()) == [
         "32",
         "64",

@@ -9,7 +9,7 @@ import pytest
 import lanewise as lw
 from lanewise import cuda, float32, int32, void
 from lanewise.backends.cuda.offline import kernel_code
-from lanewise.frontend import compile_kernel
+from lanewise.frontend.python.roots import compile_kernel
 from lanewise.passes.assumptions import Assumptions
 from lanewise.runtime.ptx import cuda_options
 

@@ -15,7 +15,7 @@ def cpu():
 
 
 def mode_of(kernel):
-    ((executable,),) = (variants.values() for variants in kernel._variants.values())
+    ((executable,),) = (variants.values() for variants in kernel._variants.executables.values())
     return executable.descriptor.mode
 
 

@@ -13,7 +13,7 @@ from lanewise import cuda, sycl
 
 
 def compilations(kernel):
-    return sum(map(len, kernel._variants.values()))
+    return sum(map(len, kernel._variants.executables.values()))
 
 
 def place_of(function, text):
@@ -44,7 +44,7 @@ def test_only_the_values_that_matter_make_variants(device, monkeypatch):
         for n, want in [(6, 8), (12, 144)]:
             kernel[1, 1](n, turn, out)
             assert out.tolist() == [want, n + turn]
-        monkeypatch.setattr(kernel, "_variant", None)  # Only a fast path can launch now.
+        monkeypatch.setattr(kernel._variants, "executable", None)  # Leaves the fast paths.
     assert compilations(kernel) == 2
 
 

@@ -239,7 +239,7 @@ def test_copied_loop_tests_and_tails_leave_one_barrier_each():
     a = np.array([0, 3, 2])
     kernel[1, 3](a)
     assert a.tolist() == [9, 7, 7]
-    (translated,) = kernel._translations.values()
+    (translated,) = kernel._variants.translations.values()
     names = [op.name for f in functions(translated.kernel.function) for op in operations(f.body)]
     assert (names.count("barrier_count"), names.count("barrier")) == (1, 1)
 

@@ -89,7 +89,7 @@ def test_any_number_of_block_shapes_needs_few_compilations():
         out = np.zeros(2 * block, np.int64)
         reverse[2, block](out)
         assert out.tolist() == list(range(block))[::-1] * 2
-    assert sum(map(len, reverse._variants.values())) == 13
+    assert sum(map(len, reverse._variants.executables.values())) == 13
 
 
 def test_tuples_and_none_as_arguments():

@@ -22,10 +22,10 @@ from lanewise.algorithms._orders import differ
 from lanewise.algorithms._outputs import Output, prefix
 from lanewise.algorithms._reductions import flags
 from lanewise.algorithms._scans import running_run_totals, scan
+from lanewise.runtime.arrays.array import Array
+from lanewise.runtime.arrays.creation import empty
 from lanewise.runtime.devices import current_device
 from lanewise.runtime.interop.pytorch import untraced
-from lanewise.runtime.storage.array import Array
-from lanewise.runtime.storage.creation import empty
 
 COUNT = Fold(operator.add, INDEX)
 

@@ -21,8 +21,9 @@ from lanewise.algorithms._operands import (
     readable,
 )
 from lanewise.algorithms._operators import DType, Function, checked, result_dtype
-from lanewise.runtime.storage.array import Array, storable
-from lanewise.runtime.storage.creation import empty
+from lanewise.runtime.arrays.array import Array
+from lanewise.runtime.arrays.creation import empty
+from lanewise.runtime.storage.view import storable
 
 RUN = 64  # Items that one thread folds.
 _STEP = 8  # Of those, items that it folds one after the other.

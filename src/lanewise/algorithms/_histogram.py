@@ -21,9 +21,9 @@ from lanewise.algorithms._operands import (
 from lanewise.algorithms._operators import Function
 from lanewise.algorithms._outputs import Output
 from lanewise.algorithms._searches import count_leading
+from lanewise.runtime.arrays.array import Array, viewed
+from lanewise.runtime.arrays.creation import asarray, zeros
 from lanewise.runtime.interop.pytorch import untraced
-from lanewise.runtime.storage.array import Array
-from lanewise.runtime.storage.creation import asarray, viewed, zeros
 
 
 @cuda.jit

@@ -20,8 +20,9 @@ from lanewise.algorithms._operands import (
 )
 from lanewise.algorithms._operators import Function, checked, result_dtype
 from lanewise.algorithms._outputs import Output, writable
+from lanewise.runtime.arrays.array import Array
 from lanewise.runtime.interop.pytorch import untraced
-from lanewise.runtime.storage.array import Array, storable
+from lanewise.runtime.storage.view import storable
 
 
 def arrays_and_function(*arguments: Any) -> tuple[list[Any], Function]:

@@ -11,9 +11,10 @@ import numpy as np
 from lanewise import cuda
 from lanewise.algorithms._operators import Described, DType, Function
 from lanewise.errors import LaunchError
+from lanewise.runtime.arrays.array import Array, viewed
+from lanewise.runtime.arrays.creation import asarray, empty
 from lanewise.runtime.devices import current_device, use_device
-from lanewise.runtime.storage.array import Array, is_foreign
-from lanewise.runtime.storage.creation import asarray, empty, viewed
+from lanewise.runtime.storage.view import is_foreign
 
 INDEX = np.dtype(np.int64)
 BLOCK = 128

@@ -19,7 +19,7 @@ import numpy as np
 
 from lanewise import ir
 from lanewise.errors import CompileError
-from lanewise.frontend import compile_function
+from lanewise.frontend.python.roots import compile_function
 from lanewise.language import registry
 from lanewise.language.context import OUTER, Context
 from lanewise.language.functions import JitFunction, Options

@@ -9,10 +9,11 @@ import numpy as np
 
 from lanewise.algorithms._operands import flat, readable
 from lanewise.algorithms._operators import Described, DType
+from lanewise.runtime.arrays.array import Array, viewed
+from lanewise.runtime.arrays.creation import empty
+from lanewise.runtime.arrays.transfer import may_overlap
 from lanewise.runtime.devices import current_device
-from lanewise.runtime.storage.array import Array, is_foreign
-from lanewise.runtime.storage.creation import empty, viewed
-from lanewise.runtime.storage.transfer import may_overlap
+from lanewise.runtime.storage.view import is_foreign
 
 
 def writable(out: Any, dtype: DType) -> Array:

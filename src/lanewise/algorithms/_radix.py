@@ -14,8 +14,8 @@ from lanewise.algorithms._folds import combined
 from lanewise.algorithms._operands import INDEX, Computed, launch
 from lanewise.algorithms._operators import DType, Function
 from lanewise.algorithms._scans import scan
-from lanewise.runtime.storage.array import Array
-from lanewise.runtime.storage.creation import empty
+from lanewise.runtime.arrays.array import Array
+from lanewise.runtime.arrays.creation import empty
 
 _DIGITS = 256
 _CPU_CHUNK = 1 << 15  # Keys for one thread. With their values they stay in a core's cache.

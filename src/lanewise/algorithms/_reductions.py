@@ -12,8 +12,8 @@ from lanewise.algorithms._maps import arrays_and_function, mapped
 from lanewise.algorithms._operands import INDEX, Computed, Source, first_item, flat, on_one_device
 from lanewise.algorithms._operators import Function, checked
 from lanewise.algorithms._orders import differ, order_of
+from lanewise.runtime.arrays.array import Array
 from lanewise.runtime.interop.pytorch import untraced
-from lanewise.runtime.storage.array import Array
 
 
 def _reduce(source: Source, op: Function | None, init: Any, dtype: Any) -> Any:

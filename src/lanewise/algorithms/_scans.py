@@ -9,9 +9,9 @@ from lanewise.algorithms._folds import RUN, Fold, request, run_totals, with_firs
 from lanewise.algorithms._operands import Source, flat, launch, on_one_device
 from lanewise.algorithms._operators import Function
 from lanewise.algorithms._outputs import Output
+from lanewise.runtime.arrays.array import Array
+from lanewise.runtime.arrays.creation import empty
 from lanewise.runtime.interop.pytorch import untraced
-from lanewise.runtime.storage.array import Array
-from lanewise.runtime.storage.creation import empty
 
 
 @cuda.jit

@@ -25,9 +25,9 @@ from lanewise.algorithms._operands import (
 )
 from lanewise.algorithms._operators import Function
 from lanewise.algorithms._outputs import Output, pair, prefix
+from lanewise.runtime.arrays.array import Array
+from lanewise.runtime.arrays.creation import empty
 from lanewise.runtime.interop.pytorch import untraced
-from lanewise.runtime.storage.array import Array
-from lanewise.runtime.storage.creation import empty
 
 _SHORT = 4 * RUN  # One thread folds a segment of up to so many items.
 

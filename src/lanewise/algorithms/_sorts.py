@@ -23,9 +23,9 @@ from lanewise.algorithms._operands import (
 from lanewise.algorithms._operators import Function
 from lanewise.algorithms._orders import order_of
 from lanewise.algorithms._outputs import Output, pair
+from lanewise.runtime.arrays.array import Array
+from lanewise.runtime.arrays.creation import empty
 from lanewise.runtime.interop.pytorch import untraced
-from lanewise.runtime.storage.array import Array
-from lanewise.runtime.storage.creation import empty
 
 
 @cuda.jit

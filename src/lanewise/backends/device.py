@@ -47,7 +47,6 @@ class Device(ABC):
     """Somewhere that kernels run and arrays live. `str` gives its id: `cpu`, `cuda:0`."""
 
     _default_bounds: Bounds
-    _checks_indices = False
 
     @property
     @abstractmethod

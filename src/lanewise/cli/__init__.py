@@ -9,6 +9,7 @@ from lanewise.cli.devices import devices
 from lanewise.cli.explain import explain
 from lanewise.cli.export import export
 from lanewise.cli.run import run
+from lanewise.passes import driver
 
 
 @click.group(commands=[cache, demo, devices, explain, export, run])
@@ -17,5 +18,6 @@ def main() -> None:
     """GPU-style kernels at native speed on any CPU."""
     try:
         environment.check()
+        driver.settings()
     except ValueError as error:
         raise click.ClickException(str(error)) from None

@@ -14,7 +14,7 @@ from lanewise.backends.cpu.device import CpuDevice, CpuExecutable
 from lanewise.runtime.devices import use_device
 
 if TYPE_CHECKING:
-    from lanewise.passes.transforms.specialise import Assumptions
+    from lanewise.passes.assumptions import Assumptions
 
 
 class _ExplainingCpu(CpuDevice):

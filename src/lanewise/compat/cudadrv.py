@@ -13,9 +13,8 @@ from lanewise.cuda import contexts
 from lanewise.cuda.device_arrays import constructors, pointers
 from lanewise.cuda.device_arrays.mapping import is_mapped
 from lanewise.runtime import streams
+from lanewise.runtime.arrays.array import Array, viewed
 from lanewise.runtime.storage import layout as layouts
-from lanewise.runtime.storage.array import Array
-from lanewise.runtime.storage.creation import viewed
 
 _CUDA_VERSION = (12, 0)  # Whose features the kernel language has. Programs check for 12 or 13.
 

@@ -15,10 +15,10 @@ from lanewise.compat.members import Members, members_of, public_members, submodu
 from lanewise.cuda import contexts
 from lanewise.cuda.device_arrays import pointers, transfers
 from lanewise.language.signatures import as_signature, as_type
+from lanewise.runtime.arrays.array import viewed
 from lanewise.runtime.kernel import DeviceFunction, Kernel
 from lanewise.runtime.launch.arguments import describe
-from lanewise.runtime.storage.array import storable
-from lanewise.runtime.storage.creation import viewed
+from lanewise.runtime.storage.view import storable
 
 _SCALAR_TYPES = (
     "void none boolean bool_ byte char uchar short ushort int_ uint long_ ulong longlong ulonglong "

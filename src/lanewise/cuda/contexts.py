@@ -16,9 +16,10 @@ from lanewise import environment, limits
 from lanewise.backends.device import DLPACK_CUDA, Device
 from lanewise.cuda.device_arrays.pointers import MemoryPointer
 from lanewise.cuda.streams import LEGACY_HANDLE, PER_THREAD_HANDLE
+from lanewise.runtime.arrays.array import Array
 from lanewise.runtime.devices import current_device, devices_of, use_device
 from lanewise.runtime.interop.pytorch import untraced
-from lanewise.runtime.storage.creation import allocate
+from lanewise.runtime.storage.view import allocate
 from lanewise.runtime.streams import Event, Stream
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -144,7 +145,7 @@ class Context:
         return self
 
     def memalloc(self, bytesize: int) -> MemoryPointer:
-        return MemoryPointer._to(allocate(bytesize, "u1", self.device._target))
+        return MemoryPointer._to(allocate(Array, bytesize, "u1", self.device._target))
 
     def defer_cleanup(self) -> AbstractContextManager[None]:
         return defer_cleanup()

@@ -13,10 +13,9 @@ from lanewise.export.tensor_view import TensorView
 from lanewise.language import types as t
 from lanewise.language.functions import JitFunction
 from lanewise.language.signatures import Fit, Signature, as_signature, fit
-from lanewise.runtime.interop.pytorch import lender_of, untraced
+from lanewise.runtime.arrays.array import Array, viewed
+from lanewise.runtime.interop.pytorch import tensor_of, untraced
 from lanewise.runtime.launch import arguments
-from lanewise.runtime.storage.array import Array
-from lanewise.runtime.storage.creation import viewed
 
 _DLPACK_KINDS = {"i": 0, "u": 1, "f": 2, "c": 5, "b": 6}
 _DLPACK_BFLOAT = 4
@@ -93,7 +92,7 @@ class Entry(JitFunction):
             array = viewed(given)  # The entry expects NumPy's attributes, which torch's are not.
             if array._host is None:
                 return array
-            return array._host if lender_of(array._host) is None else array._host.view(TensorView)
+            return array._host if tensor_of(array._host) is None else array._host.view(TensorView)
         assert isinstance(wanted, t.NumberType)
         given = given.item() if isinstance(given, np.generic) else given
         if not isinstance(given, (int, float) if wanted.scalar.is_float else int):

@@ -11,14 +11,14 @@ from lanewise.export.entries import Entry, check_result_type
 from lanewise.export.rules import IN_ENTRY
 from lanewise.export.rules.launching import Launch, write_words
 from lanewise.export.rules.temporaries import ALLOCATE
-from lanewise.frontend import compile_function
+from lanewise.frontend.python.roots import compile_function
 from lanewise.ir.ops import COORDINATES, SYNC
 from lanewise.ir.walk import all_operations, breaks_by_target, functions, operations
 from lanewise.language import types as t
 from lanewise.language.functions import Options
 from lanewise.passes.guard import compiling
-from lanewise.passes.pipeline import tidy
 from lanewise.passes.transforms.inline import inline
+from lanewise.passes.transforms.simplify import tidy
 
 # As close to Python as kernels come: stray indices and division by zero raise, and nothing fuses.
 _OPTIONS = Options(bounds="raise", debug=True, fma=False)
@@ -130,7 +130,7 @@ class _Lowering(ir.Rewriter):
         return sorted({number for each in found for number in each}) if all(found) else []
 
     def loop(self, loop: ir.Loop) -> None:
-        """At the top of a turn, only the loop's parameters can hold what earlier turns made."""
+        """When an iteration starts, only the loop's parameters hold what earlier ones made."""
         if _allocates(loop.body):
             (mark,) = self.b.emit("extern", (), (ir.I64,), ir.Symbol("lw_host_mark"))
             original, loop = loop, ir.Loop(loop.args, loop.loc)

@@ -28,7 +28,7 @@ class PoolResource(Adaptor):
 
     def __init__(self, upstream: MemoryResource | None = None) -> None:
         self._shelves: dict[tuple[int, Any], list[int]] = {}  # By size class and stream.
-        self._lent: dict[int, int] = {}  # Each block's size class.
+        self._in_use: dict[int, int] = {}  # Each block's size class.
         super().__init__(upstream)
 
     def allocate(self, nbytes: int, stream: Any = None) -> int:
@@ -37,7 +37,7 @@ class PoolResource(Adaptor):
             ptr = self._shelves[size, stream].pop()
         except LookupError:
             ptr = self._fetch(nbytes, size, stream)
-        self._lent[ptr] = size
+        self._in_use[ptr] = size
         return ptr
 
     def _fetch(self, nbytes: int, size: int, stream: Any) -> int:
@@ -54,7 +54,7 @@ class PoolResource(Adaptor):
             ) from error
 
     def deallocate(self, ptr: int, nbytes: int, stream: Any = None) -> None:
-        if size := self._lent.pop(ptr, 0):  # A block that is freed twice is shelved once.
+        if size := self._in_use.pop(ptr, 0):  # A block that is freed twice is shelved once.
             self._shelves.setdefault((size, stream), []).append(ptr)
 
     def release(self) -> None:
@@ -72,7 +72,7 @@ class PoolResource(Adaptor):
     @property
     def current_bytes(self) -> int:
         """Bytes of the blocks that are in use."""
-        return sum(self._lent.copy().values())
+        return sum(self._in_use.copy().values())
 
     @property
     def cached_bytes(self) -> int:

@@ -27,7 +27,7 @@ PyObject *admit(PyObject *Py_UNUSED(module), PyObject *args) {
     Admitted given = {0};
     if (!PyArg_ParseTuple(args, "O!|OOO", &PyType_Type, &given.type, &given.requires_grad, &given.is_neg, &given.is_conj))
         return NULL;
-    if (given.requires_grad && (!lent_type || !given.is_conj || !Py_TYPE(given.requires_grad)->tp_descr_get)) Py_RETURN_NONE;
+    if (given.requires_grad && (!tensor_owner_type || !given.is_conj || !Py_TYPE(given.requires_grad)->tp_descr_get)) Py_RETURN_NONE;
     if (!PyType_IsSubtype(given.type, &PyArray_Type) && !(given.api = exchange_api_of(given.type))) Py_RETURN_NONE;
     Admitted *place = find_admitted(given.type);
     if (!place || place->type) Py_RETURN_NONE;
@@ -65,9 +65,9 @@ static uint32_t add_torch_tensor(Packed *packed, const int64_t *words, PyObject 
     return OF_TORCH;
 }
 
-/* As `lender_of` in runtime/interop/pytorch.py. */
-static uint32_t lender_bit(Packed *packed, const int64_t *words, PyObject *base) {
-    while (base && Py_TYPE(base) != lent_type) base = PyArray_Check(base) ? PyArray_BASE((PyArrayObject *)base) : NULL;
+/* As `tensor_of` in runtime/interop/pytorch.py. */
+static uint32_t torch_bit(Packed *packed, const int64_t *words, PyObject *base) {
+    while (base && Py_TYPE(base) != tensor_owner_type) base = PyArray_Check(base) ? PyArray_BASE((PyArrayObject *)base) : NULL;
     return base ? add_torch_tensor(packed, words, PyTuple_GET_ITEM(base, 0)) : 0;
 }
 
@@ -85,8 +85,8 @@ static uint32_t pack_array(Packed *packed, int64_t **cursor, PyArrayObject *arra
     }
     finish_array(packed, cursor, ndim);
     uint32_t order = order_bits(flags & NPY_ARRAY_C_CONTIGUOUS, flags & NPY_ARRAY_F_CONTIGUOUS);
-    uint32_t lender = lent_type ? lender_bit(packed, words, PyArray_BASE(array)) : 0;
-    return (uint32_t)(1 + type) | (uint32_t)ndim << 16 | order | lender | (flags & NPY_ARRAY_WRITEABLE ? 0 : READ_ONLY);
+    uint32_t of_torch = tensor_owner_type ? torch_bit(packed, words, PyArray_BASE(array)) : 0;
+    return (uint32_t)(1 + type) | (uint32_t)ndim << 16 | order | of_torch | (flags & NPY_ARRAY_WRITEABLE ? 0 : READ_ONLY);
 }
 
 /* As NumPy has it, an axis of one item may have any stride. */

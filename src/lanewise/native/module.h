@@ -78,8 +78,8 @@ void release_arguments(Packed *packed);
 /* `admit(type)`: lets the fast path take a subclass of NumPy's array, or a type with DLPack's C API. */
 PyObject *admit(PyObject *module, PyObject *args);
 
-/* `Lent` in runtime/interop/pytorch.py, or NULL until `watch_torch` has been called. */
-extern PyTypeObject *lent_type;
+/* `TensorOwner` in runtime/interop/pytorch.py, or NULL until `watch_torch` has been called. */
+extern PyTypeObject *tensor_owner_type;
 PyObject *watch_torch(PyObject *module, PyObject *args);
 
 /* Whether PyTorch is surely neither tracing nor in forward mode. If not, an exception may be set. */

@@ -1,18 +1,18 @@
 /* What a launch on PyTorch's tensors owes to PyTorch. runtime/interop/pytorch.py has the rules. */
 #include "module.h"
 
-PyTypeObject *lent_type;
+PyTypeObject *tensor_owner_type;
 static PyObject *increment_version;
 static PyObject *questions; /* Functions that give something true while PyTorch follows operations. */
 static PyObject *flags;     /* For other signs of that: a module's dict, a name, and its value at rest. */
 
 PyObject *watch_torch(PyObject *Py_UNUSED(module), PyObject *args) {
-    if (lent_type) Py_RETURN_NONE;
+    if (tensor_owner_type) Py_RETURN_NONE;
     PyTypeObject *type;
     if (!PyArg_ParseTuple(args, "O!OO!O!", &PyType_Type, &type, &increment_version, &PyTuple_Type, &questions, &PyTuple_Type, &flags))
         return NULL;
     Py_INCREF(args); /* Keeps all four for good. */
-    lent_type = type;
+    tensor_owner_type = type;
     Py_RETURN_NONE;
 }
 

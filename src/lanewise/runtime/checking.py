@@ -2,29 +2,37 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Protocol
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+
+import numpy as np
 
 from lanewise.runtime.devices import SCOPE
 
 if TYPE_CHECKING:
+    from lanewise import ir
     from lanewise.backends.device import Device, Executable
-    from lanewise.passes.transforms.specialise import Assumptions
-    from lanewise.runtime.launch.arguments import Argument
-    from lanewise.runtime.storage.array import Array
+    from lanewise.passes.assumptions import Assumptions
+
+
+class NamedArray(NamedTuple):
+    """An array of a launch, under the name that the kernel's source has for it."""
+
+    name: str
+    shape: Sequence[int]
+    strides: Sequence[int]
+    dtype: np.dtype[Any]
 
 
 class Checker(Protocol):
-    def executable(
-        self, kernel: Any, passed: list[Argument], device: Device, assumptions: Assumptions
-    ) -> Executable:
-        """What to launch, this once, in place of the kernel's own variant.
+    def _compile(self, kernel: ir.Kernel, assumptions: Assumptions, cache: bool) -> Any:
+        """As a device's. The kernel keeps the variant for all checkers of this class."""
 
-        `kernel` is a `Launch`, and `passed` ends with the arrays that it captures.
-        """
+    def executable(self, variant: Any, device: Device, arrays: list[NamedArray]) -> Executable:
+        """What to launch, this once. There is an array for each pointer among the parameters."""
 
-    def note_unwritten(self, array: Array) -> None:
-        """Told of each array that is made without contents."""
+    def note_unwritten(self, host: np.ndarray[Any, Any]) -> None:
+        """Told of each array on the host that is made without contents."""
 
 
 by_default: Callable[[], Checker | None] = lambda: None  # noqa: E731
@@ -33,10 +41,3 @@ by_default: Callable[[], Checker | None] = lambda: None  # noqa: E731
 def current_checker() -> Checker | None:
     chosen = SCOPE.get().checker
     return by_default() if chosen is None else chosen or None
-
-
-def left_unwritten(array: Array) -> Array:
-    """Marks a new array that its user gets without contents."""
-    if checker := current_checker():
-        checker.note_unwritten(array)
-    return array

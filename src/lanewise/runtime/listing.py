@@ -6,8 +6,9 @@ import linecache
 from collections import defaultdict
 from typing import Any
 
-from lanewise.frontend import compile_function, compile_kernel
 from lanewise.frontend.python.interpreter import ON_STORE
+from lanewise.frontend.python.roots import compile_function, compile_kernel
+from lanewise.frontend.python.source import PythonSource
 from lanewise.language.functions import JitFunction, Options
 from lanewise.language.launch_time import leaving_to_the_launch
 from lanewise.language.types import Type
@@ -37,7 +38,8 @@ def typed_source(root: JitFunction, types: tuple[Type, ...], is_kernel: bool) ->
     notes: dict[JitFunction, _Notes] = {root: defaultdict(dict)}
     for (compiler, place, name), type in stores.items():
         notes.setdefault(compiler.source, defaultdict(dict))[place.line][f"{name}: {type}"] = None
-    arguments = ", ".join(f"{root._parameter_name(n)}: {type}" for n, type in enumerate(types))
+    name_of = PythonSource(root).parameter_name
+    arguments = ", ".join(f"{name_of(n)}: {type}" for n, type in enumerate(types))
     listings = [line for function in notes for line in _listing(function, notes[function])]
     heading = f"{root.__name__}({', '.join(map(str, types))})"
     return "\n".join([heading, f"# {arguments}", *listings, ""])

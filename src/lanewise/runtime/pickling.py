@@ -26,7 +26,6 @@ import cloudpickle
 from lanewise.language.functions import JitFunction
 from lanewise.language.registry import Intrinsic
 from lanewise.language.types import Type
-from lanewise.runtime.shipping import Shippable
 
 FORMAT = 1
 _VOCABULARIES = [
@@ -35,9 +34,10 @@ _VOCABULARIES = [
 _REMEMBERED = 128  # Pickles whose kernels a process keeps, compiled.
 
 
-def reduce(thing: Shippable) -> tuple[Any, ...]:
+def reduce(thing: object, by_value: type[Any]) -> tuple[Any, ...]:
+    """Instances of `by_value` travel as their `_state`, wherever `thing` refers to them."""
     file = io.BytesIO()
-    _Pickler(file).dump(thing)
+    _Pickler(file, by_value).dump(thing)
     return load, (FORMAT, platform.python_version(), importlib.util.MAGIC_NUMBER, file.getvalue())
 
 
@@ -63,9 +63,9 @@ _loading = threading.RLock()
 
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
-    def __init__(self, file: io.BytesIO) -> None:
+    def __init__(self, file: io.BytesIO, by_value: type[Any]) -> None:
         super().__init__(file)
-        self._names = dict(_public_names())
+        self._names, self._by_value = dict(_public_names()), by_value
 
     def reducer_override(self, thing: Any) -> Any:
         if name := self._names.get(id(thing)) or _name_made_on_demand(thing):
@@ -74,7 +74,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             return _code_in_file, (thing.co_filename, *self.dispatch_table[CodeType](thing))
         if isinstance(thing, Type) and dataclasses.is_dataclass(thing):  # Without what it caches.
             return type(thing), tuple(getattr(thing, f.name) for f in dataclasses.fields(thing))
-        if isinstance(thing, Shippable):
+        if isinstance(thing, self._by_value):
             state = thing._state()
             if isinstance(thing, JitFunction):
                 state = (_as_bound(thing), *state[1:])
@@ -87,11 +87,11 @@ def _code_in_file(file: str, make: Callable[..., CodeType], args: tuple[Any, ...
     return make(*args).replace(co_filename=file)
 
 
-def _blank(cls: type[Shippable]) -> Shippable:
+def _blank(cls: Any) -> Any:
     return cls.__new__(cls)
 
 
-def _restore(thing: Shippable, state: tuple[Any, ...]) -> None:
+def _restore(thing: Any, state: tuple[Any, ...]) -> None:
     thing._restore(*state)
 
 

@@ -10,14 +10,14 @@ from typing import Any
 
 from lanewise import environment
 from lanewise.backends.cuda import nvrtc, offline
-from lanewise.frontend import compile_function, compile_kernel
+from lanewise.frontend.python.roots import compile_function, compile_kernel
 from lanewise.language import types as t
 from lanewise.language.functions import JitFunction, Options
 from lanewise.language.signatures import as_signature
+from lanewise.passes.assumptions import Assumptions
 from lanewise.passes.guard import compiling
-from lanewise.passes.transforms.specialise import Assumptions
 from lanewise.runtime.devices import current_device
-from lanewise.runtime.kernel import kernel_types
+from lanewise.runtime.launch.overloads import kernel_types
 
 Compiled = tuple[str, t.Type]  # The PTX and the type of the result.
 

@@ -4,27 +4,23 @@ from __future__ import annotations
 
 import ctypes
 import math
-from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 from lanewise import _native, ir
 from lanewise.backends.cpu.device import CpuDevice, CpuExecutable, Overrides
 from lanewise.backends.cpu.llvm import toolchain
 from lanewise.backends.device import Device
 from lanewise.errors import LaunchError
-from lanewise.language.types import ArrayType, TupleType
 from lanewise.passes.analysis.provenance import Provenance
 from lanewise.passes.assumptions import Assumptions
 from lanewise.passes.guard import compiling
-from lanewise.runtime.launch.arguments import Argument
+from lanewise.runtime.checking import NamedArray
+from lanewise.runtime.storage.layout import NDArray
 from lanewise.sanitizer import native, unwritten
 from lanewise.sanitizer.instrument import Site, Stray, instrument
 from lanewise.sanitizer.report import Reporter
 from lanewise.sanitizer.shadow import Memory, Shadow, declared_memory
-
-if TYPE_CHECKING:
-    from lanewise.runtime.launch.specialisation import Launch
-    from lanewise.runtime.storage.array import Array
 
 toolchain.RUNTIME_SYMBOLS |= native.hooks()
 
@@ -51,58 +47,32 @@ class _Variants:
         return self._compiled[key]
 
 
-class _CheckingCpu(CpuDevice):
-    """Gives checked launches their own entries among a kernel's translations and variants."""
-
-    def _compile(self, kernel: ir.Kernel, assumptions: Assumptions, cache: bool) -> Any:
-        return _Variants(kernel, assumptions, cache)
-
-
-_DEVICE = _CheckingCpu()
-
-
 class Sanitizer(NamedTuple):
     same_value_stores: bool
     early_returns: bool
 
+    def _compile(self, kernel: ir.Kernel, assumptions: Assumptions, cache: bool) -> _Variants:
+        return _Variants(kernel, assumptions, cache)
+
     def executable(
-        self, kernel: Launch, passed: list[Argument], device: Device, assumptions: Assumptions
+        self, variant: _Variants, device: Device, arrays: list[NamedArray]
     ) -> _CheckedLaunch:
         if not isinstance(device, CpuDevice):
+            name = variant.kernel.function.name
             raise LaunchError(
-                f"the sanitizer runs kernels on the CPU, but this launch of `{kernel.__name__}` is "
+                f"the sanitizer runs kernels on the CPU, but this launch of `{name}` is "
                 f"on {device}; make its arrays on the CPU, or wrap it in lw.sanitize(False)"
             )
-        variants = kernel._variant(passed, _DEVICE, assumptions)
-        assert isinstance(variants, _Variants)
-        return _CheckedLaunch(self, variants, list(_named_arrays(kernel, passed)))
+        return _CheckedLaunch(self, variant, arrays)
 
-    def note_unwritten(self, array: Array) -> None:
-        if isinstance(array.device, CpuDevice):
-            unwritten.track(array._host)
-
-
-def _named_arrays(kernel: Launch, passed: list[Argument]) -> Iterator[tuple[str, Argument]]:
-    def within(name: str, argument: Argument) -> Iterator[tuple[str, Argument]]:
-        if isinstance(argument.type, ArrayType):
-            yield name, argument
-        elif isinstance(argument.type, TupleType):
-            for n, item in enumerate(argument.items):
-                fields = argument.type.fields
-                yield from within(f"{name}.{fields[n]}" if fields else f"{name}[{n}]", item)
-        else:
-            for item in argument.items:
-                yield from within(name, item)
-
-    for position, argument in enumerate(passed):
-        if any(leaf.is_pointer for leaf in argument.type.leaves):
-            yield from within(kernel._parameter_name(position), argument)
+    def note_unwritten(self, host: NDArray) -> None:
+        unwritten.track(host)
 
 
 class _CheckedLaunch(NamedTuple):
     options: Sanitizer
     variants: _Variants
-    arrays: list[tuple[str, Argument]]
+    arrays: list[NamedArray]
 
     @property
     def static_shared(self) -> int:
@@ -111,11 +81,8 @@ class _CheckedLaunch(NamedTuple):
     def _memories(self, words: Sequence[Any], dynamic_bytes: int) -> dict[int, Memory]:
         provenance = self.variants.provenance
         memories = {n: declared_memory(m, dynamic_bytes) for m, n in provenance.declared.items()}
-        for (n, at), (name, array) in zip(provenance.parameters.items(), self.arrays, strict=True):
-            assert isinstance(array.type, ArrayType)
-            ndim, dtype = array.type.ndim, array.type.dtype.dtype
-            shape, strides = array.words[1 : 1 + ndim], array.words[1 + ndim :]
-            memories[n] = Memory(name, native.Space.GLOBAL, words[at], shape, strides, dtype)
+        for (n, at), array in zip(provenance.parameters.items(), self.arrays, strict=True):
+            memories[n] = Memory(array.name, native.Space.GLOBAL, words[at], *array[1:])
         return memories
 
     def launch(self, launcher: _native.Launcher, words: Sequence[Any]) -> None:

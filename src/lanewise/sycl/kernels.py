@@ -12,17 +12,20 @@ from lanewise import ir, limits
 from lanewise.backends.device import Device
 from lanewise.cuda.decorators import is_function, jit
 from lanewise.errors import CompileError, LaunchError
+from lanewise.frontend.python.source import PythonSource
 from lanewise.language import types as t
 from lanewise.language.context import Context
+from lanewise.language.functions import JitFunction
 from lanewise.language.registry import Intrinsic
 from lanewise.language.signatures import Signature, as_signatures
 from lanewise.language.simt.allocation import declare
 from lanewise.language.values import Value, static
+from lanewise.runtime.arrays.array import Array
 from lanewise.runtime.devices import current_device
 from lanewise.runtime.interop.pytorch import untraced
-from lanewise.runtime.kernel import DeviceFunction, Kernel
+from lanewise.runtime.kernel import DeviceFunction
 from lanewise.runtime.launch.configuration import block_for
-from lanewise.runtime.storage.array import Array
+from lanewise.runtime.source_kernel import SourceKernel
 from lanewise.sycl.items import ItemType, NdItemType, global_ids
 from lanewise.sycl.ranges import LocalAccessor, NdRange, Range
 
@@ -53,7 +56,12 @@ class SyclKernel(DeviceFunction):
                 )
         super().__init__(function, signatures, options)
         self._cache = cache
-        self._entries: dict[_Form, _Entry] = {}
+        self._entries: dict[_Form, SourceKernel] = {}
+
+    def _entry(self, form: _Form) -> SourceKernel:
+        return self._entries.get(form) or self._entries.setdefault(
+            form, SourceKernel(_WorkItem(self, form), self._cache)
+        )
 
     def _state(self) -> tuple[Any, ...]:
         return *super()._state(), self._cache
@@ -65,24 +73,24 @@ class SyclKernel(DeviceFunction):
         self()
 
 
-class _Entry(Kernel):
+class _WorkItem(PythonSource):
     """Its arguments are the range's three sizes, then the user's with 0 for each accessor."""
 
     def __init__(self, body: SyclKernel, form: _Form) -> None:
-        self._body, self._form = body, form
-        self._takes_item = _takes_item(body, form.argument_count)
+        self._body, self._form = PythonSource(body), form
+        self._takes_item = _takes_item(self._body, form.argument_count)
         run = Intrinsic(self._run_item, body.__name__)
 
         def work_item(size0: int, size1: int, size2: int, *args: Any) -> None:
             run((size0, size1, size2), args)
 
         work_item.__name__ = body.__name__
-        super().__init__(work_item, (), body._options, body._cache)
         item = form.item(form.ndim)
         suitable = [signature for signature in body._declared if signature.args[0] == item]
         if body._declared and not suitable:
             raise TypeError(f"no signature of `{body.__name__}` starts with {item}")
-        self._declared = tuple(map(self._outer_signature, suitable))
+        signatures = list(map(self._outer_signature, suitable))
+        super().__init__(JitFunction(work_item, signatures, body._options))
 
     def _outer_signature(self, signature: Signature) -> Signature:
         types = list(signature.args[1:])
@@ -90,36 +98,36 @@ class _Entry(Kernel):
             types[position] = t.int64
         return Signature(t.none, (t.int64,) * 3 + tuple(types))
 
-    def _parameter_name(self, position: int) -> str:
-        return self._body._parameter_name(position - 3 + self._takes_item)
+    def parameter_name(self, position: int) -> str:
+        if position < 3:
+            return super().parameter_name(position)
+        return self._body.parameter_name(position - 3 + self._takes_item)
 
     def _run_item(self, ctx: Context, sizes: Value, given: Value) -> None:
         type, args = self._form.item(self._form.ndim), given.items
         for position, shape, element in self._form.accessors:
             args[position] = declare(ctx, ir.SHARED, ctx.constant(tuple(shape)), static(element))
             if allocation := ir.made_by(args[position].parts[0], "allocate"):
-                allocation.memory.name = self._parameter_name(position + 3)
+                allocation.memory.name = self.parameter_name(position + 3)
         item = Value(type, sizes.parts[: len(type.leaves)])
         tests = map(partial(ctx.b.op, "lt"), global_ids(ctx, item), item.parts)
         with ctx.b.only_if(reduce(partial(ctx.b.op, "and"), [ir.TRUE, *tests])):
-            result = ctx.call(self._body, *[item][: self._takes_item], *args)
+            result = ctx.call(self._body.function, *[item][: self._takes_item], *args)
         if result.type != t.none:
-            code = self._body.py_func.__code__
             raise CompileError(
-                f"a kernel returns nothing, but `{self.__name__}` returns {result.type}",
-                ir.Location(code.co_filename, code.co_firstlineno, function=code.co_name),
+                f"a kernel returns nothing, but `{self.name}` returns {result.type}",
+                self._body.location,
             )
 
 
-def _takes_item(body: SyclKernel, count: int) -> bool:
-    signature = inspect.signature(body.py_func, follow_wrapped=False)
+def _takes_item(body: PythonSource, count: int) -> bool:
     try:
-        signature.bind(*range(count + 1))
+        body.parameters.bind(*range(count + 1))
     except TypeError as error:
-        if len(signature.parameters) != count or body._declared:
-            raise TypeError(f"cannot launch `{body.__name__}`: {error}") from None
-        message = f"`{body.__name__}` should take an Item or an NdItem first"
-        warnings.warn(message, DeprecationWarning, stacklevel=6)
+        if len(body.parameters.parameters) != count or body.signatures:
+            raise TypeError(f"cannot launch `{body.name}`: {error}") from None
+        message = f"`{body.name}` should take an Item or an NdItem first"
+        warnings.warn(message, DeprecationWarning, stacklevel=7)
         return False
     return True
 
@@ -194,9 +202,7 @@ def _start(kernel_fn: Any, space: Any, args: tuple[Any, ...]) -> SyclEvent:
         shape, sizes = (tuple(groups)[::-1], space.local_range[::-1]), (0, 0, 0)
     else:
         raise TypeError(f"the index space must be a Range or an NdRange, not {space!r}")
-    entry = kernel_fn._entries.get(form) or kernel_fn._entries.setdefault(
-        form, _Entry(kernel_fn, form)
-    )
+    entry = kernel_fn._entry(form)
     try:
         launcher = entry[shape]
     except LaunchError as error:

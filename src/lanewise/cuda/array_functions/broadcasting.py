@@ -10,10 +10,10 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from lanewise.language.simt.threads import grid, gridsize
+from lanewise.runtime.arrays.array import Array
 from lanewise.runtime.devices import current_device
 from lanewise.runtime.kernel import DeviceFunction, Kernel
 from lanewise.runtime.launch.configuration import block_for
-from lanewise.runtime.storage.array import Array
 
 Shape = tuple[int, ...]
 Core = tuple[str, ...]  # The names of the last axes, which the function itself loops over.

@@ -9,9 +9,9 @@ import numpy as np
 from lanewise.cuda.device_arrays.mapping import is_mapped, shared_with_device
 from lanewise.language import types as t
 from lanewise.language.signatures import Fit, fit
+from lanewise.runtime.arrays.array import Array, viewed
 from lanewise.runtime.interop import stand_in
-from lanewise.runtime.storage.array import Array, is_foreign
-from lanewise.runtime.storage.creation import refuse_masked, viewed
+from lanewise.runtime.storage.view import is_foreign, refuse_masked
 
 
 def as_operand(thing: Any) -> Any:

@@ -9,17 +9,17 @@ import numpy as np
 
 from lanewise.cuda.array_functions.operands import as_operand
 from lanewise.language.simt.threads import grid
+from lanewise.runtime.arrays.array import Array
+from lanewise.runtime.arrays.creation import empty
 from lanewise.runtime.interop.pytorch import untraced
 from lanewise.runtime.kernel import DeviceFunction, Kernel
 from lanewise.runtime.launch.configuration import DEFAULT_BLOCK
-from lanewise.runtime.shipping import Shippable
-from lanewise.runtime.storage.array import Array
-from lanewise.runtime.storage.creation import empty
+from lanewise.runtime.picklable import Picklable
 
 _FAN_IN = 16  # Items that one thread combines in one pass.
 
 
-class Reduce(Shippable):
+class Reduce(Picklable):
     """Makes a reduction of a function of two items, which must be associative and commutative."""
 
     def __init__(self, functor: Any) -> None:

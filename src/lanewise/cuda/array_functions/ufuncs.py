@@ -27,21 +27,21 @@ from lanewise.cuda.device_arrays.numba_arrays import for_program
 from lanewise.errors import CompileError
 from lanewise.language import types as t
 from lanewise.language.context import Context
-from lanewise.language.registry import overload
+from lanewise.language.registry import Priority, overload
 from lanewise.language.signatures import Fit, Signature, as_signatures, fit
 from lanewise.language.values import Value
+from lanewise.runtime.arrays.array import Array, viewed
+from lanewise.runtime.arrays.creation import empty
+from lanewise.runtime.arrays.transfer import may_overlap
 from lanewise.runtime.interop.pytorch import untraced
 from lanewise.runtime.kernel import DeviceFunction, Kernel
-from lanewise.runtime.shipping import Shippable
-from lanewise.runtime.storage.array import Array
-from lanewise.runtime.storage.creation import empty, viewed
-from lanewise.runtime.storage.transfer import may_overlap
+from lanewise.runtime.picklable import Picklable
 from lanewise.runtime.streams import as_stream
 
 _WITHOUT_EFFECT = frozenset({"target", "identity"})  # Of Numba's options.
 
 
-class _Broadcaster(Shippable):
+class _Broadcaster(Picklable):
     __name__: str
     _inputs: list[Core]
     _outputs: list[Core]
@@ -333,7 +333,7 @@ class GeneralizedUfunc(_Broadcaster):
         return "slice" if is_array and not (self._inputs + self._outputs)[position] else "item"
 
 
-@overload(operator.call, on=(t.StaticType,))
+@overload(operator.call, on=(t.StaticType,), priority=Priority.HIGH)
 def _call_in_kernel(ctx: Context, callee: Value, /, *args: Value, **kwargs: Value) -> Any:
     ufunc = callee.known("")
     if not isinstance(ufunc, Ufunc):

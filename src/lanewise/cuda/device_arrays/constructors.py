@@ -12,13 +12,13 @@ from lanewise.cuda.device_arrays.mapping import MappedNDArray as MappedNDArray
 from lanewise.cuda.device_arrays.mapping import as_mapped, is_mapped, shared_with_device
 from lanewise.cuda.device_arrays.numba_arrays import for_program
 from lanewise.cuda.device_arrays.pointers import pointer_to
-from lanewise.runtime.checking import left_unwritten
+from lanewise.runtime.arrays.array import Array, Record, viewed
+from lanewise.runtime.arrays.creation import empty_like, left_unwritten
 from lanewise.runtime.devices import CPU, current_device
 from lanewise.runtime.interop import stand_in
 from lanewise.runtime.interop.pytorch import untraced
-from lanewise.runtime.storage.array import Array, Record, is_foreign, stream_for
-from lanewise.runtime.storage.creation import Shape, allocate, empty_like, viewed
 from lanewise.runtime.storage.layout import NDArray, order_of
+from lanewise.runtime.storage.view import Shape, allocate, is_foreign, stream_for
 
 
 @untraced
@@ -51,7 +51,7 @@ def device_array(
     shape: Shape, dtype: Any = np.float64, strides: Any = None, order: str = "C", stream: Any = 0
 ) -> Array:
     """A new array on the current device, whose contents are whatever its memory held."""
-    array = allocate(shape, dtype, current_device(), order, strides, stream)
+    array = allocate(Array, shape, dtype, current_device(), order, strides, stream)
     return for_program(left_unwritten(array))
 
 
@@ -87,14 +87,14 @@ def from_cuda_array_interface(desc: dict[str, Any], owner: Any = None, sync: boo
     """A view of the device memory that `desc` describes, which keeps `owner` alive."""
     from lanewise.runtime.interop.consumer import from_interface
 
-    return for_program(from_interface(desc, owner, sync=sync).array)
+    return for_program(from_interface(desc, owner, sync=sync).view._as(Array))
 
 
 def _host_array(
     kind: Literal["pinned", "managed"], shape: Shape, dtype: Any, strides: Any, order: str
 ) -> NDArray:
     resource = current_device()._host_resource(kind)
-    return allocate(shape, dtype, CPU, order, strides, resource=resource)._layout
+    return allocate(Array, shape, dtype, CPU, order, strides, resource=resource)._layout
 
 
 @untraced

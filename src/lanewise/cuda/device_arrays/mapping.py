@@ -11,11 +11,11 @@ import numpy as np
 
 from lanewise.cuda.device_arrays.numba_arrays import for_program
 from lanewise.cuda.device_arrays.pointers import MemoryPointer
+from lanewise.runtime.arrays.array import Array, viewed
 from lanewise.runtime.devices import CPU, current_device
 from lanewise.runtime.interop.stand_in import INTERFACE
-from lanewise.runtime.storage.array import Array, stream_for
-from lanewise.runtime.storage.creation import viewed
 from lanewise.runtime.storage.layout import NDArray
+from lanewise.runtime.storage.view import stream_for
 
 
 class MappedNDArray(np.ndarray[Any, Any]):

@@ -8,9 +8,9 @@ import numpy as np
 
 from lanewise.cuda.device_arrays.pointers import MemoryPointer
 from lanewise.cuda.unsupported import REASONS
+from lanewise.runtime.arrays.array import Array, Record
 from lanewise.runtime.interop import stand_in
 from lanewise.runtime.interop.pytorch import untraced
-from lanewise.runtime.storage.array import Array, Record
 from lanewise.runtime.storage.layout import NDArray
 
 
@@ -27,15 +27,6 @@ class _AsInNumba(Array):
 
     def get_ipc_handle(self) -> NoReturn:
         raise NotImplementedError(f"get_ipc_handle is not supported: {REASONS['open_ipc_array']}")
-
-    def _viewed(self, layout: NDArray, stream: Any = 0) -> Array:
-        return DeviceNDArray(layout, self._device, self._handle, self._on(stream))
-
-    def _record(self, layout: NDArray, stream: Any) -> Array:
-        return DeviceRecord(layout, self._device, self._handle, self._on(stream))
-
-    def _like(self, array: Array) -> Array:
-        return DeviceNDArray(array._layout, array._device, array._handle, array._stream)
 
     @untraced
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray:
@@ -66,9 +57,11 @@ class DeviceRecord(_AsInNumba, Record):
     __slots__ = ()
 
 
+_AsInNumba._array_class, _AsInNumba._record_class = DeviceNDArray, DeviceRecord
+
+
 def for_program(array: Array) -> Array:
     """`array` as the program expects it. Stored pickles name this function."""
     if isinstance(array, _AsInNumba) or not stand_in.is_replacing():
         return array
-    kind = DeviceRecord if isinstance(array, Record) else DeviceNDArray
-    return kind(array._layout, array._device, array._handle, array._stream)
+    return array._as(DeviceRecord if isinstance(array, Record) else DeviceNDArray)

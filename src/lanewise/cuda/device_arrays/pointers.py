@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
+from lanewise.runtime.arrays.array import Array, viewed
 from lanewise.runtime.storage import layout as layouts
-from lanewise.runtime.storage.array import Array, is_foreign, storable, stream_for
-from lanewise.runtime.storage.creation import Shape, integers, viewed, wrap
+from lanewise.runtime.storage.view import Shape, integers, is_foreign, storable, stream_for, wrap
 
 _BYTE = np.dtype(np.uint8)
 
@@ -42,7 +42,7 @@ class MemoryPointer:
         address = int(getattr(pointer, "value", pointer) or 0)
         described = {"version": 3, "shape": (size,), "typestr": "|u1", "data": (address, False)}
         keeper = _Keeper(owner)
-        self._bytes, self._start = from_interface(described, keeper).array, 0
+        self._bytes, self._start = from_interface(described, keeper).view._as(Array), 0
         if finalizer:
             weakref.finalize(keeper, finalizer)
 
@@ -55,7 +55,15 @@ class MemoryPointer:
         pointer = object.__new__(cls)
         pointer._start = -low
         pointer._bytes = wrap(
-            handle, offset + low, [high - low], [1], _BYTE, array.device, array._layout, writable
+            Array,
+            handle,
+            offset + low,
+            [high - low],
+            [1],
+            _BYTE,
+            array.device,
+            array._layout,
+            writable,
         )
         return pointer
 
@@ -100,7 +108,7 @@ class MemoryPointer:
             raise ValueError(f"the array takes bytes {low} to {high} of a gpu_data of {self.size}")
         handle, offset = memory._place
         how = memory._layout, memory._layout.flags.writeable, stream_for(memory.device, stream)
-        return wrap(handle, offset + self._start, extents, steps, dtype, memory.device, *how)
+        return wrap(Array, handle, offset + self._start, extents, steps, dtype, memory.device, *how)
 
     def _identity(self) -> tuple[object, ...]:
         return str(self._bytes.device), sum(self._bytes._place) + self._start, self.size

@@ -17,13 +17,13 @@ from lanewise import cuda, ir
 from lanewise.errors import CompileError
 from lanewise.export.entries import Entry
 from lanewise.export.rules import launching, sycl, temporaries
-from lanewise.frontend.python.compiler import FunctionCompiler
+from lanewise.frontend.python.context import FunctionContext
 from lanewise.language.context import Context, is_static
 from lanewise.language.dtypes.numbers import ONE_NUMBER
 from lanewise.language.python.statics import STATIC
-from lanewise.language.registry import CALLS, Rule, overload
+from lanewise.language.registry import Priority, Rule, overload
 from lanewise.language.values import Value, number
-from lanewise.runtime.kernel import Kernel
+from lanewise.runtime.source_kernel import SourceKernel
 
 IN_ENTRY = ContextVar("in_entry", default=False)  # The rules here hold only while it is set.
 
@@ -34,14 +34,14 @@ _FUNCTIONS: dict[Callable[..., Any], Rule] = {
 }
 
 
-@overload(operator.getitem, on=STATIC)
+@overload(operator.getitem, on=STATIC, priority=Priority.OVERRIDE)
 def _configure(ctx: Context, kernel: Value, key: Value) -> Any:
-    if not IN_ENTRY.get() or not is_static(kernel, Kernel):
+    if not IN_ENTRY.get() or not is_static(kernel, SourceKernel):
         return NotImplemented
     return launching.configure(ctx, kernel.known(""), key)
 
 
-def _round_to_integer(name: str, ctx: FunctionCompiler, value: Value) -> Any:
+def _round_to_integer(name: str, ctx: FunctionContext, value: Value) -> Any:
     """An entry also runs as Python, where `math.ceil` and its kin give integers."""
     if not IN_ENTRY.get() or not isinstance(ctx.source, Entry):
         return NotImplemented
@@ -55,16 +55,17 @@ def _round_to_integer(name: str, ctx: FunctionCompiler, value: Value) -> Any:
 
 
 for _name in ("ceil", "floor", "trunc"):
-    overload(getattr(math, _name), on=ONE_NUMBER)(partial(_round_to_integer, _name))
+    _rule = partial(_round_to_integer, _name)
+    overload(getattr(math, _name), on=ONE_NUMBER, priority=Priority.OVERRIDE)(_rule)
 
 
 def _rule_for(target: object) -> Rule | None:
-    if isinstance(target, MethodType) and target.__func__ is Kernel.forall:
-        return partial(launching.forall, cast(Kernel, target.__self__))
+    if isinstance(target, MethodType) and target.__func__ is SourceKernel.forall:
+        return partial(launching.forall, cast(SourceKernel, target.__self__))
     return next((rule for function, rule in _FUNCTIONS.items() if function is target), None)
 
 
-@overload(operator.call, on=STATIC)
+@overload(operator.call, on=STATIC, priority=Priority.OVERRIDE)
 def _call(ctx: Context, callee: Value, /, *args: Value, **kwargs: Value) -> Any:
     rule = _rule_for(callee.known("")) if IN_ENTRY.get() else None
     if rule is None:
@@ -75,6 +76,7 @@ def _call(ctx: Context, callee: Value, /, *args: Value, **kwargs: Value) -> Any:
     raise CompileError(f"in an entry, {callee} does not take {', '.join(given) or 'no arguments'}")
 
 
+@overload(operator.call, on=STATIC, priority=Priority.LOW)
 def _refuse_call(ctx: Context, callee: Value, /, *args: Value, **kwargs: Value) -> Any:
     if not IN_ENTRY.get():
         return NotImplemented
@@ -82,6 +84,3 @@ def _refuse_call(ctx: Context, callee: Value, /, *args: Value, **kwargs: Value) 
     if is_static(callee, FunctionType):
         reason += "; if it is yours, decorate it with @cuda.jit(device=True) or @lw.entry"
     raise CompileError(reason)
-
-
-CALLS[operator.call].append((STATIC, _refuse_call))  # After every other rule.

@@ -16,14 +16,15 @@ from lanewise.export.rules.sizes import (
     ceiling_ratio,
     rough_product,
 )
-from lanewise.frontend.python.compiler import FunctionCompiler
+from lanewise.frontend.python import calls
+from lanewise.frontend.source import KernelSource
 from lanewise.language import types as t
 from lanewise.language.context import Context, MethodType
 from lanewise.language.ndarray.arrays import View
 from lanewise.language.signatures import passed_as
 from lanewise.language.values import Value, integer, make_tuple, number
-from lanewise.runtime.kernel import Kernel
 from lanewise.runtime.launch.configuration import DEFAULT_BLOCK
+from lanewise.runtime.source_kernel import SourceKernel
 
 _ZERO, _ONE = integer(0), ir.const(ir.I64, 1)
 
@@ -35,7 +36,7 @@ class Launch(ir.Mark):
     Its operands are the three facts, the grid, the block and the bytes of dynamic shared memory.
     """
 
-    kernel: Kernel
+    kernel: SourceKernel
     types: tuple[t.Type, ...]
     words: int
     loc: ir.Location | None
@@ -68,7 +69,7 @@ def _shape(
     return [*extents, _ONE, _ONE][:3]
 
 
-def configure(ctx: Context, kernel: Kernel, key: Value) -> Value:
+def configure(ctx: Context, kernel: SourceKernel, key: Value) -> Value:
     """`kernel[key]`."""
     if kernel._extensions:
         raise CompileError(f"`{kernel.__name__}` has argument extensions, which need Python")
@@ -95,7 +96,7 @@ def configure(ctx: Context, kernel: Kernel, key: Value) -> Value:
 
 
 def forall(
-    kernel: Kernel,
+    kernel: SourceKernel,
     ctx: Context,
     ntasks: Value,
     tpb: Value = _ZERO,
@@ -113,26 +114,38 @@ def forall(
 
 @dataclass(frozen=True)
 class _Launcher:
-    kernel: Kernel
+    kernel: SourceKernel
 
-    def __call__(
-        self, ctx: FunctionCompiler, shape: Value, /, *args: Value, **named: Value
-    ) -> None:
+    def __call__(self, ctx: Context, shape: Value, /, *args: Value, **named: Value) -> None:
         b, kernel = ctx.b, self.kernel
-        values = list(ctx._bind(kernel, args, named).values())
-        if kernel.py_func.__code__.co_argcount < len(values):  # The last holds the starred ones.
-            values[-1:] = values[-1].items
-        if kernel._declared:
-            wanted = ctx._choose(kernel, values).args
+        values = _bound(ctx, kernel._source, args, named)
+        if kernel._source.signatures:
+            wanted = calls.choose(ctx, kernel.__name__, kernel._source.signatures, values).args
             values = [_converted(ctx, *pair) for pair in zip(values, wanted, strict=True)]
         packed = _Packer(ctx, shape.parts[:3], shape.parts[3:6])
         types = tuple(map(packed.add, values))
         write_words(b, packed.words)
-        facts = [all_of(b, fact) for fact in (packed.contiguous, packed.small, packed.short)]
+        facts = [
+            all_of(b, fact)
+            for fact in (packed.contiguous, packed.small_sizes, packed.small_integers)
+        ]
         launch = Launch(kernel, types, len(packed.words), ctx.user_location)
         (status,) = b.emit("extern", [*facts, *shape.parts], (ir.I64,), launch)
         # The runtime has set the error by then, and keeps it.
         ctx.check(b.op("eq", status, 0), ir.Fault(RuntimeError, "the launch failed", None))
+
+
+def _bound(
+    ctx: Context, source: KernelSource, args: Sequence[Value], named: dict[str, Value]
+) -> list[Value]:
+    try:
+        bound = source.parameters.bind(*args, **named)
+    except TypeError as error:
+        raise CompileError(f"cannot call `{source.name}`: {error}") from None
+    bound.apply_defaults()
+    if not bound.kwargs.keys().isdisjoint(named):
+        raise CompileError(f"cannot launch `{source.name}` with keyword-only arguments")
+    return [each if isinstance(each, Value) else ctx.constant(each) for each in bound.args]
 
 
 def _converted(ctx: Context, value: Value, declared: t.Type) -> Value:
@@ -153,17 +166,14 @@ def _converted(ctx: Context, value: Value, declared: t.Type) -> Value:
 
 
 class _Packer:
-    """A launch's words, and the conditions under which a faster variant may run it.
-
-    `small` and `short` are `small_sizes` and `small_integers` in `Assumptions`.
-    """
+    """A launch's words, and the conditions under which a faster variant may run it."""
 
     def __init__(self, ctx: Context, grid: Sequence[ir.Value], block: Sequence[ir.Value]) -> None:
         self.ctx, b = ctx, ctx.b
         self.words: list[ir.Value] = []
         self.contiguous: list[ir.Value] = []
-        self.short: list[ir.Value] = []
-        self.small = [
+        self.small_integers: list[ir.Value] = []
+        self.small_sizes = [
             b.op("le", b.op("mul", *pair), limits.SMALL) for pair in zip(grid, block, strict=True)
         ]
 
@@ -178,7 +188,7 @@ class _Packer:
         if not is_plain or not isinstance(value.type, (t.ElementType, t.NoneType)):
             raise CompileError(f"an entry cannot pass {value} to a kernel")
         self.words += value.parts
-        self.short += [
+        self.small_integers += [
             between(b, part, max(part.type.min, ir.I32.min), ir.I32.max)
             for part in value.parts
             if part.type.is_integer and part.type.max > ir.I32.max
@@ -200,5 +210,5 @@ class _Packer:
             if view.type.layout == "A":
                 self.contiguous.append(b.op("or", b.op("eq", extent, 1), b.op("eq", stride, step)))
                 step = b.op("mul", step, extent)
-        self.small.append(b.op("le", span, limits.SMALL))
+        self.small_sizes.append(b.op("le", span, limits.SMALL))
         return replace(view.type, space=ir.GLOBAL)

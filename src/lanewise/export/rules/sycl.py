@@ -14,7 +14,7 @@ from lanewise.language.context import Context, is_static
 from lanewise.language.registry import Rule
 from lanewise.language.values import Value, integer, make_tuple, number, static
 from lanewise.runtime.launch.configuration import DEFAULT_BLOCK
-from lanewise.sycl.kernels import SyclKernel, _Entry, _Form
+from lanewise.sycl.kernels import SyclKernel, _Form
 
 _ND_FIELDS = ("global_range", "local_range")
 _ROW = 32  # The width of a block, for a Range of more than one axis.
@@ -70,9 +70,8 @@ def _call_kernel(ctx: Context, kernel: Value, space: Value, *args: Value) -> Non
 
     accessors = tuple((n, each._shape, each._element) for n, each in local.items())
     form = _Form(sycl.NdItemType if has_groups else sycl.ItemType, ndim, len(args), accessors)
-    body = kernel.known("")
     try:
-        runner = body._entries.get(form) or body._entries.setdefault(form, _Entry(body, form))
+        runner = kernel.known("")._entry(form)
     except TypeError as error:
         raise CompileError(str(error)) from None
     shape = make_tuple(make_tuple(map(number, each)) for each in (grid, block))

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-import lanewise
 from lanewise import cuda, ir
 from lanewise.errors import CompileError
 from lanewise.export.rules.sizes import all_of, as_sizes, rough_product
@@ -18,6 +17,7 @@ from lanewise.language.ndarray.arrays import View
 from lanewise.language.python.statics import known_element_type
 from lanewise.language.registry import Rule
 from lanewise.language.values import Value, static
+from lanewise.runtime.arrays.creation import empty, zeros
 
 ALLOCATE = ir.Symbol("lw_host_allocate")
 _MAX_BYTES = 2**62
@@ -72,8 +72,8 @@ def _new_like(zeroed: bool, ctx: Context, model: Value, dtype: Value | None = No
 
 
 ALLOCATORS: dict[Callable[..., Any], Rule] = {
-    lanewise.empty: partial(_new, False),
-    lanewise.zeros: partial(_new, True),
+    empty: partial(_new, False),
+    zeros: partial(_new, True),
     np.empty: partial(_new, False),
     np.zeros: partial(_new, True),
     np.empty_like: partial(_new_like, False),

@@ -16,59 +16,50 @@ from lanewise.runtime.interop import dlpack, stand_in
 from lanewise.runtime.interop.dlpack import LEGACY_STREAM
 from lanewise.runtime.interop.pytorch import untraced
 from lanewise.runtime.storage import layout as layouts
-from lanewise.runtime.storage.array import Array, storable
-from lanewise.runtime.storage.creation import wrap
+from lanewise.runtime.storage.view import DeviceView, storable, wrap
 
 UNKNOWN_STREAM = -1
 
 
-class Loan(NamedTuple):
-    array: Array
-    # The CUDA stream on which the lender will go on, or UNKNOWN_STREAM. None for host memory.
+class Consumed(NamedTuple):
+    view: DeviceView
+    # The CUDA stream on which the producer will go on, or UNKNOWN_STREAM. None for host memory.
     stream: int | None
 
 
 @untraced
-def borrow(lender: Any, stream: Any = None) -> Loan:
+def consume(producer: Any, stream: Any = None) -> Consumed:
     """A view of a foreign array, after whose pending work `stream` is ordered."""
-    dlpack.refuse_proxy(lender)
-    has_api = hasattr(type(lender), "__dlpack_c_exchange_api__")
-    if not has_api and not hasattr(lender, "__dlpack__"):
-        return from_interface(lender.__cuda_array_interface__, lender, stream)
+    dlpack.refuse_proxy(producer)
+    has_api = hasattr(type(producer), "__dlpack_c_exchange_api__")
+    if not has_api and not hasattr(producer, "__dlpack__"):
+        return from_interface(producer.__cuda_array_interface__, producer, stream)
     ours = None
-    if not dlpack.is_torch(type(lender)) or lender.is_cuda:
-        where = lender.__dlpack_device__() if hasattr(lender, "__dlpack_device__") else None
+    if not dlpack.is_torch(type(producer)) or producer.is_cuda:
+        where = producer.__dlpack_device__() if hasattr(producer, "__dlpack_device__") else None
         ours = None if where is None else _device_at(where)._stream_handle(stream)
-    tensor = dlpack.take(lender, ours)
+    tensor = dlpack.take(producer, ours)
     array = _from_tensor(tensor, stream)
     if array._host is not None:
-        return Loan(array, None)
-    theirs = _native.work_stream(lender, tensor.device)
+        return Consumed(array, None)
+    theirs = _native.work_stream(producer, tensor.device)
     if theirs is None:
-        interface = getattr(lender, "__cuda_array_interface__", {})
-        return Loan(array, interface.get("stream") or UNKNOWN_STREAM)
-    if not hasattr(lender, "__dlpack__"):
+        interface = getattr(producer, "__cuda_array_interface__", {})
+        return Consumed(array, interface.get("stream") or UNKNOWN_STREAM)
+    if not hasattr(producer, "__dlpack__"):
         _wait_for(theirs or LEGACY_STREAM, array.device, stream)
-    return Loan(array, theirs or LEGACY_STREAM)
+    return Consumed(array, theirs or LEGACY_STREAM)
 
 
-@untraced
-def from_producer(producer: Any, device: Device | None, copy: bool | None) -> Array:
-    """`lw.from_dlpack`."""
+def from_producer(producer: Any, device: Device | None, copy: bool | None) -> DeviceView:
+    """A producer's or a capsule's items, on their way to `device` if there is one."""
     dlpack.refuse_proxy(producer)
-    if isinstance(producer, Array):
-        array = producer._viewed(producer._layout)
-    elif not hasattr(producer, "__dlpack_device__"):
-        array = _from_tensor(dlpack.take(producer))
-    elif device is None or _is_reachable(producer.__dlpack_device__()):
-        array = borrow(producer).array
-    else:  # Only its producer can fetch it.
-        array = _from_tensor(dlpack.take(producer, dl_device=CPU._dlpack_device, copy=copy))
-    if device is None or str(device) == str(array.device):
-        return array.copy() if copy else array
-    if not copy and copy is not None:
-        raise BufferError(f"an array on {array.device} cannot reach {device} with copy=False")
-    return array.to_device(device)
+    if not hasattr(producer, "__dlpack_device__"):
+        return _from_tensor(dlpack.take(producer))
+    if device is None or _is_reachable(producer.__dlpack_device__()):
+        return consume(producer).view
+    # Only its producer can fetch it.
+    return _from_tensor(dlpack.take(producer, dl_device=CPU._dlpack_device, copy=copy))
 
 
 def _is_reachable(where: tuple[int, int]) -> bool:
@@ -84,9 +75,10 @@ def _device_at(where: tuple[int, int]) -> Device:
     return CPU if where[0] in dlpack.HOST_TYPES else as_device(f"cuda:{where[1]}")
 
 
-def _from_tensor(tensor: dlpack.Tensor, stream: Any = None) -> Array:
+def _from_tensor(tensor: dlpack.Tensor, stream: Any = None) -> DeviceView:
     dtype = dlpack.numpy_dtype(*tensor.dtype)
     return wrap(
+        DeviceView,
         tensor.data,
         tensor.byte_offset,
         tensor.shape,
@@ -101,7 +93,7 @@ def _from_tensor(tensor: dlpack.Tensor, stream: Any = None) -> Array:
 
 def from_interface(
     interface: Mapping[str, Any], owner: object, stream: Any = None, sync: bool = True
-) -> Loan:
+) -> Consumed:
     """From a `__cuda_array_interface__` of version 0 to 3. The array keeps `owner` alive."""
     dlpack.refuse_hidden_state(owner)
     owner = dlpack.owner_of(owner, owner)
@@ -124,9 +116,13 @@ def from_interface(
     address = operator.index(address or 0)
     if not address and 0 not in shape:
         raise BufferError(f"the __cuda_array_interface__ has shape {shape} but no data")
+
+    def view_on(device: Device, stream: Any) -> DeviceView:
+        items = shape, strides, storable(dtype)
+        return wrap(DeviceView, address, 0, *items, device, owner, not read_only, stream)
+
     if stand_in.holds(address, *layouts.span(shape, strides, dtype.itemsize)):
-        array = wrap(address, 0, shape, strides, storable(dtype), CPU, owner, not read_only)
-        return Loan(array, None)
+        return Consumed(view_on(CPU, None), None)
     device = current_device()
     if device._dlpack_device[0] != DLPACK_CUDA:
         device = as_device("cuda:0")
@@ -134,8 +130,7 @@ def from_interface(
         device = device._owner_of(address)
     if theirs is not None and sync:
         _wait_for(theirs, device, stream)
-    array = wrap(address, 0, shape, strides, storable(dtype), device, owner, not read_only, stream)
-    return Loan(array, theirs or UNKNOWN_STREAM)
+    return Consumed(view_on(device, stream), theirs or UNKNOWN_STREAM)
 
 
 def _wait_for(theirs: int, device: Device, stream: Any) -> None:
@@ -145,18 +140,18 @@ def _wait_for(theirs: int, device: Device, stream: Any) -> None:
 
 
 @contextmanager
-def in_turn(device: Device, stream: Any, lenders: set[int]) -> Iterator[None]:
-    """Puts a launch on `stream` between the earlier and the later work of its arrays' lenders.
+def between_producers(device: Device, stream: Any, producers: set[int]) -> Iterator[None]:
+    """Puts a launch on `stream` between the earlier and the later work of its arrays' producers.
 
-    The arrays were borrowed for the default stream.
+    The arrays were consumed for the default stream.
     """
     _wait_for(LEGACY_STREAM, device, stream)
     yield
     ours = device._stream_handle(stream) or LEGACY_STREAM
-    if UNKNOWN_STREAM in lenders:
+    if UNKNOWN_STREAM in producers:
         device.synchronize()
         return
-    for theirs in lenders - {ours}:
+    for theirs in producers - {ours}:
         device._order_streams(ours, theirs)
 
 

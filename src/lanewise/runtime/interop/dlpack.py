@@ -151,7 +151,7 @@ def refuse_proxy(producer: Any) -> None:
 
 def owner_of(producer: Any, memory: object) -> object:
     """What is to keep a producer's memory alive. PyTorch must also hear of writes to it."""
-    return pytorch.Lent(producer, memory) if is_torch(type(producer)) else memory
+    return pytorch.TensorOwner(producer, memory) if is_torch(type(producer)) else memory
 
 
 def may_exchange(kind: type) -> bool:

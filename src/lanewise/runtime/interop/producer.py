@@ -4,26 +4,29 @@ from __future__ import annotations
 
 import atexit
 import operator
+from collections.abc import Callable
 from types import FrameType
 from typing import Any
 
 from lanewise import _native
-from lanewise.backends.device import DLPACK_CUDA
+from lanewise.backends.device import DLPACK_CUDA, Device
 from lanewise.runtime.devices import CPU
 from lanewise.runtime.interop import dlpack, stand_in
 from lanewise.runtime.storage import layout as layouts
-from lanewise.runtime.storage.array import Array
+from lanewise.runtime.storage.view import DeviceView, View
 
 atexit.register(_native.close_gate)
 
 
 def to_capsule(
-    array: Array,
+    array: View,
     stream: int | None,
     max_version: tuple[int, int] | None,
     dl_device: tuple[int, int] | None,
     copy: bool | None,
+    copy_to: Callable[[View, Device], View],
 ) -> Any:
+    """`copy_to` makes a compact copy on a device, if the consumer asks for one or needs one."""
     here = array.device._dlpack_device
     there = here if dl_device is None else (int(dl_device[0]), int(dl_device[1]))
     if there not in (here, CPU._dlpack_device):
@@ -40,7 +43,7 @@ def to_capsule(
                 else f"its strides {array.strides} are not multiples of its item size"
             )
             raise BufferError(f"the array cannot be exported with copy=False: {reason}")
-        array, flags = array.copy() if there == here else array.to_device(CPU), dlpack.COPIED
+        array, flags = copy_to(array, array.device if there == here else CPU), dlpack.COPIED
     layout = array._layout
     if not layout.flags.writeable:
         if not versioned:
@@ -75,13 +78,13 @@ def _consumer_stream(stream: int | None, device_type: int) -> int | None:
     return number or dlpack.LEGACY_STREAM
 
 
-def _order_before(array: Array, consumer: int) -> None:
+def _order_before(array: DeviceView, consumer: int) -> None:
     device = array.device
     for ours in {device._stream_handle(array._stream), device._stream_handle(None)} - {consumer}:
         device._order_streams(ours or dlpack.LEGACY_STREAM, consumer)
 
 
-def _has_whole_strides(array: Array) -> bool:
+def _has_whole_strides(array: DeviceView) -> bool:
     layout = array._layout
     return layouts.is_compact(layout) or not any(
         extent > 1 and stride % layout.itemsize
@@ -89,7 +92,7 @@ def _has_whole_strides(array: Array) -> bool:
     )
 
 
-def cuda_array_interface(array: Array) -> dict[str, Any]:
+def cuda_array_interface(array: DeviceView) -> dict[str, Any]:
     if array.device._dlpack_device[0] != DLPACK_CUDA:
         raise AttributeError(
             f"an array on {array.device} has no __cuda_array_interface__, which is for CUDA memory"
@@ -99,7 +102,7 @@ def cuda_array_interface(array: Array) -> dict[str, Any]:
     return _interface(array, stream)
 
 
-def stand_in_interface(array: Array, name: str, reader: FrameType) -> dict[str, Any]:
+def stand_in_interface(array: DeviceView, name: str, reader: FrameType) -> dict[str, Any]:
     """That of an array on the CPU, whose work has ended, so there is no stream to wait for."""
     if not (array.device._is_host and stand_in.is_replacing()):
         return cuda_array_interface(array)
@@ -107,7 +110,7 @@ def stand_in_interface(array: Array, name: str, reader: FrameType) -> dict[str, 
     return _interface(array, None)
 
 
-def _interface(array: Array, stream: int | None) -> dict[str, Any]:
+def _interface(array: DeviceView, stream: int | None) -> dict[str, Any]:
     return {
         "version": 3,
         "shape": array.shape,

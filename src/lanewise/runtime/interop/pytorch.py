@@ -22,7 +22,7 @@ R = TypeVar("R")
 _AS_CUSTOM_OP = "launch it inside a `torch.library.custom_op`"
 
 
-class Lent(NamedTuple):
+class TensorOwner(NamedTuple):
     """Owns a tensor's memory. Every view of that memory has it at the end of its bases."""
 
     tensor: Any
@@ -37,7 +37,7 @@ def _torch() -> Any:
 
     torch: Any = sys.modules["torch"]  # type: ignore[no-redef]
     _native.watch_torch(
-        Lent,
+        TensorOwner,
         torch._C._increment_version,
         (torch._C._is_tracing, torch._C._len_torch_dispatch_stack),
         (
@@ -48,16 +48,16 @@ def _torch() -> Any:
     return torch
 
 
-def lender_of(layout: object) -> Any:
+def tensor_of(layout: object) -> Any:
     """The tensor that a NumPy array is a view of, if we made that view. Otherwise None."""
     while isinstance(layout, np.ndarray):
         layout = layout.base
-    return layout.tensor if type(layout) is Lent else None
+    return layout.tensor if type(layout) is TensorOwner else None
 
 
 def note_write(layout: object) -> None:
     """Lets autograd know that an array is about to change, if it is a view of a tensor."""
-    if (tensor := lender_of(layout)) is not None:
+    if (tensor := tensor_of(layout)) is not None:
         refuse_transformed(tensor)
         _torch()._C._increment_version((tensor,))
 

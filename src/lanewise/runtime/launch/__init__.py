@@ -1,1 +1,1 @@
-"""The way of a launch: its arguments, then the variant for them, then the device."""
+"""A launch goes one way: arguments, then specialisation, then the device. See `dispatch.py`."""

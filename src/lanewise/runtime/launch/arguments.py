@@ -17,8 +17,7 @@ from lanewise.language.declared import is_encoded
 from lanewise.language.dtypes import enums
 from lanewise.language.dtypes.records import RecordType
 from lanewise.language.functions import JitFunction
-from lanewise.runtime.storage.array import Array, Record, is_foreign
-from lanewise.runtime.storage.creation import refuse_masked
+from lanewise.runtime.storage.view import DeviceView, is_foreign, refuse_masked
 
 
 class Argument(NamedTuple):
@@ -29,8 +28,8 @@ class Argument(NamedTuple):
     device: Device | None = None  # Of a device array.
     # Host memory that the first word points at. A launch elsewhere copies it in and back.
     host: np.ndarray[Any, Any] | None = None
-    # The stream of the library that lent a device array, as in `borrowing.Loan`.
-    lender_stream: int | None = None
+    # The stream of the library that produced a device array, as in `consumer.Consumed`.
+    producer_stream: int | None = None
 
     def leaves(self) -> list[Argument]:
         return leaves_of(self.items) if self.items else [self]
@@ -50,14 +49,14 @@ def describe(arg: object) -> Argument:
     """Register other classes of arguments here."""
     if not is_foreign(arg):
         raise TypeError(f"a kernel cannot take a {type(arg).__name__}")
-    from lanewise.runtime.interop.consumer import admit, borrow
+    from lanewise.runtime.interop.consumer import admit, consume
 
     try:
-        array, stream = borrow(arg)
+        array, stream = consume(arg)
     except BufferError as error:
         raise UnusableArray(error) from None
     if array._host is None:
-        return _device_array(array)._replace(lender_stream=stream)
+        return device_array(array)._replace(producer_stream=stream)
     admit(type(arg))
     return _host_array(array._layout)
 
@@ -171,12 +170,7 @@ def _host_array(arg: np.ndarray[Any, Any]) -> Argument:
     return Argument(type, [_native.address_of(arg), *arg.shape, *arg.strides], arg, host=arg)
 
 
-@describe.register(Array)
-def _device_array(arg: Array) -> Argument:
+@describe.register(DeviceView)
+def device_array(arg: DeviceView) -> Argument:
     type, (_, *sizes), *_ = _host_array(arg._layout)
     return Argument(type, [arg.device._pointer(*arg._place), *sizes], arg, device=arg.device)
-
-
-@describe.register(Record)
-def _device_record(arg: Record) -> Argument:
-    return as_record(_device_array(arg))

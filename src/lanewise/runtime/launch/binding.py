@@ -1,22 +1,23 @@
-"""Matches a launch's arguments to the kernel's parameters, and converts them for its signatures."""
+"""A launch's first step: its arguments, matched to the parameters and converted for a signature."""
 
 from __future__ import annotations
 
-import inspect
 import math
 import struct
 import sys
 import warnings
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from lanewise import ir
 from lanewise.errors import LossyCastWarning
+from lanewise.frontend.source import KernelSource
 from lanewise.language import classes
 from lanewise.language import types as t
 from lanewise.language.declared import PointerType
-from lanewise.language.functions import JitFunction
 from lanewise.language.signatures import Fit, Signature, choose, fit, passed_as
 from lanewise.runtime.checking import current_checker
 from lanewise.runtime.devices import current_device
@@ -29,45 +30,55 @@ _ADDRESS_SPACE = 2**56  # Bytes that a pointer may reach.
 _CONVERTERS = {"b": bool, "i": int, "u": int, "f": float, "c": complex}
 
 
-def bind(kernel: JitFunction, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Argument]:
+def prepare(
+    extensions: Sequence[Any], stream: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> tuple[tuple[Any, ...], dict[str, Any], list[Callable[[], object]]]:
+    """The arguments as the extensions replace them, and what those want called afterwards."""
+    retrievals: list[Callable[[], object]] = []
+    for extension in reversed(extensions):
+        replace = partial(extension.prepare_args, stream=stream or 0, retr=retrievals)
+        args = tuple(replace(_type_if_known(arg), arg)[1] for arg in args)
+        kwargs = {name: replace(_type_if_known(arg), arg)[1] for name, arg in kwargs.items()}
+    return args, kwargs, retrievals
+
+
+def _type_if_known(arg: object) -> t.Type | None:
+    try:
+        return describe(arg).type
+    except TypeError:
+        return None
+
+
+def bind(source: KernelSource, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Argument]:
     """The arguments as they were given, in the order of the parameters and with the defaults."""
-    if kwargs or len(args) != kernel.py_func.__code__.co_argcount:
-        try:
-            bound = inspect.signature(kernel.py_func, follow_wrapped=False).bind(*args, **kwargs)
-        except TypeError as error:
-            raise TypeError(f"cannot launch `{kernel.__name__}`: {error}") from None
-        bound.apply_defaults()
-        if not bound.kwargs.keys().isdisjoint(kwargs):
-            raise TypeError(f"cannot launch `{kernel.__name__}` with keyword-only arguments")
-        args = bound.args
     given = []
-    for position, arg in enumerate(args):
+    for position, arg in enumerate(source.bind(args, kwargs)):
         try:
             given.append(describe(arg))
         except (TypeError, OverflowError) as error:
-            raise type(error)(f"{_label(kernel, position)}: {error}") from None
+            raise type(error)(f"{_label(source, position)}: {error}") from None
     return given
 
 
-def convert(kernel: JitFunction, given: list[Argument]) -> list[Argument]:
+def convert(source: KernelSource, given: list[Argument]) -> list[Argument]:
     """The arguments as the best of the kernel's signatures wants them, if it has any."""
-    if not kernel._declared:
+    if not source.signatures:
         return given
     # As far as the choice goes, a pointer is the integer that stands for it.
     by_address = {
         Signature(each.return_type, tuple(map(_as_address, each.args))): each
-        for each in reversed(kernel._declared)
+        for each in reversed(source.signatures)
     }
     types = [argument.type for argument in given]
-    signature = by_address[choose(kernel.__name__, list(reversed(by_address)), types)]
+    signature = by_address[choose(source.name, list(reversed(by_address)), types)]
     for position, (argument, wanted) in enumerate(zip(given, signature.args, strict=True)):
         if not _is_laid_out(argument, passed_as(argument.type, _as_address(wanted))):
             raise TypeError(
-                f"no signature of `{kernel.__name__}` takes {argument.type} for "
-                f"`{kernel._parameter_name(position)}`; it has {signature}"
+                f"no signature of `{source.name}` takes {argument.type} for "
+                f"`{source.parameter_name(position)}`; it has {signature}"
             )
     return [
-        _converted(argument, wanted, _label(kernel, position))
+        _converted(argument, wanted, _label(source, position))
         for position, (argument, wanted) in enumerate(zip(given, signature.args, strict=True))
     ]
 
@@ -103,8 +114,8 @@ def _pointer(argument: Argument, wanted: PointerType, name: str) -> Argument:
     return Argument(wanted, words, address, items=[Argument(wanted.as_array, words)])
 
 
-def _label(kernel: JitFunction, position: int) -> str:
-    return f"argument `{kernel._parameter_name(position)}` of `{kernel.__name__}`"
+def _label(source: KernelSource, position: int) -> str:
+    return f"argument `{source.parameter_name(position)}` of `{source.name}`"
 
 
 def _converted(argument: Argument, wanted: t.Type, name: str) -> Argument:

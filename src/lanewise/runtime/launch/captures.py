@@ -14,17 +14,17 @@ from lanewise.language.launch_time import LEEWAY, Captured
 from lanewise.language.registry import as_constant
 from lanewise.language.values import Value, static
 from lanewise.runtime.launch.arguments import Argument, describe
-from lanewise.runtime.storage.array import Array
+from lanewise.runtime.storage.view import DeviceView
 
 
 class _OtherLibrarysArray(ABC):  # noqa: B024
     @classmethod
     def __subclasshook__(cls, kind: type) -> bool:
         has_protocol = hasattr(kind, "__dlpack__") or hasattr(kind, "__cuda_array_interface__")
-        return has_protocol and not issubclass(kind, (np.ndarray, np.generic, Array))
+        return has_protocol and not issubclass(kind, (np.ndarray, np.generic, DeviceView))
 
 
-@as_constant.register(Array)
+@as_constant.register(DeviceView)
 @as_constant.register(_OtherLibrarysArray)
 def _captured(array: Any, ctx: Context) -> Value:
     """Where there will be no launch from Python, it is an object whose attributes can be read."""

@@ -9,13 +9,15 @@ import numpy as np
 
 from lanewise import _native, ir
 from lanewise.backends.device import Executable
+from lanewise.language.types import ArrayType
 from lanewise.runtime.devices import SCOPE
 from lanewise.runtime.interop import pytorch
 from lanewise.runtime.launch import arguments
 from lanewise.runtime.launch.smallness import has_small_size, is_small_integer, is_small_launch
 from lanewise.runtime.launch.translation import launch_values
-from lanewise.runtime.storage.array import Array, Record
+from lanewise.runtime.storage.view import DeviceView
 
+_MAX_REPEATS = 256  # With more shapes or sizes of shared memory, a table starts again.
 _FLOATS = frozenset({float, np.float32, np.float64})
 _INTEGERS = frozenset({int, bool, *(np.dtype(code).type for code in "?bBhHiIlLqQ")})
 _kinds: dict[Hashable, object] = {}  # Types are slow to hash, so a plain object stands for each.
@@ -34,7 +36,11 @@ class Repeat(NamedTuple):
         return tuple(map(launch_values(launcher, words).__getitem__, self.guarded))
 
 
-def summarise(launcher: _native.Launcher, args: Sequence[Any]) -> tuple[Hashable, list[Any]] | None:
+Repeats = dict[Hashable, Repeat]
+Summary = tuple[Hashable, list[Any]]
+
+
+def summarise(launcher: _native.Launcher, args: Sequence[Any]) -> Summary | None:
     """All that decides which variant runs, and the launch's words. None if it is not so simple."""
     block = launcher.blockdim
     is_small = is_small_launch(launcher.griddim, block)
@@ -43,7 +49,7 @@ def summarise(launcher: _native.Launcher, args: Sequence[Any]) -> tuple[Hashable
     has_array = False
     for arg in args:
         kind: Any = type(arg)
-        if isinstance(arg, Array) and arg._host is None:
+        if isinstance(arg, DeviceView) and arg._host is None:
             described = arg._described or _describe(arg)
             if described[0] is None:
                 return None
@@ -61,11 +67,29 @@ def summarise(launcher: _native.Launcher, args: Sequence[Any]) -> tuple[Hashable
     return (tuple(key), words) if has_array else None
 
 
-def _describe(array: Array) -> tuple[object, Sequence[Any]]:
+def remember(
+    known: Repeats,
+    launcher: _native.Launcher,
+    summary: Summary,
+    executable: Executable,
+    guarded: tuple[int, ...],
+    captured: list[Any],
+) -> None:
+    key, words = summary
+    repeat = known.get(key)
+    if not repeat or repeat.guarded != guarded or len(repeat.executables) >= _MAX_REPEATS:
+        repeat = Repeat(guarded, {}, captured)
+    repeat.executables[repeat.key(launcher, words)] = executable
+    if len(known) >= _MAX_REPEATS:
+        known.clear()
+    known[key] = repeat._replace(captured=captured)
+
+
+def _describe(array: DeviceView) -> tuple[object, Sequence[Any]]:
     """The kind is None if the array needs the general path."""
-    if isinstance(array, Record) or pytorch.lender_of(array._layout) is not None:
-        return None, ()
     argument = arguments.describe(array)
+    if not isinstance(argument.type, ArrayType) or pytorch.tensor_of(array._layout) is not None:
+        return None, ()
     kind = argument.type, has_small_size(argument), array.device
     array._described = _kinds.setdefault(kind, object()), argument.words
     return array._described

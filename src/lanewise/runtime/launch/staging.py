@@ -10,7 +10,7 @@ import numpy as np
 
 from lanewise import _native
 from lanewise.backends.device import Device, Executable
-from lanewise.runtime.launch.arguments import Argument, leaves_of
+from lanewise.runtime.launch.arguments import Argument
 from lanewise.runtime.storage import layout as layouts
 from lanewise.runtime.storage.allocation import Allocation
 from lanewise.runtime.storage.layout import NDArray
@@ -28,15 +28,10 @@ class _Region:
 
 
 def launch(
-    executable: Executable, launcher: _native.Launcher, passed: Sequence[Argument], device: Device
+    executable: Executable, launcher: _native.Launcher, leaves: Sequence[Argument], device: Device
 ) -> None:
-    """Runs a kernel. With host arrays, it has ended and they are up to date on return."""
-    if device._is_host:
-        executable.launch(launcher, [word for argument in passed for word in argument.words])
-        return
     stream = launcher.stream
     device._check_launch_stream(stream)  # Before a copy hands it to the wrong driver.
-    leaves = leaves_of(passed)
     hosts = {n: leaf.host for n, leaf in enumerate(leaves) if leaf.host is not None}
     pointers = dict.fromkeys(hosts, device._pointer(0, 0))  # Empty arrays keep this one.
     copies = []
@@ -53,11 +48,11 @@ def launch(
     words: list[Any] = []
     for n, leaf in enumerate(leaves):
         words += [pointers[n], *leaf.words[1:]] if n in pointers else leaf.words
-    lenders = {leaf.lender_stream for leaf in leaves if leaf.lender_stream is not None}
-    if lenders:
-        from lanewise.runtime.interop.consumer import in_turn
+    producers = {leaf.producer_stream for leaf in leaves if leaf.producer_stream is not None}
+    if producers:
+        from lanewise.runtime.interop.consumer import between_producers
 
-        with in_turn(device, stream, lenders):
+        with between_producers(device, stream, producers):
             executable.launch(launcher, words)
     else:
         executable.launch(launcher, words)

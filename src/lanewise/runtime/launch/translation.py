@@ -47,9 +47,9 @@ class Translation:
     @cached_property
     def written(self) -> frozenset[int]:
         """The positions among the words of the pointers that the kernel may write through."""
-        from lanewise.passes.analysis.pointers import Pointers
+        from lanewise.passes.analysis.provenance import Provenance
 
-        return Pointers(self.kernel.function).written()
+        return Provenance(self.kernel.function).written_parameters()
 
     def refuse_captured(self) -> None:
         if self.captured:

@@ -1,1 +1,1 @@
-"""Arrays on devices: their memory, their layout, and copies between them."""
+"""Memory on a device and its layout: all that a launch needs to know of an array."""

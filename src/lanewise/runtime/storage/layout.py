@@ -77,6 +77,13 @@ def as_order(order: str) -> Order:
     raise ValueError(f"the order must be 'C' or 'F', not {order!r}")
 
 
+def order_for(layout: NDArray, order: str) -> Order:
+    """Also takes NumPy's "A", which depends on the array."""
+    if str(order).strip().upper() == "A":
+        return "F" if layout.flags.fnc else "C"
+    return as_order(order)
+
+
 def order_of(layout: NDArray) -> Order:
     """The compact order that is nearest to this layout's."""
     steps = [abs(s) for n, s in zip(layout.shape, layout.strides, strict=True) if n > 1 and s]

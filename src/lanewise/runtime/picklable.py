@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any, Self
 
 
-class Shippable:
+class Picklable:
     """Pickles by value, with all that it refers to, so that another process can compile it."""
 
     _state: Callable[[], tuple[Any, ...]]
@@ -16,7 +16,7 @@ class Shippable:
     def __reduce__(self) -> tuple[Any, ...]:
         from lanewise.runtime import pickling
 
-        return pickling.reduce(self)
+        return pickling.reduce(self, Picklable)
 
     def __copy__(self) -> Self:
         return self

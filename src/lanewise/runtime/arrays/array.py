@@ -2,132 +2,48 @@
 
 from __future__ import annotations
 
-import ctypes
 import operator
 import pickle
 import sys
-from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from lanewise import _native
-from lanewise.backends.device import DLPACK_OPENCL, Device
-from lanewise.language.signatures import as_dtype
+from lanewise.backends.device import Device
 from lanewise.runtime.devices import CPU, as_device
 from lanewise.runtime.interop.pytorch import note_write, untraced
+from lanewise.runtime.launch import arguments
 from lanewise.runtime.storage import layout as layouts
-from lanewise.runtime.storage.layout import SHADOW_ORIGIN, NDArray, Shadow
-from lanewise.runtime.streams import Stream, as_stream, is_default
+from lanewise.runtime.storage.layout import NDArray
+from lanewise.runtime.storage.view import (
+    DeviceView,
+    allocate,
+    is_foreign,
+    refuse_masked,
+    storable,
+    stream_for,
+)
 
 _PICKLE_FORMAT = 1
-_FROM_ML_DTYPES = ("bfloat16", "float8_")
-_FLAGS = ("C_CONTIGUOUS", "F_CONTIGUOUS", "WRITEABLE")
 
 
-class Array(_native.ArrayBase):
+class Array(DeviceView):
     """Made by `empty`, `zeros`, `asarray`, `from_dlpack` or `cuda.to_device`.
 
     Slices are views, as in NumPy. A method's `stream` is the array's own unless one is given.
     """
 
     __module__ = "lanewise"
-    __slots__ = ("__weakref__", "_described", "_device", "_handle", "_layout", "_stream")
+    __slots__ = ()
+    # The classes of its views and copies, and of an item with fields.
+    _array_class: ClassVar[type[Array]]
+    _record_class: ClassVar[type[Array]]
 
-    def __init__(
-        self, layout: NDArray, device: Device, handle: int = 0, stream: Any = None, /
-    ) -> None:
-        """`layout` keeps the memory alive. It is the data on the host, and a Shadow elsewhere."""
-        is_ours = isinstance(layout, np.ndarray) and isinstance(device, Device)
-        if not is_ours or device._is_host == isinstance(layout, Shadow):
-            raise TypeError("make an lw.Array with lw.asarray, lw.empty or lw.zeros")
-        self._layout, self._device, self._handle, self._stream = layout, device, handle, stream
-        self._host = layout if device._is_host else None
-        self._described: tuple[object, Sequence[Any]] | None = None  # For `repeats.py`.
-
-    @property
-    def device(self) -> Device:
-        return self._device
-
-    @property
-    def stream(self) -> Any:
-        """The stream that the array was made on or bound to; 0 is the default one."""
-        return 0 if self._stream is None else self._stream
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return tuple(self._layout.shape)
-
-    @property
-    def strides(self) -> tuple[int, ...]:
-        """In bytes."""
-        return self._layout.strides
-
-    @property
-    def dtype(self) -> np.dtype[Any]:
-        dtype: np.dtype[Any] = self._layout.dtype
-        return dtype
-
-    @property
-    def ndim(self) -> int:
-        return self._layout.ndim
-
-    @property
-    def size(self) -> int:
-        return self._layout.size
-
-    @property
-    def itemsize(self) -> int:
-        return self._layout.itemsize
-
-    @property
-    def nbytes(self) -> int:
-        return self._layout.nbytes
-
-    @property
-    def alloc_size(self) -> int:
-        """Bytes from the lowest item to the end of the highest, gaps included."""
-        low, high = layouts.span_of(self._layout)
-        return high - low
-
-    @property
-    def flags(self) -> dict[str, bool]:
-        """C_CONTIGUOUS, F_CONTIGUOUS and WRITEABLE, as NumPy defines them."""
-        flags: Any = self._layout.flags
-        return {name: flags[name] for name in _FLAGS}
-
-    def is_c_contiguous(self) -> bool:
-        return self._layout.flags.c_contiguous
-
-    def is_f_contiguous(self) -> bool:
-        return self._layout.flags.f_contiguous
-
-    @property
-    def device_ctypes_pointer(self) -> ctypes.c_void_p:
-        """The address of the item at index 0, on the CPU or on CUDA."""
-        if self._device._dlpack_device[0] == DLPACK_OPENCL:
-            raise AttributeError(f"an array on {self._device} has no address")
-        return ctypes.c_void_p(sum(self._place))
-
-    @property
-    def _place(self) -> tuple[int, int]:
-        """The handle and the offset of the item at index 0."""
-        address = _native.address_of(self._layout)
-        return (address, 0) if self._host is not None else (self._handle, address - SHADOW_ORIGIN)
-
-    def _on(self, stream: Any) -> Any:
-        return stream_for(self._device, stream) or self._stream
-
-    # Views. A subclass overrides the first three, so that views and copies are of its own kind.
+    # Views
 
     def _viewed(self, layout: NDArray, stream: Any = 0) -> Array:
-        return Array(layout, self._device, self._handle, self._on(stream))
-
-    def _record(self, layout: NDArray, stream: Any) -> Array:
-        return Record(layout, self._device, self._handle, self._on(stream))
-
-    def _like(self, array: Array) -> Array:
-        return array
+        return self._array_class(layout, self._device, self._handle, self._on(stream))
 
     def bind(self, stream: Any = 0) -> Array:
         """A view whose own stream is `stream`."""
@@ -155,7 +71,7 @@ class Array(_native.ArrayBase):
     @untraced
     def reshape(self, *shape: Any, order: str = "C") -> Array:
         """A view if the strides allow one, else a copy, as in NumPy."""
-        order = self._order(order)
+        order = layouts.order_for(self._layout, order)
         layout: Any = self._layout
         try:
             return self._viewed(layout.reshape(*shape, order=order, copy=False))
@@ -166,7 +82,7 @@ class Array(_native.ArrayBase):
     @untraced
     def ravel(self, order: str = "C", stream: Any = 0) -> Array:
         """The items along one contiguous axis: a view if they lie so already, else a copy."""
-        order = self._order(order)
+        order = layouts.order_for(self._layout, order)
         is_ready = self.flags[f"{order}_CONTIGUOUS"]
         return (self if is_ready else self.copy(order, stream)).reshape(-1, order=order)
 
@@ -176,11 +92,6 @@ class Array(_native.ArrayBase):
             raise ValueError(f"a section must have at least one item, not {section}")
         whole = self.bind(self._on(stream))
         return (whole[start : start + section] for start in range(0, len(self), section))
-
-    def _order(self, order: str) -> layouts.Order:
-        if str(order).strip().upper() == "A":
-            return "F" if self._layout.flags.fnc else "C"
-        return layouts.as_order(order)
 
     # Items
 
@@ -197,7 +108,7 @@ class Array(_native.ArrayBase):
         if not is_item:
             return self._viewed(view, stream)
         if view.dtype.names:
-            return self._record(view, stream)
+            return self._record_class(view, self._device, self._handle, self._on(stream))
         return (view if self._host is not None else self._viewed(view)._fetch(stream))[()]
 
     @untraced
@@ -208,9 +119,12 @@ class Array(_native.ArrayBase):
         if self._host is not None:
             view[() if is_item else ...] = _for_numpy(value, stream)
         else:
-            from lanewise.runtime.storage.transfer import assign
+            from lanewise.runtime.arrays.transfer import assign
 
-            assign(self._viewed(view), value, self._on(stream))
+            stream = self._on(stream)
+            assign(
+                self._viewed(view), viewed(value, stream) if is_foreign(value) else value, stream
+            )
 
     __getitem__ = getitem
     __setitem__ = setitem
@@ -257,7 +171,7 @@ class Array(_native.ArrayBase):
         """The items in host memory: the array's own if it is there."""
         if self._host is not None:
             return self._layout
-        from lanewise.runtime.storage.transfer import download
+        from lanewise.runtime.arrays.transfer import download
 
         return download(self, self._on(stream))
 
@@ -273,7 +187,7 @@ class Array(_native.ArrayBase):
     def copy(self, order: str = "K", stream: Any = 0) -> Array:
         """A compact copy on the same device. "K" picks the nearer of "C" and "F"."""
         keeps = str(order).strip().upper() == "K"
-        chosen = layouts.order_of(self._layout) if keeps else self._order(order)
+        chosen = layouts.order_of(self._layout) if keeps else layouts.order_for(self._layout, order)
         return self._copied(self._device, chosen, self._on(stream))
 
     def to_device(self, device: Device | str, /, *, stream: Any = 0) -> Array:
@@ -284,11 +198,9 @@ class Array(_native.ArrayBase):
         return self._copied(device, layouts.order_of(self._layout), stream)
 
     def _copied(self, device: Device, order: layouts.Order, stream: Any) -> Array:
-        from lanewise.runtime.storage.creation import allocate
-
-        result = allocate(self.shape, self.dtype, device, order, stream=stream)
+        result = allocate(self._array_class, self.shape, self.dtype, device, order, stream=stream)
         result.setitem(..., self, stream)
-        return self._like(result)
+        return result
 
     @untraced
     def copy_to_host(self, ary: Any = None, stream: Any = 0) -> Any:
@@ -303,7 +215,7 @@ class Array(_native.ArrayBase):
         if self._host is not None:
             np.copyto(host.squeeze(), self._layout.squeeze())
         else:
-            from lanewise.runtime.storage.transfer import download
+            from lanewise.runtime.arrays.transfer import download
 
             download(self.squeeze(), self._on(stream), host.squeeze())
         return ary
@@ -311,8 +223,6 @@ class Array(_native.ArrayBase):
     @untraced
     def copy_to_device(self, ary: Any, stream: Any = 0) -> None:
         """Overwrites this array with one of the same shape and dtype, from any device."""
-        from lanewise.runtime.storage.creation import viewed
-
         source = viewed(ary, self._on(stream))
         _check_copy(self._layout, source._layout)
         self.squeeze().setitem(..., source.squeeze(), stream)
@@ -333,7 +243,7 @@ class Array(_native.ArrayBase):
     ) -> Any:
         from lanewise.runtime.interop.producer import to_capsule
 
-        return to_capsule(self, stream, max_version, dl_device, copy)
+        return to_capsule(self, stream, max_version, dl_device, copy, _copy_to)
 
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]:
@@ -404,6 +314,33 @@ class Record(Array):
         return (self.dtype.names or ())[key] if isinstance(key, (int, np.integer)) else key
 
 
+Array._array_class, Array._record_class = Array, Record
+
+
+@arguments.describe.register(Record)
+def _record_argument(record: Record) -> arguments.Argument:
+    return arguments.as_record(arguments.device_array(record))
+
+
+def viewed(thing: Any, stream: Any = None) -> Array:
+    """Any array as an `Array` where it is, without a copy, and ready for use on `stream`.
+
+    Its dtype is not checked, so it is for copying from.
+    """
+    if isinstance(thing, Array):
+        return thing
+    if is_foreign(thing):
+        from lanewise.runtime.interop.consumer import consume
+
+        return consume(thing, stream).view._as(Array)
+    refuse_masked(thing)
+    return Array(np.asarray(thing).view(), CPU)
+
+
+def _copy_to(array: Array, device: Device) -> Array:
+    return array.copy() if device is array.device else array.to_device(device)
+
+
 def _unpickle(version: int, *state: Any) -> Array:
     """Stored pickles name this function, so it stays here."""
     if version != _PICKLE_FORMAT:
@@ -419,18 +356,7 @@ def _for_numpy(value: Any, stream: Any) -> Any:
     """A value as NumPy can assign it. Python's own are left for NumPy to check."""
     if isinstance(value, np.ndarray) or not (isinstance(value, Array) or is_foreign(value)):
         return value
-    from lanewise.runtime.storage.creation import viewed
-
     return viewed(value)._fetch(stream)
-
-
-def is_foreign(thing: object) -> bool:
-    """Whether this is an array of another library than NumPy."""
-    return not isinstance(thing, (np.ndarray, Array, type)) and (
-        hasattr(thing, "__dlpack__")
-        or hasattr(type(thing), "__dlpack_c_exchange_api__")
-        or hasattr(thing, "__cuda_array_interface__")
-    )
 
 
 def _check_copy(target: NDArray, source: NDArray) -> None:
@@ -440,27 +366,3 @@ def _check_copy(target: NDArray, source: NDArray) -> None:
         )
     if target.squeeze().shape != source.squeeze().shape:
         raise ValueError(f"cannot copy shape {source.shape} to shape {target.shape}")
-
-
-def stream_for(device: Device, stream: Any) -> Stream | None:
-    """A user's stream, checked. None stands for the default one."""
-    if is_default(stream):
-        return None
-    given = as_stream(stream)
-    if not device._is_host and str(given.device) != str(device):
-        raise ValueError(f"the stream is on {given.device}, but the array is on {device}")
-    return given
-
-
-def storable(dtype_like: Any, may_swap: bool = False) -> np.dtype[Any]:
-    """The dtype, if an array on a device can have it."""
-    if isinstance(dtype_like, str) and dtype_like.strip().lower().startswith(_FROM_ML_DTYPES):
-        import ml_dtypes  # noqa: F401  (It teaches NumPy the name.)
-    dtype = as_dtype(dtype_like)
-    if dtype.hasobject:
-        raise TypeError("an array on a device cannot hold Python objects")
-    if not dtype.isnative and not may_swap:
-        raise TypeError(
-            "an array with swapped byte order cannot be shared; copy it with cuda.to_device"
-        )
-    return dtype if dtype.isnative else dtype.newbyteorder("=")

@@ -13,15 +13,14 @@ from lanewise.backends.device import DLPACK_CUDA, Bytes
 from lanewise.language.simt.threads import grid, gridsize
 from lanewise.runtime.kernel import Kernel
 from lanewise.runtime.storage import layout as layouts
-from lanewise.runtime.storage.array import Array, is_foreign
-from lanewise.runtime.storage.creation import allocate, viewed, wrap
 from lanewise.runtime.storage.layout import NDArray
+from lanewise.runtime.storage.view import DeviceView, allocate, wrap
 
 _CHEAP_GAPS = 1 << 16  # Bytes that are quicker to fetch than to skip with a kernel.
 _BLOCK, _MAX_BLOCKS = 128, 1 << 14
 
 
-def download(array: Array, stream: Any, into: NDArray | None = None) -> NDArray:
+def download(array: DeviceView, stream: Any, into: NDArray | None = None) -> NDArray:
     """The items in a new compact NumPy array, or in `into`, which has the same shape."""
     layout = array._layout
     host = np.empty(array.shape, array.dtype, layouts.order_of(layout)) if into is None else into
@@ -30,7 +29,7 @@ def download(array: Array, stream: Any, into: NDArray | None = None) -> NDArray:
     if not array.nbytes:
         return host
     if array.alloc_size > 2 * array.nbytes + _CHEAP_GAPS:
-        return download(array.copy(stream=stream), stream, host)
+        return download(_compact_copy(array, layouts.order_of(layout), stream), stream, host)
     handle, offset = array._place
     if host.dtype == array.dtype and layouts.same_order(host, layout):
         array.device._read(_bytes_of(host), handle, offset, stream)
@@ -42,16 +41,20 @@ def download(array: Array, stream: Any, into: NDArray | None = None) -> NDArray:
     return host
 
 
-def assign(target: Array, value: Any, stream: Any) -> None:
-    """`target[...] = value`."""
+def assign(target: DeviceView, value: Any, stream: Any) -> None:
+    """`target[...] = value`, where that is a view or anything that NumPy can assign."""
     if not target._layout.flags.writeable:
         raise ValueError("assignment destination is read-only")
-    if isinstance(value, Array) or is_foreign(value):
-        source = viewed(value, stream)
+    if isinstance(source := value, DeviceView):
         is_near = str(source.device) == str(target.device)
         if is_near and source.dtype == target.dtype:
             return _copy(target, source, stream)
-        value = source._fetch(stream if is_near else None)
+        is_on_host = source._host is not None
+        value = (
+            source._host
+            if is_on_host
+            else download(source, source._on(stream if is_near else None))
+        )
     order = layouts.order_of(target._layout)
     host = np.asarray(value, target.dtype, order)
     _broadcast(host, target.shape)
@@ -62,7 +65,7 @@ def assign(target: Array, value: Any, stream: Any) -> None:
     elif host.size == 1 and (pattern := _pattern(host.tobytes(), target)):
         target.device._fill(*target._place, target.nbytes, pattern, stream)
     else:
-        source = allocate(host.shape, host.dtype, target.device, order, stream=stream)
+        source = allocate(DeviceView, host.shape, host.dtype, target.device, order, stream=stream)
         target.device._write(*source._place, _bytes_of(host), stream)
         _copy(target, source, stream)
 
@@ -72,7 +75,7 @@ def _bytes_of(compact: NDArray) -> Bytes:
     return _native.bytes_at(address, compact.nbytes, compact.flags.writeable, compact)
 
 
-def _pattern(item: bytes, target: Array) -> bytes | None:
+def _pattern(item: bytes, target: DeviceView) -> bytes | None:
     """What the device can repeat to fill `target` with `item`, if anything."""
     for width in (1, 2, 4) if layouts.is_compact(target._layout) else ():
         if item[:width] * (len(item) // width) == item and _alignment(target) % width == 0:
@@ -80,7 +83,7 @@ def _pattern(item: bytes, target: Array) -> bytes | None:
     return None
 
 
-def _alignment(array: Array) -> int:
+def _alignment(array: DeviceView) -> int:
     handle, offset = array._place
     return math.gcd(8, handle, offset, array.itemsize, *array.strides)
 
@@ -97,7 +100,7 @@ def _broadcast(layout: NDArray, shape: tuple[int, ...]) -> NDArray:
         ) from None
 
 
-def may_overlap(first: Array, second: Array) -> bool:
+def may_overlap(first: DeviceView, second: DeviceView) -> bool:
     if str(first.device) != str(second.device):
         return False
     (a, a_offset), (b, b_offset) = first._place, second._place
@@ -109,18 +112,23 @@ def may_overlap(first: Array, second: Array) -> bool:
     return a_low < distance + b_high and distance + b_low < a_high
 
 
-def _copy(target: Array, source: Array, stream: Any) -> None:
+def _copy(target: DeviceView, source: DeviceView, stream: Any) -> None:
     layout = _broadcast(source._layout, target.shape)
     if not target.nbytes:
         return
     if may_overlap(target, source):
-        apart = allocate(source.shape, source.dtype, source.device, stream=stream)
-        _copy_apart(apart, source, stream)
-        source, layout = apart, _broadcast(apart._layout, target.shape)
-    _copy_apart(target, source._viewed(layout), stream)
+        source = _compact_copy(source, "C", stream)
+        layout = _broadcast(source._layout, target.shape)
+    _copy_apart(target, DeviceView(layout, source.device, source._handle), stream)
 
 
-def _copy_apart(target: Array, source: Array, stream: Any) -> None:
+def _compact_copy(array: DeviceView, order: layouts.Order, stream: Any) -> DeviceView:
+    copy = allocate(DeviceView, array.shape, array.dtype, array.device, order, stream=stream)
+    _copy_apart(copy, array, stream)
+    return copy
+
+
+def _copy_apart(target: DeviceView, source: DeviceView, stream: Any) -> None:
     if layouts.same_order(target._layout, source._layout):
         target.device._copy(*target._place, *source._place, target.nbytes, stream)
         return
@@ -141,12 +149,13 @@ def _copy_apart(target: Array, source: Array, stream: Any) -> None:
     )
 
 
-def _as_words(array: Array, word: int) -> tuple[Array, int]:
+def _as_words(array: DeviceView, word: int) -> tuple[DeviceView, int]:
     """All the memory that an array spans, and the index there of its first item."""
     handle, offset = array._place
     low, high = layouts.span_of(array._layout)
     shape, dtype = [(high - low) // word], np.dtype(f"u{word}")
-    return wrap(handle, offset + low, shape, [word], dtype, array.device, array), -low // word
+    words = wrap(DeviceView, handle, offset + low, shape, [word], dtype, array.device, array)
+    return words, -low // word
 
 
 @cache

@@ -1,0 +1,41 @@
+"""A kernel's signatures, and what users see of those that it was compiled for."""
+
+from __future__ import annotations
+
+import math
+from typing import Any, NamedTuple
+
+from lanewise.language.signatures import Signature, as_signature
+from lanewise.language.types import Type, none
+from lanewise.runtime.devices import current_device
+from lanewise.runtime.launch import configuration
+
+
+def kernel_types(signature: Signature) -> tuple[Type, ...]:
+    """The argument types of a signature that is meant for a kernel."""
+    if signature.return_type not in (None, none):
+        raise TypeError(
+            f"a kernel returns nothing, but the signature is {signature}; add device=True?"
+        )
+    return signature.args
+
+
+class ByTypes(dict[tuple[Type, ...], Any]):
+    """Keyed by argument types. A signature in any other spelling finds the same item."""
+
+    def __missing__(self, key: Any) -> Any:
+        types = as_signature(key).args
+        if types not in self:
+            raise KeyError(f"nothing is compiled for {types}; there is {list(self) or 'none'}")
+        return self[types]
+
+
+class KernelOverload(NamedTuple):
+    """One compilation of a kernel."""
+
+    signature: Signature
+
+    def max_cooperative_grid_blocks(self, blockdim: Any, dynsmemsize: int = 0) -> int:
+        """The most blocks of this shape that a launch with `grid.sync()` should have."""
+        _, block, _, _ = configuration.checked((1, blockdim, 0, dynsmemsize))
+        return current_device()._cooperative_blocks(math.prod(block))

@@ -1,0 +1,85 @@
+"""All that has been compiled from one source: IR for each set of types, and code for devices."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+from lanewise import ir
+from lanewise.backends.device import Device, dump
+from lanewise.frontend.source import KernelSource
+from lanewise.language.functions import Options
+from lanewise.language.signatures import Signature
+from lanewise.language.types import Type, none
+from lanewise.runtime.checking import Checker
+from lanewise.runtime.interop.pytorch import untraced
+from lanewise.runtime.launch.overloads import ByTypes, KernelOverload
+from lanewise.runtime.launch.translation import Translation
+
+if TYPE_CHECKING:
+    from lanewise.passes.assumptions import Assumptions
+
+_MAX_BLOCK_SHAPES = 12  # Compiled separately for one set of types; one variant serves all others.
+
+COMPILING = threading.RLock()
+os.register_at_fork(
+    before=COMPILING.acquire, after_in_parent=COMPILING.release, after_in_child=COMPILING.release
+)
+
+
+@contextmanager
+def guarded(kernel: ir.Kernel) -> Iterator[None]:
+    from lanewise.passes.guard import compiling
+
+    with COMPILING, compiling(kernel.function):
+        yield
+
+
+class Variants:
+    def __init__(self, source: KernelSource, uses_disk_cache: bool) -> None:
+        self.source, self.uses_disk_cache = source, uses_disk_cache
+        self.overloads = ByTypes()
+        self.translations: dict[tuple[tuple[Type, ...], Options], Translation] = {}
+        self.executables: dict[tuple[ir.Function, object], dict[Assumptions, Any]] = {}
+
+    def record(self, types: tuple[Type, ...]) -> KernelOverload:
+        overload = KernelOverload(Signature(none, types))
+        self.overloads.setdefault(types, overload)
+        return overload
+
+    def forget(self) -> None:
+        self.source.forget()
+        self.translations, self.executables = {}, {}
+
+    @untraced
+    def translation(self, types: tuple[Type, ...], defaults: Options) -> Translation:
+        key = types, defaults._replace(**self.source.options)
+        if key not in self.translations:
+            with COMPILING:
+                kernel = self.source.translate(*key)
+                with guarded(kernel):
+                    self.translations.setdefault(key, Translation(kernel))
+                    dump("ir", self.source.name, lambda: ir.to_text(kernel.function))
+            if not self.source.signatures:
+                self.record(types)
+        return self.translations[key]
+
+    def executable(
+        self, kernel: ir.Kernel, assumptions: Assumptions, compiler: Device | Checker
+    ) -> Any:
+        """What a device, or a checker, makes of a translation's IR."""
+        owner = compiler if isinstance(compiler, Device) else type(compiler)
+        known = self.executables.setdefault((kernel.function, owner), {})
+        if assumptions not in known:
+            with guarded(kernel):
+                other_shapes = {each.block for each in known} - {assumptions.block}
+                if len(other_shapes) >= _MAX_BLOCK_SHAPES:
+                    assumptions = assumptions._replace(block=None)
+                if assumptions not in known:
+                    known[assumptions] = compiler._compile(
+                        kernel, assumptions, self.uses_disk_cache
+                    )
+        return known[assumptions]
