@@ -10,8 +10,7 @@ from lanewise.passes.transforms.fold_ranges import fold_ranges
 from lanewise.passes.transforms.fuse import fuse_multiply_add
 from lanewise.passes.transforms.inline import inline
 from lanewise.passes.transforms.polling import yield_while_polling
-from lanewise.passes.transforms.simplify import simplify
-from lanewise.passes.transforms.simplify import tidy as tidy
+from lanewise.passes.transforms.simplify import simplify, tidy
 from lanewise.passes.transforms.specialise import specialise_block
 from lanewise.passes.transforms.unroll import unroll
 

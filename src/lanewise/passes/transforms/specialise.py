@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from lanewise import ir
 from lanewise.passes import driver
-from lanewise.passes.assumptions import Assumptions as Assumptions
 from lanewise.passes.catalogue import Pass
 
 

@@ -14,7 +14,7 @@ from lanewise.passes.catalogue import Pass
 def skip_idle_gangs(kernel: ir.Function, plan: Plan) -> ir.Function:
     """Gives `Threads.limit` to the regions of a kernel that has just been split."""
     reach = Reach(kernel, ThreadValues(kernel, plan.assumptions.block))
-    limits: dict[ir.Statement, Limit] = {
+    limits: dict[ir.Threads, Limit] = {
         region: limit
         for region in walk(kernel.body)
         if isinstance(region, ir.Threads) and (limit := reach.limit(region.body, plan.axis))
@@ -23,15 +23,14 @@ def skip_idle_gangs(kernel: ir.Function, plan: Plan) -> ir.Function:
     class Limiter(ir.Rewriter):
         keeps_ranges = True
 
-        def control(self, statement: ir.Block | ir.Break | ir.Loop | ir.Threads) -> None:
-            if not (limit := limits.get(statement)):
-                super().control(statement)
+        def threads(self, region: ir.Threads) -> None:
+            if not (limit := limits.get(region)):
+                super().threads(region)
                 return
-            assert isinstance(statement, ir.Threads)
             driver.count(Pass.IDLE_GANGS)
             end = self.b.op("add", self.b.cast(self.value(limit.value), ir.I64), limit.offset)
             end.range = end.range or limit.range
             with self.b.inside(ir.Threads(end)):
-                self.body(statement.body)
+                self.body(region.body)
 
     return Limiter().run(kernel) if limits else kernel

@@ -31,7 +31,7 @@ def unroll_and_jam(kernel: ir.Function, plan: Plan) -> ir.Function:
         return kernel
     lanes, rows = plan.across_gang(kernel), across_block(kernel, [plan.row_axis], False)
     gangs_in_row = -(-block[plan.axis] // plan.width)
-    counts: dict[ir.Statement, int] = {}
+    counts: dict[ir.Threads, int] = {}
     for region in walk(kernel.body):
         if isinstance(region, ir.Threads) and _can_jam(region, rows):
             count = _rows_worth_jamming(region, plan, lanes, rows)
@@ -43,17 +43,16 @@ def unroll_and_jam(kernel: ir.Function, plan: Plan) -> ir.Function:
     class Copier(ir.Rewriter):
         keeps_ranges = True
 
-        def control(self, statement: ir.Block | ir.Break | ir.Loop | ir.Threads) -> None:
-            if statement not in counts:
-                super().control(statement)
+        def threads(self, region: ir.Threads) -> None:
+            if region not in counts:
+                super().threads(region)
                 return
-            assert isinstance(statement, ir.Threads)
             driver.count(Pass.UNROLL_AND_JAM)
-            copy = ir.Threads(statement.limit and self.value(statement.limit))
-            copy.rows = counts[statement]
+            copy = ir.Threads(region.limit and self.value(region.limit))
+            copy.rows = counts[region]
             values = [dict(self.values) for _ in range(copy.rows)]
             with self.b.inside(copy):
-                _Jammer(self.b, values, plan.row_axis, gangs_in_row, rows).body(statement.body)
+                _Jammer(self.b, values, plan.row_axis, gangs_in_row, rows).body(region.body)
 
     return Copier().run(kernel) if counts else kernel
 
