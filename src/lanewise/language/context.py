@@ -145,7 +145,7 @@ class Context(ABC):
     def apply_rules(self, target: object, /, *args: Value, **kwargs: Value) -> Value | None:
         """Our own rules alone, whatever users have defined."""
         rules = registry.CALLS.get(target, ()) if isinstance(target, Hashable) else ()
-        for *_, pattern, rule in rules:
+        for _, pattern, rule in rules:
             if len(args) >= len(pattern) and all(map(isinstance, (a.type for a in args), pattern)):
                 result = self.run_rule(rule, *args, **kwargs)
                 if result is not None:

@@ -72,14 +72,6 @@ class JitFunction:
         code = self.py_func.__code__
         return Location(code.co_filename, code.co_firstlineno, function=code.co_name)
 
-    def _parameter_name(self, position: int) -> str:
-        """What the source calls an argument: `x`, or `rest[1]` for one that `*rest` takes."""
-        code = self.py_func.__code__
-        if position < code.co_argcount:
-            return code.co_varnames[position]
-        rest = code.co_varnames[code.co_argcount + code.co_kwonlyargcount]
-        return f"{rest}[{position - code.co_argcount}]"
-
     def _record(self, signature: Signature) -> None:
         self.overloads.setdefault(signature.args, Overload(signature))
 

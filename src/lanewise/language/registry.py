@@ -24,7 +24,7 @@ Rule = Callable[..., Any]
 Pattern = tuple[type[Type] | tuple[type[Type], ...], ...]  # Classes of the first arguments' types.
 Table = list[tuple[tuple[int, ...], Pattern, Rule]]  # Sorted by the ranks, which come first.
 
-CALLS: dict[object, list[Any]] = {}
+CALLS: dict[object, Table] = {}
 ATTRIBUTES: dict[tuple[type[Type], str | None], Rule] = {}
 CONVERSIONS: Table = []
 
@@ -53,8 +53,7 @@ def overload(
     def register(rule: Rule) -> Rule:
         entry = _rank(priority, on), on, rule
         for target in targets:  # A new list, since a rule in the old one may be what loads this.
-            rules = [e if len(e) == 3 else ((9,), *e) for e in CALLS.get(target, ())]
-            CALLS[target] = sorted([entry, *rules], key=itemgetter(0))
+            CALLS[target] = sorted([*CALLS.get(target, ()), entry], key=itemgetter(0))
         return rule
 
     return register

@@ -59,6 +59,3 @@ def compile_instance(program: Program, key: Key, instance: Instance, is_library:
         f"the type of `{code.co_name}`'s result changes with each recursive call",
         entry.instructions[0].loc,
     )
-
-
-FunctionCompiler = FunctionContext

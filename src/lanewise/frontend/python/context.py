@@ -7,7 +7,7 @@ from types import CodeType
 from typing import Any
 
 from lanewise import ir
-from lanewise.frontend.python.calls import Calls, bind, choose
+from lanewise.frontend.python.calls import Calls
 from lanewise.frontend.python.closures import InnerFunction, outermost
 from lanewise.frontend.python.program import Program
 from lanewise.language.boxes import Boxes
@@ -31,12 +31,6 @@ class FunctionContext(Context):
         self.b, self.boxes, self.calls = ir.Builder(body), Boxes(), Calls(self, program)
         self.call_site = call_site
         self.place: ir.Location | None = None  # Of the instruction that is being compiled.
-
-    _bind = bind
-
-    def _choose(self, source: Any, *rest: Any) -> Any:
-        named = (source,) if isinstance(source, str) else (source.__name__, source._declared)
-        return choose(self, *named, *rest)  # type: ignore[arg-type,unused-ignore]
 
     @property
     def user_location(self) -> ir.Location | None:
