@@ -8,6 +8,7 @@ import pytest
 
 import lanewise as lw
 from lanewise import ir
+from lanewise.export.host_code import compile_entry
 from lanewise.frontend.source import KernelSource
 from lanewise.runtime.source_kernel import SourceKernel
 
@@ -54,6 +55,12 @@ def test_the_sanitizer_names_the_sources_array_and_line():
     with lw.sanitize(), pytest.raises(lw.SanitizerError, match=r"(?s)out.*spread\.txt") as caught:
         SourceKernel(Spread())[1, 2](np.zeros(2, "i8"), 0)
     assert [finding.kind for finding in caught.value.findings] == ["race"]
+
+
+def test_an_entry_binds_by_the_sources_parameters():
+    kernel, sites = SourceKernel(Spread([lw.void(lw.int64[:], lw.int8)])), []
+    compile_entry(lw.entry("void(int64[:])")(lambda x: kernel[1, 4](out=x)), sites)
+    assert [site.launch.types for site in sites] == [(lw.int64[:], lw.int8)]
 
 
 def test_explain_finds_the_strided_store():

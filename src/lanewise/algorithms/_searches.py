@@ -24,7 +24,7 @@ from lanewise.runtime.interop.pytorch import untraced
 def count_leading(items: Any, value: Any, is_before: Any) -> int:
     """How many items `is_before(item, value)` holds for, given that they all come first.
 
-    Every thread takes the same number of turns, so neighbours stay in step.
+    Every thread takes the same number of iterations, so neighbours stay in step.
     """
     if items.size == 0:
         return 0

@@ -59,13 +59,13 @@ class Stream:
             return
         mark, earlier = self._queue.mark(), self._last_callback
 
-        def call_in_turn() -> None:
+        def call_in_order() -> None:
             if earlier:
                 earlier.join()
             mark.wait()
             callback(self, 0, arg)
 
-        self._last_callback = threading.Thread(target=call_in_turn, name="lanewise callback")
+        self._last_callback = threading.Thread(target=call_in_order, name="lanewise callback")
         self._last_callback.start()
 
     def async_done(self) -> asyncio.Future[Stream]:

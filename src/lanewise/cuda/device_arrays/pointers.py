@@ -54,16 +54,9 @@ class MemoryPointer:
         writable = array._layout.flags.writeable
         pointer = object.__new__(cls)
         pointer._start = -low
+        place = handle, offset + low
         pointer._bytes = wrap(
-            Array,
-            handle,
-            offset + low,
-            [high - low],
-            [1],
-            _BYTE,
-            array.device,
-            array._layout,
-            writable,
+            Array, *place, [high - low], [1], _BYTE, array.device, array._layout, writable
         )
         return pointer
 

@@ -42,8 +42,8 @@ void *lw_host_allocate(call *self, int64_t wanted, int64_t zeroed) {
     return zeroed ? memset(made + 1, 0, (size_t)wanted) : made + 1;
 }
 
-/* A loop takes a mark before it starts. Each turn keeps the arrays that it carries, and releases
- * the other temporaries made since the mark. */
+/* A loop takes a mark before it starts. Each iteration keeps the arrays that it carries, and
+ * releases the other temporaries made since the mark. */
 
 int64_t lw_host_mark(call *self) { return self->allocated; }
 

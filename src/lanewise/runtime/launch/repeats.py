@@ -88,8 +88,9 @@ def remember(
 def _describe(array: DeviceView) -> tuple[object, Sequence[Any]]:
     """The kind is None if the array needs the general path."""
     argument = arguments.describe(array)
-    if not isinstance(argument.type, ArrayType) or pytorch.tensor_of(array._layout) is not None:
-        return None, ()
-    kind = argument.type, has_small_size(argument), array.device
-    array._described = _kinds.setdefault(kind, object()), argument.words
+    if isinstance(argument.type, ArrayType) and pytorch.tensor_of(array._layout) is None:
+        kind = argument.type, has_small_size(argument), array.device
+        array._described = _kinds.setdefault(kind, object()), argument.words
+    else:
+        array._described = None, ()
     return array._described
