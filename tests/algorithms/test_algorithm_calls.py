@@ -16,6 +16,7 @@ from lanewise import cuda
 LIMIT = 0
 
 
+@pytest.mark.slow_on_drivers
 def test_any_layout_is_read_in_c_order_and_left_alone(device):
     base = np.random.default_rng(0).integers(-99, 99, (30, 40))
     before = base.copy()
@@ -36,6 +37,7 @@ def test_device_arrays_decide_the_device(device):
 
 
 @pytest.mark.parametrize("place", [np.array, lw.asarray])
+@pytest.mark.slow_on_drivers
 def test_out_may_be_strided_narrower_or_the_input(device, place):
     x = np.random.default_rng(0).integers(-99, 99, 1000)
     for call, wanted in [

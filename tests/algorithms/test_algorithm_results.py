@@ -91,6 +91,7 @@ def test_operators_that_do_not_commute():
         same(la.exclusive_scan(maps[1:], compose, maps[0]), wanted[:-1])
 
 
+@pytest.mark.slow_on_drivers
 def test_float_sums_do_not_drift():
     x = np.full(3_000_001, 0.1, np.float32)
     exact = float(x[0]) * np.arange(1, x.size + 1)
@@ -112,6 +113,7 @@ def test_transform_reduce_and_count_if():
 
 
 @pytest.mark.parametrize("dtype", ["f4", "u8"])
+@pytest.mark.slow_on_drivers
 def test_argmin_and_argmax_give_the_first(dtype):
     for size in SIZES[1:]:
         x = sample(dtype, size)
@@ -160,6 +162,7 @@ def test_empty_segments_and_no_segments():
 
 
 @pytest.mark.parametrize("dtype", ["?", "i1", "u8", "f2", "f4", "f8", "c8", "M8[s]"])
+@pytest.mark.slow_on_drivers
 def test_sort_is_stable_and_in_numpys_order(dtype):
     for size in SIZES:
         x = sample(dtype, size)

@@ -276,6 +276,7 @@ def test_asserts_are_skipped_and_raise_ends_its_thread_when_unchecked():
     assert out.tolist() == [1, 1, 0, 1]
 
 
+@pytest.mark.slow_on_drivers
 def test_large_functions_stay_calls_and_keep_their_thread():
     lines = [
         f"    x = (x * 3 + a[(x + {n}) % a.size] + cuda.threadIdx.x) % 1009" for n in range(40)

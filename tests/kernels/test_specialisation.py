@@ -76,6 +76,7 @@ def test_a_device_function_converts_its_arguments_and_result():
     assert double.signatures == [(int32,), (float32,)]
 
 
+@pytest.mark.slow_on_drivers
 def test_any_number_of_block_shapes_needs_few_compilations():
     @cuda.jit
     def reverse(out):
