@@ -9,7 +9,6 @@ from lanewise.backends.cpu import abi
 from lanewise.ir.attributes import MAX_FAULT_VALUES
 
 NATIVE = Path(lanewise.__file__).with_name("native")
-WORKER_FIELDS = {"ITERATIONS": "turns"}
 WAITS = {
     "yield": "LW_RUNNABLE",
     "barrier": "LW_AT_BARRIER",
@@ -25,7 +24,7 @@ WAITS = {
 def facts():
     """Each constant expression of C, with the value that the Python side counts on."""
     for field in abi.Worker:
-        name = WORKER_FIELDS.get(field.name, field.name.lower().replace("fault_", "fault."))
+        name = field.name.lower().replace("fault_", "fault.")
         yield f"offsetof(lw_worker, {name})", field
     for field in abi.Thread:
         yield f"offsetof(lw_thread, {field.name.lower()})", field

@@ -33,7 +33,7 @@ typedef struct lw_worker {
     int64_t dynamic_shared;
     int (*poll)(struct lw_worker *); /* Not 0 if the launch is to stop. */
     char *stack_limit;
-    int64_t turns;  /* The iterations that loops may still run before they call `poll`. */
+    int64_t iterations; /* That loops may still run before they call `poll`. */
     int64_t waited; /* Set before `poll` by a loop that has waited so many iterations for a block. */
     lw_fault fault;
     struct lw_job *job;

@@ -205,7 +205,7 @@ static int64_t work(lw_job *job, int index) {
     worker.dynamic_shared = launch->dynamic_shared;
     worker.poll = poll_job;
     worker.stack_limit = (char *)((uintptr_t)&worker - RECURSION_BYTES);
-    worker.turns = 1;
+    worker.iterations = 1;
     worker.waited = worker.stall = 0;
     worker.fault.number = -1;
     worker.job = job;

@@ -113,8 +113,8 @@ enum lw_status lw_resume_block(lw_worker *worker, const lw_launch *launch, char 
             release_all(threads, count, LW_AT_BARRIER);
         else if (!waiting[LW_RUNNABLE])
             return LW_DEADLOCK;
-        if ((worker->turns -= count) <= 0) {
-            worker->turns = LW_POLL_ITERATIONS;
+        if ((worker->iterations -= count) <= 0) {
+            worker->iterations = LW_POLL_ITERATIONS;
             if (worker->poll(worker)) return LW_INTERRUPTED;
         }
     }

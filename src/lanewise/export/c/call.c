@@ -132,7 +132,7 @@ int lw_call(const lw_entry *entry, lw_context *context, const lw_word *arguments
     for (int axis = 0; axis < 3; axis++) self.worker.grid[axis] = self.worker.block[axis] = 1;
     self.worker.poll = never_stop;
     self.worker.stack_limit = (char *)((uintptr_t)&self - (uintptr_t)recursion_bytes(entry));
-    self.worker.turns = INT64_MAX;
+    self.worker.iterations = INT64_MAX;
     self.worker.waited = 0;
     self.entry = entry;
     self.context = context;
