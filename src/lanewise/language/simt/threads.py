@@ -84,7 +84,8 @@ def _fence(scope: ir.Scope, name: str) -> Intrinsic:
     def rule(ctx: Context) -> None:
         ctx.b.emit("fence", attr=scope)
 
-    rule.__doc__ = f"Orders the thread's memory accesses, as the rest of the {scope} sees them."
+    others = scope.name.lower()
+    rule.__doc__ = f"Orders the thread's memory accesses, as the rest of the {others} sees them."
     return Intrinsic(rule, name)
 
 
