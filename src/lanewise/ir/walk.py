@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
+from typing import TypeVar
 
 from lanewise.ir.nodes import TRUE, Block, Break, Function, Loop, Op, Statement, Threads, Value
+
+T = TypeVar("T")
 
 
 def walk(body: Sequence[Statement]) -> list[Statement]:
@@ -93,14 +96,18 @@ def callees(function: Function) -> list[Function]:
 
 def functions(root: Function) -> list[Function]:
     """`root` and all that it reaches, callees first as far as recursion allows."""
-    order: list[Function] = []
-    seen = {root}
-    path = [(root, iter(callees(root)))]
+    return postorder(root, callees)
+
+
+def postorder(entry: T, successors: Callable[[T], Iterable[T]]) -> list[T]:
+    order = []
+    seen = {entry}
+    path = [(entry, iter(successors(entry)))]
     while path:
-        callee = next((f for f in path[-1][1] if f not in seen), None)
-        if callee is None:
+        child = next((child for child in path[-1][1] if child not in seen), None)
+        if child is None:
             order.append(path.pop()[0])
         else:
-            seen.add(callee)
-            path.append((callee, iter(callees(callee))))
+            seen.add(child)
+            path.append((child, iter(successors(child))))
     return order

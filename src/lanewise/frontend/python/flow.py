@@ -7,16 +7,13 @@ after a loop's exit goes after the loop, so that threads which leave early wait 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterable
 from functools import lru_cache
 from types import CodeType
-from typing import TypeVar
 
 from lanewise.errors import CompileError
 from lanewise.frontend.python.bytecode import Instruction, decode
 from lanewise.ir import Location
-
-T = TypeVar("T")
+from lanewise.ir.walk import postorder
 
 
 class Node:
@@ -60,22 +57,8 @@ def flow_graph(code: CodeType, skip_asserts: bool) -> Node:
     return _flow_graph(code, code.co_filename, skip_asserts)
 
 
-def _postorder(entry: T, successors: Callable[[T], Iterable[T]]) -> list[T]:
-    order = []
-    seen = {entry}
-    path = [(entry, iter(successors(entry)))]
-    while path:
-        child = next((child for child in path[-1][1] if child not in seen), None)
-        if child is None:
-            order.append(path.pop()[0])
-        else:
-            seen.add(child)
-            path.append((child, iter(successors(child))))
-    return order
-
-
 def _instructions(entry: Instruction) -> list[Instruction]:
-    return _postorder(entry, lambda instruction: instruction.successors)
+    return postorder(entry, lambda instruction: instruction.successors)
 
 
 def _drop_jumps(entry: Instruction) -> None:
@@ -149,7 +132,7 @@ def _basic_blocks(entry: Instruction) -> list[Node]:
         nodes[leader] = Node(run)
     for node in nodes.values():
         node.successors = [nodes[s] for s in node.instructions[-1].successors]
-    ordered = _postorder(nodes[entry], lambda node: reversed(node.successors))[::-1]
+    ordered = postorder(nodes[entry], lambda node: reversed(node.successors))[::-1]
     for order, node in enumerate(ordered):
         node.order = order
     for node in ordered:
