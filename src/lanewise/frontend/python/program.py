@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from lanewise import ir, limits
 from lanewise.errors import CompileError
 from lanewise.frontend.python.closures import InnerFunction
-from lanewise.frontend.python.deep_calls import run_at_depth
+from lanewise.ir.depth import run_at_depth
 from lanewise.ir.walk import contains, functions
 from lanewise.language.functions import JitFunction, Options
 from lanewise.language.signatures import Signature

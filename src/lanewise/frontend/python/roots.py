@@ -1,21 +1,25 @@
-"""Where a compilation starts: a kernel, or a device function on its own."""
+"""Where a compilation starts: a kernel, a device function on its own, or one that they call."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from itertools import zip_longest
 from typing import Any
 
 from lanewise import ir, limits
 from lanewise.errors import CompileError, add_caller, as_compile_error
 from lanewise.frontend.python.calls import bind, library_function
-from lanewise.frontend.python.compiler import compile_instance
 from lanewise.frontend.python.context import FunctionContext
-from lanewise.frontend.python.program import Program
+from lanewise.frontend.python.control import ControlFlow, is_same, unified
+from lanewise.frontend.python.flow import flow_graph
+from lanewise.frontend.python.program import Instance, Key, Program
 from lanewise.ir.depth import room_to_recurse
 from lanewise.ir.walk import all_operations
 from lanewise.language.functions import JitFunction, Options
-from lanewise.language.types import Type, none
-from lanewise.language.values import Value, split
+from lanewise.language.types import Type, none, unify
+from lanewise.language.values import Value, make_tuple, split, zero
+
+_MAX_RECURSIVE_ATTEMPTS = 8
 
 
 def _wrap(
@@ -25,7 +29,7 @@ def _wrap(
 ) -> tuple[ir.Function, Value]:
     """A function whose body `build` emits. Errors leave without the compiler's traceback."""
     body: list[ir.Statement] = []
-    program = Program(compile_instance)
+    program = Program(_compile_instance)
     start = source._location
     try:
         with room_to_recurse():
@@ -91,3 +95,50 @@ def _check_memory(ops: Sequence[ir.Op]) -> None:
                         f"the limit is {limit}",
                         op.loc,
                     )
+
+
+def _compile_instance(program: Program, key: Key, instance: Instance, is_library: bool) -> None:
+    """One function for its argument types. A recursive one is compiled until they settle."""
+    function, code = instance.function, key.source.py_func.__code__
+    entry = flow_graph(code, not key.options.raises)
+    pairs = zip_longest(key.constants, function.params)
+    values = split(key.types, [constant or param for constant, param in pairs])
+    arguments = dict(zip(key.names, values, strict=True))
+    for _ in range(_MAX_RECURSIVE_ATTEMPTS):
+        function.body = []
+        ctx = FunctionContext(
+            program, key.source, key.options, function.body, key.call_site, is_library
+        )
+        control = ControlFlow(ctx, key.result)
+        result, lasting = control.translate(entry, arguments)
+        found = result.type if result else instance.result
+        if found is None and not control.errors:
+            found = none  # It never returns.
+        assumed = instance.result if instance.is_recursive else None
+        wider = found and unify(assumed or found, found)
+        effects = dict(instance.effects)
+        for box, value in lasting.items():
+            if box in effects or not is_same(arguments.get(box), value):
+                effects[box] = unified(box, [effects.get(box, value.type), value.type])
+        is_news = (wider, effects) != (instance.result, instance.effects)
+        instance.effects = effects
+        if instance.is_recursive and wider and is_news:
+            # The recursive calls assumed another type, and so did what they called.
+            instance.result = wider
+            program.forget_from(key)
+            program.instances[key] = instance
+            continue
+        if control.errors:
+            raise control.errors[0]
+        if wider is None:
+            break
+        instance.result = wider
+        outputs = [(result, wider), *((lasting.get(box), t) for box, t in effects.items())]
+        converted = [ctx.convert(v, type) if v else zero(type) for v, type in outputs]
+        function.results = make_tuple(converted).parts
+        function.may_fuse = key.options.fma
+        return
+    raise CompileError(
+        f"the type of `{code.co_name}`'s result changes with each recursive call",
+        entry.instructions[0].loc,
+    )
