@@ -131,18 +131,15 @@ class Calls:
         source = function if isinstance(function, JitFunction) else library_function(function)
         outer = {name: kwargs.pop(name) for name in list(kwargs) if name.startswith(OUTER)}
         bound = bind(self.ctx, source, args, kwargs) | outer
-        values = list(bound.values())
         declared = None
         if source._declared:
-            declared = choose(self.ctx, source.__name__, source._declared, values)
-            values = [
-                self.ctx.convert(v, signatures.passed_as(v.type, t))
-                for v, t in zip(values, declared.args, strict=True)
-            ]
+            declared = choose(self.ctx, source.__name__, source._declared, list(bound.values()))
+            for (name, value), type in zip(bound.items(), declared.args, strict=True):
+                bound[name] = self.ctx.convert(value, signatures.passed_as(value.type, type))
         wanted = declared.return_type if declared else None
-        result = self.call_exactly(source, list(bound), values, wanted, source is not function)
+        result = self.call_exactly(source, bound, wanted, source is not function)
         if source is function:
-            types = declared.args if declared else tuple(value.type for value in values)
+            types = declared.args if declared else tuple(value.type for value in bound.values())
             self.program.compiled.append((source, Signature(wanted or result.type, types)))
         return result
 
@@ -154,20 +151,13 @@ class Calls:
         held = dict(zip(type.names, split(type.held, closure.parts), strict=True))
         outer = {name: held.pop(name) for name in type.names if name.startswith(OUTER)}
         bound = bind(self.ctx, type.source, args, kwargs, held) | outer
-        return self.call_exactly(
-            type.source, list(bound), list(bound.values()), None, type.source.is_library
-        )
+        return self.call_exactly(type.source, bound, None, type.source.is_library)
 
     def call_exactly(
-        self,
-        source: JitFunction,
-        names: Sequence[str],
-        values: Sequence[Value],
-        result: Type | None,
-        is_library: bool,
+        self, source: JitFunction, bound: dict[str, Value], result: Type | None, is_library: bool
     ) -> Value:
         options = self.ctx.options._replace(**source._options)
-        arguments = {name: keep(self.ctx, value) for name, value in zip(names, values, strict=True)}
+        arguments = {name: keep(self.ctx, value) for name, value in bound.items()}
         our_boxes: dict[str, str] = {}
         if self.ctx.boxes.count:
             arguments, our_boxes = boxes.for_a_call(arguments, self.ctx.boxes.variables)

@@ -69,9 +69,7 @@ def compile_kernel(source: JitFunction, types: Sequence[Type], options: Options)
     def build(ctx: FunctionContext) -> tuple[Sequence[ir.Value], Value]:
         arguments = [Value(type, type.receive(params.declare)) for type in types]
         bound = bind(ctx, source, arguments, {})
-        return params, ctx.calls.call_exactly(
-            source, list(bound), list(bound.values()), none, False
-        )
+        return params, ctx.calls.call_exactly(source, bound, none, False)
 
     function, _ = _wrap(source, options, build)
     with room_to_recurse():
