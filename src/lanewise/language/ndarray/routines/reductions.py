@@ -161,22 +161,14 @@ def _start(a: Any, initial: Any = None) -> Any:
     return first_element(a)
 
 
-def _min_or_nan(a: Any, b: Any) -> Any:
-    return b if is_less(b, a) or b != b else a
-
-
-def _max_or_nan(a: Any, b: Any) -> Any:
-    return b if is_less(a, b) or b != b else a
-
-
 @reduction("axis out")
 def min_(a: Any, initial: Any = None) -> Any:
-    return fold(_min_or_nan, _start(a, initial), a)
+    return fold(lambda best, x: x if is_less(x, best) or x != x else best, _start(a, initial), a)
 
 
 @reduction("axis out")
 def max_(a: Any, initial: Any = None) -> Any:
-    return fold(_max_or_nan, _start(a, initial), a)
+    return fold(lambda best, x: x if is_less(best, x) or x != x else best, _start(a, initial), a)
 
 
 amin, amax = min_, max_
@@ -239,40 +231,24 @@ def nanargmax(a: Any) -> Any:
     return _position_among_numbers(_is_greater, a)
 
 
-def _either(found: Any, item: Any) -> Any:
-    return found | bool(item)
-
-
-def _both(found: Any, item: Any) -> Any:
-    return found & bool(item)
-
-
-def _count_true(count: Any, item: Any) -> Any:
-    return count + bool(item)
-
-
-def _count_unless_nan(count: Any, item: Any) -> Any:
-    return count + (item == item)
-
-
 @reduction("axis out")
 def any_(a: Any) -> Any:
-    return fold(_either, False, a)
+    return fold(lambda found, item: found | bool(item), False, a)
 
 
 @reduction("axis out")
 def all_(a: Any) -> Any:
-    return fold(_both, True, a)
+    return fold(lambda so_far, item: so_far & bool(item), True, a)
 
 
 @reduction("axis")
 def count_nonzero(a: Any) -> Any:
-    return fold(_count_true, 0, a)
+    return fold(lambda count, item: count + bool(item), 0, a)
 
 
 def count_numbers(a: Any) -> Any:
     """How many elements are not NaN."""
-    return fold(_count_unless_nan, 0, a)
+    return fold(lambda count, item: count + (item == item), 0, a)
 
 
 @reduction("axis dtype out")
@@ -334,23 +310,15 @@ def nanstd(a: Any, dtype: Any = None, ddof: Any = 0) -> Any:
     return math.sqrt(np.nanvar(a, None, dtype, ddof=ddof))
 
 
-def _either_equal(found: Any, item: Any, wanted: Any) -> Any:
-    return found | (item == wanted)
-
-
 @routine("array", "wanted")
 def contains(array: Any, wanted: Any) -> Any:
-    return fold(_either_equal, False, *np.broadcast_arrays(array, wanted))
-
-
-def _all_close(so_far: Any, *operands: Any) -> Any:
-    return so_far & np.isclose(*operands)
+    return fold(lambda found, x, y: found | (x == y), False, *np.broadcast_arrays(array, wanted))
 
 
 @routine("a", "b")
 def allclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: Any = False) -> Any:
     a, b = np.broadcast_arrays(a, b)
-    return fold(_all_close, True, a, b, rtol, atol, equal_nan)
+    return fold(lambda so_far, *args: so_far & np.isclose(*args), True, a, b, rtol, atol, equal_nan)
 
 
 def _all_equal(so_far: Any, a: Any, b: Any, equal_nan: Any) -> Any:
