@@ -13,7 +13,7 @@ from lanewise import ir
 from lanewise.errors import CompileError
 from lanewise.language import types as t
 from lanewise.language.context import Context, method
-from lanewise.language.dtypes.numbers import float_type
+from lanewise.language.dtypes.numbers import float_type, repeated_squaring
 from lanewise.language.ndarray.arrays import View, member
 from lanewise.language.registry import as_constant, attribute, conversion, overload
 from lanewise.language.types import ArrayType, NumberType, Type
@@ -163,12 +163,7 @@ def _power(ctx: Context, base: Value, exponent: Value) -> Value:
 
 def _complex_power(z: Any, w: Any) -> Any:
     if w.imag == 0 and w.real == math.floor(w.real) and abs(w.real) <= _MAX_MULTIPLIED_POWER:
-        count, result = int(abs(w.real)), 1 + 0j
-        while count:
-            if count & 1:
-                result *= z
-            z *= z
-            count >>= 1
+        result = repeated_squaring(z, int(abs(w.real)), 1 + 0j)
         return 1 / result if w.real < 0 else result
     if z == 0:
         return 0j if w.real > 0 else complex(math.nan, math.nan)

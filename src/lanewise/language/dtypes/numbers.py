@@ -193,7 +193,7 @@ def float_power(b: ir.Builder, x: ir.Value, y: ir.Value) -> ir.Value:
     return b.op("pow", x, y)
 
 
-def _repeated_squaring(base: Any, count: Any, result: Any) -> Any:
+def repeated_squaring(base: Any, count: Any, result: Any) -> Any:
     while count != 0:
         if count & 1:
             result *= base
@@ -205,14 +205,14 @@ def _repeated_squaring(base: Any, count: Any, result: Any) -> Any:
 def _integer_power(base: Any, exponent: Any, one: Any) -> Any:
     if exponent < 0 and base != 1 and base != -1:
         return one - one
-    return _repeated_squaring(base, np.uint64(abs(exponent)), one)
+    return repeated_squaring(base, np.uint64(abs(exponent)), one)
 
 
 def _float_to_integer_power(base: Any, exponent: Any, one: Any) -> Any:
     count = np.uint64(abs(exponent))
     if count > _MAX_UNROLLED_POWER:
         return type(base)(math.pow(np.float64(base), np.float64(exponent)))
-    result = _repeated_squaring(base, count, one)
+    result = repeated_squaring(base, count, one)
     return one / result if exponent < 0 else result
 
 
