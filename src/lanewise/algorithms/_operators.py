@@ -11,20 +11,19 @@ import operator
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cache
 from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
 
-from lanewise import ir
 from lanewise.errors import CompileError
 from lanewise.frontend.python.roots import compile_function
 from lanewise.language import registry
 from lanewise.language.context import OUTER, Context
 from lanewise.language.functions import JitFunction, Options
 from lanewise.language.launch_time import leaving_to_the_launch
-from lanewise.language.types import Declare, ElementType, StaticType, Type, element_type
+from lanewise.language.types import Composite, ElementType, StaticType, Type, element_type
 from lanewise.language.values import Value, split
 from lanewise.runtime.launch.arguments import Argument, describe
 
@@ -33,7 +32,7 @@ DType = np.dtype[Any]
 
 
 @dataclass(frozen=True, repr=False)
-class ClosureType(Type):
+class ClosureType(Composite):
     """Its parts are those of the captured values. It can be called, or indexed like an array."""
 
     code: CodeType
@@ -41,13 +40,6 @@ class ClosureType(Type):
     names: tuple[str, ...]  # Of outer variables, and of parameters with defaults.
     captured: tuple[Type, ...]
     state: Hashable = ()  # Of the objects that are compiled in. Only the outermost has it.
-
-    @cached_property
-    def leaves(self) -> tuple[ir.Type, ...]:
-        return tuple(leaf for type in self.captured for leaf in type.leaves)
-
-    def receive(self, declare: Declare) -> list[ir.Value]:
-        return [part for type in self.captured for part in type.receive(declare)]
 
     def __repr__(self) -> str:
         return f"`{self.code.co_name}`"

@@ -57,6 +57,9 @@ class Composite(Type):
     def leaves(self) -> tuple[ir.Type, ...]:
         return tuple(leaf for type in members(self) for leaf in type.leaves)
 
+    def receive(self, declare: Declare) -> list[ir.Value]:
+        return [part for type in members(self) for part in type.receive(declare)]
+
 
 def members(type: Type) -> Iterator[Type]:
     """The types in a dataclass's fields, alone or in tuples."""
@@ -300,9 +303,6 @@ class InstanceType(Composite):
         base, cls = unify(self.base, other.bare), classes.merged(self.cls, other.cls)
         names = {*self.own_attributes, *getattr(other, "own_attributes", ())}
         return InstanceType(base, cls, tuple(sorted(names))) if base and cls else None
-
-    def receive(self, declare: Declare) -> list[ir.Value]:
-        return self.base.receive(declare)
 
     def __repr__(self) -> str:
         return f"{self.cls.__name__}({self.base})"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial, reduce
+from functools import partial
 
 from lanewise import ir
 from lanewise.errors import CompileError
@@ -112,7 +112,7 @@ def _linear_id(ids: PerAxis, sizes: PerAxis, ctx: Context, place: Value) -> Valu
 
 
 def _linear_range(sizes: PerAxis, ctx: Context, place: Value) -> Value:
-    return number(reduce(partial(ctx.b.op, "mul"), sizes(ctx, place)))
+    return number(ctx.b.product(sizes(ctx, place)))
 
 
 for _owner, _prefix, _ids, _sizes in (

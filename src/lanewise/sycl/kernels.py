@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 import warnings
 from collections.abc import Iterable, Sequence
-from functools import lru_cache, partial, reduce
+from functools import lru_cache, partial
 from typing import Any, NamedTuple, NoReturn
 
 from lanewise import ir, limits
@@ -111,7 +111,7 @@ class _WorkItem(PythonSource):
                 allocation.memory.name = self.parameter_name(position + 3)
         item = Value(type, sizes.parts[: len(type.leaves)])
         tests = map(partial(ctx.b.op, "lt"), global_ids(ctx, item), item.parts)
-        with ctx.b.only_if(reduce(partial(ctx.b.op, "and"), [ir.TRUE, *tests])):
+        with ctx.b.only_if(ctx.b.all(list(tests))):
             result = ctx.call(self._body.function, *[item][: self._takes_item], *args)
         if result.type != t.none:
             raise CompileError(
@@ -132,18 +132,14 @@ def _takes_item(body: PythonSource, count: int) -> bool:
     return True
 
 
-def _options(given: dict[str, Any]) -> dict[str, Any]:
-    """numba-dpex's `inline_threshold` cannot change a result."""
-    return {name: value for name, value in given.items() if name != "inline_threshold"}
-
-
 def device_func(function_or_signature: Any = None, **options: Any) -> Any:
     """Makes a function that kernels of either vocabulary can call.
 
     With a signature or a list of them, those are compiled now, and no others later.
     The options are those of `cuda.jit`.
     """
-    return jit(function_or_signature, device=True, **_options(options))
+    options.pop("inline_threshold", None)  # Of numba-dpex; it cannot change a result.
+    return jit(function_or_signature, device=True, **options)
 
 
 def kernel(function_or_signature: Any = None, **options: Any) -> Any:

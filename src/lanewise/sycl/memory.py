@@ -102,17 +102,13 @@ def PrivateArray(ctx: Context, shape: Value, dtype: Value, fill_zeros: Value = N
 
 
 @dataclass(frozen=True, repr=False)
-class _AtomicRefType(t.Type):
+class _AtomicRefType(t.Composite):
     """Its parts are those of the array and of the index."""
 
     array: t.ArrayType
     index: t.Type
     order: MemoryOrder
     scope: MemoryScope
-
-    @property
-    def leaves(self) -> tuple[ir.Type, ...]:
-        return self.array.leaves + self.index.leaves
 
     def __repr__(self) -> str:
         return f"AtomicRef to {self.array.dtype}"
