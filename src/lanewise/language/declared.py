@@ -18,14 +18,11 @@ class IntEnumType(t.NumberType):
     """An int64 that remembers its enum."""
 
     cls: type[enum.Enum]
+    bare = t.int64
 
     def __init__(self, cls: type[enum.Enum]) -> None:
         super().__init__("int64", ir.I64)
         self.cls = cls
-
-    @property
-    def bare(self) -> t.Type:
-        return t.int64
 
     def __repr__(self) -> str:
         return self.cls.__name__
@@ -44,10 +41,7 @@ class EnumType(t.Type):
     """Its part is a flag's value, or any other member's position."""
 
     cls: type[enum.Enum]
-
-    @property
-    def leaves(self) -> tuple[ir.Type, ...]:
-        return (ir.I64,)
+    leaves = (ir.I64,)
 
     def member(self, part: Any) -> enum.Enum:
         is_flag = issubclass(self.cls, enum.Flag)

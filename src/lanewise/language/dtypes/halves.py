@@ -25,19 +25,14 @@ _FIT_IN_A_HALF = (t.boolean, t.int8, t.uint8)
 
 
 class HalfType(t.DtypeType):
+    leaves = (ir.U16,)
+    promoted = t.float32
+
     def __init__(self, dtype: Any, fraction_bits: int) -> None:
         super().__init__(dtype)
         self.fraction_bits = fraction_bits
         self.bias = (1 << 14 - fraction_bits) - 1
         self.infinity = 2 * self.bias + 1 << fraction_bits
-
-    @property
-    def leaves(self) -> tuple[ir.Type, ...]:
-        return (ir.U16,)
-
-    @property
-    def promoted(self) -> Type:
-        return t.float32
 
     def unify(self, other: Type) -> Type | None:
         if other in _FIT_IN_A_HALF:

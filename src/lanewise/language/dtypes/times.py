@@ -24,9 +24,7 @@ _EPOCH = 719468  # Days from 1 March of the year 0 to 1 January 1970.
 
 
 class TimeType(t.DtypeType):
-    @property
-    def leaves(self) -> tuple[ir.Type, ...]:
-        return (ir.I64,)
+    leaves = (ir.I64,)
 
     @property
     def unit(self) -> str:
