@@ -197,26 +197,15 @@ def _atanh(z: Any) -> Any:
 
 
 _ALL: dict[str, Any] = {
-    "acos": _acos,
-    "acosh": _acosh,
+    **{f.__name__[1:]: f for f in (_acos, _acosh, _asinh, _atanh, _cosh, _sinh, _tanh)},
+    **{f.__name__[1:]: f for f in (_exp, _log, _log10, _phase, _rect, _sqrt)},
     "asin": lambda z: _turned_back(_asinh(_turned(z))),
-    "asinh": _asinh,
     "atan": lambda z: _turned_back(_atanh(_turned(z))),
-    "atanh": _atanh,
     "cos": lambda z: _cosh(_turned(z)),
-    "cosh": _cosh,
-    "exp": _exp,
     "isfinite": lambda z: isfinite(z.real) & isfinite(z.imag),
     "isinf": lambda z: isinf(z.real) | isinf(z.imag),
     "isnan": lambda z: isnan(z.real) | isnan(z.imag),
-    "log": _log,
-    "log10": _log10,
-    "phase": _phase,
     "polar": lambda z: (abs(z), _phase(z)),
-    "rect": _rect,
     "sin": lambda z: _turned_back(_sinh(_turned(z))),
-    "sinh": _sinh,
-    "sqrt": _sqrt,
     "tan": lambda z: _turned_back(_tanh(_turned(z))),
-    "tanh": _tanh,
 }

@@ -13,38 +13,22 @@ from lanewise.language.context import Context
 from lanewise.language.registry import Intrinsic
 from lanewise.language.values import Value
 
+_OF_OPERATOR = "add sub mul eq ge gt le lt".split()
+_OF_MATH = "sin cos tanh log log2 log10 exp exp2 sqrt floor ceil trunc".split()
 # How many arguments each takes, how it is computed, and in which type if that is not float32.
 FORMULAS: dict[str, tuple[Any, ...]] = {
-    "hadd": (2, operator.add),
-    "hsub": (2, operator.sub),
-    "hmul": (2, operator.mul),
+    **{f"h{name}": (2, getattr(operator, name)) for name in _OF_OPERATOR},
+    **{f"h{name}": (1, getattr(math, name)) for name in _OF_MATH},
     "hdiv": (2, operator.truediv),
     "hfma": (3, lambda a, b, c: a * b + c, t.float64),  # For float16, the product is exact.
     "hneg": (1, operator.neg),
     "habs": (1, abs),
     "hmax": (2, max),
     "hmin": (2, min),
-    "heq": (2, operator.eq),
     "hne": (2, lambda a, b: (a < b) | (a > b)),  # False for NaN, as in CUDA.
-    "hge": (2, operator.ge),
-    "hgt": (2, operator.gt),
-    "hle": (2, operator.le),
-    "hlt": (2, operator.lt),
-    "hsin": (1, math.sin),
-    "hcos": (1, math.cos),
-    "htanh": (1, math.tanh),
-    "hlog": (1, math.log),
-    "hlog2": (1, math.log2),
-    "hlog10": (1, math.log10),
-    "hexp": (1, math.exp),
-    "hexp2": (1, math.exp2),
     "hexp10": (1, lambda x: 10.0**x),
-    "hsqrt": (1, math.sqrt),
     "hrsqrt": (1, lambda x: 1 / math.sqrt(x)),
     "hrcp": (1, lambda x: 1 / x),
-    "hfloor": (1, math.floor),
-    "hceil": (1, math.ceil),
-    "htrunc": (1, math.trunc),
     "hrint": (1, np.rint),
     "htanh_approx": (1, math.tanh),
 }
