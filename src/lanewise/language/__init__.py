@@ -7,6 +7,6 @@ The modules that are not named here are imported by these, or on first use.
 
 from lanewise.language.dtypes import bits, complexes, enums, halves, records, strings, times
 from lanewise.language.math import real_maths
-from lanewise.language.ndarray import assignment, numpy_functions, operators, views
+from lanewise.language.ndarray import assignment, numpy_functions, views
 from lanewise.language.python import builtins_table, printing
 from lanewise.language.simt import allocation

@@ -1,4 +1,4 @@
-"""Which of NumPy's functions kernels have. Each is loaded when a kernel first calls it."""
+"""Which of NumPy's functions and operators kernels have. Each is loaded on first use."""
 
 from __future__ import annotations
 
@@ -14,9 +14,10 @@ from lanewise.language.context import Context, bound, method
 from lanewise.language.dtypes.complexes import ComplexType
 from lanewise.language.dtypes.halves import HalfType
 from lanewise.language.ndarray.arrays import ARRAY, View
+from lanewise.language.operator_tables import COMPARISONS, IN_PLACE, UFUNCS
 from lanewise.language.registry import Priority, Rule, attribute, deferred, overload
-from lanewise.language.types import ArrayType, NumberType
-from lanewise.language.values import Value, static
+from lanewise.language.types import ArrayType, ElementType, NumberType, Type
+from lanewise.language.values import Value, make_tuple, static
 
 # By the module of `routines` that defines them.
 _FUNCTIONS = {
@@ -74,6 +75,32 @@ def _refuse_copy(name: str, ctx: Context, array: Value) -> None:
     )
 
 
+def _on_arrays(target: object, ctx: Context, *args: Value) -> Any:
+    arrays = [arg.type for arg in args if isinstance(arg.type, ArrayType)]
+    if isinstance(args[0].type, (ArrayType, ElementType)) and not any(a.ndim for a in arrays):
+        nothing = make_tuple([])
+        loaded = (ctx.apply(operator.getitem, a, nothing) if a.type in arrays else a for a in args)
+        return ctx.apply(target, *loaded)
+    if target in IN_PLACE and len(args) == 2:
+        raise CompileError(
+            "a kernel cannot allocate the result of arithmetic on whole arrays; "
+            f"write a loop, or np.{UFUNCS[target].__name__}(a, b, out)"
+        )
+    return NotImplemented
+
+
+def _define_operators() -> None:
+    """On whole arrays they work in place, and on shape (), such as `np.nditer` gives."""
+    for target in (*UFUNCS, int, float):
+        rule = partial(_on_arrays, target)
+        overload(target, on=ARRAY, priority=Priority.HIGH)(rule)
+        if target in IN_PLACE or target in COMPARISONS:
+            overload(target, on=(Type, ArrayType), priority=Priority.HIGH)(rule)
+        if target in IN_PLACE:
+            in_place = deferred("ndarray.ufuncs.in_place", UFUNCS[target])
+            overload(IN_PLACE[target], on=ARRAY)(in_place)
+
+
 def _define_routines() -> None:
     for ufunc in {thing for thing in vars(np).values() if isinstance(thing, np.ufunc)}:
         if not ufunc.signature:
@@ -117,5 +144,6 @@ def _define_members() -> None:
         method(kind, "conj")(lambda ctx, z: ctx.invoke(ctx.attribute(z, "conjugate")))
 
 
+_define_operators()
 _define_routines()
 _define_members()
