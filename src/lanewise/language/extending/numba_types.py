@@ -61,9 +61,10 @@ def _type(type: t.Type) -> Any:
             return types.Array(_type(type.dtype), type.ndim, type.layout, type.readonly)
         case t.TupleType(is_list=False):
             return _tuple(type, list(map(_type, type.items)))
+        case t.TupleType() if type.items and (common := t.unify_all(type.items)):
+            return types.List(_type(common))
         case t.TupleType() if type.items:
-            common = t.unify_all(type.items)
-            return types.List(_type(common)) if common else types.LiteralList(_items(type))
+            return types.LiteralList(list(map(_type, type.items)))
         case t.OptionalType():
             return types.Optional(_type(type.inner))
         case t.NoneType():
@@ -81,10 +82,6 @@ def _type(type: t.Type) -> Any:
         case t.StaticType():
             return _object(type.object)
     raise UnknownToNumba(type)
-
-
-def _items(type: t.TupleType) -> list[Any]:
-    return list(map(_type, type.items))
 
 
 def _tuple(type: t.TupleType, items: list[Any]) -> Any:

@@ -27,10 +27,6 @@ def as_list(ctx: Context, items: Value | None = None, /) -> Value:
     return make_tuple(as_tuple(ctx, items).items, is_list=True)
 
 
-def joined(ctx: Context, left: Value, right: Value, /) -> Value:
-    return ctx.apply(operator.add, left, right)
-
-
 def repeated(ctx: Context, left: Value, right: Value, /) -> Any:
     items, times = (left, right) if isinstance(left.type, TupleType) else (right, left)
     assert isinstance(items.type, TupleType)
