@@ -7,59 +7,35 @@ from importlib import import_module
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 
+# These went one level down, into the folder on the left, and kept their names.
+_IN_FOLDERS = {
+    "cuda.array_functions": "broadcasting operands reduction ufuncs",
+    "cuda.device_arrays": "transfers",
+    "language.dtypes": "bits complexes enums halves numbers records strings times vectors",
+    "language.math": "bessel complex_maths",
+    "language.ndarray": "arrays assignment numpy_functions ufuncs views",
+    "language.python": "exceptions iteration printing statics tuples",
+    "language.simt": "allocation atomics threads warps",
+    "runtime.arrays": "array creation tma transfer",
+    "runtime.interop": "dlpack",
+    "runtime.launch": "arguments binding configuration repeats smallness staging",
+    "runtime.storage": "allocation layout",
+}
 MOVED = {
+    **{
+        f"lanewise.{folder.partition('.')[0]}.{name}": f"lanewise.{folder}.{name}"
+        for folder, names in _IN_FOLDERS.items()
+        for name in names.split()
+    },
     "lanewise.cuda.arrays": "lanewise.cuda.device_arrays.constructors",
-    "lanewise.cuda.broadcasting": "lanewise.cuda.array_functions.broadcasting",
-    "lanewise.cuda.operands": "lanewise.cuda.array_functions.operands",
-    "lanewise.cuda.reduction": "lanewise.cuda.array_functions.reduction",
-    "lanewise.cuda.transfers": "lanewise.cuda.device_arrays.transfers",
-    "lanewise.cuda.ufuncs": "lanewise.cuda.array_functions.ufuncs",
-    "lanewise.language.allocation": "lanewise.language.simt.allocation",
-    "lanewise.language.arrays": "lanewise.language.ndarray.arrays",
-    "lanewise.language.assignment": "lanewise.language.ndarray.assignment",
-    "lanewise.language.atomics": "lanewise.language.simt.atomics",
-    "lanewise.language.bessel": "lanewise.language.math.bessel",
-    "lanewise.language.bits": "lanewise.language.dtypes.bits",
-    "lanewise.language.complex_maths": "lanewise.language.math.complex_maths",
-    "lanewise.language.complexes": "lanewise.language.dtypes.complexes",
-    "lanewise.language.enums": "lanewise.language.dtypes.enums",
-    "lanewise.language.exceptions": "lanewise.language.python.exceptions",
     "lanewise.language.foreign": "lanewise.language.extending.hooks",
-    "lanewise.language.halves": "lanewise.language.dtypes.halves",
-    "lanewise.language.iteration": "lanewise.language.python.iteration",
     "lanewise.language.libdevice_maths": "lanewise.language.math.libdevice",
     "lanewise.language.maths": "lanewise.language.math.real_maths",
-    "lanewise.language.numbers": "lanewise.language.dtypes.numbers",
-    "lanewise.language.numpy_functions": "lanewise.language.ndarray.numpy_functions",
-    "lanewise.language.printing": "lanewise.language.python.printing",
-    "lanewise.language.records": "lanewise.language.dtypes.records",
     "lanewise.language.reductions": "lanewise.language.python.iterables",
-    "lanewise.language.statics": "lanewise.language.python.statics",
-    "lanewise.language.strings": "lanewise.language.dtypes.strings",
-    "lanewise.language.threads": "lanewise.language.simt.threads",
-    "lanewise.language.times": "lanewise.language.dtypes.times",
-    "lanewise.language.tuples": "lanewise.language.python.tuples",
-    "lanewise.language.ufuncs": "lanewise.language.ndarray.ufuncs",
-    "lanewise.language.vectors": "lanewise.language.dtypes.vectors",
-    "lanewise.language.views": "lanewise.language.ndarray.views",
-    "lanewise.language.warps": "lanewise.language.simt.warps",
-    "lanewise.runtime.allocation": "lanewise.runtime.storage.allocation",
-    "lanewise.runtime.arguments": "lanewise.runtime.launch.arguments",
-    "lanewise.runtime.array": "lanewise.runtime.arrays.array",
-    "lanewise.runtime.binding": "lanewise.runtime.launch.binding",
     "lanewise.runtime.borrowing": "lanewise.runtime.interop.consumer",
-    "lanewise.runtime.configuration": "lanewise.runtime.launch.configuration",
-    "lanewise.runtime.creation": "lanewise.runtime.arrays.creation",
-    "lanewise.runtime.dlpack": "lanewise.runtime.interop.dlpack",
-    "lanewise.runtime.layout": "lanewise.runtime.storage.layout",
     "lanewise.runtime.lending": "lanewise.runtime.interop.producer",
-    "lanewise.runtime.repeats": "lanewise.runtime.launch.repeats",
     "lanewise.runtime.resources": "lanewise.runtime.launch.overloads",
     "lanewise.runtime.shipping": "lanewise.runtime.picklable",
-    "lanewise.runtime.smallness": "lanewise.runtime.launch.smallness",
-    "lanewise.runtime.staging": "lanewise.runtime.launch.staging",
-    "lanewise.runtime.tma": "lanewise.runtime.arrays.tma",
-    "lanewise.runtime.transfer": "lanewise.runtime.arrays.transfer",
 }
 
 
