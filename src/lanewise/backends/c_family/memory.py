@@ -10,6 +10,7 @@ from lanewise.backends.c_family.source import Alignment
 from lanewise.backends.c_family.values import Values
 from lanewise.ir.ops import ACCESSES
 from lanewise.ir.walk import all_operations
+from lanewise.passes.analysis.flow import reachable
 from lanewise.passes.analysis.narrowing import has_narrow_offset
 from lanewise.passes.analysis.provenance import Provenance, access_size
 
@@ -87,15 +88,11 @@ class Access:
 
 def _breaks_alignment(offset: ir.Value, size: int) -> bool:
     """Whether a constant term or factor is no multiple of `size`, as in a packed record."""
-    terms, seen = [offset], set()
-    while terms:
-        term = terms.pop()
-        if term in seen:
-            continue
-        seen.add(term)
-        if total := ir.made_by(term, "add", "sub"):
-            terms += total.args
-            continue
+
+    def summands(value: ir.Value) -> tuple[ir.Value, ...]:
+        return total.args if (total := ir.made_by(value, "add", "sub")) else ()
+
+    for term in reachable([offset], summands):
         factor = 1
         while (product := ir.made_by(term, "mul")) and isinstance(product.args[1], ir.Const):
             factor *= product.args[1].value

@@ -18,6 +18,7 @@ from lanewise.backends.c_family.dialects import Dialect
 from lanewise.backends.c_family.values import Values
 from lanewise.ir.ops import SYNC
 from lanewise.ir.walk import all_operations, breaks_by_target, contains, exits, operands, walk
+from lanewise.passes.analysis.flow import held_across_stops
 from lanewise.passes.analysis.uniformity import across_block
 from lanewise.passes.assumptions import Assumptions
 
@@ -73,36 +74,7 @@ def _is_textbook(kernel: ir.Function, assumptions: Assumptions) -> bool:
         if not picked.isdisjoint(operands(s)):
             picked.update(s.target.results if isinstance(s, ir.Break) else s.results)
     carried = {value for loop in loops for value in operands(loop)}
-    return picked.isdisjoint(carried | _kept_values(kernel))
-
-
-def _kept_values(kernel: ir.Function) -> set[ir.Value]:
-    """Those that a thread may need in a later round than the one that computes them."""
-    kept: set[ir.Value] = set()
-    stops_before: dict[ir.Value, int] = {}
-    stops = 0
-
-    def use(values: Sequence[ir.Value]) -> None:
-        kept.update(value for value in values if stops_before.get(value, stops) < stops)
-
-    def visit(statements: Sequence[ir.Statement]) -> None:
-        nonlocal stops
-        for s in statements:
-            if isinstance(s, ir.Loop):
-                use(s.args)
-                stops += contains(s.body, SYNC)  # An earlier iteration has stopped.
-                stops_before.update(dict.fromkeys(s.params, stops))
-                visit(s.body)
-                use(s.nexts)
-            elif isinstance(s, ir.Block):
-                visit(s.body)
-            else:
-                use(operands(s))
-                stops += isinstance(s, ir.Op) and s.name in SYNC
-            stops_before.update(dict.fromkeys(s.results, stops))
-
-    visit(kernel.body)
-    return kept
+    return picked.isdisjoint(carried | held_across_stops(kernel))
 
 
 def coordinate(name: str, axis: int) -> str:
@@ -117,7 +89,7 @@ class Resumable(Statements):
         self, values: Values, function: ir.Function, emit: Callable[[ir.Op], None]
     ) -> None:
         super().__init__(values, function, emit)
-        self._is_flat, values.kept = True, _kept_values(function)
+        self._is_flat, values.kept = True, held_across_stops(function)
         self._stops = 0
         self._labels_towards: dict[int, str] = {}  # The next label on the way to each stop.
 

@@ -8,13 +8,15 @@ result is not exact: it can be stored or passed along, and takes part in no more
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
+from itertools import product
 
 import numpy as np
 
 from lanewise import ir
 from lanewise.ir.ops import COMPARISONS
 from lanewise.ir.walk import operands, operations, walk
+from lanewise.passes.analysis.flow import copies, reachable
 from lanewise.passes.analysis.intervals import range_of
 
 _PICKING = ("select", "neg", "abs", "min", "max", "copysign")  # They commute with rounding.
@@ -50,27 +52,13 @@ def _inexact(kernel: ir.Function) -> set[ir.Value]:
     pending = [v for v in used if v in kernel.params or (isinstance(v, ir.Const) and _moves(v))]
     followers: dict[ir.Value, list[ir.Value]] = {}
     for s in statements:
-        for source, target in _copies(s):
+        is_picking = isinstance(s, ir.Op) and s.name in _PICKING
+        for target, source in product(s.results, operands(s)) if is_picking else copies(s):
             followers.setdefault(source, []).append(target)
         if isinstance(s, ir.Op) and s.name not in (*_PICKING, *_WHOLE):
             widens = s.name == "cast" and _has_at_most(24, s.args[0])
             pending += [] if widens else [value for value in s.results if value.type is ir.F64]
-    inexact: set[ir.Value] = set()
-    while pending:
-        if (value := pending.pop()) not in inexact:
-            inexact.add(value)
-            pending += followers.get(value, [])
-    return inexact
-
-
-def _copies(s: ir.Statement) -> Iterator[tuple[ir.Value, ir.Value]]:
-    """Pairs of a value and one that may take over its digits."""
-    if isinstance(s, ir.Break):
-        yield from zip(s.args, s.target.results, strict=True)
-    elif isinstance(s, ir.Loop):
-        yield from zip(s.args + s.nexts, s.params * 2, strict=True)
-    elif isinstance(s, ir.Op) and s.name in _PICKING:
-        yield from ((arg, s.results[0]) for arg in s.args)
+    return reachable(pending, lambda value: followers.get(value, ()))
 
 
 def _moves(constant: ir.Const) -> bool:

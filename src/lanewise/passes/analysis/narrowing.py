@@ -8,6 +8,7 @@ from lanewise import ir
 from lanewise.ir.ops import ACCESSES
 from lanewise.ir.walk import defined_in, operands, walk
 from lanewise.passes import driver
+from lanewise.passes.analysis.flow import copies, reachable
 from lanewise.passes.analysis.intervals import fits, range_of
 from lanewise.passes.catalogue import Pass
 
@@ -42,12 +43,9 @@ def narrow_values(
     sources: dict[ir.Value, list[ir.Value]] = {}
     pending = list(results)
     for s in walk(body):
-        if isinstance(s, ir.Break):
-            for result, arg in zip(s.target.results, s.args, strict=True):
-                sources.setdefault(result, []).append(arg)
-        elif isinstance(s, ir.Loop):
-            for param, *given in zip(s.params, s.args, s.nexts, strict=True):
-                sources[param] = given
+        if isinstance(s, (ir.Break, ir.Loop)):
+            for copy, source in copies(s):
+                sources.setdefault(copy, []).append(source)
         elif isinstance(s, ir.Op) and works_on_low_bits(s):
             sources[s.results[0]] = list(s.args)
         elif (
@@ -58,13 +56,9 @@ def narrow_values(
             pending += s.args[2:]
         else:
             pending += operands(s)
-    wide = set()
-    while pending:
-        value = pending.pop()
-        if value not in wide and value.type.bits == 64 and not narrow_type(value):
-            wide.add(value)
-            pending += sources.get(value, ())
-    narrow = {v for v in defined_in(body) if v.type.is_integer and v.type.bits == 64} - wide
-    if narrow:
+    long = {v for v in defined_in(body) if v.type.is_integer and v.type.bits == 64}
+    large = {value for value in long if not narrow_type(value)}
+    read = reachable(pending, lambda value: sources.get(value, ()) if value in large else ())
+    if narrow := long - (large & read):
         driver.count(Pass.NARROWING)
     return narrow

@@ -13,6 +13,7 @@ from functools import cached_property
 from lanewise import ir
 from lanewise.ir.ops import ACCESSES
 from lanewise.ir.walk import all_operations, functions, walk
+from lanewise.passes.analysis.flow import copies, reachable
 
 _CASTS = ("cast", "bitcast")
 _Sources = Mapping[ir.Value, Iterable[ir.Value]]  # What each pointer may be a copy of.
@@ -114,8 +115,8 @@ def _may_write(op: ir.Op) -> bool:
 def _sources(statements: Sequence[ir.Statement]) -> _Sources:
     sources: defaultdict[ir.Value, set[ir.Value]] = defaultdict(set)
 
-    def add(copies: Iterable[tuple[ir.Value, ir.Value]]) -> bool:
-        pointers = [pair for pair in copies if pair[0].type.is_pointer and pair[1].type.is_pointer]
+    def add(pairs: Iterable[tuple[ir.Value, ir.Value]]) -> bool:
+        pointers = [pair for pair in pairs if pair[0].type.is_pointer and pair[1].type.is_pointer]
         new = [(copy, source) for copy, source in pointers if source not in sources[copy]]
         for copy, source in new:
             sources[copy].add(source)
@@ -131,13 +132,9 @@ def _sources(statements: Sequence[ir.Statement]) -> _Sources:
 
 
 def _copies(s: ir.Statement) -> Iterable[tuple[ir.Value, ir.Value]]:
-    if isinstance(s, ir.Break):
-        return zip(s.target.results, s.args, strict=True)
-    if isinstance(s, ir.Loop):
-        return zip(s.params * 2, s.args + s.nexts, strict=True)
     if isinstance(s, ir.Op) and s.name in ("select", *_CASTS):
         return ((s.results[0], arg) for arg in s.args)
-    return ()
+    return copies(s)
 
 
 def _returned(call: ir.Op, sources: _Sources) -> Iterator[tuple[ir.Value, ir.Value]]:
@@ -151,10 +148,4 @@ def _returned(call: ir.Op, sources: _Sources) -> Iterator[tuple[ir.Value, ir.Val
 
 def _traced(pointer: ir.Value, sources: _Sources) -> set[ir.Value]:
     """The pointer, and all that it may be a copy of."""
-    seen: set[ir.Value] = set()
-    pending = [pointer]
-    while pending:
-        if (value := pending.pop()) not in seen:
-            seen.add(value)
-            pending += sources.get(value, ())
-    return seen
+    return reachable([pointer], lambda value: sources.get(value, ()))

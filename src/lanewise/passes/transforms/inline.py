@@ -14,6 +14,7 @@ from lanewise.errors import CompileError
 from lanewise.ir.ops import COORDINATES, SYNC
 from lanewise.ir.walk import callees, contains, functions, operations, size, used_in
 from lanewise.passes import driver
+from lanewise.passes.analysis.flow import reachable
 from lanewise.passes.analysis.provenance import Provenance, written_pointers
 from lanewise.passes.analysis.waits import may_wait
 from lanewise.passes.catalogue import Pass
@@ -30,16 +31,7 @@ _LAUNCH_VALUES = COORDINATES | {"allocate", "dynamic_shared_size"}
 
 def recursive_functions(root: ir.Function) -> set[ir.Function]:
     calls = {function: set(callees(function)) for function in functions(root)}
-    found = set()
-    for function in calls:
-        reached, pending = set(), list(calls[function])
-        while pending:
-            if (callee := pending.pop()) not in reached:
-                reached.add(callee)
-                pending += calls[callee]
-        if function in reached:
-            found.add(function)
-    return found
+    return {each for each in calls if each in reachable(calls[each], calls.__getitem__)}
 
 
 def inline(root: ir.Function) -> ir.Function:

@@ -13,7 +13,8 @@ from collections.abc import Sequence
 from lanewise import ir
 from lanewise.backends.cpu.transforms.spills import fill, new_slot, spill
 from lanewise.ir.ops import BARRIERS, COSTLY, PURE
-from lanewise.ir.walk import breaks_by_target, defined_in, exits, operands, walk
+from lanewise.ir.walk import defined_in, exits, operands, walk
+from lanewise.passes.analysis.flow import reachable
 from lanewise.passes.analysis.loops import step_of
 from lanewise.passes.analysis.uniformity import Uniformity, kernel_exit
 from lanewise.passes.analysis.waits import is_barrier
@@ -23,20 +24,14 @@ _MAX_RECOMPUTED = 24
 
 def _block_level(kernel: ir.Function) -> set[ir.Statement]:
     """The statements that hold a barrier, or a break out of one that does."""
-    parents = {
-        c: s for s in walk(kernel.body) if isinstance(s, (ir.Block, ir.Loop)) for c in s.body
-    }
-    jumps = breaks_by_target(kernel.body)
-    pending = list(filter(is_barrier, walk(kernel.body)))
-    found: set[ir.Statement] = set()
-    while pending:
-        if (s := pending.pop()) not in found:
-            found.add(s)
-            pending += [parents[s]] if s in parents else []
-            pending += (
-                jumps.get(s, []) if isinstance(s, ir.Block) and s is not kernel_exit(kernel) else []
-            )
-    return found
+    statements = walk(kernel.body)
+    implied: dict[ir.Statement, list[ir.Statement]] = {s: [] for s in statements}
+    for s in statements:
+        for inner in s.body if isinstance(s, (ir.Block, ir.Loop)) else ():
+            implied[inner].append(s)
+        if isinstance(s, ir.Break) and s.target is not kernel_exit(kernel):
+            implied[s.target].append(s)
+    return reachable(filter(is_barrier, statements), implied.__getitem__)
 
 
 def can_split(kernel: ir.Function, uniformity: Uniformity) -> bool:

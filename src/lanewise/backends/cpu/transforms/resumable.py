@@ -9,43 +9,12 @@ from collections.abc import Iterable, Sequence
 
 from lanewise import ir
 from lanewise.backends.cpu.transforms.spills import fill, new_slot, spill
-from lanewise.ir.ops import PURE, SYNC
-from lanewise.ir.walk import contains
+from lanewise.ir.ops import PURE
+from lanewise.passes.analysis.flow import held_across_stops
 
 
 def make_resumable(kernel: ir.Function) -> ir.Function:
-    crossing = _Crossings()
-    crossing.body(kernel.body)
-    return _Demoter(crossing.values).run(kernel)
-
-
-class _Crossings:
-    """Numbers the stretches between waits, and finds values used outside their own."""
-
-    def __init__(self) -> None:
-        self.stretch = 0
-        self.homes: dict[ir.Value, int] = {}
-        self.values: set[ir.Value] = set()
-
-    def use(self, values: Iterable[ir.Value]) -> None:
-        self.values.update(v for v in values if self.homes.get(v, self.stretch) != self.stretch)
-
-    def body(self, statements: Sequence[ir.Statement]) -> None:
-        for s in statements:
-            if isinstance(s, ir.Op):
-                self.use(s.args)
-                self.stretch += s.name in SYNC
-            elif isinstance(s, ir.Break):
-                self.use((s.condition, *s.args))
-            elif isinstance(s, ir.Loop):
-                self.use(s.args)
-                self.stretch += contains(s.body, SYNC)
-                self.homes |= dict.fromkeys(s.params, self.stretch)
-                self.body(s.body)
-                self.use(s.nexts)
-            else:
-                self.body(s.body)
-            self.homes |= dict.fromkeys(s.results, self.stretch)
+    return _Demoter(held_across_stops(kernel)).run(kernel)
 
 
 class _Demoter(ir.Rewriter):
