@@ -108,6 +108,11 @@ def test_a_guard_that_admits_the_last_thread_gives_no_limit(guard):
     assert guarded_step(guard)[1] is None
 
 
+def test_the_complement_of_an_unsigned_number_is_not_taken_for_negative():
+    # ~0 ends in 615 as a uint64, and -1 % 1000 is 999. So threads from 16 on have work.
+    assert guarded_step("~np.uint64(t) % np.uint64(1000) < np.uint64(600)")[1] is None
+
+
 @pytest.mark.parametrize(
     "loop",
     [

@@ -26,7 +26,7 @@ _MAX_TERMS = 12
 ONE = np.ones(1, np.int64)
 _ON_ROWS: dict[str, Callable[..., Any]] = {
     "add": np.add, "sub": np.subtract, "mul": np.multiply, "neg": np.negative, "abs": np.abs,
-    "and": np.bitwise_and, "or": np.bitwise_or, "xor": np.bitwise_xor,
+    "and": np.bitwise_and, "or": np.bitwise_or, "xor": np.bitwise_xor, "not": np.invert,
     "shl": np.left_shift, "shr": np.right_shift, "min": np.minimum, "max": np.maximum,
     "eq": np.equal, "ne": np.not_equal, "lt": np.less, "le": np.less_equal, "select": np.where,
     "floordiv": np.floor_divide, "mod": np.mod, "cast": np.positive,
@@ -103,7 +103,7 @@ class ThreadValues:
             if op.name == "global_idx":
                 place[self._block_starts[op.axis],] = ONE * self.block[op.axis]
             return place
-        if op.name in _ON_ROWS or op.name == "not":
+        if op.name in _ON_ROWS:
             rows = [row for arg in op.args if (row := self.row(arg)) is not None]
             if len(rows) == len(op.args):
                 return self._evaluate(op, rows)
@@ -111,8 +111,8 @@ class ThreadValues:
 
     def _evaluate(self, op: ir.Op, rows: list[Row]) -> Polynomial | None:
         type = op.results[0].type
-        if op.name == "not":
-            return {(): 1 - rows[0] if type is ir.BOOL else ~rows[0]}
+        if op.name == "not" and type is ir.BOOL:
+            return {(): 1 - rows[0]}
         row = np.asarray(_ON_ROWS[op.name](*rows), np.int64)
         return {(): row} if fits((int(row.min()), int(row.max())), type) else None
 
