@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from lanewise import _native
-from lanewise.backends.device import DLPACK_CUDA, Bytes
+from lanewise.backends.device import DLPACK_CUDA
 from lanewise.language.simt.threads import grid, gridsize
 from lanewise.runtime.kernel import Kernel
+from lanewise.runtime.launch.staging import bytes_of, read_items
 from lanewise.runtime.storage import layout as layouts
 from lanewise.runtime.storage.layout import NDArray
 from lanewise.runtime.storage.view import DeviceView, allocate, wrap
@@ -30,14 +30,7 @@ def download(array: DeviceView, stream: Any, into: NDArray | None = None) -> NDA
         return host
     if array.alloc_size > 2 * array.nbytes + _CHEAP_GAPS:
         return download(_compact_copy(array, layouts.order_of(layout), stream), stream, host)
-    handle, offset = array._place
-    if host.dtype == array.dtype and layouts.same_order(host, layout):
-        array.device._read(_bytes_of(host), handle, offset, stream)
-        return host
-    low, high = layouts.span_of(layout)
-    memory = np.empty(high - low, np.uint8)
-    array.device._read(memory, handle, offset + low, stream)
-    host[...] = np.ndarray(array.shape, array.dtype, memory, -low, array.strides)
+    read_items(host, layout, array.device, array._place, stream)
     return host
 
 
@@ -49,30 +42,22 @@ def assign(target: DeviceView, value: Any, stream: Any) -> None:
         is_near = str(source.device) == str(target.device)
         if is_near and source.dtype == target.dtype:
             return _copy(target, source, stream)
-        is_on_host = source._host is not None
-        value = (
-            source._host
-            if is_on_host
-            else download(source, source._on(stream if is_near else None))
-        )
+        value = source._host
+        if value is None:
+            value = download(source, source._on(stream if is_near else None))
     order = layouts.order_of(target._layout)
     host = np.asarray(value, target.dtype, order)
     _broadcast(host, target.shape)
     if not target.nbytes:
         return
     if host.size == target.size and layouts.is_compact(target._layout):
-        target.device._write(*target._place, _bytes_of(host), stream)
+        target.device._write(*target._place, bytes_of(host), stream)
     elif host.size == 1 and (pattern := _pattern(host.tobytes(), target)):
         target.device._fill(*target._place, target.nbytes, pattern, stream)
     else:
         source = allocate(DeviceView, host.shape, host.dtype, target.device, order, stream=stream)
-        target.device._write(*source._place, _bytes_of(host), stream)
+        target.device._write(*source._place, bytes_of(host), stream)
         _copy(target, source, stream)
-
-
-def _bytes_of(compact: NDArray) -> Bytes:
-    address = _native.address_of(compact)
-    return _native.bytes_at(address, compact.nbytes, compact.flags.writeable, compact)
 
 
 def _pattern(item: bytes, target: DeviceView) -> bytes | None:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from lanewise import _native
-from lanewise.backends.device import Device, Executable
+from lanewise.backends.device import Bytes, Device, Executable
 from lanewise.runtime.launch.arguments import Argument
 from lanewise.runtime.storage import layout as layouts
 from lanewise.runtime.storage.allocation import Allocation
@@ -58,7 +58,7 @@ def launch(
         executable.launch(launcher, words)
     for host, block, offset in copies:
         if host.flags.writeable:
-            _copy_back(host, device, block.handle, offset, stream)
+            read_items(np.asarray(host), host, device, (block.handle, offset), stream)
 
 
 def _regions(hosts: dict[int, NDArray]) -> list[_Region]:
@@ -76,13 +76,20 @@ def _regions(hosts: dict[int, NDArray]) -> list[_Region]:
     return regions
 
 
-def _copy_back(host: NDArray, device: Device, handle: int, offset: int, stream: Any) -> None:
-    """Writes only the items: the gaps between them may be another thread's."""
-    low, high = layouts.span_of(host)
-    if layouts.is_compact(host):
-        memory = _native.bytes_at(_native.address_of(host), high, True, host)
-        device._read(memory, handle, offset, stream)
+def bytes_of(compact: NDArray) -> Bytes:
+    address = _native.address_of(compact)
+    return _native.bytes_at(address, compact.nbytes, compact.flags.writeable, compact)
+
+
+def read_items(
+    host: NDArray, layout: NDArray, device: Device, place: tuple[int, int], stream: Any
+) -> None:
+    """Writes only the items of `host`: the gaps between them may be another thread's."""
+    handle, offset = place
+    if host.dtype == layout.dtype and layouts.same_order(host, layout):
+        device._read(bytes_of(host), handle, offset, stream)
         return
+    low, high = layouts.span_of(layout)
     memory = np.empty(high - low, np.uint8)
     device._read(memory, handle, offset + low, stream)
-    np.asarray(host)[...] = np.ndarray(host.shape, host.dtype, memory, -low, host.strides)
+    host[...] = np.ndarray(layout.shape, layout.dtype, memory, -low, layout.strides)
