@@ -107,15 +107,9 @@ def _report(fault: ir.Fault, in_kernel: bool) -> str:
     if in_kernel and fault.remedy:
         place += "\n" + fault.remedy
     known = next((base.__name__ for base in fault.error.__mro__ if base in _KNOWN_TO_TVM), None)
-    return _braces(
-        [
-            _text(fault.error.__name__),
-            _text(known),
-            _array("lw_phrase", phrases),
-            _text(", " if fault.args is None else "\nraised "),
-            _text(place),
-        ]
-    )
+    kind, joint = fault.error.__name__, ", " if fault.args is None else "\nraised "
+    wording = _array("lw_phrase", phrases)
+    return _braces([_text(kind), _text(known), wording, _text(joint), _text(place)])
 
 
 def _parameter(name: str, type: t.Type) -> str:
@@ -146,16 +140,10 @@ class _Glue:
         return self.report_tables[kernel.function]
 
     def variant(self, variant: Variant) -> str:
-        self.pace_count += 1
-        return _braces(
-            [
-                int(variant.needs),
-                _braces(variant.block or [0]),
-                self.pace_count - 1,
-                self.reports(variant.kernel, True),
-                _braces(f"[{level}] = &{symbol}" for level, symbol in variant.symbols.items()),
-            ]
-        )
+        pace, self.pace_count = self.pace_count, self.pace_count + 1
+        block, reports = _braces(variant.block or [0]), self.reports(variant.kernel, True)
+        code = _braces(f"[{level}] = &{symbol}" for level, symbol in variant.symbols.items())
+        return _braces([int(variant.needs), block, pace, reports, code])
 
     def add_sites(self, sites: Sequence[Site]) -> None:
         rows = []

@@ -13,7 +13,7 @@ from lanewise.export.rules.launching import Launch, write_words
 from lanewise.export.rules.temporaries import ALLOCATE
 from lanewise.frontend.python.roots import compile_function
 from lanewise.ir.ops import COORDINATES, SYNC
-from lanewise.ir.walk import all_operations, breaks_by_target, functions, operations
+from lanewise.ir.walk import all_operations, breaks_by_target, operations
 from lanewise.language import types as t
 from lanewise.language.functions import Options
 from lanewise.passes.guard import compiling
@@ -71,23 +71,21 @@ def compile_entry(entry: Entry, sites: list[Site]) -> HostCode:
 
 
 def _refuse_kernel_operations(root: ir.Function) -> None:
-    for function in functions(root):
-        for op in operations(function.body):
-            if op.name == "allocate" and op.memory.space is not ir.CONSTANT:
-                raise CompileError(
-                    "an entry has no shared or local memory; make the array with lw.empty", op.loc
-                )
-            if op.name in COORDINATES or op.name in SYNC:
-                raise CompileError(
-                    "an entry runs on the host, where there are no threads, blocks or warps; "
-                    "this belongs in a kernel that is launched as kernel[grid, block](...)",
-                    op.loc,
-                )
+    for op in all_operations(root):
+        if op.name == "allocate" and op.memory.space is not ir.CONSTANT:
+            reason = "an entry has no shared or local memory; make the array with lw.empty"
+            raise CompileError(reason, op.loc)
+        if op.name in COORDINATES or op.name in SYNC:
+            raise CompileError(
+                "an entry runs on the host, where there are no threads, blocks or warps; "
+                "this belongs in a kernel that is launched as kernel[grid, block](...)",
+                op.loc,
+            )
 
 
 def _allocates(body: list[ir.Statement]) -> bool:
-    called = [f for op in operations(body) if op.name == "call" for f in functions(op.callee)]
-    ops = itertools.chain(operations(body), *(operations(f.body) for f in called))
+    called = (all_operations(op.callee) for op in operations(body) if op.name == "call")
+    ops = itertools.chain(operations(body), *called)
     return any(op.name == "extern" and op.attr == ALLOCATE for op in ops)
 
 
@@ -124,9 +122,8 @@ class _Lowering(ir.Rewriter):
         if isinstance(value, ir.Const):
             return [value.value]
         choice = ir.made_by(value, "select")
-        found = [
-            self.constants(v) for v in (choice.args[1:] if choice else self.sources.get(value, ()))
-        ]
+        choices = choice.args[1:] if choice else self.sources.get(value, ())
+        found = list(map(self.constants, choices))
         return sorted({number for each in found for number in each}) if all(found) else []
 
     def loop(self, loop: ir.Loop) -> None:
@@ -136,12 +133,7 @@ class _Lowering(ir.Rewriter):
             original, loop = loop, ir.Loop(loop.args, loop.loc)
             loop.params, loop.nexts = original.params, original.nexts
             carried = [param for param in loop.params if param.type.is_pointer]
-            loop.body = [
-                *(
-                    ir.Op("extern", (mark, pointer), (), ir.Symbol("lw_host_keep"))
-                    for pointer in carried
-                ),
-                ir.Op("extern", (mark,), (), ir.Symbol("lw_host_release")),
-                *original.body,
-            ]
+            keeps = [ir.Op("extern", (mark, p), (), ir.Symbol("lw_host_keep")) for p in carried]
+            release = ir.Op("extern", (mark,), (), ir.Symbol("lw_host_release"))
+            loop.body = [*keeps, release, *original.body]
         super().loop(loop)

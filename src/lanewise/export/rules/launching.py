@@ -4,18 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial, reduce
 
 from lanewise import ir, limits
 from lanewise.errors import CompileError, LaunchError
-from lanewise.export.rules.sizes import (
-    all_of,
-    as_size,
-    as_sizes,
-    between,
-    ceiling_ratio,
-    rough_product,
-)
+from lanewise.export.rules.sizes import as_size, as_sizes, between, ceiling_ratio, rough_product
 from lanewise.frontend.python import calls
 from lanewise.frontend.source import KernelSource
 from lanewise.language import types as t
@@ -82,7 +74,7 @@ def configure(ctx: Context, kernel: SourceKernel, key: Value) -> Value:
         raise CompileError("an entry has no streams: the third item of a launch must be 0")
     grid = _shape(ctx, "grid", given_grid, 0, limits.MAX_GRID)
     block = _shape(ctx, "block", given_block, 1, limits.MAX_BLOCK)
-    threads = reduce(partial(b.op, "mul"), block)
+    threads = b.product(block)
     message = f"a block has {{0}} threads; the limit is {limits.MAX_THREADS_PER_BLOCK}"
     require_limit(ctx, b.op("le", threads, limits.MAX_THREADS_PER_BLOCK), message, threads)
     if grid[1] is not _ONE and grid[2] is not _ONE:  # Two axes cannot reach this limit.
@@ -125,10 +117,7 @@ class _Launcher:
         packed = _Packer(ctx, shape.parts[:3], shape.parts[3:6])
         types = tuple(map(packed.add, values))
         write_words(b, packed.words)
-        facts = [
-            all_of(b, fact)
-            for fact in (packed.contiguous, packed.small_sizes, packed.small_integers)
-        ]
+        facts = map(b.all, (packed.contiguous, packed.small_sizes, packed.small_integers))
         launch = Launch(kernel, types, len(packed.words), ctx.user_location)
         (status,) = b.emit("extern", [*facts, *shape.parts], (ir.I64,), launch)
         # The runtime has set the error by then, and keeps it.
@@ -197,11 +186,8 @@ class _Packer:
 
     def _add_array(self, view: View) -> t.Type:
         b = self.ctx.b
-        self.words += [
-            b.op("add", b.cast(view.pointer, ir.I64), view.offset),
-            *view.shape,
-            *view.strides,
-        ]
+        address = b.op("add", b.cast(view.pointer, ir.I64), view.offset)
+        self.words += [address, *view.shape, *view.strides]
         span: ir.Value = ir.const(ir.F64, 0)
         step: ir.Value = ir.const(ir.I64, view.type.dtype.dtype.itemsize)
         for extent, stride in reversed(list(zip(view.shape, view.strides, strict=True))):

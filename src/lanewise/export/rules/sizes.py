@@ -30,10 +30,6 @@ def between(b: ir.Builder, value: ir.Value, least: int, most: int) -> ir.Value:
     return b.op("and", b.op("le", least, value), b.op("le", value, most))
 
 
-def all_of(b: ir.Builder, conditions: Sequence[ir.Value]) -> ir.Value:
-    return reduce(partial(b.op, "and"), [ir.TRUE, *conditions])
-
-
 def rough_product(b: ir.Builder, factors: Sequence[ir.Value]) -> ir.Value:
     """In floats, which cannot overflow."""
     return reduce(partial(b.op, "mul"), [b.cast(factor, ir.F64) for factor in factors])

@@ -10,7 +10,7 @@ import numpy as np
 
 from lanewise import cuda, ir
 from lanewise.errors import CompileError
-from lanewise.export.rules.sizes import all_of, as_sizes, rough_product
+from lanewise.export.rules.sizes import as_sizes, rough_product
 from lanewise.language import types as t
 from lanewise.language.context import Context
 from lanewise.language.ndarray.arrays import View
@@ -34,7 +34,7 @@ def _temporary(
     size: ir.Value = ir.const(ir.I64, element.dtype.itemsize)
     fields = ", ".join(f"{{{n}}}" for n in range(len(extents)))
     shown = f"({fields},)" if len(extents) == 1 else f"({fields})"
-    is_valid = all_of(b, [b.op("le", 0, extent) for extent in extents])
+    is_valid = b.all([b.op("le", 0, extent) for extent in extents])
     ctx.require(is_valid, ValueError, f"an array cannot have the shape {shown}", *extents)
     no_room = f"there is not enough memory for an array of shape {shown}"
     rough_size = rough_product(b, [size, *(b.op("max", extent, 1) for extent in extents)])
