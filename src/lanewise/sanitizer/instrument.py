@@ -98,9 +98,8 @@ class _Program:
             copier.bind_all(original.params, params)
             copier.body(original.body)
             never_returns = [ir.const(type, 0) for type in _with_numbers(original.results)]
-            copy.results = tuple(
-                never_returns if copier.b.ended else copier.mapped_all(original.results)
-            )
+            results = never_returns if copier.b.ended else copier.mapped_all(original.results)
+            copy.results = tuple(results)
         return self.copies[key]
 
     def stray(self, fault: ir.Fault) -> ir.Fault:
@@ -247,9 +246,8 @@ class _Instrumenter(ir.Rewriter):
         self.b.emit("store", (*self.barrier_cell(), ir.const(ir.I32, state)), (), ir.Element())
 
     def cell_is_not(self, state: int) -> ir.Value:
-        return self.b.op(
-            "ne", self.b.emit("load", self.barrier_cell(), (ir.I32,), ir.Element())[0], state
-        )
+        (held,) = self.b.emit("load", self.barrier_cell(), (ir.I32,), ir.Element())
+        return self.b.op("ne", held, state)
 
     def start_block(self) -> None:
         """The barrier also keeps the back end from mixing the threads of different blocks."""

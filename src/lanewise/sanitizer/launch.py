@@ -78,17 +78,13 @@ class _CheckedLaunch(NamedTuple):
     def static_shared(self) -> int:
         return self.variants.static_shared
 
-    def _memories(self, words: Sequence[Any], dynamic_bytes: int) -> dict[int, Memory]:
-        provenance = self.variants.provenance
-        memories = {n: declared_memory(m, dynamic_bytes) for m, n in provenance.declared.items()}
-        for (n, at), array in zip(provenance.parameters.items(), self.arrays, strict=True):
-            memories[n] = Memory(array.name, native.Space.GLOBAL, words[at], *array[1:])
-        return memories
-
     def launch(self, launcher: _native.Launcher, words: Sequence[Any]) -> None:
         provenance, options = self.variants.provenance, self.options
         grid, block = launcher.griddim, launcher.blockdim
-        memories = self._memories(words, launcher.sharedmem)
+        declared = provenance.declared
+        memories = {declared[m]: declared_memory(m, launcher.sharedmem) for m in declared}
+        for (n, at), array in zip(provenance.parameters.items(), self.arrays, strict=True):
+            memories[n] = Memory(array.name, native.Space.GLOBAL, words[at], *array[1:])
         shadow = Shadow(provenance, memories, math.prod(grid), math.prod(block))
         executable, sites = self.variants.get(shadow.watched, options.early_returns)
         with native.new_state() as state:

@@ -58,13 +58,9 @@ class State(ctypes.Structure):
 
     _fields_ = (
         ("objects", ctypes.POINTER(Object)),
-        *(
-            (name, c_int64)
-            for name in (
-                "threads is_cooperative has_fences has_warp_syncs reports_same_value "
-                "reports_early_returns trouble finding_count"
-            ).split()
-        ),
+        *((name, c_int64) for name in "threads is_cooperative has_fences has_warp_syncs".split()),
+        *((name, c_int64) for name in ("reports_same_value", "reports_early_returns")),
+        *((name, c_int64) for name in ("trouble", "finding_count")),
         ("findings", RawFinding * MAX_FINDINGS),
     )
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from lanewise import ir
 from lanewise.passes.analysis.provenance import Provenance
+from lanewise.runtime.storage import layout as layouts
 from lanewise.sanitizer import native, unwritten
 from lanewise.sanitizer.native import Space
 
@@ -27,11 +28,8 @@ class Memory(NamedTuple):
     @property
     def span(self) -> tuple[int, int]:
         """Its lowest address, and the one past its highest."""
-        if 0 in self.shape:
-            return self.address, self.address
-        reaches = [(n - 1) * stride for n, stride in zip(self.shape, self.strides, strict=True)]
-        below, above = sum(r for r in reaches if r < 0), sum(r for r in reaches if r > 0)
-        return self.address + below, self.address + above + self.dtype.itemsize
+        low, high = layouts.span(self.shape, self.strides, self.dtype.itemsize)
+        return self.address + low, self.address + high
 
     def index_of(self, address: int) -> tuple[int, ...] | None:
         """The element that holds this byte, if one does."""
@@ -49,7 +47,7 @@ def declared_memory(memory: ir.Allocation, dynamic_bytes: int) -> Memory:
     size = dynamic_bytes if memory.size is None else memory.size
     has_shape = memory.size is not None and memory.dtype is not None
     shape = memory.shape if has_shape else (size // dtype.itemsize,)
-    strides = [dtype.itemsize * math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
+    strides = layouts.compact_strides(shape, dtype.itemsize)
     space = Space.SHARED if memory.space is ir.SHARED else Space.LOCAL
     return Memory(memory.name or f"{memory.space} array", space, 0, shape, strides, dtype)
 
