@@ -48,9 +48,8 @@ def sizes(paths: Iterable[Path]) -> dict[Path, int]:
     for path in paths:
         with contextlib.suppress(FileNotFoundError):
             stats[path] = path.stat()
-    return {
-        path: stats[path].st_size for path in sorted(stats, key=lambda p: -stats[p].st_mtime_ns)
-    }
+    latest_first = sorted(stats, key=lambda path: -stats[path].st_mtime_ns)
+    return {path: stats[path].st_size for path in latest_first}
 
 
 def clear() -> int:

@@ -119,10 +119,8 @@ class _AnyDeviceArray(type):
         return _is_cuda_ndarray(thing)
 
     def __subclasscheck__(cls, other: type) -> bool:
-        return (
-            issubclass(other, (constructors.DeviceNDArray, constructors.MappedNDArray))
-            or other is cls
-        )
+        arrays = constructors.DeviceNDArray, constructors.MappedNDArray
+        return other is cls or issubclass(other, arrays)
 
 
 def devicearray() -> Members:

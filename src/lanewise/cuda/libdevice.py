@@ -27,6 +27,7 @@ _TYPES: dict[str, t.Type] = {
     "i": t.int32, "u": t.uint32, "l": t.int64, "w": t.uint64,
 }  # fmt: skip
 _SIGNED = {"u": "i", "w": "l"}  # Numba declares every integer result as signed.
+_WHOLE = {"n": np.rint, "d": math.floor, "u": math.ceil, "z": math.trunc}  # By rounding mode.
 _FUNCTIONS: dict[str, Intrinsic] = {}
 
 
@@ -127,9 +128,7 @@ def _define_roundings() -> None:
     for real in ("float", "double"):
         for integer, letter in integers.items():
             _define(f"{integer}2{real}_rn", f"{real[0]}:{letter}", operator.pos)
-            for mode, whole in zip(
-                "nduz", (np.rint, math.floor, math.ceil, math.trunc), strict=True
-            ):
+            for mode, whole in _WHOLE.items():
                 _define(f"{real}2{integer}_r{mode}", f"{letter}:{real[0]}", whole)
     _define("double2float_rn", "f:d", operator.pos)
     for mode in "duz":

@@ -90,10 +90,7 @@ CUDA = Dialect(
 )
 
 _BOTH_FENCES = "CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE"
-OPENCL_EXTENSIONS = {
-    "float64": "cl_khr_fp64",
-    "64-bit atomics": "cl_khr_int64_base_atomics",
-}
+OPENCL_EXTENSIONS = {"float64": "cl_khr_fp64", "64-bit atomics": "cl_khr_int64_base_atomics"}
 
 OPENCL = Dialect(
     header="#pragma OPENCL FP_CONTRACT OFF\n"

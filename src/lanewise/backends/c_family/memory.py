@@ -76,14 +76,11 @@ class Access:
 
     def atomic(self) -> str:
         operands = [self.values.get(value) for value in self.op.args[2:]]
+        prelude, update = self.prelude, self.op.update
         if self.type is ir.U16:
-            swap = atomic(self.prelude, "cas", ir.U32, self.space, "word", "seen", "updated")
-            return half_atomic(
-                self.prelude, self.op.update, self.space, swap, self.address, *operands
-            )
-        return atomic(
-            self.prelude, self.op.update.kind, self.type, self.space, self.address, *operands
-        )
+            swap = atomic(prelude, "cas", ir.U32, self.space, "word", "seen", "updated")
+            return half_atomic(prelude, update, self.space, swap, self.address, *operands)
+        return atomic(prelude, update.kind, self.type, self.space, self.address, *operands)
 
 
 def _breaks_alignment(offset: ir.Value, size: int) -> bool:

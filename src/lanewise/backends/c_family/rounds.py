@@ -17,7 +17,7 @@ from lanewise.backends.c_family.control import Statements
 from lanewise.backends.c_family.dialects import Dialect
 from lanewise.backends.c_family.values import Values
 from lanewise.ir.ops import SYNC
-from lanewise.ir.walk import all_operations, breaks_by_target, contains, exits, operands, walk
+from lanewise.ir.walk import all_operations, breaks_by_target, contains, operands, walk
 from lanewise.passes.analysis.flow import held_across_stops
 from lanewise.passes.analysis.uniformity import across_block
 from lanewise.passes.assumptions import Assumptions
@@ -59,10 +59,7 @@ def _is_textbook(kernel: ir.Function, assumptions: Assumptions) -> bool:
     shared = across_block(kernel, [n for n in range(3) if block[n] > 1], ignore_returned=False)
     statements = walk(kernel.body)
     loops = [s for s in statements if isinstance(s, ir.Loop)]
-    if any(
-        loop in shared.partial or not shared.divergent_breaks.isdisjoint(exits(loop))
-        for loop in loops
-    ):
+    if shared.partial.intersection(loops) or shared.with_divergent_exit.intersection(loops):
         return False
     loop_tests = {s for loop in loops for s in loop.body if isinstance(s, ir.Break)}
     for target, jumps in breaks_by_target(kernel.body).items():

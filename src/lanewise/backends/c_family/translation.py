@@ -206,13 +206,11 @@ def _own_arrays(emitter: Emitter) -> list[tuple[ir.Allocation, str]]:
 
 
 def _array_declarations(emitter: Emitter) -> list[str]:
-    kinds = {
-        ir.SHARED: (f"{emitter.dialect.shared} u8", ALIGNMENT),
-        ir.LOCAL: ("u8", _LOCAL_ALIGNMENT),
-    }
     lines = []
     for memory, name in _own_arrays(emitter):
-        type, alignment = kinds[memory.space]
+        is_shared = memory.space is ir.SHARED
+        type = f"{emitter.dialect.shared} u8" if is_shared else "u8"
+        alignment = ALIGNMENT if is_shared else _LOCAL_ALIGNMENT
         size = whole_words(memory.size or 1)
         lines.append(f"{type} {name}[{size}] __attribute__((aligned({alignment})));")
     return lines
@@ -230,13 +228,10 @@ def _unit(program: Program, head: str, body: str) -> str:
         for f in program.functions
         for value in (*used_in(f.body), *defined_in(f.body), *f.results)
     )
-    return "\n".join(
-        [
-            program.prelude.text(has_float64 or not program.dialect.has_buffers),
-            *(f"{declaration};" for declaration, _ in callees),
-            *(f"{start} {{\n{text}}}\n" for start, text in (*callees, (head, body))),
-        ]
-    )
+    prelude = program.prelude.text(has_float64 or not program.dialect.has_buffers)
+    declarations = [f"{declaration};" for declaration, _ in callees]
+    definitions = [f"{start} {{\n{text}}}\n" for start, text in (*callees, (head, body))]
+    return "\n".join([prelude, *declarations, *definitions])
 
 
 def _indented(lines: list[str]) -> str:

@@ -112,14 +112,12 @@ class CudaDevice(Device):
         self._context.call("cuStreamSynchronize", stream_handle(stream))
 
     def _write(self, handle: int, offset: int, source: Bytes, stream: Any) -> None:
-        self._transfer(
-            "cuMemcpyHtoDAsync", handle + offset, source.ctypes.data, source.size, stream
-        )
+        start = handle + offset
+        self._transfer("cuMemcpyHtoDAsync", start, source.ctypes.data, source.size, stream)
 
     def _read(self, target: Bytes, handle: int, offset: int, stream: Any) -> None:
-        self._transfer(
-            "cuMemcpyDtoHAsync", target.ctypes.data, handle + offset, target.size, stream
-        )
+        start = handle + offset
+        self._transfer("cuMemcpyDtoHAsync", target.ctypes.data, start, target.size, stream)
 
     def _copy(
         self, handle: int, offset: int, source: int, source_offset: int, nbytes: int, stream: Any

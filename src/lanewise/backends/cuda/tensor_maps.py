@@ -15,21 +15,9 @@ from lanewise.backends.cuda.driver import Context
 _MAP_BYTES = _MAP_ALIGNMENT = 128
 _AXES = 5
 _ABI_VERSION = 12000  # Of PFN_cuTensorMapEncodeTiled_v12000 in cudaTypedefs.h, as is `_ENCODE`.
-_ENCODE = ctypes.CFUNCTYPE(
-    c_int,
-    c_void_p,
-    c_int,
-    c_uint32,
-    c_void_p,
-    POINTER(c_uint64),
-    POINTER(c_uint64),
-    POINTER(c_uint32),
-    POINTER(c_uint32),
-    c_int,
-    c_int,
-    c_int,
-    c_int,
-)
+_LISTS = POINTER(c_uint64), POINTER(c_uint64), POINTER(c_uint32), POINTER(c_uint32)
+_OPTIONS = [c_int] * 4
+_ENCODE = ctypes.CFUNCTYPE(c_int, c_void_p, c_int, c_uint32, c_void_p, *_LISTS, *_OPTIONS)
 
 
 def encode(context: Context, arguments: tuple[Any, ...]) -> bytes:

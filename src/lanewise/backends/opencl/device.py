@@ -144,14 +144,9 @@ class OpenClDevice(Device):
     def _copy(
         self, handle: int, offset: int, source: int, source_offset: int, nbytes: int, stream: Any
     ) -> None:
-        cl.enqueue_copy(
-            self._commands(stream),
-            cl.Buffer.from_int_ptr(handle),
-            cl.Buffer.from_int_ptr(source),
-            byte_count=nbytes,
-            src_offset=source_offset,
-            dst_offset=offset,
-        )
+        queue, buffers = self._commands(stream), map(cl.Buffer.from_int_ptr, (handle, source))
+        offsets = {"dst_offset": offset, "src_offset": source_offset}
+        cl.enqueue_copy(queue, *buffers, byte_count=nbytes, **offsets)
 
     def _fill(self, handle: int, offset: int, nbytes: int, pattern: bytes, stream: Any) -> None:
         target, item = cl.Buffer.from_int_ptr(handle), np.frombuffer(pattern, np.uint8)

@@ -61,11 +61,8 @@ def placement(array: Array) -> tuple[Any, ...]:
 def may_narrow(operand: Any, wanted: t.ElementType, casts_arrays: bool) -> bool:
     """The last resort, which Numba allows a scalar, and a gufunc's host array."""
     how = fit(t.element_type(operand.dtype), wanted)
-    if (
-        how is Fit.NONE
-        or not isinstance(operand, np.ndarray)
-        or (operand.ndim and not casts_arrays)
-    ):
+    may_cast = isinstance(operand, np.ndarray) and (casts_arrays or not operand.ndim)
+    if how is Fit.NONE or not may_cast:
         return how <= Fit.LOSSLESS
     if not {operand.dtype.kind, wanted.dtype.kind} & set("biu"):
         return True

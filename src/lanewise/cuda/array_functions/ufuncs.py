@@ -121,9 +121,7 @@ class _Broadcaster(Picklable):
             stream.synchronize()
         if given:  # An object that only describes memory gives way to an array of it.
             pairs = zip(given, outputs, strict=True)
-            results = [
-                each if hasattr(each, "shape") else for_program(ours) for each, ours in pairs
-            ]
+            results = [out if hasattr(out, "shape") else for_program(ours) for out, ours in pairs]
         else:
             results = [each if device or each.ndim else each[()] for each in outputs]
         return results[0] if len(results) == 1 else tuple(results) or None

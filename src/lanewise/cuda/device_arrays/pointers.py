@@ -54,10 +54,8 @@ class MemoryPointer:
         writable = array._layout.flags.writeable
         pointer = object.__new__(cls)
         pointer._start = -low
-        place = handle, offset + low
-        pointer._bytes = wrap(
-            Array, *place, [high - low], [1], _BYTE, array.device, array._layout, writable
-        )
+        items, owner = ([high - low], [1], _BYTE), array._layout
+        pointer._bytes = wrap(Array, handle, offset + low, *items, array.device, owner, writable)
         return pointer
 
     @property

@@ -47,9 +47,8 @@ class Array(DeviceView):
 
     def bind(self, stream: Any = 0) -> Array:
         """A view whose own stream is `stream`."""
-        return type(self)(
-            self._layout, self._device, self._handle, stream_for(self._device, stream)
-        )
+        stream = stream_for(self._device, stream)
+        return type(self)(self._layout, self._device, self._handle, stream)
 
     @untraced
     def transpose(self, *axes: Any) -> Array:
@@ -122,9 +121,8 @@ class Array(DeviceView):
             from lanewise.runtime.arrays.transfer import assign
 
             stream = self._on(stream)
-            assign(
-                self._viewed(view), viewed(value, stream) if is_foreign(value) else value, stream
-            )
+            source = viewed(value, stream) if is_foreign(value) else value
+            assign(self._viewed(view), source, stream)
 
     __getitem__ = getitem
     __setitem__ = setitem

@@ -43,9 +43,8 @@ def zeros(
 def empty_like(model: Any, device: Device | str | None = None, stream: Any = None) -> Array:
     """A new compact array with the shape, dtype and order of `model`."""
     layout = viewed(model)._layout
-    return allocate(
-        Array, layout.shape, layout.dtype, as_device(device), order_of(layout), stream=stream
-    )
+    order = order_of(layout)
+    return allocate(Array, layout.shape, layout.dtype, as_device(device), order, stream=stream)
 
 
 @untraced
@@ -63,13 +62,8 @@ def asarray(obj: Any, dtype: Any = None, device: Device | str | None = None) -> 
     if not is_python and keeps_dtype and str(target) == str(source.device):
         storable(source.dtype)
         return source if source.device is target else Array(source._layout, target, source._handle)
-    result = allocate(
-        Array,
-        source.shape,
-        source.dtype if dtype is None else dtype,
-        target,
-        order_of(source._layout),
-    )
+    dtype = source.dtype if dtype is None else dtype
+    result = allocate(Array, source.shape, dtype, target, order_of(source._layout))
     result[...] = source
     return result
 

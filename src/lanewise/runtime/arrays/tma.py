@@ -15,15 +15,7 @@ from lanewise.runtime.interop import dlpack
 
 # Each option's names, in the order of the driver's enumeration.
 _INTERLEAVES = ("none", "16B", "32B")
-_SWIZZLES = (
-    "none",
-    "32B",
-    "64B",
-    "128B",
-    "128B_atom_32B",
-    "128B_atom_32B_flip_8B",
-    "128B_atom_64B",
-)
+_SWIZZLES = "none 32B 64B 128B 128B_atom_32B 128B_atom_32B_flip_8B 128B_atom_64B".split()
 _L2_FETCH_SIZES = ("none", "64B", "128B", "256B")
 _OOB_FILLS = ("none", "nan")
 
@@ -123,23 +115,12 @@ def tma_descriptor(
     if not interleaved:
         steps = (*steps[:-1], 1)  # The hardware ignores the innermost.
     _check_range("element stride", steps, shape, _MAX_ELEMENT_STRIDE)
-    return TmaDescriptor(
-        data_type,
-        rank,
-        address,
-        shape[::-1],
-        strides[::-1],
-        box[::-1],
-        steps[::-1],
-        interleaved,
-        swizzled,
-        fetched,
-        filled,
-        found,
-    )
+    lists = shape[::-1], strides[::-1], box[::-1], steps[::-1]
+    options = interleaved, swizzled, fetched, filled
+    return TmaDescriptor(data_type, rank, address, *lists, *options, found)
 
 
-def _option(what: str, given: Any, names: tuple[str, ...]) -> int:
+def _option(what: str, given: Any, names: Sequence[str]) -> int:
     def plain(name: object) -> str:
         return re.sub(r"[\s_]|bytes?|b", "", str(name).lower())
 

@@ -77,18 +77,10 @@ def _device_at(where: tuple[int, int]) -> Device:
 
 def _from_tensor(tensor: dlpack.Tensor, stream: Any = None) -> DeviceView:
     dtype = dlpack.numpy_dtype(*tensor.dtype)
-    return wrap(
-        DeviceView,
-        tensor.data,
-        tensor.byte_offset,
-        tensor.shape,
-        [stride * dtype.itemsize for stride in tensor.strides],
-        dtype,
-        _device_at(tensor.device),
-        tensor.owner,
-        not tensor.flags & dlpack.READ_ONLY,
-        stream,
-    )
+    items = tensor.shape, [stride * dtype.itemsize for stride in tensor.strides], dtype
+    device, writable = _device_at(tensor.device), not tensor.flags & dlpack.READ_ONLY
+    data, offset = tensor.data, tensor.byte_offset
+    return wrap(DeviceView, data, offset, *items, device, tensor.owner, writable, stream)
 
 
 def from_interface(

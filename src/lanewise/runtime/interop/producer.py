@@ -37,11 +37,8 @@ def to_capsule(
     flags = 0
     if copy or there != here or not _has_whole_strides(array):
         if not copy and copy is not None:
-            reason = (
-                f"it is on {array.device}"
-                if there != here
-                else f"its strides {array.strides} are not multiples of its item size"
-            )
+            uneven = f"its strides {array.strides} are not multiples of its item size"
+            reason = f"it is on {array.device}" if there != here else uneven
             raise BufferError(f"the array cannot be exported with copy=False: {reason}")
         array, flags = copy_to(array, array.device if there == here else CPU), dlpack.COPIED
     layout = array._layout

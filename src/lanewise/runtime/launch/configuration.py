@@ -87,12 +87,9 @@ def _integer(what: str, given: Any) -> int:
 
 
 def _shape(name: str, given: Any, least: int, most: Dim3) -> Dim3:
-    is_sequence = isinstance(given, (tuple, list)) or (
-        isinstance(given, np.ndarray) and given.ndim == 1
-    )
-    extents = [
-        _integer(f"each size of the {name}", size) for size in (given if is_sequence else [given])
-    ]
+    is_vector = isinstance(given, np.ndarray) and given.ndim == 1
+    sizes = given if is_vector or isinstance(given, (tuple, list)) else [given]
+    extents = [_integer(f"each size of the {name}", size) for size in sizes]
     if not 1 <= len(extents) <= 3:
         raise LaunchError(f"a {name} has 1, 2 or 3 dimensions, not {len(extents)}")
     for axis, extent, limit in zip("xyz", extents, most, strict=False):

@@ -74,11 +74,9 @@ def _arrays_within(name: str, argument: Argument) -> Iterator[NamedArray]:
     if isinstance(type, ArrayType):
         sizes = argument.words[1:]
         yield NamedArray(name, sizes[: type.ndim], sizes[type.ndim :], type.dtype.dtype)
-    elif isinstance(type, TupleType):
-        for n, item in enumerate(argument.items):
-            yield from _arrays_within(
-                name + (f".{type.fields[n]}" if type.fields else f"[{n}]"), item
-            )
-    else:
-        for item in argument.items:
-            yield from _arrays_within(name, item)
+        return
+    for n, item in enumerate(argument.items):
+        path = name
+        if isinstance(type, TupleType):
+            path += f".{type.fields[n]}" if type.fields else f"[{n}]"
+        yield from _arrays_within(path, item)

@@ -63,9 +63,8 @@ def specialise(
 def _device_of(leaves: list[Argument]) -> Device:
     found = {str(leaf.device): leaf.device for leaf in leaves if leaf.device}
     if len(found) > 1:
-        raise LaunchError(
-            f"the arrays of one launch are on different devices: {' and '.join(found)}"
-        )
+        devices = " and ".join(found)
+        raise LaunchError(f"the arrays of one launch are on different devices: {devices}")
     return next(iter(found.values()), None) or current_device()
 
 

@@ -79,7 +79,6 @@ class Variants:
                 if len(other_shapes) >= _MAX_BLOCK_SHAPES:
                     assumptions = assumptions._replace(block=None)
                 if assumptions not in known:
-                    known[assumptions] = compiler._compile(
-                        kernel, assumptions, self.uses_disk_cache
-                    )
+                    may_cache = self.uses_disk_cache
+                    known[assumptions] = compiler._compile(kernel, assumptions, may_cache)
         return known[assumptions]
