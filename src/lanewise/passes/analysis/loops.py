@@ -39,9 +39,8 @@ def find_induction_variable(loop: ir.Loop) -> InductionVariable | None:
             step = step_of(loop, param) if param in loop.params else None
             if test and step and step not in inner and stop not in inner:
                 plain = condition is jump.condition and test.name == "le" and test.args[1] is param
-                return InductionVariable(
-                    param, loop.args[loop.params.index(param)], step, stop, jump, plain
-                )
+                start = loop.args[loop.params.index(param)]
+                return InductionVariable(param, start, step, stop, jump, plain)
         return None
 
     found = (search(s, s.condition, 3) for s in loop.body if isinstance(s, ir.Break))

@@ -48,12 +48,8 @@ def narrow_values(
                 sources.setdefault(copy, []).append(source)
         elif isinstance(s, ir.Op) and works_on_low_bits(s):
             sources[s.results[0]] = list(s.args)
-        elif (
-            isinstance(s, ir.Op)
-            and s.name in ACCESSES
-            and has_narrow_offset(s.args[0], small_sizes)
-        ):
-            pending += s.args[2:]
+        elif isinstance(s, ir.Op) and s.name in ACCESSES:
+            pending += s.args[2:] if has_narrow_offset(s.args[0], small_sizes) else s.args
         else:
             pending += operands(s)
     long = {v for v in defined_in(body) if v.type.is_integer and v.type.bits == 64}

@@ -37,9 +37,8 @@ class Provenance:
     def __init__(self, kernel: ir.Function) -> None:
         statements = [s for function in functions(kernel) for s in walk(function.body)]
         self._ops = [s for s in statements if isinstance(s, ir.Op)]
-        allocations = [
-            op for op in self._ops if op.name == "allocate" and op.memory.space is not ir.CONSTANT
-        ]
+        declaring = (op for op in self._ops if op.name == "allocate")
+        allocations = [op for op in declaring if op.memory.space is not ir.CONSTANT]
         positions = [n for n, param in enumerate(kernel.params) if param.type.is_pointer]
         memories = dict.fromkeys(op.memory for op in allocations)
         self.parameters = dict(enumerate(positions, 1))  # The position of each among the words.
@@ -98,9 +97,8 @@ class Provenance:
 
     def _reaching(self, ops: Iterable[ir.Op]) -> set[int]:
         """The objects that may be among the operands."""
-        return {
-            n for op in ops for arg in op.args if arg.type.is_pointer for n in self.targets(arg)
-        }
+        pointers = (arg for op in ops for arg in op.args if arg.type.is_pointer)
+        return {number for pointer in pointers for number in self.targets(pointer)}
 
     def _positions(self, objects: set[int]) -> frozenset[int]:
         return frozenset(at for number, at in self.parameters.items() if number in objects)

@@ -165,9 +165,8 @@ class Ranges:
             self.assume(op.args[0], True)
         elif len(op.results) == 1 and _is_tracked(result := op.results[0]):
             bounds = self.result_range(op)
-            self.define(
-                result, bounds if bounds and fits(bounds, result.type) else whole(result.type)
-            )
+            type = result.type
+            self.define(result, bounds if bounds and fits(bounds, type) else whole(type))
 
     def result_range(self, op: ir.Op) -> Range | None:
         name, args, (result,) = op.name, op.args, op.results
@@ -184,9 +183,8 @@ class Ranges:
         if name in COMPARISONS:
             return self.compare(name, *args)
         if name == "select":
-            return union(
-                self.range_if(args[0], True, args[1]), self.range_if(args[0], False, args[2])
-            )
+            test, yes, no = args
+            return union(self.range_if(test, True, yes), self.range_if(test, False, no))
         bounds = exact_range(name, [self.range(arg) for arg in args], result.type)
         if bounds and fits(bounds, result.type):
             if name == "add" and isinstance(args[1], ir.Const):
@@ -202,7 +200,7 @@ class Ranges:
     def equal_operand(self, op: ir.Op) -> ir.Value | None:
         """An existing value that the operation is known to equal."""
         name, args = op.name, op.args
-        if name == "wrap" and self.range(args[0])[0] >= 0:
+        if name in ("wrap", "abs") and self.range(args[0])[0] >= 0:
             return args[0]
         if name in ("min", "max"):
             for low, high in (args, args[::-1]):
@@ -210,19 +208,13 @@ class Ranges:
                     return low if name == "min" else high
         if name == "select" and (condition := self.range(args[0])) != _UNKNOWN:
             return args[1] if condition[0] else args[2]
-        if name == "abs" and self.range(args[0])[0] >= 0:
-            return args[0]
         if name == "cast" and (inner := ir.made_by(args[0], "cast")):
             source = inner.args[0]
             if source.type is op.results[0].type and fits(self.range(source), args[0].type):
                 return source
-        if (
-            name == "and"
-            and isinstance(args[1], ir.Const)
-            and args[1].value & (args[1].value + 1) == 0
-        ):
-            low_end, high_end = self.range(args[0])
-            return args[0] if low_end >= 0 and high_end <= args[1].value else None
+        if name == "and" and isinstance(args[1], ir.Const):
+            (least, most), mask = self.range(args[0]), args[1].value
+            return args[0] if mask & (mask + 1) == 0 and least >= 0 and most <= mask else None
         return None
 
     def range_if(self, condition: ir.Value, truth: bool, value: ir.Value) -> Range:

@@ -170,9 +170,8 @@ class Uniformity:
             return strides[0] if result.type.is_integer and is_affine else None
         if args[0].type.bits != 64:
             return None
-        if name == "add" and any(
-            a in self._aligned and self._is_round(b) for a, b in (args, args[::-1])
-        ):
+        orders = args, args[::-1]
+        if name == "add" and any(a in self._aligned and self._is_round(b) for a, b in orders):
             self._aligned.add(result)
         stride = combined_stride(op, strides)
         return self._within_gang(op) if stride is None else stride
@@ -216,9 +215,8 @@ def across_block(
     def source(op: ir.Op) -> Stride:
         if op.name in ("thread_idx", "global_idx"):
             return None if op.axis in axes else 0
-        is_own = op.name in ("ballot", "active_mask") or (
-            op.name == "allocate" and op.memory.space is ir.LOCAL
-        )
+        is_local = op.name == "allocate" and op.memory.space is ir.LOCAL
+        is_own = is_local or op.name in ("ballot", "active_mask")
         return None if is_own or is_thread_specific(op) else 0
 
     return Uniformity(kernel.body, source, ignored=kernel_exit(kernel) if ignore_returned else None)

@@ -90,12 +90,8 @@ class _Memory:
         self.provenance = Provenance(kernel)
         self.written = self.provenance.arrays_of(written_pointers(kernel))
         self.top = kernel.body
-        self.parents = {
-            inner: s
-            for s in walk(kernel.body)
-            if isinstance(s, (ir.Block, ir.Loop))
-            for inner in s.body
-        }
+        nests = (s for s in walk(kernel.body) if isinstance(s, (ir.Block, ir.Loop)))
+        self.parents = {inner: s for s in nests for inner in s.body}
 
     def arrays(self, op: ir.Op) -> Set[int]:
         return self.provenance.arrays_of(_pointers(op))
@@ -165,11 +161,8 @@ class _Loop:
         likely = [op for op in reads if self.is_poll(op)]
         polls = likely if self.decides(likely, exits(self.loop)) else self.repeated_reads(reads)
         if polls:
-            spans_blocks = any(
-                pointer.type is not ir.SHARED and not _counts(op)
-                for op in polls
-                for pointer in _pointers(op)
-            )
+            pointers = (pointer for op in polls if not _counts(op) for pointer in _pointers(op))
+            spans_blocks = any(pointer.type is not ir.SHARED for pointer in pointers)
             return Wait(True, self.has_barrier, spans_blocks)
         if self.is_bounded or self.has_barrier:
             return None

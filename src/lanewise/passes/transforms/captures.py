@@ -23,10 +23,8 @@ def pass_captured_arrays(kernel: ir.Kernel) -> tuple[ir.Kernel, list[Captured]]:
     renamer = ir.Rewriter()
     renamer.bind(function.params[own:], [p for p in params if p.role is ir.Role.POINTER])
     function = renamer.run(function)
-    function.params, function.may_fuse = (
-        (*kernel.function.params, *params),
-        kernel.function.may_fuse,
-    )
+    function.params = (*kernel.function.params, *params)
+    function.may_fuse = kernel.function.may_fuse
     return kernel._replace(function=function), used
 
 
@@ -57,9 +55,8 @@ def _with_pointers(root: ir.Function, arrays: Sequence[Captured]) -> ir.Function
 
         def op(self, op: ir.Op) -> None:
             if isinstance(op.attr, Captured):
-                self.bind(
-                    op.results, [self.pointers.get(id(op.attr.array), ir.const(ir.GLOBAL, 0))]
-                )
+                pointer = self.pointers.get(id(op.attr.array), ir.const(ir.GLOBAL, 0))
+                self.bind(op.results, [pointer])
             elif op.name == "call" and op.callee in takers:
                 args = [*self.mapped(op.args), *self.pointers.values()]
                 types = [result.type for result in op.results]

@@ -58,9 +58,8 @@ def remove_dead_code(function: ir.Function) -> ir.Function:
                 if isinstance(s, ir.Block):
                     s.results = kept(s.results, s.results)
                 elif isinstance(s, ir.Loop):
-                    s.args, s.nexts, s.params = (
-                        kept(row, s.params) for row in (s.args, s.nexts, s.params)
-                    )
+                    s.args, s.nexts = kept(s.args, s.params), kept(s.nexts, s.params)
+                    s.params = kept(s.params, s.params)
 
     sweep(function.body)
     return function

@@ -49,11 +49,8 @@ def inline(root: ir.Function) -> ir.Function:
         copy = tidy(copy)
         needy = next((op for op in operations(copy.body) if op.name in _NEEDS_THE_KERNEL), None)
         if function in recursive and needy:
-            what = (
-                'raise, unless bounds="raise" or debug=True'
-                if needy.name == "exit"
-                else "synchronise threads"
-            )
+            raising = 'raise, unless bounds="raise" or debug=True'
+            what = raising if needy.name == "exit" else "synchronise threads"
             raise CompileError(f"a recursive function cannot {what}", needy.loc)
         returned = _returned_local(copy)
         if function in recursive and returned:
@@ -79,11 +76,8 @@ def inline(root: ir.Function) -> ir.Function:
 
 
 def _depth(body: list[ir.Statement]) -> int:
-    deepest = 0
-    for s in body:
-        if isinstance(s, (ir.Block, ir.Loop)):
-            deepest = max(deepest, _depth(s.body) + isinstance(s, ir.Loop))
-    return deepest
+    nested = (s for s in body if isinstance(s, (ir.Block, ir.Loop)))
+    return max([_depth(s.body) + isinstance(s, ir.Loop) for s in nested], default=0)
 
 
 def _returned_local(function: ir.Function) -> ir.Op | None:
@@ -147,9 +141,8 @@ class _Copier(ir.Rewriter):
 
     def op(self, op: ir.Op) -> None:
         if op.name == "allocate" and op.memory.space is ir.LOCAL:
-            own = self.locals.setdefault(
-                op.memory, ir.Allocation(ir.LOCAL, op.memory.size, name=op.memory.name)
-            )
+            new = ir.Allocation(ir.LOCAL, op.memory.size, name=op.memory.name)
+            own = self.locals.setdefault(op.memory, new)
             self.bind(op.results, self.b.emit("allocate", (), (ir.LOCAL,), own))
         else:
             super().op(op)
@@ -211,9 +204,8 @@ def _pass_launch_values(root: ir.Function, recursive: set[ir.Function]) -> ir.Fu
                 self.bind(op.results, [self.launch_value((op.name, op.attr, op.results[0].type))])
             elif op.name == "call":
                 args = [*self.mapped(op.args), *map(self.launch_value, needs[op.callee])]
-                self.bind(
-                    op.results, self.b.emit("call", args, [v.type for v in op.results], op.attr)
-                )
+                types = [result.type for result in op.results]
+                self.bind(op.results, self.b.emit("call", args, types, op.attr))
             else:
                 super().op(op)
 

@@ -101,9 +101,8 @@ class LateShapes:
         alike = [plan for plan in earlier if _with_bytes(plan, [0] * len(plan.sizes)) == bare]
         for plan in alike:
             pairs = zip(plan.sizes, exact.sizes, strict=True)
-            if self.total(plan, ir.SHARED) <= shared_room and all(
-                theirs.nbytes >= ours.nbytes for theirs, ours in pairs
-            ):
+            is_enough = all(theirs.nbytes >= ours.nbytes for theirs, ours in pairs)
+            if is_enough and self.total(plan, ir.SHARED) <= shared_room:
                 return plan
         # Sizes double and never shrink, so there are few such plans.
         wanted = [
@@ -197,9 +196,8 @@ class _Sizer(ir.Rewriter):
 
     def op(self, op: ir.Op) -> None:
         if op.name == "allocate" and op.attr in self.memories:
-            self.bind(
-                op.results, self.b.emit(op.name, (), (op.memory.space,), self.memories[op.attr])
-            )
+            memory = self.memories[op.memory]
+            self.bind(op.results, self.b.emit(op.name, (), (memory.space,), memory))
         elif isinstance(op.attr, LateShape):
             self.bind(op.results, self._extents(op, op.attr))
         else:

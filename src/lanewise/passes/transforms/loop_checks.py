@@ -42,18 +42,15 @@ class _Versioner(ir.Rewriter):
         self.uniformity = uniformity
         # These describe the fast copy, while it is being made.
         self.safe: set[_Test] = set()
-        self.retried: set[ir.Op] = (
-            set()
-        )  # Wraps that hand their iteration over to the original loop.
+        self.retried: set[ir.Op] = set()  # Wraps that hand their iteration to the original loop.
         self.fast = ir.Block()
         self.iteration: Sequence[ir.Value] = ()  # The loop's parameters as this iteration began.
 
     def op(self, op: ir.Op) -> None:
         b = self.b
         if op in self.retried:
-            b.leave(
-                self.fast, self.iteration, b.op("not", b.op("in_bounds", *self.mapped(op.args)))
-            )
+            is_inside = b.op("in_bounds", *self.mapped(op.args))
+            b.leave(self.fast, self.iteration, b.op("not", is_inside))
         if op.name in ("wrap", "in_bounds") and _test_of(op) in self.safe:
             self.values[op.results[0]] = self.value(op.args[0]) if op.name == "wrap" else ir.TRUE
         elif op.name != "check" or self.value(op.args[0]) is not ir.TRUE:
@@ -61,12 +58,9 @@ class _Versioner(ir.Rewriter):
 
     def loop(self, loop: ir.Loop) -> None:
         induction = find_induction_variable(loop)
-        is_small = (
-            is_innermost(loop)
-            and size(loop.body) <= _MAX_COPIED_SIZE
-            and not contains(loop.body, SYNC)
-        )
-        steady = self.steady_tests(loop, induction) if induction and is_small else []
+        is_small = is_innermost(loop) and size(loop.body) <= _MAX_COPIED_SIZE
+        may_copy = is_small and not contains(loop.body, SYNC)
+        steady = self.steady_tests(loop, induction) if induction and may_copy else []
         if not induction or not steady:
             super().loop(loop)
             return
@@ -88,16 +82,13 @@ class _Versioner(ir.Rewriter):
         least_step, most_step = range_of(induction.step)
         if least_step <= 0 or range_of(induction.stop)[1] + most_step - 1 > ir.I64.max:
             return []
-        inner = defined_in([loop])
+        inner, varies = defined_in([loop]), self.uniformity.varies
         return [
             (index, extent)
             for index, extent in dict.fromkeys(_tests(loop.body[loop.body.index(induction.exit) :]))
-            if index in inner
-            and extent not in inner
-            and not any(
-                map(self.uniformity.varies, (index, extent, induction.param, induction.stop))
-            )
-            and _monotonic_range(index, induction, inner)
+            if index in inner and extent not in inner
+            if not any(map(varies, (index, extent, induction.param, induction.stop)))
+            if _monotonic_range(index, induction, inner)
         ]
 
     def test_both_ends(

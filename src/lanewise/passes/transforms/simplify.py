@@ -29,6 +29,10 @@ def _is_cheap(statement: ir.Statement) -> bool:
     return isinstance(statement, ir.Op) and statement.name in PURE and statement.name not in COSTLY
 
 
+def _always_fails(s: ir.Statement) -> bool:
+    return isinstance(s, ir.Op) and s.name == "check" and s.args[0] is ir.FALSE
+
+
 class _MergingBuilder(ir.Builder):
     """Reuses what is already computed and in scope. A load is good until its space is written."""
 
@@ -90,11 +94,7 @@ class _Simplifier(ir.Rewriter):
     def body(self, statements: Sequence[ir.Statement]) -> None:
         if len(statements) > 1:
             *before, block, jump = statements
-            if (
-                isinstance(block, ir.Block)
-                and isinstance(jump, ir.Break)
-                and jump.condition is ir.TRUE
-            ):
+            if isinstance(block, ir.Block) and isinstance(jump, ir.Break) and ends(statements):
                 self.forwarded[block] = jump
                 super().body(before)
                 if not self.b.ended:
@@ -119,9 +119,8 @@ class _Simplifier(ir.Rewriter):
             earlier = jumps[-1]
             pairs = list(zip(earlier.args, args, strict=True))
             differing = [first for first, second in pairs if first is not second]
-            if differing and (
-                condition is not ir.TRUE or any(v.type.is_pointer for v in differing)
-            ):
+            has_pointers = any(value.type.is_pointer for value in differing)
+            if has_pointers or (differing and condition is not ir.TRUE):
                 break
             del b.body[at], jumps[-1]
             driver.count(Pass.SIMPLIFY)
@@ -167,16 +166,12 @@ class _Simplifier(ir.Rewriter):
         *work, last = rest
         if not isinstance(last, ir.Break) or len(work) > _MAX_SPECULATED:
             return False
-        failure = work[-1] if work else None
-        fails = (
-            isinstance(failure, ir.Op) and failure.name == "check" and failure.args[0] is ir.FALSE
-        )
-        if not all(map(_is_cheap, work[: len(work) - fails])):
+        failure = work.pop() if work and _always_fails(work[-1]) else None
+        if not all(map(_is_cheap, work)):
             return False
         self.jumps[last.target].remove(last)
-        b.body += work[: len(work) - fails]
-        if fails:
-            assert isinstance(failure, ir.Op)
+        b.body += work
+        if isinstance(failure, ir.Op):
             b.emit("check", (jump.condition, *failure.args[1:]), (), failure.attr)
         else:
             self._break(last.target, last.args, b.op("not", jump.condition))
@@ -205,11 +200,8 @@ class _Simplifier(ir.Rewriter):
         if ends(loop.body):
             self.body(loop.body)
             return
-        carried = [
-            (p, a, n)
-            for p, a, n in zip(loop.params, loop.args, loop.nexts, strict=True)
-            if n not in (p, a)
-        ]
+        rows = zip(loop.params, loop.args, loop.nexts, strict=True)
+        carried = [(param, arg, then) for param, arg, then in rows if then not in (param, arg)]
         copy = ir.Loop([self.value(arg) for _, arg, _ in carried], b.loc)
         self.bind([param for param, _, _ in carried], copy.params)
         b.clobber()
@@ -220,4 +212,4 @@ class _Simplifier(ir.Rewriter):
 
 
 def _holds(statement: ir.Statement, jump: ir.Break) -> bool:
-    return not isinstance(statement, ir.Op) and any(s is jump for s in walk([statement]))
+    return not isinstance(statement, ir.Op) and jump in walk([statement])

@@ -14,7 +14,7 @@ from lanewise import ir
 from lanewise.backends.cpu.transforms.spills import fill, new_slot, spill
 from lanewise.ir.ops import BARRIERS, COSTLY, PURE
 from lanewise.ir.walk import defined_in, exits, operands, walk
-from lanewise.passes.analysis.flow import reachable
+from lanewise.passes.analysis.flow import copies, reachable
 from lanewise.passes.analysis.loops import step_of
 from lanewise.passes.analysis.uniformity import Uniformity, kernel_exit
 from lanewise.passes.analysis.waits import is_barrier
@@ -84,11 +84,8 @@ class _Splitter(ir.Rewriter):
         statements = [*body[:-1], *self.exit.body] if self.exit else body
         tail = max((n + 1 for n, s in enumerate(statements) if s in self.block_level), default=0)
         with self.b.inside(self.end):
-            if any(
-                self.is_thread_return(jump, s)
-                for s in self.steps(statements[:tail])
-                for jump in exits(s)
-            ):
+            steps = self.steps(statements[:tail])
+            if any(self.is_thread_return(jump, s) for s in steps for jump in exits(s)):
                 self.alive = ir.Allocation(ir.LOCAL, 4, is_spill=True)
             self.body(statements[:tail])
             self.in_tail = True
@@ -110,10 +107,8 @@ class _Splitter(ir.Rewriter):
 
     def steps(self, statements: Sequence[ir.Statement]) -> list[ir.Statement]:
         """The statements that stand directly in the block's control, and have none of it inside."""
-        nested = (
-            s for s in statements if s in self.block_level and isinstance(s, (ir.Block, ir.Loop))
-        )
-        inner = [step for s in nested for step in self.steps(s.body)]
+        nested = (s for s in statements if isinstance(s, (ir.Block, ir.Loop)))
+        inner = [step for s in nested if s in self.block_level for step in self.steps(s.body)]
         return [s for s in statements if s not in self.block_level] + inner
 
     def is_thread_return(self, jump: ir.Break, step: ir.Statement) -> bool:
@@ -142,11 +137,8 @@ class _Splitter(ir.Rewriter):
                 return
 
     def is_block_return(self, jump: ir.Break) -> bool:
-        if self.in_tail and (
-            self.region.has_effects or self.homes.get(jump.condition) is self.region
-        ):
-            return False
-        return not self.uniformity.varies(jump.condition)
+        needs_region = self.region.has_effects or self.homes.get(jump.condition) is self.region
+        return not (self.in_tail and needs_region) and not self.uniformity.varies(jump.condition)
 
     def is_blockwide(self, op: ir.Op) -> bool:
         waits = any(self.homes.get(arg) is self.region for arg in op.args)
@@ -165,21 +157,16 @@ class _Splitter(ir.Rewriter):
                 spill(b, count, ir.const(ir.I32, 1))
         else:
             (cell,) = self.b.emit("allocate", (), (ir.SHARED,), count)
-            b.emit(
-                "atomic",
-                (cell, ir.const(ir.I64, 0), b.cast(vote, ir.I32)),
-                (ir.I32,),
-                ir.Update("add"),
-            )
+            args = cell, ir.const(ir.I64, 0), b.cast(vote, ir.I32)
+            b.emit("atomic", args, (ir.I32,), ir.Update("add"))
         self.close()
         self.bind(op.results, [fill(self.b, count, ir.I32)])
 
     def uniform_only(
         self, values: Sequence[ir.Value], owners: Sequence[ir.Value]
     ) -> list[ir.Value]:
-        return [
-            v for v, owner in zip(values, owners, strict=True) if not self.uniformity.varies(owner)
-        ]
+        pairs = zip(values, owners, strict=True)
+        return [value for value, owner in pairs if not self.uniformity.varies(owner)]
 
     def block(self, block: ir.Block) -> None:
         self.close()
@@ -192,9 +179,7 @@ class _Splitter(ir.Rewriter):
 
     def leave(self, jump: ir.Break) -> None:
         owners = jump.target.results
-        moves = {
-            owner: arg for owner, arg in zip(owners, jump.args, strict=True) if owner in self.slots
-        }
+        moves = {owner: arg for owner, arg in copies(jump) if owner in self.slots}
         if jump.condition is ir.TRUE:
             self.move(moves)
         self.close()
@@ -213,11 +198,8 @@ class _Splitter(ir.Rewriter):
         starts = dict(zip(loop.params, loop.args, strict=True))
         nexts = dict(zip(loop.params, loop.nexts, strict=True))
         shared = self.uniform_only(loop.params, loop.params)
-        steps = {
-            p: s
-            for p in loop.params
-            if p not in shared and (s := step_of(loop, p)) and not self.uniformity.varies(s)
-        }
+        own = {param: step_of(loop, param) for param in loop.params if param not in shared}
+        steps = {p: step for p, step in own.items() if step and not self.uniformity.varies(step)}
         spilled = [param for param in loop.params if param not in shared and param not in steps]
         self.slots |= {param: new_slot(ir.LOCAL, param) for param in spilled}
         self.move({param: starts[param] for param in spilled})
@@ -258,11 +240,8 @@ class _Splitter(ir.Rewriter):
         region = self.region
         if isinstance(s, ir.Op) and s.name in PURE:
             cost = 1 + sum(self.cost(arg) for arg in s.args)
-            if (
-                s.name not in COSTLY
-                and cost <= _MAX_RECOMPUTED
-                and self.uniformity.varies(s.results[0])
-            ):
+            is_cheap = s.name not in COSTLY and cost <= _MAX_RECOMPUTED
+            if is_cheap and self.uniformity.varies(s.results[0]):
                 self.costs[s.results[0]] = cost
                 return
         else:
@@ -306,9 +285,8 @@ class _Splitter(ir.Rewriter):
         return found
 
     def move(self, moves: dict[ir.Value, ir.Value]) -> None:
-        for owner, value in zip(
-            moves, [self.fetch(value) for value in moves.values()], strict=True
-        ):
+        fetched = {owner: self.fetch(value) for owner, value in moves.items()}
+        for owner, value in fetched.items():
             spill(self.region.b, self.slots[owner], value)
 
     def carry(self, moves: dict[ir.Value, ir.Value], first_region: int) -> None:

@@ -19,7 +19,6 @@ def spill(b: ir.Builder, slot: ir.Allocation, value: ir.Value, masked: bool = Fa
 
 def fill(b: ir.Builder, slot: ir.Allocation, type: ir.Type) -> ir.Value:
     (pointer,) = b.emit("allocate", (), (slot.space,), slot)
-    (stored,) = b.emit(
-        "load", (pointer, _ZERO), (ir.I32 if type is ir.BOOL else type,), ir.Element()
-    )
+    held = ir.I32 if type is ir.BOOL else type
+    (stored,) = b.emit("load", (pointer, _ZERO), (held,), ir.Element())
     return b.cast(stored, type)
