@@ -22,13 +22,11 @@ def exception(
     """`thread` is the failing thread's position in the whole grid."""
     values = [decode(type, word) for type, word in zip(fault.types, words, strict=False)]
     block_idx, thread_idx = zip(*map(divmod, thread, block_dim), strict=True)
-    place = f"in thread {thread_idx} of block {block_idx}" + (
-        f"\n{excerpt(fault.loc)}" if fault.loc else ""
-    )
+    source = f"\n{excerpt(fault.loc)}" if fault.loc else ""
+    place = f"in thread {thread_idx} of block {block_idx}{source}"
     if fault.args is None:
         return fault.error(f"{fault.message.format(*values)}, {place}\n{fault.remedy}".rstrip())
-    error = fault.error(
-        *(values[arg.position] if isinstance(arg, ir.Reported) else arg for arg in fault.args)
-    )
+    args = (values[arg.position] if isinstance(arg, ir.Reported) else arg for arg in fault.args)
+    error = fault.error(*args)
     error.add_note(f"raised {place}")
     return error

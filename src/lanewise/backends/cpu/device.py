@@ -94,15 +94,11 @@ class CpuExecutable(_native.Executable):
     def __init__(self, kernel: ir.Kernel, code: Any) -> None:
         super().__init__(code.address)
         self._code, self._faults = code, kernel.faults
-        self._words = struct.Struct(
-            "".join(
-                "d" if p.type.is_float else "Q" if p.type is ir.U64 else "q"
-                for p in kernel.function.params
-            )
-        )
-        self.descriptor = abi.Descriptor(
-            *(ctypes.c_int64 * len(abi.Descriptor._fields)).from_address(code.address + 8)
-        )
+        types = (param.type for param in kernel.function.params)
+        codes = ("d" if type.is_float else "Q" if type is ir.U64 else "q" for type in types)
+        self._words = struct.Struct("".join(codes))
+        fields = (ctypes.c_int64 * len(abi.Descriptor._fields)).from_address(code.address + 8)
+        self.descriptor = abi.Descriptor(*fields)
 
     @property
     def static_shared(self) -> int:

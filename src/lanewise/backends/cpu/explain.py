@@ -90,13 +90,10 @@ def _lane_troubles(function: ir.Function, plan: Plan) -> _Found:
             yield op.loc, "gather", f"the {op.name}{array} is {pattern}, so it goes lane by lane"
     repeated = {s for loop in walk(function.body) if isinstance(loop, ir.Loop) for s in exits(loop)}
     for s in forms.usual.divergent_breaks:
-        if forms.usual.varies(s.condition):
-            what = (
-                "the loop runs until its slowest lane is done"
-                if s in repeated
-                else "lanes branch apart, so both sides run"
-            )
-            yield s.loc, "divergence", what
+        if forms.usual.varies(s.condition) and s in repeated:
+            yield s.loc, "divergence", "the loop runs until its slowest lane is done"
+        elif forms.usual.varies(s.condition):
+            yield s.loc, "divergence", "lanes branch apart, so both sides run"
 
 
 def _spills(lowered: ir.Function) -> _Found:
@@ -110,13 +107,10 @@ def _spills(lowered: ir.Function) -> _Found:
 
 def _waits(function: ir.Function) -> _Found:
     for op in operations(function.body):
-        if op.name in SYNC:
-            what = (
-                "this loop waits for another thread"
-                if op.name == "yield"
-                else "threads may meet here out of step"
-            )
-            yield op.loc, "general path", what
+        if op.name == "yield":
+            yield op.loc, "general path", "this loop waits for another thread"
+        elif op.name in SYNC:
+            yield op.loc, "general path", "threads may meet here out of step"
 
 
 def _widenings(kernel: ir.Kernel) -> _Found:

@@ -18,9 +18,8 @@ class Target(NamedTuple):
 
     def without(self, *prefixes: str) -> Target:
         """The same processor, less the features whose names start so."""
-        features = (
-            f"-{f[1:]}" if f[1:].startswith(prefixes) else f for f in self.features.split(",")
-        )
+        listed = self.features.split(",")
+        features = (f"-{f[1:]}" if f[1:].startswith(prefixes) else f for f in listed)
         return self._replace(features=",".join(features))
 
     @property
@@ -57,6 +56,5 @@ class Target(NamedTuple):
 
 @cache
 def host() -> Target:
-    return Target(
-        llvm.get_process_triple(), llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
-    )
+    features = llvm.get_host_cpu_features().flatten()
+    return Target(llvm.get_process_triple(), llvm.get_host_cpu_name(), features)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 from lanewise import ir
 from lanewise.backends.cpu.llvm.assembler import FALSE, Assembler, Reg, constant, mangled
@@ -94,9 +95,8 @@ def _integer(
 def _shift(a: Assembler, opcode: str, args: Sequence[Reg], counts: Range) -> Reg:
     x, count = args
     if counts[0] >= 0 and counts[1] < x.bits:
-        return a.binary(
-            opcode, x, count if counts[0] == counts[1] else a.binary("and", count, x.bits - 1)
-        )
+        safe = count if counts[0] == counts[1] else a.binary("and", count, x.bits - 1)
+        return a.binary(opcode, x, safe)
     if opcode == "ashr":
         return a.binary(opcode, x, a.intrinsic("umin", count, x.bits - 1))
     return a.select(a.compare("ult", count, x.bits), a.binary(opcode, x, count), 0)
@@ -162,14 +162,12 @@ def _cast(a: Assembler, x: Reg, source: ir.Type, result: ir.Type, bounds: Range)
         return a.cast(opcode, x, element)
     # Before AVX-512 only 32-bit lanes convert at once, and most numbers fit in them.
     low = a.resize(x, 32, True)
-    small = (
-        a.compare("eq", a.resize(low, 64, True), x)
-        if source.signed
-        else a.compare("ule", x, ir.I32.max)
-    )
-    return a.either(
-        _all(a, small), lambda: a.cast("sitofp", low, element), lambda: a.cast(opcode, x, element)
-    )
+    if source.signed:
+        small = a.compare("eq", a.resize(low, 64, True), x)
+    else:
+        small = a.compare("ule", x, ir.I32.max)
+    quickly = partial(a.cast, "sitofp", low, element)
+    return a.either(_all(a, small), quickly, partial(a.cast, opcode, x, element))
 
 
 def _float_to_integer(a: Assembler, x: Reg, result: ir.Type) -> Reg:

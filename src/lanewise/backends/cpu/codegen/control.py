@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from lanewise import ir
 from lanewise.backends.cpu.codegen import affine
@@ -78,9 +79,8 @@ class Control:
         arrived = None
         if block in self.uniformity.with_divergent_exit:
             arrived = self._mask_variable(block, masks.nobody)
-        opened = self._open[block] = _OpenBlock(
-            a.label(), results, arrived, self._loop_depth, divergent
-        )
+        opened = _OpenBlock(a.label(), results, arrived, self._loop_depth, divergent)
+        self._open[block] = opened
         with values.scope():
             self.body(block.body)
         del self._open[block]
@@ -96,9 +96,8 @@ class Control:
 
     def _arrive(self, jump: ir.Break, leaving: Mask) -> None:
         a, masks, values, target = self.a, self.masks, self.values, self._open[jump.target]
-        blends = target.is_divergent and not (
-            target.is_untouched and target.loop_depth == self._loop_depth
-        )
+        is_first = target.is_untouched and target.loop_depth == self._loop_depth
+        blends = target.is_divergent and not is_first
         target.is_untouched = False
         for slot, arg in zip(target.results, jump.args, strict=True):
             value = values.fit(arg, slot)
@@ -133,12 +132,8 @@ class Control:
         elif isinstance(condition, Coherent):
             staying = a.variable(mask.bits)
             with a.when(a.invert(condition.all_false)), values.scope():
-                bits = values.choose(
-                    condition.all_true,
-                    lambda: mask.bits,
-                    lambda: affine.active_bits(self.gang, when),
-                    "likely",
-                )
+                examine = partial(affine.active_bits, self.gang, when)
+                bits = values.choose(condition.all_true, lambda: mask.bits, examine, "likely")
                 self._arrive(jump, Mask(bits))
                 a.set(staying, rest := a.binary("xor", mask.bits, bits))
                 a.jump_if(masks.is_empty(Mask(rest)), onward)

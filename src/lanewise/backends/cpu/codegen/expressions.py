@@ -33,9 +33,7 @@ class Expressions:
         held, inside, mask = dict(values.held), dict(self._inside), self.masks.current
         values.held |= {value: values.get(known[value]) for value in known if value in held}
         # A varying value keeps its lanes, since the forms of its users count on that.
-        self._known = {
-            value: known[value] for value in known if self.forms.of(value) or value.type is ir.BOOL
-        }
+        self._known = {v: known[v] for v in known if self.forms.of(v) or v.type is ir.BOOL}
         yield
         self._known, values.held, self._inside, self.masks.current = {}, held, inside, mask
 

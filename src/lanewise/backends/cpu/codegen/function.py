@@ -90,10 +90,8 @@ class FunctionEmitter:
         listed = ", ".join(map(str, (WORKER, self.gang.masks.current.bits, *args)))
         returned = a.value(record, 0, f"call fastcc {record} @{program.functions[key]}({listed})")
         a.jump_if(a.value("i1", 0, f"extractvalue {returned}, 0"), self.worker.failed, "unlikely")
-        for n, (value, element) in enumerate(zip(op.results, elements, strict=True)):
-            values.define(
-                value, a.value(element, result_lanes, f"extractvalue {returned}, {n + 1}")
-            )
+        for n, (value, element) in enumerate(zip(op.results, elements, strict=True), start=1):
+            values.define(value, a.value(element, result_lanes, f"extractvalue {returned}, {n}"))
 
     def _define(self, name: str, result_type: str, result_lanes: int) -> None:
         """Emits a device function. It returns a flag for failure, then its results."""

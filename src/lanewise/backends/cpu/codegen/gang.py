@@ -68,8 +68,7 @@ class Gang:
         a.choose(self.masks.is_full() if unroll else FALSE, visit_all, visit_active)
         if not results:
             return None
-        result = results[0]
-        gathered = a.load(result.element, self.width, output)
+        gathered = a.load(results[0].element, self.width, output)
         return a.value(gathered.element, self.width, f"freeze {gathered}")
 
     def gather(self, pointer: Reg, offsets: Reg, element: str) -> Reg:
@@ -79,9 +78,8 @@ class Gang:
         vector = Reg(element, self.width, "poison")
         for lane in range(self.width):
             # Volatile keeps LLVM from doing all the loads first and spilling what they give.
-            offset = a.load(
-                offsets.element, 0, a.address(home, lane * offsets.bits // 8), volatile=True
-            )
+            place = a.address(home, lane * offsets.bits // 8)
+            offset = a.load(offsets.element, 0, place, volatile=True)
             item = a.load(element, 0, a.address(pointer, offset), volatile=True)
             vector = a.insert(vector, item, constant("i64", lane))
         return vector

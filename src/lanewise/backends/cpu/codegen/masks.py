@@ -67,11 +67,8 @@ class Masks:
         if self.element == "i1":
             return a.cast("bitcast", a.resize(mask.bits, width, False), "i1", width)
         own_bit = constants("i32", [1 << lane for lane in range(width)])
-        return a.cast(
-            "sext",
-            a.compare("eq", a.binary("and", a.splat(mask.bits, width), own_bit), own_bit),
-            "i32",
-        )
+        picked = a.binary("and", a.splat(mask.bits, width), own_bit)
+        return a.cast("sext", a.compare("eq", picked, own_bit), "i32")
 
     def to_flags(self, mask: Mask) -> Reg:
         """The mask as a vector of i1."""

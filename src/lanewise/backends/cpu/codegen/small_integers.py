@@ -26,21 +26,14 @@ def guess(gang: Gang, op: ir.Op) -> Small | Reg | None:
         valid = a.compare("eq", a.binary("and", large, gang.masks.current.bits), 0)
         low = a.cast("fptosi", x, "i32")
         return Small(a.value("i32", low.lanes, f"freeze {low}"), valid, (-_LIMIT, _LIMIT))
-    held = [gang.values.get(arg) for arg in op.args]
-    smalls = [each for each in held if isinstance(each, Small)]
-    ranges = [
-        h.bounds if isinstance(h, Small) else range_of(v)
-        for v, h in zip(op.args, held, strict=True)
-    ]
+    smalls = {arg: held for arg in op.args if isinstance(held := gang.values.get(arg), Small)}
+    ranges = [smalls[arg].bounds if arg in smalls else range_of(arg) for arg in op.args]
     if not smalls or op.name == "select" or not all(fits(bounds, ir.I32) for bounds in ranges):
         return None
-    valid = a.all(*{each.valid: None for each in smalls})
+    valid = a.all(*dict.fromkeys(each.valid for each in smalls.values()))
 
     def in_32_bits(result_type: ir.Type) -> Reg:
-        args = [
-            h.low if isinstance(h, Small) else gang.values.vector(v, "i32")
-            for v, h in zip(op.args, held, strict=True)
-        ]
+        args = [smalls[v].low if v in smalls else gang.values.vector(v, "i32") for v in op.args]
         return arithmetic.compute(a, op.name, args, ir.I32, result_type, ranges)
 
     if op.name in _CLOSED:

@@ -86,9 +86,8 @@ class Values:
         if stride is not None:
             self.held[value] = Affine(reg, stride) if stride else reg
         else:
-            self.held[value] = self.stored(
-                value, reg if reg.lanes else self.a.splat(reg, self.width)
-            )
+            vector = reg if reg.lanes else self.a.splat(reg, self.width)
+            self.held[value] = self.stored(value, vector)
 
     def slot(self, value: ir.Value) -> Slot:
         """A variable for a block's result or a loop's parameter."""
@@ -169,13 +168,11 @@ class Values:
         a = self.a
         first = a.splat(self._convert(value, affine.first, element), self.width)
         if isinstance(affine.stride, int):
-            return a.binary(
-                "add", first, constants(element, [n * affine.stride for n in range(self.width)])
-            )
-        stride = a.splat(a.resize(affine.stride, first.bits, True), self.width)
-        return a.binary(
-            "add", first, a.binary("mul", stride, constants(element, range(self.width)))
-        )
+            steps = constants(element, [n * affine.stride for n in range(self.width)])
+        else:
+            stride = a.splat(a.resize(affine.stride, first.bits, True), self.width)
+            steps = a.binary("mul", stride, constants(element, range(self.width)))
+        return a.binary("add", first, steps)
 
     def compute(self, op: ir.Op) -> Reg:
         """A pure operation in every lane, in as few bits as will do."""
@@ -206,9 +203,8 @@ class Values:
         """A pure operation on uniform values, or on lane 0 even if that is off."""
         ranges = [range_of(arg) if self.is_uniform(arg) else whole(arg.type) for arg in op.args]
         args = [self.first(arg) for arg in op.args]
-        return arithmetic.compute(
-            self.a, op.name, args, op.args[-1].type, op.results[0].type, ranges
-        )
+        types = op.args[-1].type, op.results[0].type
+        return arithmetic.compute(self.a, op.name, args, *types, ranges)
 
     def scalar_or_vector(self, value: ir.Value) -> Reg:
         return self.first(value) if self.is_uniform(value) else self.vector(value)

@@ -127,9 +127,8 @@ class Assembler:
     def finish(self, header: str) -> None:
         self.end("unreachable")
         self.module.instructions += len(self._allocas) + len(self._lines)
-        self.module.definitions.append(
-            "\n".join([f"{header} {{", "entry:", *self._allocas, *self._lines, "}"])
-        )
+        lines = [f"{header} {{", "entry:", *self._allocas, *self._lines, "}"]
+        self.module.definitions.append("\n".join(lines))
 
     # Control
 
@@ -336,18 +335,15 @@ class Assembler:
 
     def address(self, pointer: Reg, offset: Reg | int) -> Reg:
         offset = offset if isinstance(offset, Reg) else i64(offset)
-        return self._pure(
-            "ptr", pointer.lanes or offset.lanes, f"getelementptr i8, {pointer}, {offset}"
-        )
+        lanes = pointer.lanes or offset.lanes
+        return self._pure("ptr", lanes, f"getelementptr i8, {pointer}, {offset}")
 
     def item(self, pointer: Reg, element: str, index: Reg) -> Reg:
         return self.value("ptr", 0, f"getelementptr {element}, {pointer}, {index}")
 
     def load(self, element: str, lanes: int, address: Reg, volatile: bool = False) -> Reg:
-        opcode = "load volatile" if volatile else "load"
-        return self.value(
-            element, lanes, f"{opcode} {type_name(element, lanes)}, {address}, align 1"
-        )
+        opcode, type = "load volatile" if volatile else "load", type_name(element, lanes)
+        return self.value(element, lanes, f"{opcode} {type}, {address}, align 1")
 
     def store(self, value: Reg, address: Reg) -> None:
         self.line(f"store {value}, {address}, align 1")

@@ -27,16 +27,7 @@ RUNTIME_SYMBOLS: dict[str, int] = {}  # Addresses of the functions that `extern`
 # Our own passes have done the optimising. LLVM's instruction combiner is left out on purpose:
 # it turns masks back into vectors of i1, which are slow without mask registers. So is
 # NewGVN, which fails its own assertions on some kernels.
-_PASSES = (
-    "sroa",
-    "sccp",
-    "simplify_cfg",
-    "jump_threading",
-    "aggressive_dce",
-    "loop_rotate",
-    "sinking",
-    "simplify_cfg",
-)
+_PASSES = "sroa sccp simplify_cfg jump_threading aggressive_dce loop_rotate sinking simplify_cfg"
 
 # The register allocator's search for places to split a live range takes minutes on a thousand
 # branches. So it gets no budget in a module of this many instructions, and else LLVM's default.
@@ -76,7 +67,7 @@ def _optimised(source: Source, target: Target) -> Any:
     module.triple, module.data_layout = target.triple, str(machine.target_data)
     module.verify()
     passes = llvm.create_new_module_pass_manager()
-    for name in _PASSES:
+    for name in _PASSES.split():
         if name != "sinking" or not source.has_gathers:
             getattr(passes, f"add_{name}_pass")()
     passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
@@ -118,26 +109,18 @@ def _linker() -> Any:
 @cache
 def _c_library() -> dict[str, int]:
     process = ctypes.CDLL(None)
-    found = {name: getattr(process, name, None) for name in ALLOWED_SYMBOLS}
-    return {
-        name: ctypes.cast(function, ctypes.c_void_p).value or 0
-        for name, function in found.items()
-        if function
-    }
+    found = (name for name in ALLOWED_SYMBOLS if hasattr(process, name))
+    return {name: ctypes.cast(process[name], ctypes.c_void_p).value or 0 for name in found}
 
 
 def undefined_symbols(code: bytes) -> list[str]:
     """The names that an ELF64 object needs from outside."""
-    sections = {
-        s.name(): s.data()
-        for s in llvm.ObjectFileRef.from_data(code).sections()
-        if s.name() in (b".symtab", b".strtab")
-    }
+    every = llvm.ObjectFileRef.from_data(code).sections()
+    sections = {s.name(): s.data() for s in every if s.name() in (b".symtab", b".strtab")}
     entries = struct.iter_unpack("<I2xH16x", sections[b".symtab"])  # st_name and st_shndx
     names = sections[b".strtab"]
-    found = (
-        names[at : names.index(0, at)].decode() for at, section in entries if at and not section
-    )
+    starts = (at for at, section in entries if at and not section)
+    found = (names[at : names.index(0, at)].decode() for at in starts)
     return [name for name in found if name != "_GLOBAL_OFFSET_TABLE_"]
 
 

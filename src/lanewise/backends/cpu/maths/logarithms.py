@@ -64,9 +64,8 @@ def log1p(x: Term) -> Term:
     whole = 1 + x
     k, m = _split_normal(whole)
     lost = (x - (whole - 1)) / whole
-    return select(
-        x.equals(0), x, _with_special_values(whole, _natural(k, m - 1, _curve(m - 1) + lost))
-    )
+    is_zero, result = x.equals(0), _natural(k, m - 1, _curve(m - 1) + lost)
+    return select(is_zero, x, _with_special_values(whole, result))
 
 
 def _in_base(m: Term, log_e: str) -> Term:

@@ -103,11 +103,8 @@ class Costs:
         is_scattered_atomic = op.name == "atomic" and access.pattern is not Pattern.UNIFORM
         if not access.is_sparse and not is_scattered_atomic:
             return scalar * (1 + self._registers)
-        cost = self.plan.width * (
-            _STRIDED_CYCLES if _is_far_strided(op, access) else _GATHER_CYCLES
-        )
+        per_lane = _STRIDED_CYCLES if _is_far_strided(op, access) else _GATHER_CYCLES
         # What a thread of a 2-D grid loops over is mostly a few channels.
         has_long_rows = (self.plan.assumptions.block or (1, 1))[1] == 1
-        return cost * (
-            _STREAMS_PENALTY if op.name == "store" and is_repeated and has_long_rows else 1
-        )
+        streams = op.name == "store" and is_repeated and has_long_rows
+        return self.plan.width * per_lane * (_STREAMS_PENALTY if streams else 1)

@@ -51,6 +51,7 @@ class Plan(NamedTuple):
         if self.width == 1:
             return Uniformity((), lambda op: 0)
         block = self.assumptions.block
+        whole_gangs = self.mode is Mode.ROWS or bool(block and block[self.axis] % self.width == 0)
 
         def source(op: ir.Op) -> Stride:
             if op.name in ("thread_idx", "global_idx"):
@@ -58,9 +59,6 @@ class Plan(NamedTuple):
             return None if is_thread_specific(op) else 0
 
         def aligned(op: ir.Op) -> bool:
-            whole_gangs = self.mode is Mode.ROWS or bool(
-                block and block[self.axis] % self.width == 0
-            )
             return op.name == "thread_idx" or (op.name == "global_idx" and whole_gangs)
 
         given = dict.fromkeys(varying)

@@ -71,13 +71,9 @@ def _axes(plan: Plan) -> list[int]:
 def _along(kernel: ir.Function, plan: Plan) -> Choice:
     """Picks the mode for a plan that has its axis."""
     ops, extent = list(operations(kernel.body)), _extents(plan)[plan.axis]
-    cooperates = any(
-        op.name in BARRIERS or (op.name == "allocate" and op.memory.space is ir.SHARED)
-        for op in ops
-    )
-    counts_blocks = any(
-        op.name in ("thread_idx", "block_idx") and op.axis == plan.axis for op in ops
-    )
+    shares_memory = any(op.name == "allocate" and op.memory.space is ir.SHARED for op in ops)
+    cooperates = shares_memory or any(op.name in BARRIERS for op in ops)
+    counts_blocks = plan.axis in (op.axis for op in ops if op.name in ("thread_idx", "block_idx"))
     fills_register = extent >= plan.target.register_lanes
     if cooperates or (fills_register and (counts_blocks or transposes(kernel, plan))):
         width = min(plan.width, _gang_for(extent, plan.target))

@@ -48,11 +48,8 @@ def _can_wait(region: ir.Threads, used: set[ir.Value]) -> list[ir.Op]:
     """The atomics that no thread could tell were put off: only like ones may follow them."""
     in_loops = repeated(region.body)
     silent = (Effect.PURE, Effect.CHECK)
-    ops = [
-        op
-        for op in operations(region.body)
-        if OPS[op.name].effect not in silent and op.name not in WARP_OPS | {"expect_turns"}
-    ]
+    effects = (op for op in operations(region.body) if OPS[op.name].effect not in silent)
+    ops = [op for op in effects if op.name not in WARP_OPS | {"expect_turns"}]
 
     def commutes(atomic: ir.Op, other: ir.Op) -> bool:
         if other.name not in ACCESSES:
@@ -60,12 +57,9 @@ def _can_wait(region: ir.Threads, used: set[ir.Value]) -> list[ir.Op]:
         spaces = {atomic.args[0].type, other.args[0].type}
         if len(spaces) == 2 and ir.GENERIC not in spaces:
             return True
-        is_alike = other.name == "atomic" and other.attr == atomic.attr
-        return (
-            is_alike
-            and other.results[0] not in used
-            and other.results[0].type is atomic.results[0].type
-        )
+        if other.name != "atomic" or other.attr != atomic.attr:
+            return False
+        return other.results[0] not in used and other.results[0].type is atomic.results[0].type
 
     def followers(position: int) -> list[ir.Op]:
         again = [op for op in ops if op in in_loops] if ops[position] in in_loops else []

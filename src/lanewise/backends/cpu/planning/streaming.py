@@ -48,6 +48,5 @@ def _sole_accesses(kernel: ir.Function, name: str) -> list[ir.Op]:
     """Those that are the only use of an array argument."""
     ops = list(operations(kernel.body))
     uses = Counter(arg for op in ops for arg in op.args)
-    return [
-        op for op in ops if op.name == name and uses[op.args[0]] == 1 and first_axis(op.args[0])
-    ]
+    sole = (op for op in ops if op.name == name and uses[op.args[0]] == 1)
+    return [op for op in sole if first_axis(op.args[0])]

@@ -50,16 +50,13 @@ class GangEntry:
         a.end("ret i32 0")
         a.start(worker.failed)
         a.end("ret i32 1")
-        a.finish(
-            f"define internal i32 @entry(ptr noalias %worker, i64 %first, i64 %end) {ATTRIBUTES}"
-        )
+        parameters = "ptr noalias %worker, i64 %first, i64 %end"
+        a.finish(f"define internal i32 @entry({parameters}) {ATTRIBUTES}")
 
     def _items(self) -> None:
         """Each iteration runs a block, or as a tile as many gangs as are left in one row."""
         a, plan, launch = self.a, self.plan, self.launch
-        self.totals = [
-            a.binary("mul", *pair) for pair in zip(launch.grid, launch.block, strict=True)
-        ]
+        self.totals = [a.binary("mul", launch.grid[n], launch.block[n]) for n in range(3)]
         order = plan.axes if self.is_rows else (0, 1, 2)
         counts = list(self.totals if self.is_rows else launch.grid)
         if self.is_rows:
@@ -91,9 +88,8 @@ class GangEntry:
             a.jump_if(a.compare("ne", rest, 0), top)
 
     def _gangs_in(self, threads: Reg) -> Reg:
-        return self.a.binary(
-            "udiv", self.a.binary("add", threads, self.plan.width - 1), self.plan.width
-        )
+        a, width = self.a, self.plan.width
+        return a.binary("udiv", a.binary("add", threads, width - 1), width)
 
     def _region(self, region: ir.Threads) -> None:
         a, plan, launch, worker = self.a, self.plan, self.launch, self.emitter.worker

@@ -41,9 +41,8 @@ class Launch:
         self.block_idx = self.thread_idx = [i64(0)] * 3
         words = worker.read(Worker.ARGS, "ptr")
         for n, param in enumerate(emitter.function.params):
-            emitter.gang.values.define(
-                param, self._argument(self.a.address(words, 8 * n), param.type)
-            )
+            argument = self._argument(self.a.address(words, 8 * n), param.type)
+            emitter.gang.values.define(param, argument)
         self.scratch_bytes = 0  # Dynamic shared memory follows all that is reserved.
         shared = declared(emitter.function, ir.SHARED)
         self._offsets = {each: self.reserve(each.size) for each in shared if each.size is not None}

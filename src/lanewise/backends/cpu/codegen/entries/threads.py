@@ -71,6 +71,5 @@ class ThreadEntry:
         if not op.results:
             return None
         type = op.results[0].type
-        return a.cast(
-            "bitcast", a.resize(self._read(Thread.VALUE), type.bits, False), element_of(type)
-        )
+        bits = a.resize(self._read(Thread.VALUE), type.bits, False)
+        return a.cast("bitcast", bits, element_of(type))

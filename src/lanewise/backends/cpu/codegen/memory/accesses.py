@@ -126,9 +126,8 @@ class Access:
                 driver.count(Pass.STREAMING)
                 misalignment = a.binary("and", a.cast("ptrtoint", start, "i64"), 15)
                 streams = a.all(streams, a.compare("eq", misalignment, 0))
-            a.choose(
-                streams, lambda: a.store_past_cache(vector, start), lambda: a.store(vector, start)
-            )
+            past_cache = partial(a.store_past_cache, vector, start)
+            a.choose(streams, past_cache, partial(a.store, vector, start))
 
         def strided() -> None:
             for lane, address in enumerate(self._steps(start, affine.stride)):

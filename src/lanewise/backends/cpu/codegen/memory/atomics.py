@@ -84,20 +84,17 @@ class Atomic(Access):
             return old
         is_integer = self.type.is_integer and not self.op.update.half
         if kind in _INSTRUCTIONS and (is_integer or kind == "exch"):
-            return a.value(
-                element, 0, f"atomicrmw {_INSTRUCTIONS[kind]} {address}, {operands[0]} {order}"
-            )
+            text = f"atomicrmw {_INSTRUCTIONS[kind]} {address}, {operands[0]} {order}"
+            return a.value(element, 0, text)
         word = f"i{self.type.bits}"
         seen = a.variable(a.value(word, 0, f"load atomic {word}, {address} {order}"))
-        retry = a.label()
-        a.start(retry)
+        a.start(retry := a.label())
         before = a.get(seen)
         old = a.cast("bitcast", before, element)
         after = a.cast("bitcast", self._new_value(old, *operands), word)
         with a.when(a.compare("ne", after, before)):
-            pair = a.value(
-                f"{{ {word}, i1 }}", 0, f"cmpxchg {address}, {before}, {after} seq_cst {order}"
-            )
+            text = f"cmpxchg {address}, {before}, {after} seq_cst {order}"
+            pair = a.value(f"{{ {word}, i1 }}", 0, text)
             a.set(seen, a.value(word, 0, f"extractvalue {pair}, 0"))
             a.jump_if(a.invert(a.value("i1", 0, f"extractvalue {pair}, 1")), retry, "unlikely")
         return old

@@ -36,9 +36,8 @@ class ManyCells:
     def __init__(self, atomic: Atomic) -> None:
         self.atomic = atomic
         a = self.a = atomic.a
-        self.offsets, self.operands, self.used = (
-            a.buffer(size * _TABLE_CELLS) for size in (8, self.atomic.size, 2)
-        )
+        sizes = 8, atomic.size, 2
+        self.offsets, self.operands, self.used = (a.buffer(n * _TABLE_CELLS) for n in sizes)
         self.count = a.variable(i64(0))
         every_cell = self.offsets, constant("i8", _VACANT), i64(8 * _TABLE_CELLS)
         a.call("llvm.memset.p0.i64", "void", 0, *every_cell, FALSE)
@@ -64,9 +63,8 @@ class ManyCells:
             a.set(self.count, a.binary("add", a.get(self.count), 1))
 
         def take_over() -> Reg:
-            a.choose(
-                a.compare("eq", holder, _VACANT), list_place, lambda: self._apply_one(holder, cell)
-            )
+            is_vacant = a.compare("eq", holder, _VACANT)
+            a.choose(is_vacant, list_place, lambda: self._apply_one(holder, cell))
             a.store(offset, tag)
             return operand
 
