@@ -6,12 +6,11 @@ from lanewise import ir
 from lanewise.passes import driver
 from lanewise.passes.assumptions import Assumptions
 from lanewise.passes.catalogue import Pass
-from lanewise.passes.transforms.fold_ranges import fold_ranges
+from lanewise.passes.transforms.fold_ranges import fold_ranges, specialise_block
 from lanewise.passes.transforms.fuse import fuse_multiply_add
 from lanewise.passes.transforms.inline import inline
 from lanewise.passes.transforms.polling import yield_while_polling
 from lanewise.passes.transforms.simplify import simplify, tidy
-from lanewise.passes.transforms.specialise import specialise_block
 from lanewise.passes.transforms.unroll import unroll
 
 _UNROLLED_LEVELS = 3

@@ -7,7 +7,7 @@ from lanewise.backends.cpu.abi import Mode
 from lanewise.backends.cpu.maths import lower_maths
 from lanewise.backends.cpu.overrides import Overrides
 from lanewise.backends.cpu.planning.plan import Plan
-from lanewise.backends.cpu.planning.warp_order import choose_in_lock_step
+from lanewise.backends.cpu.planning.planner import choose_in_lock_step
 from lanewise.backends.cpu.target import Target
 from lanewise.backends.cpu.transforms.idle_gangs import skip_idle_gangs
 from lanewise.backends.cpu.transforms.interchange import interchange

@@ -1,4 +1,4 @@
-"""Drops the wraps, checks and tests that the ranges of integers decide."""
+"""Folds the wraps, checks and tests that ranges decide, and the block's known shape."""
 
 from __future__ import annotations
 
@@ -32,3 +32,17 @@ def fold_ranges(function: ir.Function, assumptions: Assumptions) -> ir.Function:
             super().bind(old, [ranges.simpler.get(*pair) for pair in zip(old, new, strict=True)])
 
     return Replacer().run(function)
+
+
+def specialise_block(function: ir.Function, block: tuple[int, ...]) -> ir.Function:
+    class Specialiser(ir.Rewriter):
+        def op(self, op: ir.Op) -> None:
+            if op.name == "block_dim":
+                self.values[op.results[0]] = ir.const(ir.I64, block[op.axis])
+                driver.count(Pass.SPECIALISE)
+            elif op.name == "thread_idx" and block[op.axis] == 1:
+                self.values[op.results[0]] = ir.const(ir.I64, 0)
+            else:
+                super().op(op)
+
+    return Specialiser().run(function)

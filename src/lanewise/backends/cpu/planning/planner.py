@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from lanewise import ir, limits
+from lanewise import ir
 from lanewise.backends.cpu.abi import Mode
 from lanewise.backends.cpu.overrides import Overrides
 from lanewise.backends.cpu.planning.accesses import has_gathers
@@ -13,9 +13,11 @@ from lanewise.backends.cpu.transforms.interchange import takes_long_steps
 from lanewise.backends.cpu.transforms.regions import can_split
 from lanewise.ir.ops import BARRIERS, LIBRARY_MATH, WARP_OPS
 from lanewise.ir.walk import all_operations, contains, functions, operations, size, walk
+from lanewise.limits import WARP_SIZE
 from lanewise.passes import driver
 from lanewise.passes.analysis.ranges import annotate_ranges
 from lanewise.passes.catalogue import Pass
+from lanewise.passes.lock_step import Scope, keep_warps_in_step
 from lanewise.passes.transforms.inline import recursive_functions
 from lanewise.passes.transforms.simplify import tidy
 
@@ -27,6 +29,33 @@ _CACHE_WAYS = 8  # Rows a power of two apart share a set of the cache, which hol
 
 # A plan, and the kernel as that plan needs it.
 Choice = tuple[ir.Function, Plan]
+
+
+def choose_in_lock_step(kernel: ir.Function, general: Plan, overrides: Overrides) -> Choice:
+    """A plan under which old warp-synchronous code gets its lock-step result.
+
+    A gang that is a warp is in lock step for nothing. Other plans need barriers.
+    """
+    function, plan = choose(kernel, general, overrides)
+    if overrides.is_checked or _gang_is_warp(plan):
+        return function, plan
+    with_barriers = keep_warps_in_step(kernel, general.assumptions, Scope.BLOCK)
+    if with_barriers is kernel:
+        return function, plan
+    widened = plan._replace(width=WARP_SIZE)
+    if not overrides.width and 2 * plan.width == WARP_SIZE and _gang_is_warp(widened):
+        return function, widened
+    function, plan = choose(with_barriers, general, overrides)
+    return kernel if _gang_is_warp(plan) else function, plan
+
+
+def _gang_is_warp(plan: Plan) -> bool:
+    block = plan.assumptions.block
+    if block is None or plan.mode is not Mode.BLOCKS or plan.axis != 0:
+        return False
+    if block[1:] == (1, 1):
+        return plan.width >= min(block[0], WARP_SIZE)
+    return plan.width == WARP_SIZE and block[0] % WARP_SIZE == 0
 
 
 def choose(kernel: ir.Function, general: Plan, overrides: Overrides) -> Choice:
@@ -48,7 +77,7 @@ def choose(kernel: ir.Function, general: Plan, overrides: Overrides) -> Choice:
 
 
 def _as_warps(kernel: ir.Function, general: Plan, overrides: Overrides) -> Plan:
-    block, warp = general.assumptions.block, limits.WARP_SIZE
+    block, warp = general.assumptions.block, WARP_SIZE
     is_warp_shaped = block and (block[0] % warp == 0 or block[1:] == (1, 1))
     is_allowed = driver.allows(Pass.WARP_GANGS) and overrides.width in (None, warp)
     if is_warp_shaped and is_allowed and not _needs_one_lane(kernel):
