@@ -45,7 +45,7 @@ opencl-driver:
 	{ $(AS_ROOT) apt-get update -qq && $(AS_ROOT) apt-get install -qqy pocl-opencl-icd; }
 
 # Exported libraries are called from C++, under valgrind, and on emulated older processors.
-export-tools:
+export-tools: | opencl-driver
 	@{ command -v c++ && command -v valgrind && command -v qemu-x86_64; } >/dev/null || \
 	{ $(AS_ROOT) apt-get update -qq && $(AS_ROOT) apt-get install -qqy g++ valgrind qemu-user; }
 

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import linecache
 import os
+import sys
+import warnings
 
 from lanewise.ir import Location
 
 __all__ = ["CompileError", "LaunchError", "LossyCastWarning"]
 
+_NOT_THE_USERS = ("lanewise.", "torch._dynamo.")
 _PACKAGE = os.path.dirname(__file__) + os.sep
 
 
@@ -59,6 +62,14 @@ def as_compile_error(error: Exception) -> CompileError:
     )
     told.__cause__ = error
     return told
+
+
+def warn_user(message: str, category: type[Warning]) -> None:
+    """Warns at the nearest line that is neither ours nor that of Dynamo's wrapper around ours."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith(_NOT_THE_USERS):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)
 
 
 def add_caller(error: CompileError, loc: Location | None) -> None:

@@ -9,7 +9,7 @@ import pytest
 
 from lanewise import algorithms as la
 
-pytestmark = pytest.mark.usefixtures("device")
+pytestmark = [pytest.mark.usefixtures("device"), pytest.mark.slow_on_drivers]
 SIZES = [0, 1, 2, 63, 64, 65, 4097, 8192, 70001]
 AWKWARD = [np.nan, -np.nan, 0.0, -0.0, np.inf, -np.inf, 1e-40]
 PRIME = 65521
@@ -91,7 +91,6 @@ def test_operators_that_do_not_commute():
         same(la.exclusive_scan(maps[1:], compose, maps[0]), wanted[:-1])
 
 
-@pytest.mark.slow_on_drivers
 def test_float_sums_do_not_drift():
     x = np.full(3_000_001, 0.1, np.float32)
     exact = float(x[0]) * np.arange(1, x.size + 1)
@@ -113,7 +112,6 @@ def test_transform_reduce_and_count_if():
 
 
 @pytest.mark.parametrize("dtype", ["f4", "u8"])
-@pytest.mark.slow_on_drivers
 def test_argmin_and_argmax_give_the_first(dtype):
     for size in SIZES[1:]:
         x = sample(dtype, size)
@@ -162,7 +160,6 @@ def test_empty_segments_and_no_segments():
 
 
 @pytest.mark.parametrize("dtype", ["?", "i1", "u8", "f2", "f4", "f8", "c8", "M8[s]"])
-@pytest.mark.slow_on_drivers
 def test_sort_is_stable_and_in_numpys_order(dtype):
     for size in SIZES:
         x = sample(dtype, size)

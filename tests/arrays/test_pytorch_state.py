@@ -237,3 +237,11 @@ def test_first_calls_under_torch_compile():
 
     assert step(torch.arange(4.0)).tolist() == [8, 30, 72, 128]
     assert step(torch.ones(4)).tolist() == [8, 36, 80, 112]
+
+
+def test_a_warning_names_the_users_line_though_dynamo_is_loaded():
+    pytest.importorskip("torch._dynamo")
+    kernel = cuda.jit("void(int64)")(lambda n: None)
+    with pytest.warns(lw.LossyCastWarning) as caught:
+        kernel[1, 1](2.5)
+    assert caught[0].filename == __file__

@@ -6,7 +6,7 @@ import pytest
 import lanewise as lw
 from lanewise import cuda
 
-pytestmark = pytest.mark.usefixtures("device")
+pytestmark = [pytest.mark.usefixtures("device"), pytest.mark.slow_on_drivers]
 
 
 def tiled_product(rows, columns, depth, start):

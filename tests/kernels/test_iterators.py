@@ -10,7 +10,7 @@ from like_python import assert_like_python, refusal
 
 from lanewise import cuda
 
-pytestmark = pytest.mark.usefixtures("device")
+pytestmark = [pytest.mark.usefixtures("device"), pytest.mark.slow_on_drivers]
 EVENS = range(0, 10, 2)
 
 

@@ -4,7 +4,7 @@ import pytest
 import lanewise as lw
 from lanewise import cuda, float32, float64, int32
 
-pytestmark = pytest.mark.usefixtures("device")
+pytestmark = [pytest.mark.usefixtures("device"), pytest.mark.slow_on_drivers]
 
 
 def fill(out, value):
@@ -76,7 +76,6 @@ def test_a_device_function_converts_its_arguments_and_result():
     assert double.signatures == [(int32,), (float32,)]
 
 
-@pytest.mark.slow_on_drivers
 def test_any_number_of_block_shapes_needs_few_compilations():
     @cuda.jit
     def reverse(out):

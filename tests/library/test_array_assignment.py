@@ -40,6 +40,7 @@ def test_tuples_line_up_with_the_last_axes(device):
     ],
     ids=["integers", "masks"],
 )
+@pytest.mark.slow_on_drivers
 def test_stores_through_arrays(device, source):
     check_statements(source, samples)
 
@@ -69,6 +70,7 @@ def test_a_store_over_what_is_still_to_be_read_is_refused(device, source):
         (7, "np.add(a, a[1], b); a.T.fill(2); out[0], out[1] = b.sum(), b.T.argmax()"),
     ],
 )
+@pytest.mark.slow_on_drivers
 def test_loops_over_many_axes(device, rank, source):
     def arrays():
         a = np.arange(24.0).reshape((2, 1, 3) + (1,) * (rank - 4) + (4,))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import inspect
-import warnings
 from collections.abc import Iterable, Sequence
 from functools import lru_cache, partial
 from typing import Any, NamedTuple, NoReturn
@@ -11,7 +10,7 @@ from typing import Any, NamedTuple, NoReturn
 from lanewise import ir, limits
 from lanewise.backends.device import Device
 from lanewise.cuda.decorators import is_function, jit
-from lanewise.errors import CompileError, LaunchError
+from lanewise.errors import CompileError, LaunchError, warn_user
 from lanewise.frontend.python.source import PythonSource
 from lanewise.language import types as t
 from lanewise.language.context import Context
@@ -127,7 +126,7 @@ def _takes_item(body: PythonSource, count: int) -> bool:
         if len(body.parameters.parameters) != count or body.signatures:
             raise TypeError(f"cannot launch `{body.name}`: {error}") from None
         message = f"`{body.name}` should take an Item or an NdItem first"
-        warnings.warn(message, DeprecationWarning, stacklevel=7)
+        warn_user(message, DeprecationWarning)
         return False
     return True
 

@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import sys
 import traceback
-import warnings
 from collections.abc import Callable
 from functools import cache, wraps
 from typing import Any, NamedTuple, ParamSpec, TypeVar
@@ -15,6 +14,7 @@ from typing import Any, NamedTuple, ParamSpec, TypeVar
 import numpy as np
 
 from lanewise import _native
+from lanewise.errors import warn_user
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -114,7 +114,7 @@ def refuse_transformed(tensor: Any) -> None:
                 f"the dispatch mode {type(mode).__name__} does not see what a kernel does, so a "
                 f"trace that it records will lack that; {_AS_CUSTOM_OP}"
             )
-            warnings.warn(message, RuntimeWarning, stacklevel=1)
+            warn_user(message, RuntimeWarning)
 
 
 def refuse_tracing(tracer: str) -> None:

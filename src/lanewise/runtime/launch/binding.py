@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import math
 import struct
-import sys
-import warnings
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -13,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from lanewise import ir
-from lanewise.errors import LossyCastWarning
+from lanewise.errors import LossyCastWarning, warn_user
 from lanewise.frontend.source import KernelSource
 from lanewise.language import classes
 from lanewise.language import types as t
@@ -140,30 +138,18 @@ def _converted(argument: Argument, wanted: t.Type, name: str) -> Argument:
         return argument._replace(type=type)
     value = argument.source
     if fit(argument.type, type) is Fit.DROPS_FRACTION and not float(value).is_integer():
-        warnings.warn(
-            f"{name} takes {type}, so {value} loses its fraction",
-            LossyCastWarning,
-            stacklevel=_user_depth(),
-        )
+        warn_user(f"{name} takes {type}, so {value} loses its fraction", LossyCastWarning)
     if isinstance(type, t.NumberType) and type.scalar.is_integer:
         scalar = type.scalar
         is_mask = isinstance(value, (int, np.integer)) and scalar.max < value < 1 << scalar.bits
         if is_mask and stand_in.is_replacing():  # Numba's programs pass 0xFFFFFFFF for an int32.
             value, mask = scalar.wrap(int(value)), value
             message = f"{name} takes {type}, so {mask} becomes {value}"
-            warnings.warn(message, LossyCastWarning, stacklevel=_user_depth())
+            warn_user(message, LossyCastWarning)
         if not type.scalar.min - 1 < np.asarray(value).item() < type.scalar.max + 1:
             raise OverflowError(f"{name}: {value} does not fit in {type}")
         value = int(value)
     return describe(np.asarray(value).astype(type.dtype)[()])
-
-
-def _user_depth() -> int:
-    """The `stacklevel`, for this function's caller, of the nearest frame that is not ours."""
-    depth = 1
-    while sys._getframe(depth).f_globals.get("__name__", "").startswith("lanewise."):
-        depth += 1
-    return depth
 
 
 def native_conversions(given: list[Argument], passed: list[Argument]) -> bytes | None:
