@@ -224,7 +224,7 @@ def _translate(
     elif name in _PAIRS:
         yield from zip(_PAIRS[name], value, strict=True)
     elif name == "LOAD_SUPER_ATTR":
-        yield from [("apply", (operator.call, 3)), ("attribute", value)]
+        yield from [("const", NULL), ("call", (2, ())), ("attribute", value)]
         yield from [("const", NULL)] if arg & 1 else []
     elif name == "LOAD_GLOBAL":
         steps: list[Step] = [("global", value), ("const", NULL)][: 1 + (arg & 1)]
