@@ -55,8 +55,10 @@ def find_meeting_points(kernel: ir.Function, assumptions: Assumptions) -> set[ir
 
 
 def _contested(kernel: ir.Function, accesses: list[ir.Op]) -> dict[ir.Op, set[int]]:
-    provenance = Provenance(kernel) if accesses else None
-    return {op: provenance.arrays_of(op.args[:1]) for op in accesses if provenance}
+    if not accesses:
+        return {}
+    provenance = Provenance(kernel)
+    return {op: provenance.arrays_of(op.args[:1]) for op in accesses}
 
 
 def _handed_on(kernel: ir.Function, accesses: list[ir.Op]) -> dict[ir.Op, set[int]]:
@@ -88,7 +90,7 @@ class _Search:
         self._accesses: dict[ir.Op, Access] = {}
         self._note_accesses(kernel.body, {})
         self._position = {s: n for n, s in enumerate(walk(kernel.body))}
-        self._holds_back = _held_back(kernel, block, self.uniformity)
+        self._held = _held_back(kernel, block, self.uniformity)
         self._open: list[ir.Statement] = []
         self._changing: dict[ir.Loop, set[ir.Value]] = {}
         self._follow_accesses(kernel.body, [], {})
@@ -153,7 +155,7 @@ class _Search:
                 # The further out it stands, the fewer branches and loops have to bring all along.
                 start = self._position[other.loop or other.access.op]
                 point = next(s for s in self._open if self._position[s] > start)
-                if self._position[point] in self._holds_back:
+                if point in self._held:
                     break
                 self.points.add(point)
                 kept = [e for e in earlier if self._is_inside(e, point)]
@@ -192,15 +194,16 @@ class _Search:
         )
 
 
-def _held_back(kernel: ir.Function, block: Sequence[int] | None, across: Uniformity) -> set[int]:
-    """The positions where no meeting may stand, because a thread may be waiting further up.
+def _held_back(
+    kernel: ir.Function, block: Sequence[int] | None, across: Uniformity
+) -> set[ir.Statement]:
+    """The statements before which no meeting may stand, as a thread may be waiting further up.
 
     That holds from a wait, or a warp operation that some lanes miss, up to the next barrier that
     all reach. With barriers that only some reach, it holds everywhere.
     """
-    statements = walk(kernel.body)
     if any(op.name in BARRIERS and op in across.partial for op in operations(kernel.body)):
-        return set(range(len(statements)))
+        return set(walk(kernel.body))
     waits = {op for op in operations(kernel.body) if op.name == "yield"}
     if contains(kernel.body, WARP_OPS):
         missed = _across_warp(kernel, block).partial
@@ -224,7 +227,7 @@ def _held_back(kernel: ir.Function, block: Sequence[int] | None, across: Uniform
 
     if waits:
         follow(kernel.body, False)
-    return {n for n, s in enumerate(statements) if s in held}
+    return held
 
 
 def _across_warp(kernel: ir.Function, block: Sequence[int] | None) -> Uniformity:
