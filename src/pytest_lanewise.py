@@ -1,13 +1,25 @@
 """`pytest --lanewise`. pytest always loads this, so it lies outside the package and is inert."""
 
+import os
+
 import pytest
+
+_STAND_INS = pytest.StashKey[list[str]]()
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addoption(
         "--lanewise",
         action="store_true",
-        help="run numba.cuda and numba_dpex code on lanewise, with or without a GPU",
+        help="run numba.cuda and numba_dpex code on lanewise; without a GPU, also CuPy, "
+        'PyTorch\'s "cuda" and dpnp',
+    )
+    parser.addoption(
+        "--lanewise-no-stand-in",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="leave cupy, torch, dpnp or all as they are",
     )
     parser.addoption(
         "--lanewise-sanitize",
@@ -25,10 +37,27 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
 
         environment.require_sanitize()
     if options.lanewise or options.lanewise_sanitize:
-        from lanewise.compat import importer
+        from lanewise import compat
+        from lanewise.stand_ins import entry, importer
 
+        try:
+            early_config.stash[_STAND_INS] = entry.prepare(options.lanewise_no_stand_in)
+        except ValueError as error:
+            raise pytest.UsageError(str(error)) from None
+        os.environ[importer.ANNOUNCED] = "1"  # The report does that; a test's output is captured.
+        compat.install()
         importer.install()
-        importer.install_in_children()
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_sessionstart(session: pytest.Session) -> None:
+    """`-q` hides the header, but a reader of the log must still learn that no GPU was used."""
+    config = session.config
+    reporter = config.pluginmanager.get_plugin("terminalreporter")
+    if (names := config.stash.get(_STAND_INS, None)) and reporter:
+        from lanewise.stand_ins.importer import announcement
+
+        reporter.write_line(announcement(names))
 
 
 def pytest_report_header(config: pytest.Config) -> str | None:

@@ -8,8 +8,8 @@ import sys
 import click
 
 from lanewise import environment
-from lanewise.compat.importer import install_in_children
 from lanewise.runtime.devices import as_device
+from lanewise.stand_ins.entry import prepare
 
 
 @click.command(context_settings={"allow_interspersed_args": False})
@@ -21,6 +21,13 @@ from lanewise.runtime.devices import as_device
 )
 @click.option("--device", help="Where kernels run, such as cpu or cuda:0.")
 @click.option("--sanitize", is_flag=True, help="Check each launch for races and barrier bugs.")
+@click.option(
+    "--no-stand-in",
+    "turned_off",
+    multiple=True,
+    metavar="NAME",
+    help="Leave cupy, torch, dpnp or all as they are, even without a GPU.",
+)
 @click.argument("program")
 @click.argument("arguments", nargs=-1, type=click.UNPROCESSED)
 def run(
@@ -28,10 +35,15 @@ def run(
     bounds: str | None,
     device: str | None,
     sanitize: bool,
+    turned_off: tuple[str, ...],
     program: str,
     arguments: tuple[str, ...],
 ) -> None:
-    """Run a numba.cuda or numba_dpex program, and the Pythons that it starts, on lanewise."""
+    """Run a GPU program, and the Pythons that it starts, on lanewise.
+
+    It may use numba.cuda or numba_dpex. Without a GPU, the CPU also stands in for CuPy, PyTorch's
+    "cuda" and dpnp.
+    """
     if not is_module and program != "-" and not os.path.exists(program):
         raise click.BadParameter(f"there is no file {program!r}", param_hint="PROGRAM")
     if bounds:
@@ -43,6 +55,9 @@ def run(
             os.environ["LANEWISE_DEVICE"] = str(as_device(device))
         except ValueError as error:
             raise click.BadParameter(str(error), param_hint="--device") from None
-    install_in_children()
+    try:
+        prepare(turned_off)
+    except ValueError as error:
+        raise click.UsageError(str(error)) from None
     # Becoming `python` keeps sys.argv, sys.path, tracebacks, signals and the exit status its own.
     os.execv(sys.executable, [sys.executable, "-m" if is_module else "--", program, *arguments])

@@ -1,20 +1,18 @@
 """Answers imports of `numba.cuda` and `numba_dpex` with lanewise's modules.
 
-`startup/sitecustomize.py` runs this file before a program starts, so it imports nothing of ours
-and nothing slow.
+`stand_ins/startup/sitecustomize.py` runs this file before a program starts, so it imports nothing
+of ours and nothing slow.
 """
 
 from __future__ import annotations
 
 import importlib
 import importlib.util
-import os
 import sys
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 
 _REPLACED = ("numba.cuda", "numba_dpex")
-_STARTUP_FOLDER = os.path.join(os.path.dirname(os.path.abspath(__file__)), "startup")
 
 # Each name gives one of our modules, or a function of ours that gives the module's members.
 _MODULES = {
@@ -116,10 +114,3 @@ def install() -> None:
     sys.meta_path.insert(0, _Importer())
     if sys.modules.get("numba"):
         importlib.import_module("numba.cuda")  # This rebinds the attribute of `numba`.
-
-
-def install_in_children() -> None:
-    """Makes each Python that this process starts, directly or not, call `install` first."""
-    paths = os.environ.get("PYTHONPATH", "")
-    if _STARTUP_FOLDER not in paths.split(os.pathsep):
-        os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [_STARTUP_FOLDER, paths]))

@@ -1,0 +1,1 @@
+"""A "cuda" device for PyTorch, whose memory is the host's."""

@@ -1,0 +1,5 @@
+"""Gives PyTorch its "cuda" device."""
+
+
+def install() -> None:
+    """Called once PyTorch has loaded."""
