@@ -7,12 +7,15 @@ Since Python 3.11 a call from Python to Python takes no C stack, so the limit ca
 from __future__ import annotations
 
 import contextvars
+import gc
 import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 _EXTRA_FRAMES = 30_000
+_YOUNG_OBJECTS = 100_000
+_usual_thresholds = gc.get_threshold()
 _CALLS_ON_ONE_STACK = 12
 _STACK_BYTES = 16 * 2**20
 _lock = threading.RLock()  # The limit and the size of new stacks are settings of the process.
@@ -21,16 +24,21 @@ _users = 0  # The limit belongs to the whole interpreter, so the last to leave r
 
 @contextmanager
 def room_to_recurse() -> Iterator[None]:
-    global _users
+    """Meanwhile the garbage collector runs seldom, or it would go over the IR again and again."""
+    global _users, _usual_thresholds
     with _lock:
         _users += 1
         if _users == 1:
             sys.setrecursionlimit(sys.getrecursionlimit() + _EXTRA_FRAMES)
+            _usual_thresholds = young, *older = gc.get_threshold()
+            gc.set_threshold(young and max(young, _YOUNG_OBJECTS), *older)
     try:
         yield
     finally:
         with _lock:
             _users -= 1
+            if _users == 0:
+                gc.set_threshold(*_usual_thresholds)
             if _users == 0 and sys.getrecursionlimit() > _EXTRA_FRAMES:
                 sys.setrecursionlimit(sys.getrecursionlimit() - _EXTRA_FRAMES)
 

@@ -34,6 +34,8 @@ def reduce(b: Builder, name: str, args: list[Value], result: Type) -> Value | No
         return inner.args[0] if inner and inner.args[0].type is result else None
     if name == "not":
         return _not(b, args[0])
+    if name == "fma":
+        return _fused(b, *args)
     if len(args) != 2:
         return None
     left, right = args
@@ -103,6 +105,13 @@ def _float(b: Builder, name: str, left: Value, number: float) -> Value | None:
         return left
     if name == "div" and abs(math.frexp(number)[0]) == 0.5 and 2.0**-100 < abs(number) < 2.0**100:
         return b.op("mul", left, 1 / number)
+    return None
+
+
+def _fused(b: Builder, x: Value, y: Value, addend: Value) -> Value | None:
+    for factor, other in ((x, y), (y, x)):
+        if isinstance(factor, Const) and abs(factor.value) == 1:
+            return b.op("add" if factor.value > 0 else "sub", addend, other)
     return None
 
 

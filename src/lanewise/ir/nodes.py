@@ -113,7 +113,10 @@ class Op:
     ) -> None:
         self.name = name
         self.args = tuple(args)
-        self.results = tuple([Value(type, "", self) for type in types])
+        if len(types) == 1:  # Most have one, and every pass makes them all anew.
+            self.results: tuple[Value, ...] = (Value(types[0], "", self),)
+        else:
+            self.results = tuple([Value(type, "", self) for type in types])
         self.attr = attr
         self.loc = loc
 

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 
 from lanewise.ir.builder import Builder
 from lanewise.ir.nodes import Block, Break, Function, Loop, Op, Statement, Threads, Value, const
 from lanewise.ir.ops import PURE
-from lanewise.ir.walk import functions, operations
+from lanewise.ir.walk import callees, ends, functions, operations
 
 
 class Rewriter:
@@ -31,9 +31,8 @@ class Rewriter:
         copy.results = tuple(never_returns if self.b.ended else self.mapped(function.results))
         return copy
 
-    def mapped(self, values: Iterable[Value]) -> list[Value]:
-        known = self.values
-        return [known.get(value, value) for value in values]
+    def mapped(self, values: Sequence[Value]) -> list[Value]:
+        return list(map(self.values.get, values, values))
 
     def value(self, value: Value) -> Value:
         return self.values.get(value, value)
@@ -51,7 +50,8 @@ class Rewriter:
                 self.op(statement)
             else:
                 self.control(statement)
-            if self.b.ended:
+            built = self.b.body
+            if built and type(built[-1]) is not Op and ends(built):  # `Builder.ended`, but quicker.
                 return
 
     def control(self, statement: Block | Break | Loop | Threads) -> None:
@@ -102,7 +102,7 @@ class Rewriter:
 def rewrite_all(root: Function, rewrite: Callable[[Function], Function]) -> Function:
     """Applies a pass to `root` and to each function that it calls. The pass must copy calls."""
     copies = {function: rewrite(function) for function in functions(root)}
-    for copy in copies.values():
+    for copy in copies.values() if len(copies) > 1 or callees(root) else ():
         for op in operations(copy.body):
             if op.name == "call":
                 op.attr = copies.get(op.callee, op.callee)

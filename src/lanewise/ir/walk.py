@@ -13,20 +13,30 @@ T = TypeVar("T")
 def walk(body: Sequence[Statement]) -> list[Statement]:
     """Every statement, nested ones too, in program order."""
     found: list[Statement] = []
-
-    def add(statements: Sequence[Statement]) -> None:
-        for statement in statements:
-            found.append(statement)
-            # The first test is the quick one, and settles most statements.
-            if type(statement) is not Op and not isinstance(statement, (Op, Break)):
-                add(statement.body)
-
-    add(body)
+    _add_statements(body, found)
     return found
 
 
+def _add_statements(body: Sequence[Statement], found: list[Statement]) -> None:
+    for statement in body:
+        found.append(statement)
+        # The first test is the quick one, and settles most statements.
+        if type(statement) is not Op and not isinstance(statement, (Op, Break)):
+            _add_statements(statement.body, found)
+
+
 def operations(body: Sequence[Statement]) -> Iterator[Op]:
-    return (statement for statement in walk(body) if type(statement) is Op)
+    found: list[Op] = []
+    _add_operations(body, found)
+    return iter(found)
+
+
+def _add_operations(body: Sequence[Statement], found: list[Op]) -> None:
+    for statement in body:
+        if isinstance(statement, Op):
+            found.append(statement)
+        elif not isinstance(statement, Break):
+            _add_operations(statement.body, found)
 
 
 def all_operations(root: Function) -> Iterator[Op]:
@@ -40,7 +50,18 @@ def repeated(body: Sequence[Statement]) -> set[Statement]:
 
 
 def contains(body: Sequence[Statement], names: Container[str]) -> bool:
-    return any(op.name in names for op in operations(body))
+    for s in body:
+        if isinstance(s, Op):
+            if s.name in names:
+                return True
+        elif not isinstance(s, Break) and contains(s.body, names):
+            return True
+    return False
+
+
+def has_loop(body: Sequence[Statement]) -> bool:
+    nested = [s for s in body if isinstance(s, (Block, Loop, Threads))]
+    return any(isinstance(s, Loop) or has_loop(s.body) for s in nested)
 
 
 def size(body: Sequence[Statement]) -> int:

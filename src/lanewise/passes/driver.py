@@ -76,7 +76,7 @@ def run(
         print(f"{function.name}: {which} took {milliseconds:.2f} ms", file=sys.stderr)
     if which in chosen.dumped:
         print(f"---- {function.name}: {which} ----\n{ir.to_text(result)}", file=sys.stderr)
-    if chosen.is_verified:
+    if chosen.is_verified and (result is not function or which is Pass.DEAD_CODE):
         try:
             ir.verify(result)
         except ir.InvalidIR as error:

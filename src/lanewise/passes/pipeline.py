@@ -10,7 +10,7 @@ from lanewise.passes.transforms.fold_ranges import fold_ranges, specialise_block
 from lanewise.passes.transforms.fuse import fuse_multiply_add
 from lanewise.passes.transforms.inline import inline
 from lanewise.passes.transforms.polling import yield_while_polling
-from lanewise.passes.transforms.simplify import simplify, tidy
+from lanewise.passes.transforms.simplify import run_and_tidy, tidy
 from lanewise.passes.transforms.unroll import unroll
 
 _UNROLLED_LEVELS = 3
@@ -22,11 +22,9 @@ def optimise(kernel: ir.Kernel, assumptions: Assumptions) -> ir.Function:
     function = driver.run(Pass.INLINE, inline, _with_own_parameters(function, assumptions))
     # The block's shape comes after this round, which recognises hand-written global indices.
     shapeless = assumptions._replace(block=None)
-    function = ir.rewrite_all(
-        function, lambda f: _fold(driver.run(Pass.SIMPLIFY, simplify, f), shapeless)
-    )
-    if assumptions.block:
-        function = driver.run(Pass.SPECIALISE, specialise_block, function, assumptions.block)
+    function = ir.rewrite_all(function, lambda f: _fold(f, shapeless))
+    if block := assumptions.block:
+        function = run_and_tidy(Pass.SPECIALISE, specialise_block, function, block)
     # This comes before a wait of a few iterations is unrolled.
     function = driver.run(Pass.POLLING, yield_while_polling, function)
     return ir.rewrite_all(function, lambda f: _fold_loops(f, assumptions))
@@ -46,7 +44,7 @@ def _with_own_parameters(function: ir.Function, assumptions: Assumptions) -> ir.
 
 
 def _fold(function: ir.Function, assumptions: Assumptions) -> ir.Function:
-    return tidy(driver.run(Pass.RANGES, fold_ranges, function, assumptions))
+    return run_and_tidy(Pass.RANGES, fold_ranges, function, assumptions)
 
 
 def _fold_loops(function: ir.Function, assumptions: Assumptions) -> ir.Function:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from lanewise import ir
-from lanewise.ir.walk import defined_in, walk
+from lanewise.ir.walk import defined_in, has_loop
 
 
 class InductionVariable(NamedTuple):
@@ -48,4 +48,4 @@ def find_induction_variable(loop: ir.Loop) -> InductionVariable | None:
 
 
 def is_innermost(loop: ir.Loop) -> bool:
-    return not any(isinstance(s, ir.Loop) for s in walk(loop.body))
+    return not has_loop(loop.body)

@@ -10,13 +10,15 @@ from lanewise.ir.walk import walk
 from lanewise.passes import driver
 from lanewise.passes.catalogue import Pass
 
+_EFFECTS = frozenset(name for name, info in OPS.items() if info.effect > Effect.READ)
+
 
 def _live_values(function: ir.Function) -> set[ir.Value]:
     sources: dict[ir.Value, list[ir.Value]] = {}
     pending = list(function.results)
     for s in walk(function.body):
         if isinstance(s, ir.Op):
-            if OPS[s.name].effect > Effect.READ:
+            if s.name in _EFFECTS:
                 pending += s.args
         elif isinstance(s, ir.Break):
             pending.append(s.condition)
@@ -46,7 +48,7 @@ def remove_dead_code(function: ir.Function) -> ir.Function:
         body[:] = [
             s
             for s in body
-            if not isinstance(s, ir.Op) or OPS[s.name].effect > Effect.READ or s.results[0] in live
+            if not isinstance(s, ir.Op) or s.name in _EFFECTS or s.results[0] in live
         ]
         if len(body) < before:
             driver.count(Pass.DEAD_CODE)

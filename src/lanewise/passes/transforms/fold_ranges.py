@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from lanewise import ir
 from lanewise.ir.ops import PURE
+from lanewise.ir.walk import operations
 from lanewise.passes import driver
 from lanewise.passes.analysis.ranges import Ranges
 from lanewise.passes.assumptions import Assumptions
@@ -13,9 +14,12 @@ from lanewise.passes.catalogue import Pass
 
 
 def fold_ranges(function: ir.Function, assumptions: Assumptions) -> ir.Function:
+    """Gives the function itself if ranges decide nothing."""
     ranges = Ranges(function, assumptions)
-    if ranges.simpler or ranges.passing:
-        driver.count(Pass.RANGES)
+    decides_break = any(jump.condition is not known for jump, known in ranges.decided.items())
+    if not (ranges.simpler or ranges.passing or decides_break):
+        return function
+    driver.count(Pass.RANGES)
 
     class Replacer(ir.Rewriter):
         def op(self, op: ir.Op) -> None:
@@ -45,4 +49,8 @@ def specialise_block(function: ir.Function, block: tuple[int, ...]) -> ir.Functi
             else:
                 super().op(op)
 
-    return Specialiser().run(function)
+    ops = operations(function.body)
+    applies = any(
+        op.name == "block_dim" or (op.name == "thread_idx" and block[op.axis] == 1) for op in ops
+    )
+    return Specialiser().run(function) if applies else function

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cache
 
 from lanewise import ir
 from lanewise.ir.ops import COSTLY, OPS, PURE, Effect
@@ -23,6 +24,14 @@ def tidy(function: ir.Function) -> ir.Function:
     """What follows most passes."""
     function = driver.run(Pass.SIMPLIFY, simplify, function)
     return driver.run(Pass.DEAD_CODE, remove_dead_code, function)
+
+
+def run_and_tidy(
+    which: Pass, rewrite: Callable[..., ir.Function], function: ir.Function, *args: object
+) -> ir.Function:
+    """For a pass that gives the function itself when it has nothing to do."""
+    result = driver.run(which, rewrite, function, *args)
+    return function if result is function else tidy(result)
 
 
 def _is_cheap(statement: ir.Statement) -> bool:
@@ -155,7 +164,7 @@ class _Simplifier(ir.Rewriter):
             self.bind(block.results, jumps[0].args)
             return
         b.forget_since(scope, set(outer[len(outer) - first :]))
-        self.bind(block.results, self._drop_common_results(copy, jumps, defined_in(copy.body)))
+        self.bind(block.results, self._drop_common_results(copy, jumps))
         outer.append(copy)
 
     def _dissolve(self, jump: ir.Break, rest: list[ir.Statement]) -> bool:
@@ -177,14 +186,13 @@ class _Simplifier(ir.Rewriter):
             self._break(last.target, last.args, b.op("not", jump.condition))
         return True
 
-    def _drop_common_results(
-        self, block: ir.Block, jumps: list[ir.Break], inner: set[ir.Value]
-    ) -> list[ir.Value]:
+    def _drop_common_results(self, block: ir.Block, jumps: list[ir.Break]) -> list[ir.Value]:
+        inner = cache(lambda: defined_in(block.body))
         columns = list(zip(*(jump.args for jump in jumps), strict=True))
         values: dict[tuple[ir.Value, ...], ir.Value] = {}
         needed = []
         for position, column in enumerate(columns):
-            if len(set(column)) == 1 and column[0] not in inner:
+            if len(set(column)) == 1 and column[0] not in inner():
                 values[column] = column[0]
             elif column not in values:
                 values[column] = block.results[position]
@@ -212,4 +220,6 @@ class _Simplifier(ir.Rewriter):
 
 
 def _holds(statement: ir.Statement, jump: ir.Break) -> bool:
-    return not isinstance(statement, ir.Op) and jump in walk([statement])
+    if isinstance(statement, (ir.Op, ir.Break)):
+        return statement is jump
+    return jump in walk(statement.body)
