@@ -26,8 +26,9 @@ def cases(size):
         "scan": (2, lambda: la.inclusive_scan(ours), x.cumsum),
         "copy_if": (4, lambda: la.copy_if(ours, lambda v: v > 0.5), lambda: x[x > 0.5]),
         "sort_by_key": (5, lambda: la.sort_by_key(our_keys, ours), sort_by_key),
-        "sort": (None, lambda: la.sort(our_keys), lambda: np.sort(keys)),
-        "argmax": (None, lambda: la.argmax(ours), x.argmax),
+        "sort": (1, lambda: la.sort(our_keys), lambda: np.sort(keys)),
+        "sort_floats": (1, lambda: la.sort(ours), lambda: np.sort(x)),
+        "argmax": (1, lambda: la.argmax(ours), x.argmax),
         "histogram": (None, lambda: la.histogram(ours, 256), lambda: np.histogram(x, 256)),
         "lower_bound": (None, lambda: la.lower_bound(our_few, ours), lambda: few.searchsorted(x)),
     }

@@ -119,6 +119,14 @@ def test_argmin_and_argmax_give_the_first(dtype):
             assert (la.argmin(items), la.argmax(items)) == (items.argmin(), items.argmax())
 
 
+def test_argmax_finds_the_first_at_the_edges_of_tiles_and_in_the_tail():
+    size = 600_001
+    for place in (0, 31, 2047, 2048, 131_071, 131_072, 598_015, 598_016, size - 1):
+        x = np.zeros(size, "f4")
+        x[place::33] = 1
+        assert la.argmax(x) == place
+
+
 def test_copy_if_and_partition():
     for size, limit in itertools.product(SIZES, [-np.inf, 0.0, 2.0**120, np.inf]):
         x = sample("f4", size)
@@ -164,6 +172,14 @@ def test_sort_is_stable_and_in_numpys_order(dtype):
     for size in SIZES:
         x = sample(dtype, size)
         same(la.sort(x), x[np.argsort(x, kind="stable")])
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8", "u4"])
+def test_a_sort_that_several_threads_share_is_stable_both_ways(dtype, monkeypatch):
+    monkeypatch.setattr("lanewise.environment.num_threads", lambda: 3)
+    x = sample(dtype, 200_001)
+    same(la.sort(x), x[np.argsort(x, kind="stable")])
+    same(la.sort(x, descending=True), x[::-1][np.argsort(x[::-1], kind="stable")][::-1])
 
 
 @pytest.mark.parametrize("less", [None, lambda a, b: a < b])

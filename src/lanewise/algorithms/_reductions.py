@@ -7,11 +7,21 @@ from typing import Any
 
 import numpy as np
 
-from lanewise.algorithms._folds import combined, fold_to_one, request, run_totals, with_first
+from lanewise.algorithms._folds import (
+    LANES,
+    TILE,
+    Fold,
+    combined,
+    fold_to_one,
+    request,
+    run_totals,
+    tile_totals,
+    with_first,
+)
 from lanewise.algorithms._maps import arrays_and_function, mapped
 from lanewise.algorithms._operands import INDEX, Computed, Source, first_item, flat, on_one_device
 from lanewise.algorithms._operators import Function, checked
-from lanewise.algorithms._orders import differ, order_of
+from lanewise.algorithms._orders import order_of
 from lanewise.runtime.arrays.array import Array
 from lanewise.runtime.interop.pytorch import untraced
 
@@ -69,12 +79,20 @@ def _first_extreme(x: Any, wants_greatest: bool) -> np.int64:
     with on_one_device(x) as (x,):
         if x.dtype.names:
             raise TypeError("records have no least or greatest: use one field")
-        items, size, less = flat(x), x.size, order_of(x.dtype, descending=wants_greatest)
-        if not size:
+        if not x.size:
             raise ValueError("an empty array has no least or greatest item")
-        best = combined(items, lambda a, b: b if (b != b) | ((a == a) & less(b, a)) else a)
-        places = Computed(size, INDEX, lambda i: size if differ(items[i], best) else i)
-        return np.int64(combined(places, min))
+        less = order_of(x.dtype, descending=wants_greatest)
+        better = Fold(lambda a, b: b if (b != b) | ((a == a) & less(b, a)) else a, x.dtype, True)
+        return np.int64(_first_best(flat(x), better, np.argmax if wants_greatest else np.argmin))
+
+
+def _first_best(items: Array, better: Fold, on_host: Function) -> int:
+    """Reads most items once: only the first tile that holds the best is searched for it."""
+    if items.size < 4 * TILE:
+        return int(on_host(items.copy_to_host()))
+    among_totals = _first_best(tile_totals(items, better), better, on_host)
+    start = min(among_totals // LANES, items.size // TILE) * TILE
+    return start + _first_best(items[start : start + TILE], better, on_host)
 
 
 @untraced

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from lanewise import cuda
-from lanewise.algorithms import _radix
+from lanewise.algorithms import _host_sort, _radix
 from lanewise.algorithms._folds import RUN
 from lanewise.algorithms._operands import (
     INDEX,
@@ -97,7 +97,10 @@ def sort(x: Any, *, less: Function | None = None, descending: bool = False, out:
     """The items in order. Equal ones keep theirs."""
     with on_one_device(x, out=out) as (x,):
         result = Output(out, (x.size,), x.dtype, x, less)
-        _sort(result.items, None, flat(x), None, less, descending)
+        if less is None and _host_sort.can_sort(x):
+            _host_sort.sort(result.items, flat(x), descending)
+        else:
+            _sort(result.items, None, flat(x), None, less, descending)
         return result.finish()
 
 
