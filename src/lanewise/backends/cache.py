@@ -22,7 +22,9 @@ def folder() -> Path:
     return environment.cache_dir() / "kernels"
 
 
-def get_or_build(key: str, build: Callable[[], bytes]) -> bytes:
+def get_or_build(
+    key: str, build: Callable[[], bytes], is_current: Callable[[bytes], bool] = lambda _: True
+) -> bytes:
     """A cache that cannot be read or written only costs time."""
     name = hashlib.sha256(f"{_compiler_version()}\n{key}".encode()).hexdigest()
     try:
@@ -30,7 +32,7 @@ def get_or_build(key: str, build: Callable[[], bytes]) -> bytes:
     except RuntimeError:  # It is in the home of a user who has none.
         return build()
     with contextlib.suppress(OSError):
-        if (found := _read(path)) is not None:
+        if (found := _read(path)) is not None and is_current(found):
             return found
     built = build()
     with contextlib.suppress(OSError):

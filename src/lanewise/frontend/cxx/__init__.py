@@ -1,0 +1,1 @@
+"""CUDA C++ as a kernel's source: Clang makes LLVM IR of it, and `translation/` makes ours."""
