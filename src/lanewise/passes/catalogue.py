@@ -40,6 +40,8 @@ class Pass(Enum):
     UNROLL_AND_JAM = Kind.OPTIONAL, "runs rows that load the same vectors together"
     RESUMABLE = Kind.REQUIRED, "spills what a thread needs after it has waited"
     PRIVATISATION = Kind.CHOICE, "combines atomics whose results are unused"
+    WORKER_COPIES = Kind.CHOICE, "lets each worker make its atomic updates in a copy of the array"
+    REFILL = Kind.OPTIONAL, "gives new work to the lanes that have left a loop of uneven length"
     INDEX_SETS = Kind.CHOICE, "runs the middle of a row without guards and checks"
     USUALLY_AFFINE = Kind.CHOICE, "guesses that a wrapped or clamped index is affine in the lane"
     SMALL_INTEGERS = Kind.CHOICE, "guesses that an integer made from a float fits in 32 bits"
