@@ -26,6 +26,10 @@ def facts():
     for field in abi.Worker:
         name = field.name.lower().replace("fault_", "fault.")
         yield f"offsetof(lw_worker, {name})", field
+    for field in abi.Copy:
+        yield f"offsetof(lw_copy, {field.name.lower()})", field
+    yield "sizeof(lw_copy)", abi.COPY_BYTES
+    yield "LW_MAX_COPIES", abi.MAX_COPIES
     for field in abi.Thread:
         yield f"offsetof(lw_thread, {field.name.lower()})", field
     for n, name in enumerate(("entry", *abi.Descriptor._fields)):

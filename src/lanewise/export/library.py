@@ -16,7 +16,8 @@ from lanewise.export.host_code import Site, compile_entry
 from lanewise.export.variants import Objects
 
 _NATIVE = Path(__file__).parent.parent / "native"
-_RUNTIME = [_NATIVE / "pool.c", _NATIVE / "scheduler.c", *sorted(header.C_FOLDER.glob("*.c"))]
+_POOL = [_NATIVE / name for name in ("pool.c", "scheduler.c", "copies.c")]
+_RUNTIME = [*_POOL, *sorted(header.C_FOLDER.glob("*.c"))]
 _COMPILER_FLAGS = "-std=gnu11 -O2 -fPIC -fvisibility=hidden -pthread -DLANEWISE_OWN_TYPES".split()
 # A call that nothing defines fails here and not at run time, and two libraries never mix.
 _LINKER_FLAGS = "-shared -Wl,--no-undefined,-Bsymbolic,-z,noexecstack,--as-needed -lm -ldl".split()

@@ -10,6 +10,8 @@
 #define LW_SCRATCH_PADDING 512
 #define LW_WARP_SIZE 32
 #define LW_POLL_ITERATIONS 8192
+#define LW_MAX_COPIES 8                  /* Of different arrays, for one worker. */
+#define LW_MAX_COPIED_BYTES (256 << 20) /* For all workers of a launch together. */
 
 enum lw_mode { LW_BLOCKS, LW_ROWS, LW_THREADS, LW_COOPERATIVE };
 enum lw_wait {
@@ -25,6 +27,22 @@ typedef struct {
     int64_t values[LW_MAX_FAULT_VALUES];
 } lw_fault;
 
+/* A worker's own copy of an array that is only updated atomically. Without one, `count` is 0. */
+typedef struct {
+    char *cells;
+    int64_t first_offset, count; /* The offset is in bytes, from the array's pointer. */
+    int64_t updates; /* That went to the array itself. */
+} lw_copy;
+
+/* An array argument: its pointer is `word`, and its extents and strides follow. */
+typedef struct {
+    int64_t word, rank, item_size;
+    /* The rest is for one that may be copied. Both functions take whole cache lines. */
+    uint64_t neutral;
+    void (*fold)(char *copy, const char *other_copy, int64_t bytes);
+    void (*apply)(char *array, const char *copy, int64_t bytes); /* Atomically. */
+} lw_array;
+
 /* What generated code sees of the launch. There is one for each thread of the pool. */
 typedef struct lw_worker {
     const int64_t *args;
@@ -36,9 +54,11 @@ typedef struct lw_worker {
     int64_t iterations; /* That loops may still run before they call `poll`. */
     int64_t waited; /* Set before `poll` by a loop that has waited so many iterations for a block. */
     lw_fault fault;
+    lw_copy copies[LW_MAX_COPIES];
     struct lw_job *job;
     int is_caller;
     int64_t stall; /* The last one in which this worker was counted. */
+    int64_t taken; /* The items that it has begun. */
 } lw_worker;
 
 /* One kernel thread on the general path. */
@@ -60,6 +80,8 @@ typedef struct {
     int64_t least_chunk; /* Items that should run together, where a share has that many. */
     int64_t stack_bytes; /* For its arrays and its recursion. */
     int64_t most_waiting_blocks; /* That may run at once; 0 if no block waits for another. */
+    int64_t copyable_count, array_count; /* The copyable ones come first. */
+    const lw_array *arrays;
 } lw_kernel;
 
 /* Any thread of a launch may call these. */

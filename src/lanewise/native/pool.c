@@ -17,6 +17,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "copies.h"
 #include "launch.h"
 
 enum {
@@ -52,6 +53,7 @@ typedef struct {
 typedef struct lw_job {
     lw_pool *pool;
     lw_launch *launch;
+    lw_copies *copies;
     int64_t items, chunk;
     char *block_states; /* Of a cooperative launch. */
     int is_first_round;
@@ -161,8 +163,17 @@ static int check_interrupt(lw_job *job, int64_t now) {
     return job->status != LW_OK;
 }
 
+/* Past its own share, or within its last chunk, a worker is taken to be half-way. */
+static void consider_copies(lw_worker *worker) {
+    lw_job *job = worker->job;
+    if (!job->launch->kernel->copyable_count) return;
+    float growth = (float)job->items / (float)job->share_count / (float)worker->taken;
+    lw_consider_copies(job->copies, job->launch, worker, growth < 2 ? 2 : growth);
+}
+
 static int poll_job(lw_worker *worker) {
     lw_job *job = worker->job;
+    consider_copies(worker);
     if (worker->waited) {
         note_long_wait(worker);
         worker->waited = 0;
@@ -206,7 +217,8 @@ static int64_t work(lw_job *job, int index) {
     worker.poll = poll_job;
     worker.stack_limit = (char *)((uintptr_t)&worker - RECURSION_BYTES);
     worker.iterations = 1;
-    worker.waited = worker.stall = 0;
+    worker.waited = worker.stall = worker.taken = 0;
+    for (int64_t n = 0; n < kernel->copyable_count; n++) worker.copies[n] = (lw_copy){0};
     worker.fault.number = -1;
     worker.job = job;
     worker.is_caller = index == 0;
@@ -218,7 +230,6 @@ static int64_t work(lw_job *job, int index) {
     char *memory = bytes <= SMALL_SCRATCH_BYTES ? small : lw_allocate(launch->allocator, (size_t)bytes);
     if (!memory) stop(job, LW_NO_MEMORY);
 
-    int64_t done = 0;
     int is_counted = kernel->most_waiting_blocks && index != EXTRA;
     if (is_counted) job->working++;
     for (int n = 0; n < job->share_count && !job->status; n++) {
@@ -226,18 +237,19 @@ static int64_t work(lw_job *job, int index) {
         int64_t first;
         while (!job->status && (first = atomic_fetch_add(&from->next, job->chunk)) < from->end) {
             int64_t end = from->end - first < job->chunk ? from->end : first + job->chunk;
+            if (worker.taken) consider_copies(&worker);
+            worker.taken += end - first;
             enum lw_status status = run_items(&worker, memory + LW_SCRATCH_PADDING, first, end);
             if (status && stop(job, status) && status == LW_FAULT) {
                 launch->fault = worker.fault;
                 launch->fault.thread[kernel->axis] += worker.fault.lane;
             }
-            done += end - first;
-            if (done < job->items && index == 0 && job->started) poll_job(&worker);
+            if (worker.taken < job->items && index == 0 && job->started) poll_job(&worker);
         }
     }
     if (is_counted) job->working--;
     if (memory != small) lw_deallocate(launch->allocator, memory, (size_t)bytes);
-    return done;
+    return worker.taken;
 }
 
 /* Signals stay with the program's own threads. Not 0 if the system refuses. */
@@ -423,8 +435,10 @@ static void run_round(lw_job *job) {
     if (job->working || job->extras) wait_for_extras(job);
 }
 
-enum lw_status lw_run(lw_pool *pool, lw_launch *launch) {
+/* It is not inlined, so that its job is off the stack when copies are merged. */
+__attribute__((noinline)) static enum lw_status run_job(lw_pool *pool, lw_launch *launch, lw_copies *copies) {
     lw_job job;
+    job.copies = copies;
     job.pool = pool;
     job.launch = launch;
     job.items = count_items(launch);
@@ -445,6 +459,14 @@ enum lw_status lw_run(lw_pool *pool, lw_launch *launch) {
     } while (job.waits_for_grid && !check_interrupt(&job, now_ns()));
     if (job.block_states) lw_deallocate(launch->allocator, job.block_states, bytes);
     return (enum lw_status)job.status;
+}
+
+enum lw_status lw_run(lw_pool *pool, lw_launch *launch) {
+    if (!launch->kernel->copyable_count) return run_job(pool, launch, NULL);
+    lw_copies copies = {0};
+    enum lw_status status = run_job(pool, launch, &copies);
+    if (copies.bytes) lw_merge_copies(&copies, launch, pool);
+    return status;
 }
 
 lw_pool *lw_pool_create(int threads) {

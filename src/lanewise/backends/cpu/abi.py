@@ -9,6 +9,8 @@ TILE_THREADS = 16384  # The most threads of a row that run as one block.
 POLL_ITERATIONS = 1 << 13  # Iterations of loops between two calls of `poll`.
 LONG_WAIT_ITERATIONS = 256  # Iterations of a waiting loop between two reports.
 RECURSION_BYTES = 1 << 20  # Of stack.
+MAX_COPIES = 8  # Of different arrays, for one worker.
+COPY_BYTES = 32  # Of an `lw_copy`.
 
 
 class Symbol(NamedTuple):
@@ -46,6 +48,9 @@ class Descriptor(NamedTuple):
     least_chunk: int
     stack_bytes: int
     most_waiting_blocks: int
+    copyable_count: int
+    array_count: int
+    arrays: int | str  # An address, or LLVM's expression for it.
 
 
 class Worker(IntEnum):
@@ -64,6 +69,16 @@ class Worker(IntEnum):
     FAULT_LANE = 112
     FAULT_THREAD = 120
     FAULT_VALUES = 144
+    COPIES = 720
+
+
+class Copy(IntEnum):
+    """Offsets in `lw_copy`."""
+
+    CELLS = 0
+    FIRST_OFFSET = 8
+    COUNT = 16
+    UPDATES = 24
 
 
 class Thread(IntEnum):

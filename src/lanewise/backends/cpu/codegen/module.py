@@ -8,6 +8,7 @@ from lanewise.backends.cpu.abi import Mode
 from lanewise.backends.cpu.codegen.entries.gangs import GangEntry
 from lanewise.backends.cpu.codegen.entries.threads import ThreadEntry
 from lanewise.backends.cpu.codegen.function import Program
+from lanewise.backends.cpu.codegen.memory.copies import define_arrays
 from lanewise.backends.cpu.codegen.worker import define_poll
 from lanewise.backends.cpu.llvm.assembler import Module
 from lanewise.backends.cpu.llvm.toolchain import Source
@@ -33,8 +34,9 @@ def emit_module(
     least_chunk = abi.TILE_THREADS // plan.width if has_tiles else 1
     recursion_bytes = abi.RECURSION_BYTES if recursive_functions(kernel) else 0
     most_waiting_blocks = 1 if is_serial else limits.MAX_WAITING_BLOCKS
+    arrays = entry.launch.arrays
     fields = abi.Descriptor(
-        plan.mode,
+        int(plan.mode),
         plan.axis,
         plan.width,
         entry.launch.scratch_bytes,
@@ -43,9 +45,12 @@ def emit_module(
         least_chunk,
         module.buffer_bytes + recursion_bytes,
         most_waiting_blocks if contains(kernel.body, {"waited"}) else 0,
+        sum(bool(array.reduction) for array in arrays),
+        len(arrays),
+        define_arrays(module, plan.target, kernel, arrays),
     )
     module.definitions.append(
         f"@{symbol.name} = {'hidden ' * symbol.is_hidden}constant {{ ptr{', i64' * len(fields)} }} "
-        f"{{ ptr @entry{''.join(f', i64 {int(field)}' for field in fields)} }}"
+        f"{{ ptr @entry{''.join(f', i64 {field}' for field in fields)} }}"
     )
     return Source(module.text(), module.instructions, has_gathers(entry.planned.accesses))

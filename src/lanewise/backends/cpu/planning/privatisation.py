@@ -21,6 +21,11 @@ def can_combine(atomic: ir.Op) -> bool:
     return atomic.update.kind in _COMBINABLE and not atomic.update.half
 
 
+def combining_operation(kind: ir.AtomicKind) -> str:
+    """What makes one operand of two."""
+    return "add" if kind == "sub" else kind.removeprefix("nan")
+
+
 def privatised(kernel: ir.Function, plan: Plan, used: set[ir.Value]) -> dict[ir.Op, Privatisation]:
     chosen: dict[ir.Op, Privatisation] = {}
 

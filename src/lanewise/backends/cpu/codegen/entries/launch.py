@@ -8,7 +8,9 @@ from lanewise import ir
 from lanewise.backends.cpu.abi import Mode, Worker
 from lanewise.backends.cpu.codegen.arithmetic import element_of
 from lanewise.backends.cpu.codegen.function import FunctionEmitter
+from lanewise.backends.cpu.codegen.memory.copies import Copies
 from lanewise.backends.cpu.llvm.assembler import Reg, i64
+from lanewise.backends.cpu.planning.copies import array_arguments
 from lanewise.ir.walk import operations
 
 
@@ -46,7 +48,9 @@ class Launch:
         self.scratch_bytes = 0  # Dynamic shared memory follows all that is reserved.
         shared = declared(emitter.function, ir.SHARED)
         self._offsets = {each: self.reserve(each.size) for each in shared if each.size is not None}
+        self.arrays = array_arguments(emitter.function) if plan.has_gangs else []
         emitter.handlers |= {
+            "atomic": Copies(emitter.memory, worker, self.arrays).atomic,
             "allocate": self._allocate,
             "dynamic_shared_size": lambda op: worker.read(Worker.DYNAMIC_SHARED),
             "grid_dim": lambda op: self.grid[op.axis],

@@ -5,13 +5,37 @@ from __future__ import annotations
 from lanewise import ir
 from lanewise.backends.cpu.codegen import arithmetic
 from lanewise.backends.cpu.codegen.memory.accesses import Access
-from lanewise.backends.cpu.llvm.assembler import Reg, constant
-from lanewise.backends.cpu.planning.privatisation import can_combine
+from lanewise.backends.cpu.llvm.assembler import Assembler, Reg, constant
+from lanewise.backends.cpu.planning.privatisation import can_combine, combining_operation
 from lanewise.ir.walk import operations
 from lanewise.language.dtypes import halves
 from lanewise.passes.analysis.intervals import range_of, whole
 
 _INSTRUCTIONS = {"add": "add", "sub": "sub", "and": "and", "or": "or", "xor": "xor", "exch": "xchg"}
+
+
+def compute(a: Assembler, name: str, type: ir.Type, *args: Reg) -> Reg:
+    return arithmetic.compute(a, name, args, type, type, [whole(type)] * len(args))
+
+
+def neutral(kind: ir.AtomicKind, type: ir.Type) -> float:
+    """The operand that changes nothing."""
+    name = combining_operation(kind)
+    if type.is_float:
+        return -0.0 if name == "add" else float("nan")
+    return {"and": -1, "min": type.max, "max": type.min}.get(name, 0)
+
+
+def merged(a: Assembler, kind: ir.AtomicKind, type: ir.Type, *operands: Reg) -> Reg:
+    """One operand with the effect of two."""
+    return compute(a, combining_operation(kind), type, *operands)
+
+
+def updated(a: Assembler, kind: ir.AtomicKind, type: ir.Type, old: Reg, operand: Reg) -> Reg:
+    """What an atomic that can be combined leaves in its cell."""
+    if type.is_float and kind in ("min", "max"):
+        return a.select(a.compare("olt" if kind == "min" else "ogt", operand, old), operand, old)
+    return compute(a, kind.removeprefix("nan"), type, old, operand)
 
 
 class Atomic(Access):
@@ -22,30 +46,28 @@ class Atomic(Access):
         if self.is_uniform and can_combine(self.op) and not result_is_used:
             self.update(self.uniform_address(), self.combine(self.active_operands()))
             return None
-        if self.is_uniform and self.op.update == ir.Update("add") and self.type.is_integer:
-            return self._take_tickets(data[0])
+        is_counter = self.op.update in (ir.Update("add"), ir.Update("sub")) and self.type.is_integer
+        if self.is_uniform and is_counter:
+            return self._take_tickets()
 
         def step(address: Reg, *operands: Reg) -> Reg | None:
             old = self.update(address, *operands)
             return old if result_is_used else None
 
+        if self.pointer.type is not ir.SHARED and self.plan.is_sparse:
+            self.each_lane([], self.prefetch)
         return self.each_lane(data, step, unroll=self.pointer.type is ir.SHARED)
 
-    def _operation(self) -> str:
-        """What makes one operand of two."""
-        return "add" if self.op.update.kind == "sub" else self.op.update.kind.removeprefix("nan")
+    def prefetch(self, address: Reg) -> None:
+        """A locked update waits for its cache line alone. Asked for early, lines come together."""
+        for_writing = (constant("i32", n) for n in (1, 3, 1))
+        self.a.call("llvm.prefetch.p0", "void", 0, address, *for_writing)
 
     def neutral(self) -> float:
-        name, type = self._operation(), self.type
-        if type.is_float:
-            return -0.0 if name == "add" else float("nan")
-        return {"and": -1, "min": type.max, "max": type.min}.get(name, 0)
+        return neutral(self.op.update.kind, self.type)
 
     def merge(self, *pair: Reg) -> Reg:
-        return self._compute(self._operation(), *pair)
-
-    def _compute(self, name: str, *pair: Reg) -> Reg:
-        return arithmetic.compute(self.a, name, pair, self.type, self.type, [whole(self.type)] * 2)
+        return merged(self.a, self.op.update.kind, self.type, *pair)
 
     def active_operands(self) -> Reg:
         if self.gang.width == 1:
@@ -60,20 +82,15 @@ class Atomic(Access):
             data = self.merge(*(self.a.shuffle(data, range(n, n + half)) for n in (0, half)))
         return self.a.extract(data, constant("i32", 0)) if data.lanes else data
 
-    def _take_tickets(self, amounts: Reg) -> Reg:
-        """Adds once for the whole gang, and gives each lane what it would have seen."""
-        a = self.a
-        total = a.variable(constant(self.element, 0))
-
-        def step(lane: Reg, amount: Reg) -> Reg:
-            before = a.get(total)
-            a.set(total, a.binary("add", before, amount))
-            return before
-
-        shares = self.gang.each_lane([amounts], step)
-        assert shares
-        start = self.update(self.uniform_address(), a.get(total))
-        return a.binary("add", shares, a.splat(start, shares.lanes))
+    def _take_tickets(self) -> Reg:
+        """Updates once for the whole gang, and gives each lane what it would have seen."""
+        a, amounts = self.a, self.active_operands()
+        sums, width = amounts, amounts.lanes
+        for distance in (1 << n for n in range((width - 1).bit_length())):
+            earlier = range(width - distance, 2 * width - distance)
+            sums = a.binary("add", sums, a.shuffle(constant(self.element, 0, width), earlier, sums))
+        start = self.update(self.uniform_address(), a.extract(sums, constant("i32", width - 1)))
+        return a.binary(self.op.update.kind, a.splat(start, width), a.binary("sub", sums, amounts))
 
     def update(self, address: Reg, *operands: Reg) -> Reg:
         a, kind, element = self.a, self.op.update.kind, self.element
@@ -126,6 +143,4 @@ class Atomic(Access):
         if kind == "dec":
             restart = a.binary("or", a.compare("eq", old, 0), a.compare("ugt", old, value))
             return a.select(restart, value, a.binary("sub", old, 1))
-        if type.is_float and kind in ("min", "max"):
-            return a.select(a.compare("olt" if kind == "min" else "ogt", value, old), value, old)
-        return self._compute(kind.removeprefix("nan"), old, value)
+        return updated(a, kind, type, old, value)

@@ -66,6 +66,8 @@ class ManyCells:
             is_vacant = a.compare("eq", holder, _VACANT)
             a.choose(is_vacant, list_place, lambda: self._apply_one(holder, cell))
             a.store(offset, tag)
+            # The cell is in the cache by the time that its update is applied.
+            atomic.prefetch(a.address(atomic.values.first(atomic.pointer), offset))
             return operand
 
         total = a.either(

@@ -1,0 +1,120 @@
+"""Workers make scattered atomic updates in copies of the array, and nobody can tell."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import lanewise as lw
+from lanewise import cuda
+from lanewise.backends.cpu.planning.copies import array_arguments
+from lanewise.passes.catalogue import Pass
+from passes.harness import lowered, optimisation, written
+
+CELLS, UPDATES = 8192, 1 << 18
+INDICES = np.random.default_rng(0).integers(0, CELLS, UPDATES)
+
+
+@pytest.fixture(autouse=True)
+def on_the_cpu():
+    with lw.use_device("cpu"):
+        yield
+
+
+@pytest.mark.parametrize(
+    "lines, shape",
+    [
+        ("i = cuda.grid(1)\n    cuda.atomic.add(out, i % 8192, 1)", CELLS),
+        ("for k in range(64): cuda.atomic.sub(out, (k, cuda.grid(1) % 128), -1)", (64, 128)),
+    ],
+)
+@optimisation(Pass.WORKER_COPIES)
+def test_updates_are_summed_before_they_meet_the_array(lines, shape):
+    out = np.full(shape, 2**24, np.float32)  # Adding 1 to this does nothing.
+    kernel = written(f"def kernel(out):\n    {lines}")
+    cuda.jit(kernel, cache=False)[UPDATES // 256, 256](out)
+    assert out.min() > 2**24
+
+
+@pytest.mark.parametrize(
+    "line, copied",
+    [
+        ("cuda.atomic.sub(a, i * i, 2)", 1),
+        ("cuda.atomic.max(b, i * i, a.size)", 2),
+        ("cuda.atomic.max(b, 0, i)", 1),
+        ("cuda.atomic.max(a, i, 2)", 0),
+        ("b[i] = a[i]", 0),
+        ("b[i] = cuda.atomic.add(a, i, 1)", 0),
+        ("cuda.threadfence()", 0),
+    ],
+)
+def test_only_arrays_that_no_thread_looks_at_are_copied(line, copied):
+    source = f"def kernel(a, b):\n  i = cuda.grid(1)\n  cuda.atomic.add(a, i % 5, 1)\n  {line}"
+    function, _ = lowered(written(source), INDICES, INDICES)
+    assert sum(bool(array.reduction) for array in array_arguments(function)) == copied
+
+
+@cuda.jit
+def reduce_by_key(keys, values, sums, least, most, bits):
+    for i in range(cuda.grid(1), keys.size, cuda.gridsize(1)):
+        cuda.atomic.add(sums, keys[i], values[i])
+        cuda.atomic.min(least, keys[i], values[i])
+        cuda.atomic.nanmax(most, keys[i], values[i])
+        cuda.atomic.xor(bits, keys[i], i)
+
+
+def test_signed_zeros_nans_and_the_gaps_of_views_survive():
+    values = np.random.default_rng(1).integers(-9, 9, UPDATES).astype(np.float32)
+    values[INDICES == 0], values[INDICES == 1] = -0.0, np.nan
+    words = np.full((CELLS, 4), 0x7F800001, np.uint32)  # Arithmetic would change this NaN.
+    sums, least, most = words.view(np.float32)[::-1, 1], *np.zeros((2, CELLS))
+    sums[:], least[2], most[2] = -0.0, np.nan, np.nan
+    arrays = [sums, least, most, np.zeros(CELLS, np.int64)]
+    expected = [array.copy() for array in arrays]
+    reduce_by_key[64, 256](INDICES, values, *arrays)
+    operations = np.add, np.fmin, np.fmax, np.bitwise_xor
+    for operation, array, operands in zip(
+        operations, expected, [values, values, values, np.arange(UPDATES)], strict=True
+    ):
+        operation.at(array, INDICES, operands)
+    expected[1][2] = np.nan
+    for found, wanted in zip(arrays, expected, strict=True):
+        np.testing.assert_array_equal(found, wanted)
+    assert np.signbit(sums[0]) and (words[:, [0, 2, 3]] == 0x7F800001).all()
+
+
+@cuda.jit
+def count_and_look(counts, view, seen):
+    i = cuda.grid(1)
+    for _ in range(8):
+        cuda.atomic.add(counts, i, 1)
+    seen[i] = view[i]
+
+
+def test_a_thread_sees_its_updates_through_another_argument():
+    counts, seen = np.zeros((2, 1 << 16), np.int32)
+    count_and_look[256, 256](counts, counts[:], seen)
+    assert (seen == 8).all()
+
+
+@cuda.jit
+def count(keys, counts):
+    cuda.atomic.add(counts, keys[cuda.grid(1)], 1)
+
+
+def test_launches_that_run_at_once_lose_no_update():
+    counts = np.zeros(CELLS, np.int32)
+    with ThreadPoolExecutor(4) as threads:
+        list(threads.map(lambda _: count[UPDATES // 256, 256](INDICES, counts), range(40)))
+    np.testing.assert_array_equal(counts, 40 * np.bincount(INDICES))
+
+
+def test_a_launch_that_fails_half_way_leaves_nothing_for_the_next():
+    keys, counts = INDICES.copy(), np.zeros(CELLS, np.int32)
+    keys[UPDATES // 3] = CELLS
+    with pytest.raises(IndexError):
+        count[UPDATES // 256, 256](keys, counts)
+    assert counts.any() and (counts <= np.bincount(INDICES)).all()
+    counts[:] = 0
+    count[UPDATES // 256, 256](INDICES, counts)
+    np.testing.assert_array_equal(counts, np.bincount(INDICES))
