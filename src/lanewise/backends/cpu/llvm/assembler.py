@@ -31,7 +31,8 @@ class Reg(NamedTuple):
         return {"float": 32, "double": 64, "ptr": 64}.get(self.element) or int(self.element[1:])
 
     def __str__(self) -> str:
-        return f"{self.type} {self.text}"
+        element, lanes, text = self
+        return f"<{lanes} x {element}> {text}" if lanes else f"{element} {text}"
 
 
 class Slot(NamedTuple):
@@ -60,7 +61,7 @@ def _literal(element: str, value: float) -> str:
 
 def constant(element: str, value: float, lanes: int = 0) -> Reg:
     if lanes:
-        return constants(element, [value] * lanes)
+        return Reg(element, lanes, f"splat ({element} {_literal(element, value)})")
     return Reg(element, 0, _literal(element, value))
 
 
@@ -290,7 +291,7 @@ class Assembler:
 
     def splat(self, value: Reg, lanes: int) -> Reg:
         if value.text[0] not in "%@":
-            return Reg(value.element, lanes, f"<{', '.join([str(value)] * lanes)}>")
+            return Reg(value.element, lanes, f"splat ({value})")
         first = self.insert(Reg(value.element, lanes, "poison"), value, i64(0))
         return self.shuffle(first, [0] * lanes)
 
