@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from operator import attrgetter
 
-from lanewise.ir.nodes import Block, Break, Const, Function, Loop, Op, Statement, Value
+from lanewise.ir.nodes import Block, Break, Const, Function, Loop, Op, Statement, Threads, Value
 from lanewise.ir.ops import COMPARISONS, OPS
 from lanewise.ir.printer import to_text
 from lanewise.ir.types import BOOL, I64, U32, Type
 from lanewise.ir.walk import ends, functions, operands
 
 _FIXED = {"B": BOOL, "I": I64, "U": U32}
+_TYPE = attrgetter("type")
+_UNREACHABLE = "a statement is unreachable"
+_sound_signatures: set[tuple[object, ...]] = set()  # Most operations are like an earlier one.
 
 
 class InvalidIR(AssertionError):
@@ -48,21 +52,24 @@ class _Verifier:
 
     def use(self, values: Sequence[Value]) -> None:
         for value in values:
-            _require(isinstance(value, Const) or value in self.visible, f"{value} is out of scope")
+            if value not in self.visible and not isinstance(value, Const):
+                raise InvalidIR(f"{value} is out of scope")
 
     def body(self, body: Sequence[Statement], yields: Sequence[Value] = ()) -> None:
         for position, statement in enumerate(body):
-            _require(not ends(body[position - 1 : position]), "a statement is unreachable")
-            self.use(statement.args if isinstance(statement, Loop) else operands(statement))
-            self.statement(statement)
+            if isinstance(statement, Op):
+                self.use(statement.args)
+                _check_types_once(statement)
+            else:
+                _require(position == len(body) - 1 or not ends([statement]), _UNREACHABLE)
+                self.use(statement.args if isinstance(statement, Loop) else operands(statement))
+                self.statement(statement)
             self.define(statement.results)
         self.use(yields)
         self.visible.difference_update(value for s in body for value in s.results)
 
-    def statement(self, s: Statement) -> None:
-        if isinstance(s, Op):
-            _check_types(s)
-        elif isinstance(s, Break):
+    def statement(self, s: Block | Break | Loop | Threads) -> None:
+        if isinstance(s, Break):
             _require(s.target in self.open, "a break is outside its block")
             _require(s.condition.type is BOOL, "a break's condition is not a bool")
             _require(_types(s.args) == _types(s.target.results), "a break gives the wrong types")
@@ -80,6 +87,14 @@ class _Verifier:
             outer, self.open = self.open, []  # One thread cannot leave the loop over threads.
             self.body(s.body)
             self.open = outer
+
+
+def _check_types_once(op: Op) -> None:
+    signature = op.name, type(op.attr), len(op.args), *map(_TYPE, op.args + op.results)
+    if signature not in _sound_signatures:
+        _check_types(op)
+        if "*" not in OPS[op.name].operands or op.name == "check":
+            _sound_signatures.add(signature)
 
 
 def _check_types(op: Op) -> None:
