@@ -72,17 +72,22 @@ def every_bounds_mode(request, device, monkeypatch):
 
 @pytest.fixture(autouse=True, scope="session")
 def cubins(request):
-    """With `--cubins`, whatever the tests compile for the plain CPU goes through NVRTC too."""
+    """With `--cubins`, what the tests compile for the plain CPU goes through NVRTC too.
+
+    With `--quick` a quarter of it does, chosen by the number of lines, which does not vary.
+    """
     if not request.config.getoption("cubins"):
         yield
         return
     from lanewise.backends.cuda.offline import kernel_code
 
     compile_for_cpu, seen = CPU._compile, set()
+    one_in = 4 if request.config.getoption("quick") else 1
 
     def compile_for_both(kernel, assumptions, cache):
         executable = compile_for_cpu(kernel, assumptions, cache)
-        if (text := ir.to_text(kernel.function)) not in seen:
+        text = ir.to_text(kernel.function)
+        if text not in seen and text.count("\n") % one_in == 0:
             seen.add(text)
             assert kernel_code(kernel, assumptions, 90, "CUBIN").startswith(b"\x7fELF")
         return executable
