@@ -24,6 +24,9 @@ class Pass(Enum):
     SPECIALISE = Kind.OPTIONAL, "makes the block's shape a constant"
     POLLING = Kind.REQUIRED, "makes a loop that may wait for another thread yield"
     UNROLL = Kind.OPTIONAL, "unrolls loops of a few known iterations"
+    CONSTANT_TABLES = Kind.CHOICE, "reads a constant array at compile time"
+    LOCAL_ARRAYS = Kind.OPTIONAL, "keeps the cells of a small local array in registers"
+    SEPARATE_ARRAYS = Kind.CHOICE, "knows that a store to one array leaves the others alone"
     LOCK_STEP = Kind.REQUIRED, "makes a warp meet where its lanes hand data on"
     NARROWING = Kind.CHOICE, "holds an int64 in 32 bits where that is enough"
 
@@ -33,7 +36,9 @@ class Pass(Enum):
     WARP_GANGS = Kind.CHOICE, "runs a warp as one gang"
     INTERCHANGE = Kind.OPTIONAL, "interchanges a stride loop with the loop over threads"
     HOIST = Kind.OPTIONAL, "moves what is invariant out of loops"
+    ACCUMULATORS = Kind.OPTIONAL, "keeps a cell that a loop updates in a register"
     MATHS = Kind.REQUIRED, "replaces library maths by vector code"
+    HOIST_UNIFORM = Kind.OPTIONAL, "computes once what is the same for a block's threads"
     LOOP_CHECKS = Kind.OPTIONAL, "checks a loop's first and last index before it starts"
     REGIONS = Kind.REQUIRED, "splits the kernel at barriers into loops over threads"
     IDLE_GANGS = Kind.OPTIONAL, "ends a loop over threads at the last one that has work"
@@ -45,6 +50,7 @@ class Pass(Enum):
     INDEX_SETS = Kind.CHOICE, "runs the middle of a row without guards and checks"
     USUALLY_AFFINE = Kind.CHOICE, "guesses that a wrapped or clamped index is affine in the lane"
     SMALL_INTEGERS = Kind.CHOICE, "guesses that an integer made from a float fits in 32 bits"
+    RECIPROCALS = Kind.CHOICE, "divides by a uniform integer with a reciprocal that is made once"
     STREAMING = Kind.CHOICE, "writes a large output past the cache"
     PREFETCHING = Kind.CHOICE, "asks early for a large input"
 
