@@ -201,7 +201,7 @@ class _Guards:
             rest = a.binary("and", first, period - 1)
             return a.all(ordered, a.compare("ule", rest, period - width))
         divisor = self.values.first(self.op.args[1])
-        rest = a.binary("urem", first, a.intrinsic("umax", divisor, 1))
+        rest = self.values.compute_first(ir.Op("mod", self.op.args, [self.op.args[0].type]))
         natural = a.compare("sge", a.binary("or", first, divisor), 0)
         has_room = a.compare("ule", a.binary("add", rest, width), divisor)
         return a.all(ordered, a.all(natural, has_room))
