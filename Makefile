@@ -15,18 +15,21 @@ POCL := OCL_ICD_VENDORS=$(ICDS)/pocl.icd
 INTEL := OCL_ICD_VENDORS="$(abspath $(VENV))/lib/libintelocl.so"
 RUSTICL := OCL_ICD_VENDORS=$(ICDS)/rusticl.icd RUSTICL_ENABLE=llvmpipe
 HAS_INTEL := $(filter x86_64,$(shell uname -m))
+# What drivers most often get wrong, and the small devices that only PoCL can pretend to be.
 DRIVER_TESTS := tests/gpu tests/kernels/test_cooperation.py tests/kernels/test_reported_faults.py \
-	-k "opencl and (barrier or atomic or integer or cooperation or lock or wait)"
+	tests/host/test_ufuncs_on_the_host.py -k "small or limits_are_refused or \
+	opencl and (barrier or atomic or integer or cooperation or lock or wait)"
 
 .PHONY: gpu-check gpu-wheels opencl-driver export-tools demo test test-drivers lint bench clean
 
 demo: $(VENV)/installed-core
 	$(BIN)/lanewise demo
 
+# Intel's runtime compiles twice as fast as PoCL, so it gets the larger share.
 test: $(VENV)/installed-test opencl-driver export-tools
-	$(POCL) $(PYTEST) --devices cpu,opencl --cubins --quick
+	$(if $(HAS_INTEL),$(INTEL),$(POCL)) $(PYTEST) --devices cpu,opencl --cubins --quick
 ifdef HAS_INTEL
-	$(INTEL) $(PYTEST) --devices opencl $(DRIVER_TESTS)
+	$(POCL) $(PYTEST) --devices opencl $(DRIVER_TESTS)
 endif
 
 # Every test that takes a device, on every OpenCL driver. It is slow.
