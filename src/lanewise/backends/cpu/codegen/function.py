@@ -40,7 +40,7 @@ class FunctionEmitter:
         self.program, self.function = program, planned.function
         gang = self.gang = Gang(program.module, program.plan, planned)
         worker = self.worker = WorkerState(gang)
-        memory = self.memory = Memory(gang, planned)
+        memory = self.memory = Memory(worker, planned)
         self.expressions = Expressions(gang, planned.function)
         self.control = Control(gang, worker, self._statement)
         self.region: Callable[[ir.Threads], None] | None = None

@@ -6,28 +6,46 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from lanewise import ir
-from lanewise.backends.cpu.codegen.gang import Gang
 from lanewise.backends.cpu.codegen.memory.accesses import Access
 from lanewise.backends.cpu.codegen.memory.atomics import Atomic
+from lanewise.backends.cpu.codegen.memory.grouped_loads import GroupedLoads
+from lanewise.backends.cpu.codegen.memory.grouped_stores import PendingStores
 from lanewise.backends.cpu.codegen.memory.privatisation import ManyCells, OneCell
+from lanewise.backends.cpu.codegen.memory.readable import Readable
+from lanewise.backends.cpu.codegen.worker import WorkerState
 from lanewise.backends.cpu.llvm.assembler import FALSE, Reg
 from lanewise.backends.cpu.planning import streaming
 from lanewise.backends.cpu.planning.functions import FunctionPlan
+from lanewise.backends.cpu.planning.memory.patterns import Group
 from lanewise.passes import driver
 from lanewise.passes.catalogue import Pass
 
 
 class Memory:
-    def __init__(self, gang: Gang, planned: FunctionPlan) -> None:
+    def __init__(self, worker: WorkerState, planned: FunctionPlan) -> None:
+        gang = worker.gang
         self.gang, self.a, self.plans, self.used = gang, gang.a, planned.accesses, planned.used
         self._is_large: dict[ir.Op, Reg] = {}  # Whether an array is worth streaming or prefetching.
         self._private: dict[ir.Op, OneCell | ManyCells] = {}
+        self._readable, self._pending = Readable(gang), PendingStores(worker)
+        self._loaded: dict[Group, GroupedLoads] = {}
 
     def load(self, op: ir.Op) -> Reg:
-        return Access(self.gang, op, self.plans[op]).load(self._is_large.get(op, FALSE))
+        access = Access(self.gang, op, self.plans[op])
+        if (group := access.plan.group) is None:
+            return access.load(self._is_large.get(op, FALSE))
+        if op is group.members[0].op:
+            driver.count(Pass.GROUPING)
+            self._loaded[group] = GroupedLoads(access, group, self._readable)
+        return self._loaded[group].take(access)
 
     def store(self, op: ir.Op) -> None:
-        Access(self.gang, op, self.plans[op]).store(self._is_large.get(op, FALSE))
+        access = Access(self.gang, op, self.plans[op])
+        if (group := access.plan.group) is None:
+            access.store(self._is_large.get(op, FALSE))
+        else:
+            driver.count(Pass.GROUPING)
+            self._pending.store(access, group)
 
     def atomic(self, op: ir.Op) -> Reg | None:
         if op in self._private:
@@ -42,6 +60,9 @@ class Memory:
     @contextmanager
     def streaming(self) -> Iterator[None]:
         """Stands around all of a worker's items."""
+        for op, plan in self.plans.items():
+            if op.name == "load" and plan.reads_past_elements:
+                self._readable.measure(op.args[0])
         stores = [op for op, plan in self.plans.items() if plan.is_streamed]
         loads = [op for op, plan in self.plans.items() if plan.prefetch_distance]
         for op in stores + loads:

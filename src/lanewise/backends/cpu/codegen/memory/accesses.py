@@ -35,6 +35,7 @@ class Access:
         # Scratch memory is padded and belongs to one core, so lanes that are off may touch it.
         self.is_scratch = self.pointer.type in (ir.SHARED, ir.LOCAL)
         self.offset_element = "i32" if plan.has_narrow_offset else "i64"
+        self._has_gather_instruction = gang.target.has_mask_registers and self.size >= 4
 
     def uniform_address(self) -> Reg:
         return self.a.address(self.values.first(self.pointer), self.values.first(self.offset))
@@ -66,6 +67,16 @@ class Access:
 
         return self.gang.each_lane(operands, visit, unroll)
 
+    def load_rarely(self) -> Reg:
+        """For a rare path, where little code matters more than speed."""
+        if self.plan.pattern is Pattern.GATHER and self._has_gather_instruction:
+            return self._gather()
+        return self.each_lane([], partial(self.a.load, self.element, 0)) or TRUE
+
+    def store_rarely(self, unroll: bool = False) -> None:
+        vector = self.values.vector(self.op.args[2])
+        self.each_lane([vector], lambda address, item: self.a.store(item, address), unroll)
+
     def load(self, is_large: Reg) -> Reg:
         a, masks, values, width = self.a, self.masks, self.values, self.gang.width
         load_one = partial(a.load, self.element, 0)
@@ -90,12 +101,7 @@ class Access:
             return a.load(self.element, width, start)
 
         def strided() -> Reg:
-            if self.plan.shuffled_step == -1:
-                backwards = a.load(self.element, width, a.address(start, -self.size * (width - 1)))
-                return a.shuffle(backwards, range(width)[::-1])
-            if self.plan.shuffled_step:
-                return self._every_nth(start, self.plan.shuffled_step)
-            return a.assemble([*map(load_one, self._steps(start, affine.stride))])
+            return a.assemble([*map(load_one, self.steps(start, affine.stride))])
 
         def masked() -> Reg:
             return a.masked_load(self.element, start, masks.to_flags(Mask(masks.current.bits)))
@@ -112,8 +118,7 @@ class Access:
                 stored = a.extract(stored, last)
             a.store(stored, self.uniform_address())
             return
-        vector = values.vector(value)
-        slowly = partial(self.each_lane, [vector], lambda address, item: a.store(item, address))
+        vector, slowly = values.vector(value), self.store_rarely
         if self.plan.pattern is Pattern.GATHER:
             slowly(unroll=True)
             return
@@ -130,7 +135,7 @@ class Access:
             a.choose(streams, past_cache, partial(a.store, vector, start))
 
         def strided() -> None:
-            for lane, address in enumerate(self._steps(start, affine.stride)):
+            for lane, address in enumerate(self.steps(start, affine.stride)):
                 a.store(a.extract(vector, i64(lane)), address)
 
         def masked() -> None:
@@ -187,15 +192,7 @@ class Access:
         odds: Odds = None if masks.current.vector else "likely"
         return values.choose(a.all(affine.valid, full), wholly, partly, odds)
 
-    def _every_nth(self, start: Reg, step: int) -> Reg:
-        """Loads whole vectors and picks from them. The last ends with the last lane's element."""
-        a, half = self.a, self.gang.width // 2
-        second = a.address(start, ((half - 1) * step + 1) * self.size)
-        low, high = (a.load(self.element, half * step, address) for address in (start, second))
-        order = [*range(0, half * step, step), *range((half + 1) * step - 1, 2 * half * step, step)]
-        return a.shuffle(low, order, high)
-
-    def _steps(self, start: Reg, stride: int | Reg) -> list[Reg]:
+    def steps(self, start: Reg, stride: int | Reg) -> list[Reg]:
         """Four lanes share a base, which x86 can add to a scaled stride for free."""
         a, step = self.a, stride if isinstance(stride, Reg) else i64(stride)
         multiples = [a.binary("mul", step, n) for n in range(5)]
@@ -207,7 +204,7 @@ class Access:
 
     def _gather(self) -> Reg:
         masks, offsets, pointer = self.masks, self.offsets(), self.values.first(self.pointer)
-        if self.gang.target.has_mask_registers and self.size >= 4:
+        if self._has_gather_instruction:
             addresses = self.a.address(pointer, offsets)
             return self.a.masked_load(self.element, addresses, masks.to_flags(masks.current))
         # An active lane is in bounds, so the array has a first element for the others to read.

@@ -1,0 +1,155 @@
+"""Loads all the members of a group at once, at the place of the first.
+
+The others have not passed their bounds checks by then. So the wide load tests that its memory
+exists, and each member that it lay where it was thought to. One that fails loads for itself.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+
+from lanewise.backends.cpu.codegen.memory.accesses import Access
+from lanewise.backends.cpu.codegen.memory.readable import Readable, in_all_lanes
+from lanewise.backends.cpu.llvm.assembler import FALSE, TRUE, Reg, i64
+from lanewise.backends.cpu.llvm.shuffles import joined, transposed
+from lanewise.backends.cpu.planning.memory.patterns import CHUNK_BYTES, Group, Member, Pattern
+from lanewise.passes.analysis.uniformity import MAX_STRIDE
+
+_FLOATS = {4: "float", 8: "double"}
+
+
+def lies_in_place(leader: Access, group: Group, access: Access, member: Member) -> Reg:
+    """Whether a member is as far from the first as the group has it, in all active lanes."""
+    a, distance = access.a, member.position - group.members[0].position
+    if member.is_sure:
+        return TRUE
+    if access.plan.pattern is Pattern.GATHER:
+        expected = a.binary("add", leader.offsets(), distance)
+        return in_all_lanes(access.gang, a.compare("eq", access.offsets(), expected))
+    first, own = leader.affine(), access.affine()
+    tests = [own.valid, a.compare("eq", own.first, a.binary("add", first.first, distance))]
+    if own.stride != first.stride:
+        tests.append(a.compare("eq", own.stride, first.stride))
+    return a.all(*tests)
+
+
+class GroupedLoads:
+    def __init__(self, leader: Access, group: Group, readable: Readable) -> None:
+        self.leader, self.group, self.readable = leader, group, readable
+        self.gang, self.a, self.width = leader.gang, leader.a, leader.gang.width
+        self.pointer, self.size = leader.values.first(leader.pointer), leader.size
+        self.before = group.members[0].position  # The bytes below the leader's offset.
+        self.chunk = max(1 << (group.span - 1).bit_length(), 4)
+        a, is_gather = self.a, leader.plan.pattern is Pattern.GATHER
+        self.is_loaded, load = self._gathered() if is_gather else self._strided()
+        blank = Reg(leader.element, self.width, "poison")
+        slots = {member.position: a.variable(blank) for member in group.members}
+        with a.when(self.is_loaded, "likely"), leader.values.scope():
+            pick = load()
+            for position, slot in slots.items():
+                a.set(slot, a.cast("bitcast", pick(position), leader.element))
+        self._vectors = {position: a.get(slot) for position, slot in slots.items()}
+
+    def take(self, access: Access) -> Reg:
+        member = next(each for each in self.group.members if each.op is access.op)
+        holds = self.a.all(self.is_loaded, lies_in_place(self.leader, self.group, access, member))
+        vector = self._vectors[member.position]
+        return access.values.choose(holds, lambda: vector, access.load_rarely, "likely")
+
+    # Each way gives a test, and what then loads. That gives what picks the member at a position.
+
+    def _strided(self) -> tuple[Reg, Callable[[], Callable[[int], Reg]]]:
+        a, leader, step = self.a, self.leader, self.group.step
+        first, stride, valid = leader.affine()
+        if isinstance(stride, int):
+            reach: Reg | int = abs(stride) * (self.width - 1)
+            least = a.binary("add", first, min(stride * (self.width - 1), 0))
+        else:
+            reach = a.binary("mul", a.intrinsic("abs", stride, FALSE), self.width - 1)
+            back = a.binary("mul", a.intrinsic("smin", stride, 0), self.width - 1)
+            least = a.binary("add", first, back)
+            is_modest = a.compare("ult", a.binary("add", stride, MAX_STRIDE), 2 * MAX_STRIDE)
+            valid = a.all(valid, is_modest)
+        after = (abs(step) * self.size or self.chunk) - self.before
+        exists = self.readable.between(leader.pointer, least, reach, self.before, after)
+
+        def load() -> Callable[[int], Reg]:
+            start = a.address(self.pointer, a.binary("sub", least if step else first, self.before))
+            if step:
+                return self._whole_vectors(start)
+            return self._chunks(leader.steps(start, stride).__getitem__)
+
+        return a.all(valid, exists), load
+
+    def _gathered(self) -> tuple[Reg, Callable[[], Callable[[int], Reg]]]:
+        a, leader, masks = self.a, self.leader, self.gang.masks
+        offsets, after = leader.offsets(), self.chunk - self.before
+
+        def load() -> Callable[[int], Reg]:
+            start = a.address(self.pointer, -self.before)
+            if self.chunk <= 8 and self.gang.target.has_mask_registers:
+                flags = masks.to_flags(masks.current)
+                words = a.masked_load(f"i{8 * self.chunk}", a.address(start, offsets), flags)
+                return partial(self._from_words, words)
+            spare = a.binary("add", self.readable.spare_offset(leader.pointer), self.before)
+            spares = a.splat(a.resize(spare, offsets.bits, True), self.width)
+            safe = masks.blend(offsets, spares, FALSE if masks.current.vector else masks.is_full())
+            # Reading offsets back from memory beats extracting them.
+            home = self.gang.buffer("offsets")
+            a.line(f"store volatile {safe}, {home}")
+
+            def address(lane: int) -> Reg:
+                place = a.item(home, safe.element, i64(lane))
+                return a.address(start, a.load(safe.element, 0, place, volatile=True))
+
+            return self._chunks(address)
+
+        return self.readable.around(leader.pointer, offsets, self.before, after), load
+
+    def _whole_vectors(self, start: Reg) -> Callable[[int], Reg]:
+        a, step, size = self.a, abs(self.group.step), self.size
+        direction = 1 if self.group.step > 0 else -1
+        if step in (2, 4) and step * size <= 4:
+            words = a.load(f"i{8 * step * size}", self.width, start)
+            return partial(self._from_words, a.shuffle(words, range(self.width)[::direction]))
+        lanes = min(self.width, self._register_lanes(size))
+        starts = (a.address(start, n * step * size) for n in range(0, self.width, lanes))
+        parts = [a.load(self.leader.element, lanes * step, address) for address in starts]
+
+        def pick(position: int) -> Reg:
+            order = range(position // size, lanes * step, step)[::direction]
+            return joined(a, [a.shuffle(each, order) for each in parts[::direction]])
+
+        return pick
+
+    def _chunks(self, address: Callable[[int], Reg]) -> Callable[[int], Reg]:
+        a, unit = self.a, max(self.size, 4)
+        element, side = _FLOATS[unit], CHUNK_BYTES // unit
+        if self.chunk < CHUNK_BYTES:
+            items = [a.load(_FLOATS[self.chunk], 0, address(lane)) for lane in range(self.width)]
+            words = a.cast("bitcast", a.assemble(items), f"i{8 * self.chunk}")
+            return partial(self._from_words, words)
+        lanes, registers = max(min(self.width, self._register_lanes(unit)), side), []
+        for first in range(0, self.width, lanes):
+            # A gang of two lanes fills its square with copies.
+            each = [min(lane, self.width - 1) for lane in range(first, first + lanes)]
+            chunks = [a.load(element, side, address(lane)) for lane in each]
+            registers.append(transposed(a, [joined(a, chunks[n::side]) for n in range(side)]))
+
+        def pick(position: int) -> Reg:
+            column = joined(a, [columns[position // unit] for columns in registers])
+            words = a.cast("bitcast", a.shuffle(column, range(self.width)), f"i{8 * unit}")
+            return self._from_words(words, position % unit)
+
+        return pick
+
+    def _from_words(self, words: Reg, position: int) -> Reg:
+        a = self.a
+        if words.bits == 64 and self.size <= 4:
+            halves = a.cast("bitcast", words, "i32", 2 * words.lanes)
+            words, position = a.shuffle(halves, range(position // 4, halves.lanes, 2)), position % 4
+        return a.resize(a.binary("lshr", words, 8 * position), 8 * self.size, False)
+
+    def _register_lanes(self, size: int) -> int:
+        return 4 * self.gang.target.register_lanes // size

@@ -1,0 +1,1 @@
+"""How loads and stores reach memory, where they are neither uniform nor contiguous."""

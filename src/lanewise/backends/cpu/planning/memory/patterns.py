@@ -1,0 +1,82 @@
+"""The ways in which a gang can load and store."""
+
+from __future__ import annotations
+
+from enum import Enum, auto
+from typing import NamedTuple
+
+from lanewise import ir
+from lanewise.passes.analysis.affine import USUAL_ITEM_SIZE, Form
+
+CHUNK_BYTES = 16  # What one lane moves at once: the unit within which shuffles are cheap.
+
+
+class Pattern(Enum):
+    """Where the lanes' elements usually lie."""
+
+    UNIFORM = auto()
+    CONTIGUOUS = auto()
+    STRIDED = auto()
+    GATHER = auto()  # For a store, a scatter.
+
+
+class Privatisation(NamedTuple):
+    """An atomic is put off until the end of `region`, or without one of the worker's items."""
+
+    region: ir.Threads | None
+    has_table: bool  # Otherwise all its updates go to one cell.
+
+
+class Member(NamedTuple):
+    op: ir.Op
+    position: int  # In bytes from the group's lowest.
+    is_sure: bool  # Otherwise a gang tests that it lies there, since its index may have wrapped.
+
+
+class Group(NamedTuple):
+    """Loads, or stores, of neighbouring elements that have one size."""
+
+    members: tuple[Member, ...]  # In program order.
+    span: int  # In bytes.
+    # The elements from one lane to the next, if whole vectors are shuffled. With 0, each lane
+    # moves a chunk of its own, and the chunks are transposed.
+    step: int
+    spans_check: bool
+
+
+class AccessPlan(NamedTuple):
+    pattern: Pattern
+    type: ir.Type  # Of one element.
+    offsets: Form | None  # In bytes. A gather has none.
+    is_interleaved: bool  # The lanes' copies of each element of local memory lie side by side.
+    has_narrow_offset: bool
+    group: Group | None = None
+    is_streamed: bool = False  # If the array is large.
+    prefetch_distance: int = 0  # In bytes, if the array is large.
+    privatisation: Privatisation | None = None
+
+    @property
+    def is_sparse(self) -> bool:
+        """Whether the elements lie too far apart to be worth moving as a vector."""
+        return not self.shuffled_step and not (self.offsets and is_dense(self.offsets, self.type))
+
+    @property
+    def shuffled_step(self) -> int:
+        return self.group.step if self.group else 0
+
+    @property
+    def reads_past_elements(self) -> bool:
+        return bool(self.group)
+
+    @property
+    def may_be_grouped(self) -> bool:
+        is_scattered = self.pattern in (Pattern.STRIDED, Pattern.GATHER)
+        return (
+            is_scattered
+            and not self.is_interleaved
+            and (self.type.is_integer or self.type.is_float)
+        )
+
+
+def is_dense(offsets: Form, type: ir.Type) -> bool:
+    return abs(offsets.stride) <= max(type.size, USUAL_ITEM_SIZE)
