@@ -32,6 +32,13 @@ def struct_code(type: ir.Type) -> str:
     return "Q" if type.is_pointer else _CODES[type.name]
 
 
+def require(device: Device, needed: int, limit: int, what: str) -> None:
+    if needed > limit:
+        raise LaunchError(
+            f"the launch needs {needed} {what}; the limit on {device} ({device.name}) is {limit}"
+        )
+
+
 class Variant(NamedTuple):
     """A kernel in C, for a device's compiler."""
 
@@ -67,11 +74,7 @@ class GpuExecutable(ABC):
         return handle
 
     def _require(self, needed: int, limit: int, what: str) -> None:
-        if needed > limit:
-            raise LaunchError(
-                f"the launch needs {needed} {what}; the limit on {self.device} "
-                f"({self.device.name}) is {limit}"
-            )
+        require(self.device, needed, limit, what)
 
     def launch(self, launcher: Launcher, words: Sequence[Any]) -> None:
         stream = launcher.stream

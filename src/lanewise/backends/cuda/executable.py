@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import ctypes
-import math
 import struct
-import weakref
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -15,7 +13,7 @@ from lanewise.backends.c_family.source import STACK_BYTES
 from lanewise.backends.cache import get_or_build
 from lanewise.backends.cuda import nvrtc
 from lanewise.backends.cuda.driver import Context, api
-from lanewise.backends.cuda.queues import stream_handle
+from lanewise.backends.cuda.functions import LoadedFunction
 from lanewise.backends.device import UnsupportedOnDevice, dump
 
 if TYPE_CHECKING:
@@ -34,15 +32,16 @@ class CudaExecutable(GpuExecutable):
         self._flags = nvrtc.options(architecture, kernel.fastmath)
         dump("asm", kernel.function.name, self._ptx)
         self._context = context
-        module = context.call("cuModuleLoadData", self._cubin(variant.may_cache))
-        weakref.finalize(self, _unload, context, module).atexit = False
-        self._function = context.call("cuModuleGetFunction", module, source.entry.encode())
-        fixed = self._function_attribute("SHARED_SIZE_BYTES")
-        self._fixed_shared = fixed + source.carved_shared
-        self._max_shared = device._attribute("MAX_SHARED_MEMORY_PER_BLOCK_OPTIN") or 0
-        self._allowed_dynamic = self._function_attribute("MAX_DYNAMIC_SHARED_SIZE_BYTES")
+        self._function = LoadedFunction(
+            device,
+            context,
+            self._cubin(variant.may_cache),
+            source.entry,
+            source.is_cooperative,
+            source.carved_shared,
+        )
         if source.is_recursive:
-            frame = self._function_attribute("LOCAL_SIZE_BYTES")
+            frame = self._function.attribute("LOCAL_SIZE_BYTES")
             self._grow_stack(frame + STACK_BYTES + _LAST_FRAME_BYTES + source.local_bytes)
 
         parameters = source.parameters
@@ -69,10 +68,6 @@ class CudaExecutable(GpuExecutable):
     def _ptx(self) -> str:
         return nvrtc.build(self.source.text, self._flags, "PTX").decode()
 
-    def _function_attribute(self, name: str) -> int:
-        attribute = getattr(api.CUfunction_attribute, f"CU_FUNC_ATTRIBUTE_{name}")
-        return int(self._context.call("cuFuncGetAttribute", attribute, self._function))
-
     def _grow_stack(self, nbytes: int) -> None:
         limit = api.CUlimit.CU_LIMIT_STACK_SIZE
         if self._context.call("cuCtxGetLimit", limit) < nbytes:
@@ -80,32 +75,6 @@ class CudaExecutable(GpuExecutable):
             granted = self._context.call("cuCtxGetLimit", limit)  # The driver may clamp it.
             self._require(nbytes, granted, "bytes of stack for each thread")
 
-    def _allow_shared(self, asked: int) -> int:
-        """The dynamic shared memory to launch with. Past 48 KiB, a function has to opt in."""
-        dynamic = asked + self.source.carved_shared
-        if dynamic > self._allowed_dynamic:
-            self._require(self._fixed_shared + asked, self._max_shared, "bytes of shared memory")
-            attribute = api.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
-            self._context.call("cuFuncSetAttribute", self._function, attribute, dynamic)
-            self._allowed_dynamic = dynamic
-        return dynamic
-
     def _enqueue(self, launcher: Launcher, words: Sequence[Any]) -> None:
-        grid, block = launcher.griddim, launcher.blockdim
-        dynamic = self._allow_shared(launcher.sharedmem)
-        shape = (*grid, *block, dynamic)
         self._layout.pack_into(self._slots, 0, *[words[n] for n in self._positions], *self._hidden)
-        launch = (self._function, *shape, stream_handle(launcher.stream), self._arguments)
-        if self.source.is_cooperative:
-            query = "cuOccupancyMaxActiveBlocksPerMultiprocessor"
-            each = int(self._context.call(query, self._function, math.prod(block), dynamic))
-            most = each * (self.device._attribute("MULTIPROCESSOR_COUNT") or 0)
-            self._require(math.prod(grid), most, "blocks alive at once for its grid barrier")
-            self._context.call("cuLaunchCooperativeKernel", *launch)
-        else:
-            self._context.call("cuLaunchKernel", *launch, 0)
-
-
-def _unload(context: Context, module: Any) -> None:
-    context.release("cuCtxSynchronize")  # Its last launch may still be running.
-    context.release("cuModuleUnload", module)
+        self._function.launch(launcher, self._arguments)

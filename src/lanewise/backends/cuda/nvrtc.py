@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+from collections.abc import Sequence
 from functools import cache
 from typing import Any, Literal
 
@@ -52,7 +54,15 @@ def options(architecture: int, fastmath: bool, lineinfo: bool = False) -> list[s
 
 
 def build(text: str, flags: list[str], output: Literal["CUBIN", "PTX"]) -> bytes:
-    program = _call("nvrtcCreateProgram", text.encode(), b"kernel.cu", 0, [], [])
+    return build_with_names(text, flags, output, ())[0]
+
+
+def build_with_names(
+    text: str, flags: list[str], output: Literal["CUBIN", "PTX"], expressions: Sequence[str]
+) -> tuple[bytes, list[str]]:
+    """Also gives the symbol of each expression, which names a kernel or a variable's address."""
+    source = text.encode(errors="surrogateescape")
+    program = _call("nvrtcCreateProgram", source, b"kernel.cu", 0, [], [])
 
     def fetch(what: str) -> bytes:
         content = bytearray(_call(f"nvrtcGet{what}Size", program))
@@ -60,12 +70,16 @@ def build(text: str, flags: list[str], output: Literal["CUBIN", "PTX"]) -> bytes
         return bytes(content if what == "CUBIN" else content.rstrip(b"\0"))
 
     try:
-        (status,) = _library().nvrtcCompileProgram(program, len(flags), [f.encode() for f in flags])
+        names = [expression.encode() for expression in expressions]
+        for name in names:
+            _call("nvrtcAddNameExpression", program, name)
+        (status,) = _library().nvrtcCompileProgram(program, len(flags), [*map(os.fsencode, flags)])
         if status:
             log = fetch("ProgramLog").decode(errors="replace")
             raise CompileError(
                 f"NVRTC failed with {status.name}; LANEWISE_DUMP=c prints the code\n{log}"
             )
-        return fetch(output)
+        symbols = [_call("nvrtcGetLoweredName", program, name).decode() for name in names]
+        return fetch(output), symbols
     finally:
         _call("nvrtcDestroyProgram", program)
