@@ -36,6 +36,10 @@ class KernelSource(ABC):
         It may hold the marks of `language/launch_time.py`. Bad source is a `CompileError`.
         """
 
+    def signatures_for(self, types: Sequence[Type]) -> Sequence[Signature]:
+        """Those that arguments of these types must suit one of. It may raise TypeError itself."""
+        return self.signatures
+
     def forget(self) -> None:  # noqa: B027
         """Makes the next translation read again whatever the first one took from outside."""
 

@@ -17,6 +17,7 @@ from lanewise.runtime import queries
 from lanewise.runtime.devices import CPU, SCOPE, current_device
 from lanewise.runtime.interop.pytorch import untraced
 from lanewise.runtime.launch import binding, configuration, dispatch
+from lanewise.runtime.launch.arguments import Argument
 from lanewise.runtime.launch.overloads import KernelOverload, kernel_types
 from lanewise.runtime.launch.repeats import Repeats
 from lanewise.runtime.launch.specialisation import default_options, specialise
@@ -79,6 +80,10 @@ class SourceKernel(_native.Dispatcher, Picklable):
         dispatch.launch(self._variants, None, launcher, args, kwargs)
         for retrieve in retrievals:
             retrieve()
+
+    def _launch_untranslated(self, launcher: _native.Launcher, passed: list[Argument]) -> bool:
+        """Lets a device that reads the source's own language take the launch. Says if one did."""
+        return False
 
     # Compiling without a launch
 

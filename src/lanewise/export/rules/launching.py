@@ -111,8 +111,12 @@ class _Launcher:
     def __call__(self, ctx: Context, shape: Value, /, *args: Value, **named: Value) -> None:
         b, kernel = ctx.b, self.kernel
         values = _bound(ctx, kernel._source, args, named)
-        if kernel._source.signatures:
-            wanted = calls.choose(ctx, kernel.__name__, kernel._source.signatures, values).args
+        try:
+            signatures = kernel._source.signatures_for([value.type for value in values])
+        except TypeError as error:
+            raise CompileError(str(error)) from None
+        if signatures:
+            wanted = calls.choose(ctx, kernel.__name__, signatures, values).args
             values = [_converted(ctx, *pair) for pair in zip(values, wanted, strict=True)]
         packed = _Packer(ctx, shape.parts[:3], shape.parts[3:6])
         types = tuple(map(packed.add, values))

@@ -23,6 +23,7 @@ from lanewise.errors import CompileError
 from lanewise.frontend.cxx.options import CompilerOptions
 
 HEADERS = Path(__file__).with_name("include")
+APPENDIX = "<name>"  # The file that errors in the appendix name.
 _LIBRARY_FOLDERS = (
     "libcxx/include",
     "include",
@@ -59,7 +60,12 @@ class Source(NamedTuple):
 
     @classmethod
     def of(cls, given: str | os.PathLike[str]) -> Source:
+        if not isinstance(given, (str, os.PathLike)):
+            raise TypeError(f"a source is a str of CUDA C++ or a Path, not {type(given).__name__}")
         if isinstance(given, str):
+            if re.fullmatch(r"[^\n;{}#]*\.(cuh?|h|hpp|c|cc|cpp|cxx)", given):
+                raise ValueError(f"a str is the source itself; for a file, pass Path({given!r})")
+            given = given.removeprefix("\ufeff")
             digest = zlib.crc32(_encoded(given))
             folder = os.getcwd() if re.search(r"#\s*include\s*[^<\s]", given) else str(HEADERS)
             return cls(given, f"<CUDA source {digest:08x}>", folder)
@@ -76,6 +82,7 @@ class Source(NamedTuple):
 class Compiled(NamedTuple):
     llvm: str  # The module, as text.
     warnings: str
+    key: str  # It changes with the source, the options, and the files that were included.
 
 
 # The disk cache's `get_or_build`: it takes a key, what builds an entry, and what checks an old one.
@@ -87,7 +94,7 @@ def compile_source(
 ) -> Compiled:
     """`appendix` is more C++, to follow the source."""
     source.show_in_errors()
-    lines = f'#line 1 {_quoted(source.file)}\n{source.text}\n\n#line 1 "<name>"\n{appendix}\n'
+    lines = f'{numbered(source)}\n\n#line 1 "{APPENDIX}"\n{appendix}\n'
     text, command = _encoded(lines), _command(source, options)
     key = repr((_toolchain_version(), command, text))
 
@@ -100,8 +107,14 @@ def compile_source(
         digests, _ = json.loads(zlib.decompress(entry))
         return all(_digest(file) == digest for file, digest in digests.items())
 
-    _, compiled = json.loads(zlib.decompress(store(key, build, is_current) if store else build()))
-    return Compiled(*compiled)
+    entry = store(key, build, is_current) if store else build()
+    digests, (llvm, warnings) = json.loads(zlib.decompress(entry))
+    return Compiled(llvm, warnings, f"{key}{sorted(digests.items())}")
+
+
+def numbered(source: Source) -> str:
+    """The text, for a compiler that is to name its file."""
+    return f"#line 1 {_quoted(source.file)}\n{source.text}"
 
 
 @cache
@@ -134,8 +147,8 @@ def _command(source: Source, options: CompilerOptions) -> list[str]:
     return [*command, "-x", "cuda", "-"]
 
 
-def _run(command: list[str], text: bytes) -> tuple[Compiled, list[str]]:
-    """The result, and the files that were included."""
+def _run(command: list[str], text: bytes) -> tuple[tuple[str, str], list[str]]:
+    """The module and the warnings, and the files that were included."""
     import subprocess
     import tempfile
 
@@ -154,7 +167,7 @@ def _run(command: list[str], text: bytes) -> tuple[Compiled, list[str]]:
             if not done.returncode:
                 lines = listing.read_bytes().splitlines()
                 included = [os.fsdecode(re.sub(rb"\\(.)", rb"\1", line)) for line in lines]
-                return Compiled(done.stdout.decode(errors="replace"), log), included
+                return (done.stdout.decode(errors="replace"), log), included
             logs.append(log or f"Clang ended with status {done.returncode}")
     raise _error(min(logs, key=lambda log: len(_DIAGNOSTIC.findall(log))))
 

@@ -60,14 +60,14 @@ def bind(source: KernelSource, args: tuple[Any, ...], kwargs: dict[str, Any]) ->
 
 def convert(source: KernelSource, given: list[Argument]) -> list[Argument]:
     """The arguments as the best of the kernel's signatures wants them, if it has any."""
-    if not source.signatures:
+    types = [argument.type for argument in given]
+    if not (signatures := source.signatures_for(types)):
         return given
     # As far as the choice goes, a pointer is the integer that stands for it.
     by_address = {
         Signature(each.return_type, tuple(map(_as_address, each.args))): each
-        for each in reversed(source.signatures)
+        for each in reversed(signatures)
     }
-    types = [argument.type for argument in given]
     signature = by_address[choose(source.name, list(reversed(by_address)), types)]
     for position, (argument, wanted) in enumerate(zip(given, signature.args, strict=True)):
         if not _is_laid_out(argument, passed_as(argument.type, _as_address(wanted))):
@@ -156,6 +156,10 @@ def native_conversions(given: list[Argument], passed: list[Argument]) -> bytes |
     """How the fast path is to convert these arguments, or None if it cannot."""
     steps = b""
     for position, (before, after) in enumerate(zip(given, passed, strict=True)):
+        if isinstance(
+            before.type, t.TupleType
+        ):  # The source's `bind` may have made it of a number.
+            return None
         if before.type == after.type:
             continue
         if not isinstance(before.type, t.NumberType) or not isinstance(after.type, t.NumberType):
