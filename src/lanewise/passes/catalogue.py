@@ -33,6 +33,10 @@ class Pass(Enum):
     # The CPU's.
     LONG_WAITS = Kind.REQUIRED, "tells the pool of a long wait for another block"
     LONE_WAITERS = Kind.OPTIONAL, "keeps lanes when one thread of each block takes a lock"
+    RETRIES = Kind.OPTIONAL, "keeps lanes in a kernel that waits, but for the threads that must"
+    FORKS = Kind.OPTIONAL, "keeps lanes when a barrier stands under a test that may diverge"
+    GRID_BARRIERS = Kind.OPTIONAL, "keeps lanes in a kernel with a barrier of the whole grid"
+    DISTANCES = Kind.OPTIONAL, "makes a loop's index its start plus a distance that lanes share"
     WARP_GANGS = Kind.CHOICE, "runs a warp as one gang"
     INTERCHANGE = Kind.OPTIONAL, "interchanges a stride loop with the loop over threads"
     HOIST = Kind.OPTIONAL, "moves what is invariant out of loops"
@@ -42,6 +46,7 @@ class Pass(Enum):
     LOOP_CHECKS = Kind.OPTIONAL, "checks a loop's first and last index before it starts"
     REGIONS = Kind.REQUIRED, "splits the kernel at barriers into loops over threads"
     IDLE_GANGS = Kind.OPTIONAL, "ends a loop over threads at the last one that has work"
+    NARROW_GANGS = Kind.OPTIONAL, "gives a narrower gang to a region in which few threads work"
     UNROLL_AND_JAM = Kind.OPTIONAL, "runs rows that load the same vectors together"
     SHORT_PERIODS = Kind.OPTIONAL, "copies a butterfly for each distance that lies within a gang"
     RESUMABLE = Kind.REQUIRED, "spills what a thread needs after it has waited"
