@@ -1,8 +1,4 @@
-"""From instructions to basic blocks, each knowing what is live and what is nested in it.
-
-The nesting follows the dominator tree (Ramsey, "Beyond Relooper", 2022), except that the code
-after a loop's exit goes after the loop, so that threads which leave early wait for the rest.
-"""
+"""From instructions to basic blocks, each knowing what is live and what is nested in it."""
 
 from __future__ import annotations
 
@@ -11,29 +7,18 @@ from functools import lru_cache
 from types import CodeType
 
 from lanewise.errors import CompileError
+from lanewise.frontend.nesting import Nested, TwoEntries, nest
 from lanewise.frontend.python.bytecode import Instruction, decode
 from lanewise.ir import Location
 from lanewise.ir.walk import postorder
 
 
-class Node:
-    """A basic block."""
-
+class Node(Nested):
     def __init__(self, instructions: list[Instruction]) -> None:
+        super().__init__()
         self.instructions = instructions
-        self.successors: list[Node] = []
-        self.predecessors: list[Node] = []  # By forward edges only.
-        self.order = 0
-        self.dominator = self
         self.live: set[str] = set()  # Variables that are read before they are written.
-        self.loop: set[Node] = set()  # If this is a loop's header, the loop's nodes.
-        self.assigned: set[str] = set()  # The variables that the loop writes.
-        # The targets of breaks that are placed after this node's code, and after its loop.
-        self.followers: list[Node] = []
-        self.loop_followers: list[Node] = []
-        self.is_follower = False
-        # What only the loop's body leads to, though it does not come back: code before a `break`.
-        self.last_steps: list[Node] = []
+        self.assigned: set[str] = set()  # The variables that its loop writes.
 
 
 @lru_cache(maxsize=1024)
@@ -44,10 +29,12 @@ def _flow_graph(code: CodeType, file: str, skip_asserts: bool) -> Node:
     if skip_asserts:
         _skip_asserts(entry)
     _merge_copies(entry)
-    nodes = _basic_blocks(entry)
-    _find_dominators(nodes)
-    _find_loops(nodes)
-    _place_followers(nodes)
+    try:
+        nodes = nest(_basic_blocks(entry))
+    except TwoEntries as loop:
+        raise CompileError("this loop has two entries", loop.header.instructions[0].loc) from None
+    for header in nodes:
+        header.assigned = {i.arg for n in header.loop for i in n.instructions if i.name == "store"}
     _find_live_variables(nodes)
     return nodes[0]
 
@@ -118,8 +105,8 @@ def _merge_copies(entry: Instruction) -> None:
         merged = bool(twins)
 
 
-def _basic_blocks(entry: Instruction) -> list[Node]:
-    """In reverse postorder, which keeps to the order of the source where it can."""
+def _basic_blocks(entry: Instruction) -> Node:
+    """Links them all, and gives the first."""
     instructions = _instructions(entry)
     arrivals = Counter(s for i in instructions for s in i.successors)
     leaders = {entry} | {s for s, count in arrivals.items() if count > 1}
@@ -132,65 +119,7 @@ def _basic_blocks(entry: Instruction) -> list[Node]:
         nodes[leader] = Node(run)
     for node in nodes.values():
         node.successors = [nodes[s] for s in node.instructions[-1].successors]
-    ordered = postorder(nodes[entry], lambda node: reversed(node.successors))[::-1]
-    for order, node in enumerate(ordered):
-        node.order = order
-    for node in ordered:
-        for successor in node.successors:
-            if successor.order > node.order:
-                successor.predecessors.append(node)
-    return ordered
-
-
-def _find_dominators(nodes: list[Node]) -> None:
-    for node in nodes[1:]:
-        # From the last, so that a chain of `elif`s is climbed only once.
-        common, *others = reversed(node.predecessors)
-        for other in others:
-            while common is not other:
-                if common.order > other.order:
-                    common = common.dominator
-                else:
-                    other = other.dominator
-        node.dominator = common
-
-
-def _find_loops(nodes: list[Node]) -> None:
-    latches: dict[Node, list[Node]] = {}
-    for node in nodes:
-        for successor in node.successors:
-            if successor.order <= node.order:
-                latches.setdefault(successor, []).append(node)
-    for header in reversed(nodes):  # Inner loops first.
-        pending = latches.get(header, [])
-        if pending:
-            header.loop.add(header)
-        while pending:
-            node = pending.pop()
-            if node.order < header.order:
-                raise CompileError("this loop has two entries", header.instructions[0].loc)
-            if node not in header.loop:
-                header.loop.add(node)
-                pending += [*node.predecessors, *node.loop]
-        header.assigned = {i.arg for n in header.loop for i in n.instructions if i.name == "store"}
-
-
-def _place_followers(nodes: list[Node]) -> None:
-    around: dict[Node, list[Node]] = {node: [] for node in nodes}  # Outermost loops first.
-    for header in nodes:
-        for node in header.loop:
-            around[node].append(header)
-    for node in nodes[1:]:
-        left = [header for header in around[node.dominator] if node not in header.loop]
-        for header in left:
-            if node.dominator is not header:
-                header.last_steps.append(node)
-        if left:
-            left[0].loop_followers.append(node)
-            node.is_follower = True
-        elif len(node.predecessors) > 1:
-            node.dominator.followers.append(node)
-            node.is_follower = True
+    return nodes[entry]
 
 
 def _find_live_variables(nodes: list[Node]) -> None:

@@ -29,7 +29,7 @@ def _wrap(
 ) -> tuple[ir.Function, Value]:
     """A function whose body `build` emits. Errors leave without the compiler's traceback."""
     body: list[ir.Statement] = []
-    program = Program(_compile_instance)
+    program = new_program()
     start = source._location
     try:
         with room_to_recurse():
@@ -71,7 +71,16 @@ def compile_kernel(source: JitFunction, types: Sequence[Type], options: Options)
         bound = bind(ctx, source, arguments, {})
         return params, ctx.calls.call_exactly(source, bound, none, False)
 
-    function, _ = _wrap(source, options, build)
+    return as_kernel(_wrap(source, options, build)[0], options)
+
+
+def new_program() -> Program:
+    """Another front end needs one too, for rules that call Python functions."""
+    return Program(_compile_instance)
+
+
+def as_kernel(function: ir.Function, options: Options) -> ir.Kernel:
+    """Numbers the function's faults, and holds its memory to the limits."""
     with room_to_recurse():
         ops = list(all_operations(function))
     faults = tuple(op.fault for op in ops if op.name == "check")
