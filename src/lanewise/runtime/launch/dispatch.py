@@ -10,6 +10,8 @@ import struct
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from lanewise import _native
 from lanewise.runtime.checking import current_checker
 from lanewise.runtime.interop import pytorch
@@ -35,6 +37,8 @@ def launch(
 
     given = binding.bind(variants.source, args, kwargs)
     passed, checker = binding.convert(variants.source, given), current_checker()
+    if not checker and launcher.dispatcher._launch_untranslated(launcher, passed):
+        return
     chosen = specialise(variants, launcher, passed, is_checked=bool(checker))
     executable = execution.executable_for(variants, chosen, launcher, checker)
     is_written = execution.tell_pytorch(chosen)
@@ -64,6 +68,8 @@ def launch(
 def _lasting_captured_words(chosen: Specialisation, passed_count: int) -> list[Any] | None:
     """None if a later launch must look at the captured arrays again."""
     for array in (captured.array for captured in chosen.translation.captured):
+        if isinstance(array, np.ndarray) and chosen.device._is_host:  # A variable of CUDA C++.
+            continue
         if not isinstance(array, DeviceView) or pytorch.tensor_of(array._layout) is not None:
             return None
     return [word for argument in chosen.arguments[passed_count:] for word in argument.words]

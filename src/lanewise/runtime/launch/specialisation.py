@@ -39,7 +39,7 @@ def specialise(
     arguments, leaves = passed, leaves_of(passed)
     types = tuple(argument.type for argument in passed)
     for _ in range(2):  # A captured array may choose another device, with other defaults.
-        device = forced_device or _device_of(leaves)
+        device = forced_device or device_of(leaves)
         options = default_options(device)
         if is_checked:
             options = default_options(CPU)._replace(checks_indices=True)
@@ -60,7 +60,7 @@ def specialise(
     return Specialisation(device, translation, kernel, assumptions, arguments, leaves)
 
 
-def _device_of(leaves: list[Argument]) -> Device:
+def device_of(leaves: list[Argument]) -> Device:
     found = {str(leaf.device): leaf.device for leaf in leaves if leaf.device}
     if len(found) > 1:
         devices = " and ".join(found)
