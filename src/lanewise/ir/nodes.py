@@ -201,16 +201,18 @@ class Threads:
     """Runs its body for each thread of a block. It appears only once barriers are split.
 
     Threads whose index on the lane axis is `limit` or more would do nothing. The body does the
-    work of `rows` neighbouring rows of threads, and runs only for the first.
+    work of `rows` neighbouring rows of threads, and runs only for the first. Unless they are 0,
+    `row_limit` is a limit across the rows, and `width` makes the gangs narrower than the kernel's.
     """
 
-    __slots__ = ("body", "limit", "rows")
+    __slots__ = ("body", "limit", "row_limit", "rows", "width")
     results: tuple[Value, ...] = ()
 
     def __init__(self, limit: Value | None = None) -> None:
         self.body: list[Statement] = []
         self.limit = limit
         self.rows = 1
+        self.row_limit = self.width = 0
 
 
 Statement = Op | Block | Break | Loop | Threads

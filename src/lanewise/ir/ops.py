@@ -61,7 +61,7 @@ COMMUTATIVE = frozenset({"add", "mul", "and", "or", "xor", "eq", "ne"})
 COORDINATES = frozenset({"thread_idx", "block_idx", "block_dim", "grid_dim", "global_idx"})
 WARP_OPS = frozenset({"warp_sync", "shuffle", "ballot", "active_mask"})
 ACCESSES = frozenset({"load", "store", "atomic"})
-BARRIERS = frozenset({"barrier", "barrier_count"})
+BARRIERS = frozenset({"barrier", "barrier_count", "fork", "meet_groups"})
 
 _TABLE = {
     Effect.PURE: {
@@ -100,6 +100,10 @@ _TABLE = {
         "barrier_count": "B",  # A barrier that gives the i32 count of true operands.
         "grid_sync": "",
         "yield": "",  # Lets the block's other threads run.
+        # These three are the CPU's. Where it uses the first two, barriers hold only for a group.
+        "fork": "B",  # Splits a group of threads by the operand, and gives each part its own.
+        "meet_groups": "T",  # A barrier for all of the block's groups. Gives their operands' sum.
+        "retry": "",  # A yield, after which the thread goes on alone.
         # The first operand of a warp operation is its mask of members.
         "warp_sync": "U",
         "shuffle": "UTI",  # (mask, value, source lane in 0..31)

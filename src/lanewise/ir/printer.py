@@ -60,7 +60,9 @@ class _Printer:
                 else:
                     limit = f" below {self.use([s.limit])}" if s.limit else ""
                     rows = f", {s.rows} rows at once" if s.rows > 1 else ""
-                    self.lines.append(f"{head}threads{limit}{rows}:")
+                    rows += f", rows below {s.row_limit}" if s.row_limit else ""
+                    width = f", {s.width} wide" if s.width else ""
+                    self.lines.append(f"{head}threads{limit}{rows}{width}:")
                 self.body(s.body, indent + "  ")
 
     def attr(self, attr: object) -> str:

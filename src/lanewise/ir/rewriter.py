@@ -82,7 +82,7 @@ class Rewriter:
 
     def threads(self, threads: Threads) -> None:
         copy = Threads(threads.limit and self.value(threads.limit))
-        copy.rows = threads.rows
+        copy.rows, copy.row_limit, copy.width = threads.rows, threads.row_limit, threads.width
         with self.b.inside(copy):
             self.body(threads.body)
 
