@@ -13,7 +13,7 @@
 #define LW_MAX_COPIES 8                  /* Of different arrays, for one worker. */
 #define LW_MAX_COPIED_BYTES (256 << 20) /* For all workers of a launch together. */
 
-enum lw_mode { LW_BLOCKS, LW_ROWS, LW_THREADS, LW_COOPERATIVE };
+enum lw_mode { LW_BLOCKS, LW_ROWS, LW_THREADS, LW_COOPERATIVE, LW_COOPERATIVE_BLOCKS };
 enum lw_wait {
     LW_RETURNED, LW_RUNNABLE, LW_AT_BARRIER, LW_AT_GRID_SYNC, LW_AT_BALLOT, LW_AT_SHUFFLE,
     LW_AT_ACTIVE_MASK

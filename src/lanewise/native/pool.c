@@ -447,7 +447,7 @@ __attribute__((noinline)) static enum lw_status run_job(lw_pool *pool, lw_launch
     atomic_init(&job.status, LW_OK);
     if (job.items == 0) return LW_OK;
     size_t bytes = 0;
-    if (launch->kernel->mode == LW_COOPERATIVE) {
+    if (launch->kernel->mode >= LW_COOPERATIVE) {
         if (__builtin_mul_overflow(job.items, lw_block_bytes(launch), &bytes) ||
             !(job.block_states = lw_allocate(launch->allocator, bytes)))
             return LW_NO_MEMORY;

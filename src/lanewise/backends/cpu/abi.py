@@ -28,6 +28,7 @@ class Mode(IntEnum):
     ROWS = 1  # Blocks are ignored: an item is a gang, and neighbouring gangs run together.
     THREADS = 2  # The general path: the runtime resumes one thread at a time.
     COOPERATIVE = 3  # As THREADS, with all blocks alive at once.
+    COOPERATIVE_BLOCKS = 4  # As BLOCKS, with all alive at once. The plan's own mode is BLOCKS.
 
 
 class Status(IntEnum):
