@@ -38,6 +38,7 @@ class Dispatcher:
         guarded: bytes,
         is_written: bytes,
         captured: bytes,
+        separation: bytes = b"",
         /,
     ) -> None: ...
 

@@ -8,8 +8,8 @@ import struct
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from lanewise.ir.nodes import Const, const
-from lanewise.ir.types import BOOL, F32, F64, Type
+from lanewise.ir.nodes import Const, Value, const
+from lanewise.ir.types import BOOL, CONSTANT, F32, F64, UNSIGNED, Type
 
 _ANY_TYPE: dict[str, Callable[..., Any]] = {
     "add": operator.add,
@@ -63,6 +63,18 @@ def fold(name: str, args: Sequence[Const], result: Type) -> Const | None:
         count = values[1] if 0 <= values[1] < source.bits else source.bits
         return const(result, values[0] << count if name == "shl" else values[0] >> count)
     return const(result, _INTEGER[name](*values)) if name in _INTEGER else None
+
+
+def fold_load(pointer: Value, offset: Value, type: Type) -> Const | None:
+    """An item of a constant array."""
+    declaration = pointer.op
+    if pointer.type is not CONSTANT or not declaration or declaration.name != "allocate":
+        return None
+    data = declaration.memory.data
+    if not isinstance(offset, Const) or not 0 <= offset.value <= len(data) - type.size:
+        return None
+    bits = int.from_bytes(data[offset.value : offset.value + type.size], "little")
+    return _bitcast(bits, UNSIGNED[type.bits], type) if type.is_float or type.is_integer else None
 
 
 def _float(name: str, values: list[float]) -> float | None:

@@ -22,7 +22,7 @@ typedef struct {
 /* All but `scope` and `executable` are bytes. */
 typedef struct {
     PyObject *key, *scope, *executable; /* `scope` is held because the key has its address. */
-    PyObject *conversions, *guards;
+    PyObject *conversions, *guards, *separation;
     PyObject *is_written; /* A flag for each word, if the key has one of PyTorch's tensors. */
     PyObject *captured;   /* Words that follow those of the arguments. */
 } Route;
@@ -58,11 +58,47 @@ static int guards_hold(PyObject *guards, const Launcher *launcher, const Packed 
     return 1;
 }
 
+typedef struct {
+    int64_t word, ndim, itemsize, is_written;
+} ArrayWords;
+
+typedef struct {
+    int64_t start, stop;
+} Span;
+
+static Span span_of(const ArrayWords *array, const int64_t *words) {
+    const int64_t *shape = words + array->word + 1, *strides = shape + array->ndim;
+    Span span = {words[array->word], words[array->word] + array->itemsize};
+    for (int axis = 0; axis < array->ndim; axis++) {
+        if (!shape[axis]) return (Span){0, 0};
+        int64_t reach = (shape[axis] - 1) * strides[axis];
+        *(reach < 0 ? &span.start : &span.stop) += reach;
+    }
+    return span;
+}
+
+static int are_separate(const ArrayWords *arrays, size_t count, const int64_t *words) {
+    Span spans[MAX_FAST_WORDS];
+    for (size_t n = 0; n < count; n++) spans[n] = span_of(arrays + n, words);
+    for (size_t n = 0; n < count; n++)
+        for (size_t other = 0; arrays[n].is_written && other < count; other++)
+            if (other != n && spans[n].start < spans[other].stop && spans[other].start < spans[n].stop) return 0;
+    return 1;
+}
+
+/* Whether the arrays overlap as in an earlier launch. runtime/launch/separation.py has the rule. */
+static int separation_is_same(PyObject *separation, const Packed *packed) {
+    if (!separation) return 1;
+    size_t count = (size_t)PyBytes_GET_SIZE(separation) / sizeof(ArrayWords);
+    const int64_t *outcome = (const int64_t *)PyBytes_AS_STRING(separation);
+    return !count || are_separate((const ArrayWords *)(outcome + 1), count, packed->words) == *outcome;
+}
+
 static Route *find_route(Dispatcher *dispatcher, const Launcher *launcher, const Packed *packed) {
     for (Route *route = dispatcher->routes; route < dispatcher->routes + MAX_ROUTES && route->key; route++)
         if ((size_t)PyBytes_GET_SIZE(route->key) == packed->key_size &&
             memcmp(PyBytes_AS_STRING(route->key), &packed->key, packed->key_size) == 0 &&
-            guards_hold(route->guards, launcher, packed))
+            guards_hold(route->guards, launcher, packed) && separation_is_same(route->separation, packed))
             return route;
     return NULL;
 }
@@ -161,6 +197,7 @@ static void clear_route(Route *route) {
     Py_XDECREF(old.executable);
     Py_XDECREF(old.conversions);
     Py_XDECREF(old.guards);
+    Py_XDECREF(old.separation);
     Py_XDECREF(old.is_written);
     Py_XDECREF(old.captured);
 }
@@ -177,10 +214,11 @@ static PyObject *make_guards(PyObject *positions, const Launcher *launcher, cons
 }
 
 static PyObject *dispatcher_remember(Dispatcher *self, PyObject *arguments) {
-    PyObject *launcher, *args, *executable, *conversions, *positions, *is_written, *captured;
+    PyObject *launcher, *args, *executable, *conversions, *positions, *is_written, *captured, *separation = NULL;
     int small_sizes, small_integers;
-    if (!PyArg_ParseTuple(arguments, "O!O!O!ppSSSS", &LauncherType, &launcher, &PyTuple_Type, &args, &ExecutableType,
-                          &executable, &small_sizes, &small_integers, &conversions, &positions, &is_written, &captured))
+    if (!PyArg_ParseTuple(arguments, "O!O!O!ppSSSS|S", &LauncherType, &launcher, &PyTuple_Type, &args, &ExecutableType,
+                          &executable, &small_sizes, &small_integers, &conversions, &positions, &is_written, &captured,
+                          &separation))
         return NULL;
     Packed packed;
     packed.held_count = 0;
@@ -200,7 +238,7 @@ static PyObject *dispatcher_remember(Dispatcher *self, PyObject *arguments) {
     Route *route = &self->routes[self->next_route], old = *route;
     self->next_route = (self->next_route + 1) % MAX_ROUTES;
     *route = (Route){key, Py_NewRef(packed.key.scope), Py_NewRef(executable), Py_NewRef(conversions),
-                     guards, Py_NewRef(is_written), Py_NewRef(captured)};
+                     guards, Py_XNewRef(separation), Py_NewRef(is_written), Py_NewRef(captured)};
     clear_route(&old);
     Py_RETURN_NONE;
 }

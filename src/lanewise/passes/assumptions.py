@@ -12,6 +12,7 @@ class Assumptions(NamedTuple):
     block: tuple[int, ...] | None = None  # None serves every block shape.
     small_sizes: bool = False  # The grid's threads per axis, and each array's extents and bytes.
     small_integers: bool = False  # Every integer argument fits in an int32.
+    separate_arrays: bool = False  # No array that the kernel may write overlaps another argument.
 
     def coordinate_range(self, name: str, axis: int) -> ir.Range:
         fewest, most = (self.block[axis],) * 2 if self.block else (1, limits.MAX_BLOCK[axis])

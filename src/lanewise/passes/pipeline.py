@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 from lanewise import ir
+from lanewise.ir.walk import all_operations
 from lanewise.passes import driver
+from lanewise.passes.analysis.aliasing import SeparateArray
+from lanewise.passes.analysis.provenance import Provenance
 from lanewise.passes.assumptions import Assumptions
 from lanewise.passes.catalogue import Pass
 from lanewise.passes.transforms.fold_ranges import fold_ranges, specialise_block
 from lanewise.passes.transforms.fuse import fuse_multiply_add
 from lanewise.passes.transforms.inline import inline
+from lanewise.passes.transforms.local_arrays import promote_local_arrays
 from lanewise.passes.transforms.polling import yield_while_polling
 from lanewise.passes.transforms.simplify import run_and_tidy, tidy
 from lanewise.passes.transforms.unroll import unroll
@@ -31,8 +35,13 @@ def optimise(kernel: ir.Kernel, assumptions: Assumptions) -> ir.Function:
 
 
 def _with_own_parameters(function: ir.Function, assumptions: Assumptions) -> ir.Function:
-    params = ir.Parameters()
-    for given in function.params:
+    params, written = ir.Parameters(), None
+    if assumptions.separate_arrays and driver.allows(Pass.SEPARATE_ARRAYS):
+        written = _written_arrays(function)
+    for position, given in enumerate(function.params):
+        if written is not None and ir.role_of(given) is ir.Role.POINTER:
+            params.append(SeparateArray(given.type, position in written))
+            continue
         param = params.declare(given.type, ir.role_of(given))
         if param.type.is_integer:
             param.range = assumptions.parameter_range(param.type, param.role)
@@ -41,6 +50,20 @@ def _with_own_parameters(function: ir.Function, assumptions: Assumptions) -> ir.
     copy = rewriter.run(function)
     copy.params = tuple(params)
     return copy
+
+
+def _written_arrays(kernel: ir.Function) -> frozenset[int] | None:
+    """The positions of their pointers. None if the kernel has addresses from elsewhere."""
+    if any(map(_makes_up_a_pointer, all_operations(kernel))):
+        return None
+    driver.count(Pass.SEPARATE_ARRAYS)
+    return Provenance(kernel).written_parameters()
+
+
+def _makes_up_a_pointer(op: ir.Op) -> bool:
+    if op.name in ("allocate", "call", "select") or not op.results:
+        return False
+    return op.results[0].type.is_pointer and not (op.name == "cast" and op.args[0].type.is_pointer)
 
 
 def _fold(function: ir.Function, assumptions: Assumptions) -> ir.Function:
@@ -53,4 +76,5 @@ def _fold_loops(function: ir.Function, assumptions: Assumptions) -> ir.Function:
         if (unrolled := driver.run(Pass.UNROLL, unroll, function)) is function:
             break
         function = tidy(unrolled)
+    function = run_and_tidy(Pass.LOCAL_ARRAYS, promote_local_arrays, function, assumptions)
     return function if function is rolled else _fold(function, assumptions)

@@ -60,3 +60,27 @@ def kept_across_barriers(w):
         w.code("cuda.syncthreads()")
         w.code(f"{own}[{w.below(length)}] += 1")
     w.absorb(f"{own}[{w.below(length)}] + {own}[0]")
+
+
+@idiom()
+def small_matrix(w):
+    """Triangular loops, with a row that the data picks, as in an elimination with pivoting."""
+    size = w.pick(2, 3, 4)
+    own = w.allocate("local", (size, size), w.pick("i8", "i4", "f8"))
+    w.code(f"""
+        for j in range({size}):
+            for k in range({size}):
+                {own}[j, k] = (g * (j + 3) + k * n) % 11
+        for k in range({size}):
+            pivot = k
+            for j in range(k + 1, {size + w.overshoot()}):
+                if {own}[j, k] > {own}[pivot, k]:
+                    pivot = j
+            if pivot != k:
+                for j in range(k, {size}):
+                    {own}[k, j], {own}[pivot, j] = {own}[pivot, j], {own}[k, j]
+            for j in range({size - 1}, k, -1):
+                {own}[j, k] -= {own}[k, k]
+    """)
+    w.maybe_return()
+    w.absorb(f"{own}[-1, 0] + {own}[{w.below(size)}, {w.pick(1, -1, w.below(size))}]")

@@ -1,5 +1,6 @@
 """Loops that are turned inside out, checked ahead, unrolled, or relieved of what stays the same."""
 
+from differential.expressions import Text
 from differential.idioms.writer import TYPES, idiom
 
 _LINES = [(64,), (64,), (70,), (128,), (32, 2), (16, 8)]
@@ -92,3 +93,42 @@ def invariant(w):
         w.absorb(f"{cells}[g] + {w.e.index(1)}")
         if w.chance(0.4):
             w.code(w.pick(f"{own}[g] += 1", f"{cells}[g] += 1", f"cuda.atomic.add({cells}, g, 1)"))
+
+
+@idiom()
+def over_a_table(w):
+    """The table gives offsets, which may stray, and weights."""
+    length, table = w.pick(3, 9, 40), w.name("TABLE")
+    w.names[table] = w.data.integers(-4, 5, (length, 2)).astype(w.pick("i4", "i8", "i1", "f4"))
+    declared = Text("", f"cuda.const.array_like({table})", table)
+    steps = w.let("steps", w.pick(table, f"{declared}"))
+    cells, count = w.array("cells", 30, w.pick(*TYPES)), w.pick(length, f"len({steps})")
+    with w.under(f"for k in range({w.pick(0, 0, 1, -2)}, {count} + {w.overshoot()}):", "k"):
+        if w.chance(0.3):
+            with w.under(f"if {w.pick(f'{steps}[k, 1] == 0', w.condition())}:"):
+                w.code(w.pick("continue", "break"))
+        w.absorb(f"{cells}[(g + int({steps}[k, 0])) % {w.number(30)}] * int({steps}[k, 1])")
+
+
+@idiom()
+def accumulated(w):
+    """A cell is updated always, sometimes or never, and the loop ends in several ways."""
+    length, type = max(w.total - w.pick(0, 0, 3), 1), w.pick(*TYPES)
+    sums = w.array("sums", (length, 3), type)
+    others = w.pick(sums, w.alias(sums, "a[:, ::-1]"), *[w.array("terms", (length, 3), type)] * 3)
+    row = w.pick("g", "g", f"g - {length}") if length == w.total else "g"
+    inside = f"g < {length + w.overshoot()}"
+    with w.under(f"for j in range({w.pick('n % 3', 'g % 4', 'n % 5 + 1')}):", "j"):
+        w.code(f"if not {inside}:\n    {w.pick('break', 'continue')}" if length < w.total else "")
+        for _ in range(w.rng.randint(1, 3)):
+            w.maybe_return(0.15)
+            cell, heads = f"{sums}[{row}, {w.pick(0, 0, 1, -1)}]", ["if True:", "if j:"]
+            heads += [f"if {w.condition()}:", f"for k in range({w.below(3)}):"]
+            with w.under(w.pick(*heads)):
+                term = w.pick(w.small(), f"{others}[{row}, {w.pick(0, 2, 'j % 3')}]")
+                w.code(f"{cell} {w.pick('+=', '+=', '=')} {term}")
+                w.code(w.pick("", "", "", "break", "continue"))
+            if w.chance(0.3):
+                w.absorb(cell)
+        if w.chance(0.2):
+            w.code(f"cuda.atomic.add({w.array('counts', 3)}, j % 3, 1)")

@@ -79,3 +79,24 @@ def fused(w):
 def any_expression(w):
     type = w.pick("i8", "i4", "u1", "u8", "f4", "f8")
     w.code(f"{w.array('values', w.total, type)}[g] = {w.e.of_type(type)}")
+
+
+@idiom()
+def divided(w):
+    """The divisor is the same for all threads, and may be 0, negative or at the end of its type."""
+    type, divisor_type = w.pick(
+        ("i8", "i8"), ("i8", "i4"), ("u8", "u8"), ("u4", "u4"), ("i4", "i4")
+    )
+    numbers = w.data.integers(-(2**63), 2**63, w.total) >> w.pick(0, 0, 20, 32, 50)
+    numbers[w.data.integers(0, w.total, 3)] = -1, _near_edge(w), w.pick(-(2**63), 2**63 - 1)
+    given = w.pick(0, 1, -1, 3, 7, -7, 27183, 2**31 - 1, -(2**31), 2**63 - 1, _near_edge(w))
+    divisor = same(divisor_type, f"{w.array('divisor', 1, divisor_type, fill=given)}[0]")
+    if w.chance(0.7):
+        divisor = cast(divisor_type, same("i8", w.argument("divisor", given)))
+    if w.chance(0.4):
+        divisor = binary("+", divisor, cast(divisor_type, same("i8", "n % 2")))
+    number = same(type, f"{w.array('numbers', w.total, type, fill=numbers)}[g]")
+    with w.under(w.pick("if True:", f"if {w.condition()}:", "for k in range(n % 3):")):
+        for symbol in w.pick(["//"], ["%"], ["//", "%"]):
+            dividend = w.pick(number, number, binary("-", same("i8", "g"), same("i8", "n")))
+            w.absorb(cast("i8", binary(symbol, dividend, divisor)))

@@ -55,6 +55,10 @@ class Ranges:
         self.marks: dict[ir.Block, int] = {}
         self.body(function.body)
 
+    def of(self, value: ir.Value) -> Range:
+        """Its range where it is defined, once the walk is over."""
+        return self.defined.get(value) or range_of(value)
+
     def range(self, value: ir.Value) -> Range:
         return self.facts.get(value) or self.defined.get(value) or range_of(value)
 

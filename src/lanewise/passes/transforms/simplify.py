@@ -2,22 +2,33 @@
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Callable, Sequence
 from functools import cache
 
 from lanewise import ir
-from lanewise.ir.ops import COSTLY, OPS, PURE, Effect
+from lanewise.ir.fold import fold_load
+from lanewise.ir.ops import COSTLY, PURE
 from lanewise.ir.walk import defined_in, ends, walk
 from lanewise.passes import driver
+from lanewise.passes.analysis.aliasing import Cell, Writes
 from lanewise.passes.catalogue import Pass
 from lanewise.passes.transforms.dead_code import remove_dead_code
 
 _MAX_SPECULATED = 24  # Operations that a thread may run for nothing, to spare it a branch.
-_SPACES = (ir.GLOBAL, ir.SHARED, ir.LOCAL, ir.GENERIC)
+_MAX_COMPARED = 12  # Earlier accesses, to each new one.
 
 
 def simplify(function: ir.Function) -> ir.Function:
-    return _Simplifier().run(function)
+    simplifier = _Simplifier()
+    copy, dead_stores = simplifier.run(function), simplifier.b.dead_stores
+    if dead_stores:
+        nested = (s.body for s in walk(copy.body) if not isinstance(s, (ir.Op, ir.Break)))
+        for body in (copy.body, *nested):
+            body[:] = [s for s in body if s not in dead_stores]
+    if dead_stores or simplifier.b.has_merged:
+        driver.count(Pass.SIMPLIFY)
+    return copy
 
 
 def tidy(function: ir.Function) -> ir.Function:
@@ -43,23 +54,22 @@ def _always_fails(s: ir.Statement) -> bool:
 
 
 class _MergingBuilder(ir.Builder):
-    """Reuses what is already computed and in scope. A load is good until its space is written."""
+    """Reuses what is already computed and in scope. A load is good until its cell may change."""
 
     def __init__(self) -> None:
         super().__init__([])
+        self.folds_tables = driver.allows(Pass.CONSTANT_TABLES)
         self.known: dict[object, ir.Op] = {}
-        self.epochs = dict.fromkeys((*_SPACES, ir.CONSTANT), 0)
+        self.has_merged = False
+        self.writes = Writes()
+        self.recent: dict[ir.Value, deque[Cell]] = {}  # What was accessed through each pointer.
+        # Stores that nothing can have read, and since which control has gone straight on.
+        self.unread: dict[Cell, ir.Op] = {}
+        self.dead_stores: set[ir.Statement] = set()
 
     def forget_since(self, count: int, still_visible: set[ir.Statement]) -> None:
         recent = [self.known.popitem() for _ in range(len(self.known) - count)]
         self.known.update(entry for entry in reversed(recent) if entry[1] in still_visible)
-
-    def clobber(self, space: ir.Type = ir.GENERIC) -> None:
-        for written in _SPACES if space is ir.GENERIC else (space, ir.GENERIC):
-            self.epochs[written] += 1
-
-    def _cell(self, pointer: ir.Value, offset: ir.Value, type: ir.Type) -> object:
-        return pointer, offset, type, self.epochs[pointer.type]
 
     def emit(
         self,
@@ -72,24 +82,61 @@ class _MergingBuilder(ir.Builder):
         if name in PURE:
             key = (name, *args, types[0], attr)
         elif name == "load":
-            key = self._cell(args[0], args[1], types[0])
+            return (self._load(Cell(args[0], args[1], types[0]), attr),)
+        elif name == "store":
+            self._store(ir.Op(name, args, types, attr, self.loc))
+            return ()
         elif name == "check":
             if args[0] is ir.TRUE:
                 return ()
             key = None if args[0] is ir.FALSE else args[0]
         if earlier := self.known.get(key):
-            driver.count(Pass.SIMPLIFY)
-            return earlier.args[2:] if earlier.name == "store" else earlier.results
+            self.has_merged = True
+            return earlier.results
         op = ir.Op(name, args, types, attr, self.loc)
         self.body.append(op)
-        if name == "store":
-            self.clobber(args[0].type)
-            key = self._cell(args[0], args[1], args[2].type)
-        elif OPS[name].effect >= Effect.WRITE:
-            self.clobber()
         if key:
             self.known[key] = op
+        if name not in PURE:
+            self.writes.note(op)
+            self.unread.clear()
         return op.results
+
+    def _key(self, cell: Cell) -> object:
+        return cell, self.writes.count(cell.pointer)
+
+    def _remember(self, cell: Cell, access: ir.Op) -> None:
+        self.known[self._key(cell)] = access
+        self.recent.setdefault(cell.pointer, deque(maxlen=_MAX_COMPARED)).append(cell)
+
+    def _load(self, cell: Cell, attr: ir.Attribute) -> ir.Value:
+        if (item := fold_load(*cell)) and self.folds_tables:
+            driver.count(Pass.CONSTANT_TABLES)
+            return item
+        if earlier := self.known.get(self._key(cell)):
+            self.has_merged = True
+            return earlier.args[2] if earlier.name == "store" else earlier.results[0]
+        op = ir.Op("load", cell[:2], (cell.type,), attr, self.loc)
+        self.body.append(op)
+        self._remember(cell, op)
+        self.unread = {c: store for c, store in self.unread.items() if cell.is_apart_from(c)}
+        return op.results[0]
+
+    def _store(self, op: ir.Op) -> None:
+        cell = Cell.of(op)
+        neighbours = dict.fromkeys(self.recent.pop(cell.pointer, ()))
+        known = {other: self.known.get(self._key(other)) for other in neighbours}
+        self.body.append(op)
+        self.writes.note(op)
+        for other, access in known.items():
+            if access and other != cell and cell.is_apart_from(other):
+                self._remember(other, access)
+        self._remember(cell, op)
+        if overwritten := self.unread.pop(cell, None):
+            self.dead_stores.add(overwritten)
+        elif len(self.unread) == _MAX_COMPARED:
+            del self.unread[next(iter(self.unread))]
+        self.unread[cell] = op
 
 
 class _Simplifier(ir.Rewriter):
@@ -123,6 +170,7 @@ class _Simplifier(ir.Rewriter):
         b = self.b
         if condition is ir.FALSE:
             return
+        b.unread.clear()
         jumps = self.jumps.setdefault(target, [])
         while (at := self._last_break()) is not None and jumps and b.body[at] is jumps[-1]:
             earlier = jumps[-1]
@@ -212,7 +260,8 @@ class _Simplifier(ir.Rewriter):
         carried = [(param, arg, then) for param, arg, then in rows if then not in (param, arg)]
         copy = ir.Loop([self.value(arg) for _, arg, _ in carried], b.loc)
         self.bind([param for param, _, _ in carried], copy.params)
-        b.clobber()
+        b.writes.note_anything()
+        b.unread.clear()
         with b.inside(copy):
             self.body(loop.body)
             if not b.ended:

@@ -59,8 +59,9 @@ def launch(
                     _as_int64s(guarded),
                     is_written,
                     _as_int64s(captured),
+                    _as_int64s(chosen.separation.numbers),
                 )
-            if summary and conversions == b"":
+            if summary and conversions == b"" and not chosen.separation.arrays:
                 repeats.remember(known, launcher, summary, executable, guarded, captured)
     execution.run(executable, chosen, launcher)
 

@@ -12,6 +12,7 @@ from lanewise.passes.assumptions import Assumptions
 from lanewise.runtime.devices import CPU, current_device
 from lanewise.runtime.launch import captures, smallness
 from lanewise.runtime.launch.arguments import Argument, leaves_of
+from lanewise.runtime.launch.separation import Separation, separation_of
 from lanewise.runtime.launch.translation import Translation, launch_values
 from lanewise.runtime.launch.variants import Variants, guarded
 
@@ -23,6 +24,7 @@ class Specialisation(NamedTuple):
     assumptions: Assumptions
     arguments: list[Argument]  # Those that were passed, then the arrays that the kernel captures.
     leaves: list[Argument]  # The same, with tuples taken apart.
+    separation: Separation
 
 
 def default_options(device: Device) -> Options:
@@ -49,6 +51,9 @@ def specialise(
         arguments = [*passed, *map(captures.as_argument, translation.captured)]
         leaves = leaves_of(arguments)
     kernel, assumptions = translation.kernel, _assume(leaves, launcher)
+    is_plain = device._is_host and not is_checked
+    separation = separation_of(translation, leaves) if is_plain else Separation()
+    assumptions = assumptions._replace(separate_arrays=separation.holds)
     if translation.late_shapes:
         values = launch_values(launcher, [word for each in passed for word in each.words])
         room = device._max_shared_bytes - launcher.sharedmem
@@ -57,7 +62,7 @@ def specialise(
             kernel = translation.sized(values, None if is_checked else room)
             if translation.serves_any_block(kernel):
                 assumptions = assumptions._replace(block=None)
-    return Specialisation(device, translation, kernel, assumptions, arguments, leaves)
+    return Specialisation(device, translation, kernel, assumptions, arguments, leaves, separation)
 
 
 def device_of(leaves: list[Argument]) -> Device:

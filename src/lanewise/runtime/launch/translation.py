@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from lanewise import _native, ir
 from lanewise.errors import CompileError
-from lanewise.ir.walk import all_operations
+from lanewise.ir.walk import all_operations, has_loop, operations
 from lanewise.language.launch_time import Captured, LateShape
 
 if TYPE_CHECKING:
@@ -50,6 +50,14 @@ class Translation:
         from lanewise.passes.analysis.provenance import Provenance
 
         return Provenance(self.kernel.function).written_parameters()
+
+    @cached_property
+    def reads_after_writing(self) -> bool:
+        """Whether it could matter to the compiler that two arrays do not overlap."""
+        function = self.kernel.function
+        names = [op.name for op in operations(function.body)]
+        first = next((n for n, name in enumerate(names) if name in ("store", "atomic")), len(names))
+        return "load" in names[first:] or "call" in names or has_loop(function.body)
 
     def refuse_captured(self) -> None:
         if self.captured:

@@ -34,7 +34,8 @@ def guess(gang: Gang, op: ir.Op) -> Small | Reg | None:
 
     def in_32_bits(result_type: ir.Type) -> Reg:
         args = [smalls[v].low if v in smalls else gang.values.vector(v, "i32") for v in op.args]
-        return arithmetic.compute(a, op.name, args, ir.I32, result_type, ranges)
+        inverse = gang.values.reciprocals.of(op, gang.values.held)
+        return arithmetic.compute(a, op.name, args, ir.I32, result_type, ranges, inverse)
 
     if op.name in _CLOSED:
         bounds = exact_range(op.name, ranges, ir.I64)

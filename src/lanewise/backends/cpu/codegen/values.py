@@ -16,6 +16,7 @@ from typing import NamedTuple
 from lanewise import ir
 from lanewise.backends.cpu.codegen import arithmetic
 from lanewise.backends.cpu.codegen.arithmetic import element_of
+from lanewise.backends.cpu.codegen.arithmetic.reciprocals import Reciprocals
 from lanewise.backends.cpu.codegen.masks import Masks
 from lanewise.backends.cpu.llvm.assembler import FALSE, TRUE, Odds, Reg, Slot, constant, constants
 from lanewise.backends.cpu.planning.functions import FunctionPlan
@@ -60,6 +61,7 @@ class Values:
         self.a, self.width, self.bool_element = masks.a, masks.width, masks.element
         self.forms, self.narrow = planned.forms, planned.narrow
         self.held: dict[ir.Value, Held] = {}
+        self.reciprocals = Reciprocals(self.a, planned.function)
         self._spread: dict[tuple[ir.Value, str], Reg] = {}
 
     @contextmanager
@@ -85,6 +87,8 @@ class Values:
         stride = self.forms.certain.stride(value)
         if stride is not None:
             self.held[value] = Affine(reg, stride) if stride else reg
+            if not stride:
+                self.reciprocals.note_definition(value, reg)
         else:
             vector = reg if reg.lanes else self.a.splat(reg, self.width)
             self.held[value] = self.stored(value, vector)
@@ -196,7 +200,8 @@ class Values:
         args = [self.vector(arg, element) for arg in data]
         if op.name == "select":
             args.insert(0, self.scalar_or_vector(op.args[0]))
-        computed = arithmetic.compute(self.a, op.name, args, source, result_type, ranges)
+        inverse = self.reciprocals.of(op, self.held)
+        computed = arithmetic.compute(self.a, op.name, args, source, result_type, ranges, inverse)
         return self.stored(result, computed)
 
     def compute_first(self, op: ir.Op) -> Reg:
@@ -204,7 +209,8 @@ class Values:
         ranges = [range_of(arg) if self.is_uniform(arg) else whole(arg.type) for arg in op.args]
         args = [self.first(arg) for arg in op.args]
         types = op.args[-1].type, op.results[0].type
-        return arithmetic.compute(self.a, op.name, args, *types, ranges)
+        inverse = self.reciprocals.of(op, self.held)
+        return arithmetic.compute(self.a, op.name, args, *types, ranges, inverse)
 
     def scalar_or_vector(self, value: ir.Value) -> Reg:
         return self.first(value) if self.is_uniform(value) else self.vector(value)

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 
 from lanewise import ir
-from lanewise.backends.cpu.llvm.assembler import FALSE, Assembler, Reg, constant, mangled
+from lanewise.backends.cpu.codegen.arithmetic.division import Reciprocal, divide
+from lanewise.backends.cpu.codegen.arithmetic.lanes import in_a_loop, in_all_lanes
+from lanewise.backends.cpu.llvm.assembler import FALSE, Assembler, Reg, mangled
 from lanewise.ir import Range
 from lanewise.passes.analysis.intervals import fits
 
@@ -29,6 +31,7 @@ def compute(
     source: ir.Type,
     result: ir.Type,
     ranges: Sequence[Range],
+    reciprocal: Reciprocal | None = None,
 ) -> Reg:
     """`source` is the last operand's type. Lanes outside `ranges` get junk, but never trap."""
     if name == "select":
@@ -39,6 +42,8 @@ def compute(
         return _cast(a, args[0], source, result, ranges[0])
     if source.is_float:
         return _float(a, name, args)
+    if name in ("floordiv", "mod"):
+        return divide(a, name, args, ranges, reciprocal)
     return _integer(a, name, args, source, ranges)
 
 
@@ -87,8 +92,6 @@ def _integer(
             return _shift(a, "shl", args, ranges[1])
         case "shr":
             return _shift(a, "ashr" if type.signed else "lshr", args, ranges[1])
-        case "floordiv" | "mod":
-            return _divide(a, name, args, type, ranges)
     return a.intrinsic(_INTEGER_INTRINSICS[name], x)
 
 
@@ -100,49 +103,6 @@ def _shift(a: Assembler, opcode: str, args: Sequence[Reg], counts: Range) -> Reg
     if opcode == "ashr":
         return a.binary(opcode, x, a.intrinsic("umin", count, x.bits - 1))
     return a.select(a.compare("ult", count, x.bits), a.binary(opcode, x, count), 0)
-
-
-def _divide(
-    a: Assembler, name: str, args: Sequence[Reg], type: ir.Type, ranges: Sequence[Range]
-) -> Reg:
-    x, y = args
-    (x_low, _), (y_low, y_high) = ranges
-    numerator, divisor = x, y
-    flip = None  # All ones where the quotient is negative: floor(-n / d) is ~((n - 1) / d).
-    if y_low < 0:
-        divisor = a.intrinsic("abs", y, FALSE)
-        backwards = a.compare("slt", y, 0)
-        negative = a.select(backwards, a.compare("sgt", x, 0), a.compare("slt", x, 0))
-        flip = a.cast("sext", negative, x.element)
-        numerator = a.binary("xor", a.select(backwards, a.binary("sub", 0, x), x), flip)
-    elif x_low < 0:
-        flip = a.binary("ashr", x, x.bits - 1)
-        numerator = a.binary("xor", x, flip)
-    if y_low == y_high != 0:
-        quotient = a.binary("udiv", numerator, abs(y_low))
-    else:
-        most = max(abs(end) for bounds in ranges for end in bounds)
-        quotient = _quotient(a, numerator, a.intrinsic("umax", divisor, 1), most)
-    quotient = a.binary("xor", quotient, flip) if flip else quotient
-    result = quotient if name == "floordiv" else a.binary("sub", x, a.binary("mul", quotient, y))
-    return a.select(a.compare("eq", y, 0), 0, result) if y_low <= 0 <= y_high else result
-
-
-def _quotient(a: Assembler, x: Reg, y: Reg, most: int) -> Reg:
-    """Of unsigned numbers up to `most`. No vector unit divides them, but doubles are exact."""
-    if not x.lanes:
-        return a.binary("udiv", x, y)
-
-    def as_doubles(sign: str) -> Reg:
-        wide = (a.cast(f"{sign}itofp", a.resize(v, 32, False), "double") for v in (x, y))
-        return a.resize(a.cast(f"fpto{sign}i", a.binary("fdiv", *wide), "i32"), x.bits, False)
-
-    if most <= ir.I32.max:
-        return as_doubles("s")  # Only signed lanes convert in one instruction.
-    if x.bits <= 32:
-        return as_doubles("u")
-    is_small = _all(a, a.compare("ule", a.binary("or", x, y), ir.I32.max))
-    return a.either(is_small, lambda: as_doubles("s"), lambda: a.binary("udiv", x, y))
 
 
 def _cast(a: Assembler, x: Reg, source: ir.Type, result: ir.Type, bounds: Range) -> Reg:
@@ -167,7 +127,7 @@ def _cast(a: Assembler, x: Reg, source: ir.Type, result: ir.Type, bounds: Range)
     else:
         small = a.compare("ule", x, ir.I32.max)
     quickly = partial(a.cast, "sitofp", low, element)
-    return a.either(_all(a, small), quickly, partial(a.cast, opcode, x, element))
+    return a.either(in_all_lanes(a, small), quickly, partial(a.cast, opcode, x, element))
 
 
 def _float_to_integer(a: Assembler, x: Reg, result: ir.Type) -> Reg:
@@ -182,22 +142,8 @@ def _float_to_integer(a: Assembler, x: Reg, result: ir.Type) -> Reg:
     low, high = max(result.min, ir.I32.min), min(result.max, ir.I32.max)
     small = a.binary("and", a.compare("oge", x, low), a.compare("olt", x, high + 1))
     return a.either(
-        _all(a, small),
+        in_all_lanes(a, small),
         lambda: a.resize(a.cast("fptosi", x, "i32"), result.bits, True),
-        lambda: _in_a_loop(a, x, saturate),
+        lambda: in_a_loop(a, saturate, x),
         "likely",
     )
-
-
-def _in_a_loop(a: Assembler, x: Reg, convert: Callable[[Reg], Reg]) -> Reg:
-    """For rare paths, where little code matters more than speed."""
-    source, target = a.buffer(8 * x.lanes), a.buffer(8 * x.lanes)
-    a.store(x, source)
-    with a.count(constant("i64", x.lanes)) as lane:
-        item = convert(a.load(x.element, 0, a.item(source, x.element, lane)))
-        a.store(item, a.item(target, item.element, lane))
-    return a.load(item.element, x.lanes, target)
-
-
-def _all(a: Assembler, conditions: Reg) -> Reg:
-    return a.compare("eq", a.cast("bitcast", conditions, f"i{conditions.lanes}", 0), -1)

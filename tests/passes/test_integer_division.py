@@ -1,0 +1,71 @@
+"""Division by a reciprocal is exact, whatever the numbers."""
+
+import math
+
+import numpy as np
+import pytest
+
+from lanewise import cuda
+from lanewise.backends.cpu import abi
+from lanewise.backends.cpu.codegen.module import emit_module
+from lanewise.ir.walk import operations
+from lanewise.passes.catalogue import Pass
+from passes.harness import lowered, optimisation, regions, written
+
+WORDS = np.zeros(8, np.uint32)
+
+
+def lower(text):
+    lines = "\n    ".join(["def kernel(a, n):", "i = cuda.grid(1)", *text.split("\n")])
+    return lowered(written(lines, math=math), WORDS, 5, width=8)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "a[i] = a[i] % n",
+        "a[i] = a[i] // (n + 1)",
+        "if i < n:\n    a[i] = divmod(a[i] * 2654435761, a.size)[1]",
+        "for k in range(n):\n    a[k] = (a[i] - k) % np.int32(n * n)",
+    ],
+)
+@optimisation(Pass.RECIPROCALS)
+def test_lanes_multiply_by_the_reciprocal_of_a_uniform_divisor(text):
+    assert "fdiv" not in emit_module(*lower(text), 0, False, abi.DESCRIPTOR).text
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "a[i] = i * (1 / n) if a[i] else 0",
+        "if a[i]:\n    a[i] = i * math.sqrt(n)\na[0] = 1",
+        "for k in range(i):\n    if a[k]:\n        a[k] = math.log(n) + i",
+    ],
+)
+@optimisation(Pass.HOIST_UNIFORM)
+def test_what_is_the_same_for_all_threads_is_computed_outside_their_loop(text):
+    inside = {op.name for region in regions(lower(text)[0]) for op in operations(region.body)}
+    assert inside.isdisjoint({"div", "sqrt"})
+
+
+@pytest.mark.parametrize("dtype", ["i4", "u4", "i8", "u8"])
+def test_quotients_and_remainders_are_exact(device, dtype):
+    @cuda.jit
+    def divide(numbers, divisors, divisor, out):
+        i = cuda.grid(1)
+        out[0, i], out[1, i] = divmod(numbers[i], divisor)
+        out[2, i], out[3, i] = divmod(numbers[i], divisors[i])
+
+    rng, limits = np.random.default_rng(5), np.iinfo(dtype)
+    edges = [0, 1, 2, 3, -1, -7, limits.min, limits.max, limits.max - 1, limits.max // 2 + 1]
+    scattered = rng.integers(-(2**63), 2**63, 2 * 64) >> np.repeat(np.arange(64), 2)
+    numbers = np.array([n % 2**64 for n in [*edges, *scattered.tolist()]], "u8").astype(dtype)
+    for divisor in numbers[:: 1 if str(device) == "cpu" else 9]:
+        with np.errstate(all="ignore"):
+            multiples = numbers // divisor * divisor
+            given = np.concatenate([numbers, multiples, multiples - 1])
+            divisors = np.roll(given, int(divisor) % 7 + 1)
+            expected = [*np.divmod(given, divisor), *np.divmod(given, divisors)]
+        out = np.zeros((4, given.size), dtype)
+        divide[3, numbers.size](given, divisors, divisor, out)
+        np.testing.assert_array_equal(out, expected)
