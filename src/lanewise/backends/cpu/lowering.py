@@ -23,9 +23,8 @@ from lanewise.passes.analysis.ranges import annotate_ranges
 from lanewise.passes.assumptions import Assumptions
 from lanewise.passes.catalogue import Pass
 from lanewise.passes.pipeline import optimise
-from lanewise.passes.transforms.hoist import hoist
+from lanewise.passes.transforms.hoist import hoist_uniform, optimise_loops
 from lanewise.passes.transforms.loop_checks import check_before_loops
-from lanewise.passes.transforms.simplify import tidy
 
 _MAX_LOCAL_BYTES_IN_TILE = 256
 
@@ -42,8 +41,11 @@ def lower(
     function, plan = choose_in_lock_step(function, general, overrides)
     if plan.has_gangs and _local_bytes(function) <= _MAX_LOCAL_BYTES_IN_TILE:
         function = driver.run(Pass.INTERCHANGE, interchange, function, plan)
-    function = ir.rewrite_all(function, lambda f: tidy(driver.run(Pass.HOIST, hoist, f)))
+    function = optimise_loops(function, plan.lane_forms if plan.mode is Mode.BLOCKS else None)
     function = driver.run(Pass.MATHS, lower_maths, function, kernel.fastmath)
+    if plan.has_gangs:
+        axes = [plan.axis] if plan.mode is Mode.ROWS else range(3)
+        function = driver.run(Pass.HOIST_UNIFORM, hoist_uniform, function, axes)
     for each in functions(function):
         annotate_ranges(each, assumptions)
     function = driver.run(Pass.LOOP_CHECKS, check_before_loops, function, plan.across_gang)
