@@ -46,7 +46,7 @@ def launch(
     if known is not None and not checker and len(args) == len(given):
         captured = _lasting_captured_words(chosen, len(passed))
         conversions = binding.native_conversions(given, passed)
-        guarded = chosen.translation.guarded
+        guarded = chosen.guarded
         if captured is not None and conversions is not None:
             if isinstance(executable, _native.Executable):
                 launcher.dispatcher._remember(

@@ -25,6 +25,7 @@ class Specialisation(NamedTuple):
     arguments: list[Argument]  # Those that were passed, then the arrays that the kernel captures.
     leaves: list[Argument]  # The same, with tuples taken apart.
     separation: Separation
+    guarded: tuple[int, ...]  # The positions of the launch's values that the kernel was made for.
 
 
 def default_options(device: Device) -> Options:
@@ -62,7 +63,13 @@ def specialise(
             kernel = translation.sized(values, None if is_checked else room)
             if translation.serves_any_block(kernel):
                 assumptions = assumptions._replace(block=None)
-    return Specialisation(device, translation, kernel, assumptions, arguments, leaves, separation)
+    read = translation.guarded
+    if is_plain:
+        kernel, layout = variants.layouts(kernel).choose(leaves_of(passed), launcher.blockdim)
+        read += tuple(len(launch_values(launcher, ())) + position for position, _ in layout)
+    return Specialisation(
+        device, translation, kernel, assumptions, arguments, leaves, separation, read
+    )
 
 
 def device_of(leaves: list[Argument]) -> Device:

@@ -16,6 +16,7 @@ from lanewise.language.signatures import Signature
 from lanewise.language.types import Type, none
 from lanewise.runtime.checking import Checker
 from lanewise.runtime.interop.pytorch import untraced
+from lanewise.runtime.launch.layouts import Layouts
 from lanewise.runtime.launch.overloads import ByTypes, KernelOverload
 from lanewise.runtime.launch.translation import Translation
 
@@ -44,6 +45,10 @@ class Variants:
         self.overloads = ByTypes()
         self.translations: dict[tuple[tuple[Type, ...], Options], Translation] = {}
         self.executables: dict[tuple[ir.Function, object], dict[Assumptions, Any]] = {}
+        self._layouts: dict[ir.Function, Layouts] = {}
+
+    def layouts(self, kernel: ir.Kernel) -> Layouts:
+        return self._layouts.setdefault(kernel.function, Layouts(kernel))
 
     def record(self, types: tuple[Type, ...]) -> KernelOverload:
         overload = KernelOverload(Signature(none, types))
@@ -52,7 +57,7 @@ class Variants:
 
     def forget(self) -> None:
         self.source.forget()
-        self.translations, self.executables = {}, {}
+        self.translations, self.executables, self._layouts = {}, {}, {}
 
     @untraced
     def translation(self, types: tuple[Type, ...], defaults: Options) -> Translation:

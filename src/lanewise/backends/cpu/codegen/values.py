@@ -37,6 +37,13 @@ class Affine(NamedTuple):
     valid: Reg = TRUE
 
 
+class Arranged(NamedTuple):
+    """If `valid`, the lanes lie at the distances from `first` that the value's arrangement has."""
+
+    first: Reg
+    valid: Reg
+
+
 class Coherent(NamedTuple):
     """A bool that usually is the same in all lanes. Both flags are false if it may not be."""
 
@@ -52,7 +59,7 @@ class Small(NamedTuple):
     bounds: ir.Range
 
 
-Held = Reg | Affine | Coherent | Small  # A scalar register holds a uniform value.
+Held = Reg | Affine | Arranged | Coherent | Small  # A scalar register holds a uniform value.
 CERTAIN = {True: Coherent(TRUE, FALSE), False: Coherent(FALSE, TRUE)}
 
 
@@ -121,8 +128,8 @@ class Values:
     def first(self, value: ir.Value) -> Reg:
         """A uniform value, or lane 0 of an affine one."""
         held = self.get(value)
-        assert isinstance(held, (Reg, Affine))
-        return held.first if isinstance(held, Affine) else held
+        assert isinstance(held, (Reg, Affine, Arranged))
+        return held if isinstance(held, Reg) else held.first
 
     def stored_element(self, value: ir.Value) -> str:
         """The element type of the vector that holds `value`."""
