@@ -9,6 +9,7 @@ REACHED_BY = {
     Pass.DEAD_CODE: "loops.invariant",
     Pass.RANGES: "rows.stencil",
     Pass.SPECIALISE: "loops.stride_loop",
+    Pass.ARGUMENTS: "calls.several_returns",
     Pass.UNROLL: "loops.unrolled",
     Pass.CONSTANT_TABLES: "loops.over_a_table",
     Pass.LOCAL_ARRAYS: "local_arrays.small_matrix",

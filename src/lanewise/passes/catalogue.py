@@ -23,6 +23,7 @@ class Pass(Enum):
     RANGES = Kind.OPTIONAL, "drops the wraps, checks and tests that ranges decide"
     SPECIALISE = Kind.OPTIONAL, "makes the block's shape a constant"
     POLLING = Kind.REQUIRED, "makes a loop that may wait for another thread yield"
+    ARGUMENTS = Kind.OPTIONAL, "tells a function that stays a call what its callers agree on"
     UNROLL = Kind.OPTIONAL, "unrolls loops of a few known iterations"
     CONSTANT_TABLES = Kind.CHOICE, "reads a constant array at compile time"
     LOCAL_ARRAYS = Kind.OPTIONAL, "keeps the cells of a small local array in registers"
