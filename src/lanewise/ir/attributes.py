@@ -71,6 +71,8 @@ class Scope(Enum):
 class Hint(Enum):
     IMPLICIT_MASK = auto()  # The source gave no mask, so it means the lanes that have not returned.
     ANY = auto()  # Of a `barrier_count` whose result is only compared with 0.
+    ADDED = auto()  # Of a barrier that the source lacks, which only orders the work.
+    WHOLE_GRID = auto()  # Of a barrier that stands for a `grid_sync`.
 
 
 class Symbol(NamedTuple):

@@ -114,7 +114,7 @@ _TABLE = {
 _ATTRIBUTES: dict[str, type | tuple[type, ...]] = {
     **dict.fromkeys(COORDINATES, int),
     **dict.fromkeys(("load", "store"), Element),
-    **dict.fromkeys(("barrier_count", "warp_sync", "ballot"), (Hint, NoneType)),
+    **dict.fromkeys(("barrier", "barrier_count", "warp_sync", "ballot"), (Hint, NoneType)),
     "allocate": Allocation,
     "atomic": Update,
     "call": Function,

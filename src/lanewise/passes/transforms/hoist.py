@@ -47,7 +47,8 @@ def _may_synchronise(function: ir.Function) -> bool:
     """Whether a thread may learn from another thread's atomic that its stores are done."""
     used = cache(lambda: used_in(function.body).union(function.results))
     return any(
-        op.name in ("fence", "yield", "waited") or (op.name == "atomic" and op.results[0] in used())
+        op.name in ("fence", "yield", "retry", "waited")
+        or (op.name == "atomic" and op.results[0] in used())
         for op in operations(function.body)
     )
 
