@@ -99,3 +99,24 @@ def test_a_function_that_would_be_copied_too_much_stays_a_call(calls, monkeypatc
 
     function = optimised(written(f"def kernel(a, n):\n    {calls}", mix=mix), INTEGERS, 1)
     assert names(function).count("call") == 2 and len(functions(function)) == 2
+
+
+@pytest.mark.parametrize(
+    "calls",
+    [
+        "fill(a, t & 7, 3)\n    fill(a, 1, 3)",
+        "if t < 8:\n        fill(a, t, 3)\n        fill(a, 7 - t, 3)",
+    ],
+)
+@optimisation(Pass.ARGUMENTS)
+def test_a_function_that_stays_a_call_knows_its_arguments(calls, monkeypatch):
+    monkeypatch.setattr("lanewise.passes.transforms.inline._MAX_GROWTH", -1)
+
+    @cuda.jit(device=True)
+    def fill(a, start, count):
+        for k in range(count):
+            a[start + k] = k
+
+    source = f"def kernel(a):\n    t = cuda.threadIdx.x\n    {calls}"
+    function = functions(optimised(written(source, fill=fill), FLOATS))[0]
+    assert not loops(function) and "wrap" not in names(function)

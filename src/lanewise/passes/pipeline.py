@@ -9,6 +9,7 @@ from lanewise.passes.analysis.aliasing import SeparateArray
 from lanewise.passes.analysis.provenance import Provenance
 from lanewise.passes.assumptions import Assumptions
 from lanewise.passes.catalogue import Pass
+from lanewise.passes.transforms.arguments import propagate_arguments
 from lanewise.passes.transforms.fold_ranges import fold_ranges, specialise_block
 from lanewise.passes.transforms.fuse import fuse_multiply_add
 from lanewise.passes.transforms.inline import inline
@@ -31,6 +32,7 @@ def optimise(kernel: ir.Kernel, assumptions: Assumptions) -> ir.Function:
         function = run_and_tidy(Pass.SPECIALISE, specialise_block, function, block)
     # This comes before a wait of a few iterations is unrolled.
     function = driver.run(Pass.POLLING, yield_while_polling, function)
+    function = driver.run(Pass.ARGUMENTS, propagate_arguments, function, assumptions)
     return ir.rewrite_all(function, lambda f: _fold_loops(f, assumptions))
 
 

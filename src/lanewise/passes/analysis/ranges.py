@@ -46,6 +46,7 @@ class Ranges:
         self.simpler: dict[ir.Value, ir.Value] = {}  # An earlier value or a constant that is equal.
         self.passing: set[ir.Op] = set()  # Checks that cannot fail.
         self.decided: dict[ir.Break, ir.Value] = {}  # Conditions that are constant.
+        self.arguments: dict[ir.Op, list[Range]] = {}  # Where each call is made.
         self.offsets: dict[ir.Value, tuple[ir.Value, int]] = {}  # value = base + constant
         # A value's narrower range here. For a pair (a, b), it starts at the least b - a.
         self.facts: dict[ir.Value | Pair, Range] = {}
@@ -162,6 +163,8 @@ class Ranges:
         for result in op.results:  # An earlier walk of a loop may have assumed too much.
             self.simpler.pop(result, None)
             self.offsets.pop(result, None)
+        if op.name == "call":
+            self.arguments[op] = list(map(self.range, op.args))
         if op.name == "check":
             self.passing.discard(op)
             if self.range(op.args[0])[0]:

@@ -24,6 +24,7 @@ _ALWAYS_INLINED_SIZE = 40
 _MAX_GROWTH = 3000  # Statements that copies of larger functions may add, all together.
 # In a program of more statements, LLVM's time would grow faster than the program.
 _LARGE_PROGRAM, _LARGE_FUNCTION = 6000, 150
+_LARGE_FOR_COPIES = 2000  # The same, for a function that is called from several places.
 _DEEP_NEST = 8  # Of loops. Analyses go through an inner one again for each that is around it.
 _NEEDS_THE_KERNEL = SYNC | {"exit"}
 _LAUNCH_VALUES = COORDINATES | {"allocate", "dynamic_shared_size"}
@@ -39,7 +40,7 @@ def inline(root: ir.Function) -> ir.Function:
     sites = Counter(callee for function in order for callee in callees(function))
     inlined: dict[ir.Function, ir.Function] = {}
     kept: dict[ir.Function, ir.Function] = {}
-    is_large = sum(size(function.body) for function in order) > _LARGE_PROGRAM
+    total = sum(size(function.body) for function in order)
     allowance, may_keep = _MAX_GROWTH, driver.allows(Pass.KEEP_CALLS)
     readers = cache(lambda: _readers_of_written_memory(root))
     for function in order:
@@ -57,6 +58,7 @@ def inline(root: ir.Function) -> ir.Function:
             raise CompileError("a recursive function cannot return its local array", returned.loc)
         statements = size(copy.body)
         growth = statements * (sites[function] - 1) if statements > _ALWAYS_INLINED_SIZE else 0
+        is_large = total > (_LARGE_FOR_COPIES if sites[function] > 1 else _LARGE_PROGRAM)
         is_costly = (is_large and statements > _LARGE_FUNCTION) or _depth(copy.body) > _DEEP_NEST
         cheap = (growth <= allowance and not is_costly) or not may_keep
         if cheap:
