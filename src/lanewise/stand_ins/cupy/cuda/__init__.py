@@ -1,0 +1,1 @@
+"""`cupy.cuda`: one device, whose work has ended by the time each call returns."""

@@ -1,0 +1,1 @@
+"""The kernels that CuPy programs write themselves."""

@@ -1,0 +1,1 @@
+"""The calls of cuBLAS and cuFFT that programs make themselves."""

@@ -1,0 +1,89 @@
+"""`cupyx.scipy.sparse`: where its matrices and operators differ from other proxies."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+import scipy.sparse.linalg
+
+from lanewise.stand_ins.cupy.arrays import proxies
+from lanewise.stand_ins.cupy.arrays.crossing import Function, Wrapper, refuse, to_host
+from lanewise.stand_ins.cupy.cuda.device import Device
+from lanewise.stand_ins.cupy.scipy.tables import Members, members_of
+
+_TAKING_OPERANDS = "dot multiply maximum minimum".split()
+_UNSUPPORTED = ("tobsr", "todok", "tolil")
+
+
+class Matrix(proxies.Proxy):
+    device = Device(0)
+
+    def __init__(self, arg1: Any, *args: Any, **kwargs: Any) -> None:
+        if isinstance(arg1, (np.ndarray, list)):
+            raise ValueError(f"Unsupported initializer format: {type(arg1)} is not on the device")
+        super().__init__(arg1.copy() if scipy.sparse.issparse(arg1) else arg1, *args, **kwargs)
+        if self._host.dtype.char not in "?fdFD":
+            raise ValueError("Only bool, float32, float64, complex64 and complex128 are supported")
+
+    def get(self, stream: object = None) -> Any:
+        """A copy on the host."""
+        return self._host.copy()
+
+    def _call(self, name: str, *args: Any, **kwargs: Any) -> Any:
+        if name in _UNSUPPORTED:
+            raise NotImplementedError(f"CuPy's sparse matrices do not support {name}")
+        if args and (name in _TAKING_OPERANDS or name in proxies.OPERATORS):
+            is_dense_on_host = isinstance(args[0], np.ndarray) and args[0].ndim
+            if is_dense_on_host or scipy.sparse.issparse(args[0]):
+                refuse(args[0])
+        return super()._call(name, *args, **kwargs)
+
+
+class Operator(proxies.Proxy):
+    """A program's subclass defines `_matvec` and its kin, which SciPy's operator then calls."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        if "_real_class" in vars(type(self)):
+            super().__init__(*args, **kwargs)
+            return
+        hooks = "_matvec _rmatvec _matmat _rmatmat _adjoint _transpose".split()
+        defined = (name for name in hooks if hasattr(type(self), name))
+        members = {name: staticmethod(to_host(getattr(self, name), [])) for name in defined}
+        kind = type(type(self).__name__, (scipy.sparse.linalg.LinearOperator,), members)
+        vars(self)["_host"] = kind(*args, **kwargs)
+
+
+proxies.special_bases[scipy.sparse._base._spbase] = Matrix
+proxies.special_bases[scipy.sparse.linalg.LinearOperator] = Operator
+
+
+def _of_our_matrices(question: Function) -> Function:
+    return lambda x: isinstance(x, Wrapper) and question(x._host)
+
+
+def _random(make: Function, *args: Any, **options: Any) -> Any:
+    options["rng"] = getattr(options.get("rng"), "_host", options.get("rng"))
+    return make(*args, **options)
+
+
+def members() -> Members:
+    drawing = {n: partial(_random, getattr(scipy.sparse, n)) for n in ("rand", "random")}
+    found = members_of("sparse", drawing)
+    questions = (name for name in found if name.startswith("issp"))
+    return found | {name: _of_our_matrices(getattr(scipy.sparse, name)) for name in questions}
+
+
+def _factorized(A: Any) -> Any:
+    return scipy.sparse.linalg.splu(A.tocsc())
+
+
+def linalg() -> Members:
+    found = members_of("sparse.linalg", {"factorized": _factorized})
+    factorise = found["factorized"]
+    return found | {"factorized": lambda A: factorise(A).solve}
+
+
+csgraph = partial(members_of, "sparse.csgraph")
