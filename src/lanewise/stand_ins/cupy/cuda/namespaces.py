@@ -58,7 +58,9 @@ def memory_members() -> Members:
         **_picked(memory, "OutOfMemoryError malloc_managed"),
         **_picked(pools, "MemoryPool MemoryAsyncPool PooledMemory PythonFunctionAllocator"),
         **_picked(pools, "alloc get_allocator set_allocator"),
-        "MemoryAsync": memory.Memory, "malloc_async": memory.malloc, "_malloc": memory.malloc,
+        "MemoryAsync": memory.Memory,
+        "malloc_async": memory.malloc,
+        "_malloc": memory.malloc,
     }
 
 

@@ -20,15 +20,18 @@ _CONSTANTS = {
 }
 # The fields of `cudaDeviceProp` that hold an attribute.
 _PROPERTIES = {
-    "major": "ComputeCapabilityMajor", "minor": "ComputeCapabilityMinor",
+    "major": "ComputeCapabilityMajor",
+    "minor": "ComputeCapabilityMinor",
     "sharedMemPerBlock": "MaxSharedMemoryPerBlock",
     "sharedMemPerBlockOptin": "MaxSharedMemoryPerBlockOptin",
     "sharedMemPerMultiprocessor": "MaxSharedMemoryPerMultiprocessor",
     "regsPerBlock": "MaxRegistersPerBlock",
     "regsPerMultiprocessor": "MaxRegistersPerMultiprocessor",
     "maxBlocksPerMultiProcessor": "MaxBlocksPerMultiprocessor",
-    "totalConstMem": "TotalConstantMemory", "memPitch": "MaxPitch",
-    "memoryBusWidth": "GlobalMemoryBusWidth", "ECCEnabled": "EccEnabled",
+    "totalConstMem": "TotalConstantMemory",
+    "memPitch": "MaxPitch",
+    "memoryBusWidth": "GlobalMemoryBusWidth",
+    "ECCEnabled": "EccEnabled",
     **{f"pci{part}ID": f"Pci{part}Id" for part in ("Bus", "Device", "Domain")},
     **{
         name[0].lower() + name[1:]: name
@@ -153,7 +156,12 @@ def members() -> dict[str, Any]:
             for number, name in enumerate(names.split())
         },
         **{f"cudaDevAttr{name}": number for name, (number, _) in device.ATTRIBUTES.items()},
-        "streamLegacy": streams.LEGACY, "streamPerThread": streams.PER_THREAD,
-        "eventInterprocess": 4, "hostAllocWriteCombined": 4, "cudaCpuDeviceId": -1,
-        "is_hip": False, "_is_hip_environment": False, "CUDARuntimeError": CUDARuntimeError,
+        "streamLegacy": streams.LEGACY,
+        "streamPerThread": streams.PER_THREAD,
+        "eventInterprocess": 4,
+        "hostAllocWriteCombined": 4,
+        "cudaCpuDeviceId": -1,
+        "is_hip": False,
+        "_is_hip_environment": False,
+        "CUDARuntimeError": CUDARuntimeError,
     }

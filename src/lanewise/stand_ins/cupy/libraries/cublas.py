@@ -192,7 +192,11 @@ def members() -> dict[str, Any]:
     }
     of_two: dict[str, Function] = {"dot": np.dot, "dotu": np.dot, "dotc": np.vdot}
     updates: dict[str, Function] = {
-        "gemm": _gemm, "geam": _geam, "dgmm": _dgmm, "syrk": _syrk, "sbmv": _sbmv,
+        "gemm": _gemm,
+        "geam": _geam,
+        "dgmm": _dgmm,
+        "syrk": _syrk,
+        "sbmv": _sbmv,
         "axpy": lambda a, x, y: _update(y, x, a, 1),
         "scal": lambda a, x: _update(x, x, a, 0),
         "gemv": lambda op, alpha, a, x, beta, y: _update(y, _operated(op, a) @ x, alpha, beta),

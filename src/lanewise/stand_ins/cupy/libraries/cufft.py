@@ -17,8 +17,12 @@ CUFFT_Z2Z, CUFFT_D2Z, CUFFT_Z2D = 0x69, 0x6A, 0x6C
 CUFFT_FORWARD, CUFFT_INVERSE = -1, 1
 # The dtypes of the input and the output.
 DTYPES = {
-    CUFFT_C2C: "FF", CUFFT_R2C: "fF", CUFFT_C2R: "Ff",
-    CUFFT_Z2Z: "DD", CUFFT_D2Z: "dD", CUFFT_Z2D: "Dd",
+    CUFFT_C2C: "FF",
+    CUFFT_R2C: "fF",
+    CUFFT_C2R: "Ff",
+    CUFFT_Z2Z: "DD",
+    CUFFT_D2Z: "dD",
+    CUFFT_Z2D: "Dd",
 }
 _INVALID_VALUE, _INVALID_SIZE = 4, 8
 _of_thread = threading.local()

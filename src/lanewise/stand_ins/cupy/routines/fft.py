@@ -126,9 +126,13 @@ class PlanCache:
 def config_members() -> dict[str, Any]:
     cache = PlanCache()
     return {
-        "enable_nd_planning": True, "use_multi_gpus": False, "get_plan_cache": lambda: cache,
-        "clear_plan_cache": cache.clear, "show_plan_cache_info": cache.show_info,
-        "get_plan_cache_size": cache.get_size, "set_plan_cache_size": cache.set_size,
+        "enable_nd_planning": True,
+        "use_multi_gpus": False,
+        "get_plan_cache": lambda: cache,
+        "clear_plan_cache": cache.clear,
+        "show_plan_cache_info": cache.show_info,
+        "get_plan_cache_size": cache.get_size,
+        "set_plan_cache_size": cache.set_size,
         "get_plan_cache_max_memsize": cache.get_memsize,
         "set_plan_cache_max_memsize": cache.set_memsize,
     }

@@ -84,10 +84,19 @@ _QUESTIONS = """
     result_type shape shares_memory size
 """.split()
 _ALIASES = {
-    "alltrue": "all", "sometrue": "any", "product": "prod", "cumproduct": "cumprod",
-    "round_": "round", "row_stack": "vstack", "trapz": "trapezoid", "asanyarray": "asarray",
-    "concat": "concatenate", "permute_dims": "transpose", "fromDlpack": "from_dlpack",
-    "float_": "float64", "singlecomplex": "complex64",
+    "alltrue": "all",
+    "sometrue": "any",
+    "product": "prod",
+    "cumproduct": "cumprod",
+    "round_": "round",
+    "row_stack": "vstack",
+    "trapz": "trapezoid",
+    "asanyarray": "asarray",
+    "concat": "concatenate",
+    "permute_dims": "transpose",
+    "fromDlpack": "from_dlpack",
+    "float_": "float64",
+    "singlecomplex": "complex64",
     **dict.fromkeys(("cfloat", "complex_"), "complex128"),
     **dict.fromkeys(("Inf", "Infinity", "infty", "PINF"), "inf"),
     **dict.fromkeys(("NaN", "NAN"), "nan"),
@@ -169,7 +178,9 @@ def members() -> dict[str, Any]:
         "get_default_memory_pool": lambda: pools.default_pool,
         "get_default_pinned_memory_pool": lambda: pools.default_pinned_pool,
         "disable_experimental_feature_warning": False,
-        "NINF": -np.inf, "PZERO": 0.0, "NZERO": -0.0,
+        "NINF": -np.inf,
+        "PZERO": 0.0,
+        "NZERO": -0.0,
     }
     published("cupy", found)
     return found | {alias: found[name] for alias, name in _ALIASES.items()}
