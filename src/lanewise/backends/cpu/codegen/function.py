@@ -9,7 +9,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
-from itertools import compress
 from typing import NamedTuple
 
 from lanewise import ir
@@ -25,14 +24,15 @@ from lanewise.backends.cpu.llvm.assembler import Module, Reg, type_name
 from lanewise.backends.cpu.planning.functions import FunctionPlan, plan_function
 from lanewise.backends.cpu.planning.plan import Plan
 from lanewise.ir.ops import LIBRARY_MATH, PURE
+from lanewise.passes.analysis.uniformity import Stride
 
 
 class Program(NamedTuple):
-    """The module of one kernel, with a copy of each function for each mix of uniform arguments."""
+    """The module of one kernel, with a copy of each function for its arguments' strides."""
 
     plan: Plan
     module: Module
-    functions: dict[tuple[ir.Function, tuple[bool, ...]], str]
+    functions: dict[tuple[ir.Function, tuple[Stride, ...]], tuple[str, FunctionPlan]]
 
 
 class FunctionEmitter:
@@ -76,19 +76,23 @@ class FunctionEmitter:
 
     def _call(self, op: ir.Op) -> None:
         a, values, program = self.gang.a, self.gang.values, self.program
-        args = [values.scalar_or_vector(arg) for arg in op.args]
         result_lanes = values.width if any(map(values.forms.certain.varies, op.results)) else 0
         elements = [element_of(value.type) for value in op.results]
         fields = ["i1", *(type_name(element, result_lanes) for element in elements)]
         record = f"{{ {', '.join(fields)} }}"
-        key = op.callee, tuple(bool(arg.lanes) for arg in args)
+        key = op.callee, tuple(map(values.forms.certain.stride, op.args))
         if key not in program.functions:
-            program.functions[key] = f"function.{len(program.functions)}"
-            varying = list(compress(op.callee.params, key[1]))
-            callee = FunctionEmitter(program, plan_function(op.callee, program.plan, varying))
-            callee._define(program.functions[key], record, result_lanes)
+            strides = {p: s for p, s in zip(op.callee.params, key[1], strict=True) if s != 0}
+            name = f"function.{len(program.functions)}"
+            program.functions[key] = name, plan_function(op.callee, program.plan, strides)
+            FunctionEmitter(program, program.functions[key][1])._define(name, record, result_lanes)
+        name, planned = program.functions[key]
+        args = [
+            values.vector(arg) if planned.forms.certain.stride(param) is None else values.first(arg)
+            for arg, param in zip(op.args, op.callee.params, strict=True)
+        ]
         listed = ", ".join(map(str, (WORKER, self.gang.masks.current.bits, *args)))
-        returned = a.value(record, 0, f"call fastcc {record} @{program.functions[key]}({listed})")
+        returned = a.value(record, 0, f"call fastcc {record} @{name}({listed})")
         a.jump_if(a.value("i1", 0, f"extractvalue {returned}, 0"), self.worker.failed, "unlikely")
         for n, (value, element) in enumerate(zip(op.results, elements, strict=True), start=1):
             values.define(value, a.value(element, result_lanes, f"extractvalue {returned}, {n}"))
@@ -98,7 +102,7 @@ class FunctionEmitter:
         a, values = self.gang.a, self.gang.values
         params = [WORKER, Reg("i32", 0, "%mask")]
         for n, param in enumerate(self.function.params):
-            lanes = values.width if values.forms.certain.varies(param) else 0
+            lanes = values.width if values.forms.certain.stride(param) is None else 0
             params.append(Reg(element_of(param.type), lanes, f"%p{n}"))
             values.define(param, params[-1])
         if values.width > 1:
