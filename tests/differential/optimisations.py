@@ -29,6 +29,9 @@ REACHED_BY = {
     Pass.USUALLY_AFFINE: "rows.nearly_linear_index",
     Pass.SMALL_INTEGERS: "numbers.integer_from_a_float",
     Pass.RECIPROCALS: "numbers.divided",
+    Pass.GROUPING: "accesses.interleaved",
+    Pass.PERMUTES: "accesses.arranged",
+    Pass.SHORT_PERIODS: "accesses.butterfly",
     Pass.STREAMING: "rows.shifted_copy",
     Pass.PREFETCHING: "rows.shifted_copy",
 }

@@ -4,6 +4,7 @@ import random
 from contextlib import ExitStack
 
 from differential.idioms import (
+    accesses,
     atomics,
     barriers,
     calls,
@@ -23,7 +24,7 @@ from differential.idioms.surroundings import surround
 from differential.idioms.writer import Idiom, Needs, Writer
 
 _FAMILIES = [
-    atomics, barriers, calls, local_arrays, lock_step, locks, loops, numbers, records, rows,
+    accesses, atomics, barriers, calls, local_arrays, lock_step, locks, loops, numbers, records, rows,
     tuples, views, waits, warps,
 ]  # fmt: skip
 IDIOMS = [each for family in _FAMILIES for each in vars(family).values() if isinstance(each, Idiom)]
