@@ -24,6 +24,7 @@ from lanewise.passes.analysis.uniformity import (
 )
 
 USUAL_ITEM_SIZE = 4
+_MAX_SHORT_STRIDE = 1 << 16  # In 32 bits, a larger factor is that of a hash.
 _USUAL_FACTOR = 1 << 16  # Any other factor that is not a constant is taken to be large.
 
 
@@ -34,9 +35,13 @@ class Guard(Enum):
     SAME_ORDER = auto()  # A comparison has one outcome at both ends of the gang.
     ONE_SIDE = auto()  # All lanes take the same side of a select.
     UNCLAMPED = auto()  # A `min` or a `max` gives the operand that moves.
-    NOT_NEGATIVE = auto()  # A `wrap` has nothing to do.
+    NOT_NEGATIVE = auto()  # A `wrap` or an `abs` has nothing to do.
     FITS = auto()  # A cast to 32 bits loses nothing.
     ONE_PERIOD = auto()  # Consecutive numbers have one quotient.
+    NO_OVERFLOW = auto()  # Arithmetic in 32 bits does not wrap round between two lanes.
+    LOW_BITS = auto()  # An `and` keeps all the bits in which the lanes differ.
+    HIGH_BITS = auto()  # An `and` or a `shr` keeps none of them.
+    OTHER_BITS = auto()  # An `or` or an `xor` leaves them alone.
     INSIDE = auto()  # A varying index is in bounds, as the test for its wrap has found.
 
 
@@ -98,35 +103,70 @@ class LaneForms:
         name, is_fixed = op.name, all(form.is_fixed for form in forms)
         moving = [form for form in forms if form.moves]
         first = moving[0] if moving else UNIFORM
-        if name == "select":  # Bet on the side that moves.
-            return first._replace(guard=Guard.ONE_SIDE)
+        if name == "select":
+            return forms[1 + usual_side(*forms[1:])]._replace(guard=Guard.ONE_SIDE)
         if not moving or (name == "cast" and op.results[0].type.bits == 64):
             return first._replace(guard=Guard.OPERANDS)
         if name in ("cast", "min", "max"):
             guard = Guard.FITS if name == "cast" else Guard.UNCLAMPED
             return Form(first.stride, guard) if is_fixed else None
-        if op.args[0].type.bits < 64:
-            return None
         stride = combined_stride(op, [form.stride for form in forms])
+        if op.args[0].type.bits < 64 and (stride is not None or name == "mul"):
+            is_near = is_fixed and stride is not None and abs(stride) <= _MAX_SHORT_STRIDE
+            return Form(stride or 0, Guard.NO_OVERFLOW) if is_near else None
         if stride is not None and (is_fixed or name != "shl"):
             return Form(stride, Guard.OPERANDS, is_fixed)
         if name == "mul" and len(moving) == 1:
             is_by_item = ir.Role.LAST_STRIDE in map(ir.role_of, op.args)
             factor = USUAL_ITEM_SIZE if is_by_item else _USUAL_FACTOR
             return Form(first.stride * factor, Guard.OPERANDS, is_fixed=False)
-        if len(forms) != 2 or forms[1].moves or not is_fixed:
+        if len(moving) > 1 or not is_fixed:
             return None
-        if name == "wrap":
+        if name in ("and", "or", "xor"):
+            return self._bitwise(op, first.stride, op.args[forms[0].moves])
+        if not forms[0].moves:
+            return None
+        if name == "wrap" or (name == "abs" and op.args[0].type.signed):
             return Form(first.stride, Guard.NOT_NEGATIVE)
-        if first.stride == 1 and self._has_long_period(op):
-            return Form(int(name in ("and", "mod")), Guard.ONE_PERIOD)
-        return None
+        if first.stride != 1 or name not in ("floordiv", "mod", "shr"):
+            return None
+        if self._has_long_period(op):
+            return Form(int(name == "mod"), Guard.ONE_PERIOD)
+        is_late_shift = name == "shr" and not isinstance(op.args[1], ir.Const)
+        return Form(0, Guard.HIGH_BITS) if is_late_shift else None
+
+    def _bitwise(self, op: ir.Op, stride: int, mask: ir.Value) -> Form | None:
+        """The bet is on a mask that treats all the bits of the lane's number alike."""
+        if stride <= 0 or stride.bit_count() > 1:
+            return None
+        lane_bits = stride * (self._width - 1)
+        taken = mask.value & lane_bits if isinstance(mask, ir.Const) else None
+        if op.name != "and":
+            return None if taken else Form(stride, Guard.OTHER_BITS)
+        if stride == 1 and self._has_long_period(op):
+            return Form(1, Guard.ONE_PERIOD)
+        if taken == 0 or ir.made_by(mask, "not", "neg"):
+            return Form(0, Guard.HIGH_BITS)
+        is_low_mask = _is_low_mask(mask) if taken is None else taken == lane_bits
+        return Form(1, Guard.LOW_BITS) if stride == 1 and is_low_mask else None
 
     def _has_long_period(self, op: ir.Op) -> bool:
         divisor = op.args[1]
         if op.name in ("floordiv", "mod"):
             return not isinstance(divisor, ir.Const) or divisor.value >= 2 * self._width
-        return self._width <= binary_period(op) <= 1 << 62
+        return self._width <= binary_period(op) <= 1 << op.results[0].type.bits - 2
+
+
+def usual_side(yes: Form, no: Form) -> int:
+    """0 or 1. The bet is on the side of a select that moves, and then on one that moves forward."""
+    return int(no.moves and (not yes.moves or yes.stride < 0 < no.stride))
+
+
+def _is_low_mask(mask: ir.Value) -> bool:
+    """Whether it is likely to be one less than a power of two, and not a single bit."""
+    while cast := ir.made_by(mask, "cast"):
+        mask = cast.args[0]
+    return isinstance(mask, ir.Parameter) or bool(ir.made_by(mask, "add", "sub"))
 
 
 def binary_period(op: ir.Op) -> int:

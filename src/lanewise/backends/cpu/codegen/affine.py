@@ -9,9 +9,9 @@ from __future__ import annotations
 from lanewise import ir
 from lanewise.backends.cpu.codegen.gang import Gang
 from lanewise.backends.cpu.codegen.values import Affine, Coherent, Values
-from lanewise.backends.cpu.llvm.assembler import FALSE, TRUE, Reg, i64
+from lanewise.backends.cpu.llvm.assembler import FALSE, TRUE, Assembler, Reg, i64
 from lanewise.ir.ops import COMPARISONS
-from lanewise.passes.analysis.affine import Form, Guard, binary_period
+from lanewise.passes.analysis.affine import UNIFORM, Form, Guard, binary_period, usual_side
 from lanewise.passes.analysis.intervals import fits, range_of
 from lanewise.passes.analysis.uniformity import MAX_STRIDE
 
@@ -26,9 +26,18 @@ def guarded(values: Values, op: ir.Op, form: Form) -> Affine | Coherent:
     if form.guard is Guard.ONE_SIDE:
         return guards.select()
     stride = form.stride if form.is_fixed else guards.run_time_stride()
-    holds = guards.holds(form.guard)
+    holds = guards.holds(form)
     valid = values.a.all(*(guards.affine(arg).valid for arg in op.args), holds)
     return Affine(values.compute_first(op), stride, valid)
+
+
+def does_not_overflow(a: Assembler, value: ir.Value, first: Reg, reach: ir.Range) -> Reg:
+    """Whether its type holds all the numbers that lie within `reach` of its first lane."""
+    type, (low, high), spread = value.type, range_of(value), reach[1] - reach[0]
+    if fits((low - spread, high + spread), type):
+        return TRUE
+    from_least = a.binary("sub", first, type.min - reach[0])
+    return a.compare("ule", from_least, type.max - type.min - spread)
 
 
 def active_bits(gang: Gang, condition: ir.Value) -> Reg:
@@ -154,7 +163,8 @@ class _Guards:
         a = self.a
         condition, (yes, no) = self.coherent(self.op.args[0]), map(self.affine, self.op.args[1:])
         if yes.stride != no.stride:
-            side, chosen = (yes, condition.all_true) if yes.stride else (no, condition.all_false)
+            usual = usual_side(*(self.values.forms.of(v) or UNIFORM for v in self.op.args[1:]))
+            side, chosen = (yes, no)[usual], condition[usual]
             return side._replace(valid=a.all(side.valid, chosen))
         valid = a.any(a.all(condition.all_true, yes.valid), a.all(condition.all_false, no.valid))
         return Affine(a.select(condition.all_true, yes.first, no.first), yes.stride, valid)
@@ -170,13 +180,20 @@ class _Guards:
             return x
         return self.a.binary(name, x if isinstance(x, Reg) else i64(x), y)
 
-    def holds(self, guard: Guard | None) -> Reg:
-        args = self.op.args
+    def holds(self, form: Form) -> Reg:
+        guard, args = form.guard, self.op.args
+        if guard is Guard.NO_OVERFLOW:
+            last, first = form.stride * (self.values.width - 1), self.values.compute_first(self.op)
+            return does_not_overflow(
+                self.a, self.op.results[0], first, (min(last, 0), max(last, 0))
+            )
+        if guard in (Guard.LOW_BITS, Guard.HIGH_BITS, Guard.OTHER_BITS):
+            return self.treats_lanes_alike(guard)
         if guard is Guard.UNCLAMPED:
             moving, other = args if self.affine(args[0]).stride else args[::-1]
             return self.at_both_ends("le" if self.op.name == "min" else "ge", moving, other)
         if guard is Guard.NOT_NEGATIVE:
-            return self.at_both_ends("ge", args[0], _ZERO)
+            return self.at_both_ends("ge", args[0], ir.const(args[0].type, 0))
         if guard is Guard.FITS:
             return self.fits()
         if guard is Guard.ONE_PERIOD:
@@ -193,6 +210,23 @@ class _Guards:
             a.compare("ule", a.binary("sub", end, floor), result.max - floor) for end in (low, high)
         )
         return a.all(ordered, *inside)
+
+    def treats_lanes_alike(self, guard: Guard) -> Reg:
+        a, args = self.a, self.op.args
+        index, other = args if self.affine(args[0]).stride else args[::-1]
+        (first, last, ordered), mask = self.ends(index), self.values.first(other)
+        if guard is Guard.OTHER_BITS:
+            lane_bits = a.binary("sub", last, first)
+            clash = a.binary("and", a.binary("or", first, mask), lane_bits)
+            return a.all(ordered, a.compare("eq", clash, 0))
+        changed = a.binary("xor", first, last)  # No lane differs from another in a higher bit.
+        if guard is Guard.LOW_BITS:
+            lowest = a.binary("and", a.invert(mask), a.binary("add", mask, 1))  # That is clear.
+        elif self.op.name == "shr":
+            lowest = a.binary("shl", 1, a.intrinsic("umin", mask, mask.bits - 1))
+        else:
+            lowest = a.binary("and", mask, a.binary("sub", 0, mask))
+        return a.all(ordered, a.compare("ult", changed, lowest))
 
     def in_one_period(self) -> Reg:
         a, width = self.a, self.values.width

@@ -7,9 +7,11 @@ from contextlib import contextmanager
 
 from lanewise import ir
 from lanewise.backends.cpu.codegen import affine, small_integers
+from lanewise.backends.cpu.codegen.arranged import ArrangedValues
 from lanewise.backends.cpu.codegen.gang import Gang
 from lanewise.backends.cpu.codegen.values import CERTAIN, Affine, Coherent, Small
 from lanewise.backends.cpu.llvm.assembler import FALSE, TRUE, Reg, i64
+from lanewise.backends.cpu.planning.functions import FunctionPlan
 from lanewise.ir.walk import operations
 from lanewise.passes import driver
 from lanewise.passes.analysis.affine import UNIFORM
@@ -18,9 +20,10 @@ from lanewise.passes.catalogue import Pass
 
 
 class Expressions:
-    def __init__(self, gang: Gang, function: ir.Function) -> None:
+    def __init__(self, gang: Gang, planned: FunctionPlan) -> None:
         self.gang, self.a, self.masks, self.values = gang, gang.a, gang.masks, gang.values
-        self.forms = gang.values.forms
+        self.forms, function = planned.forms, planned.function
+        self._arranged = ArrangedValues(gang.values, planned)
         self._guesses_small = driver.allows(Pass.SMALL_INTEGERS)
         self._checked = {op.args[0] for op in operations(function.body) if op.name == "in_bounds"}
         self._inside: dict[tuple[ir.Value, ...], Reg | Coherent] = {}  # By (index, extent).
@@ -45,6 +48,8 @@ class Expressions:
             values.held[result] = CERTAIN[same is ir.TRUE] if is_varying_bool else values.get(same)
         elif op.name == "in_bounds" and op.args in self._inside:
             values.held[result] = self._inside[op.args]
+        elif held := self._arranged.emit(op):
+            values.held[result] = held
         elif form and form.guard:
             driver.count(Pass.USUALLY_AFFINE)
             values.held[result] = affine.guarded(values, op, form)

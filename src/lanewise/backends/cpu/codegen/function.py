@@ -41,7 +41,7 @@ class FunctionEmitter:
         gang = self.gang = Gang(program.module, program.plan, planned)
         worker = self.worker = WorkerState(gang)
         memory = self.memory = Memory(worker, planned)
-        self.expressions = Expressions(gang, planned.function)
+        self.expressions = Expressions(gang, planned)
         self.control = Control(gang, worker, self._statement)
         self.region: Callable[[ir.Threads], None] | None = None
         # What emits each operation that is not plain arithmetic, and gives its only result.

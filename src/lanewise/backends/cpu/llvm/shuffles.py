@@ -40,7 +40,7 @@ def transposed(a: Assembler, rows: Sequence[Reg]) -> list[Reg]:
     """Of each square whose rows lie at the same place in these two or four vectors."""
     side = len(rows)
 
-    def picked(x: Reg, y: Reg, *order: int) -> Reg:
+    def mixed(x: Reg, y: Reg, *order: int) -> Reg:
         """In each square, 0 to `side` - 1 are the items of x, and those of y follow."""
         starts = range(0, x.lanes, side)
         return a.shuffle(
@@ -48,9 +48,21 @@ def transposed(a: Assembler, rows: Sequence[Reg]) -> list[Reg]:
         )
 
     if side == 2:
-        return [picked(rows[0], rows[1], n, n + 2) for n in (0, 1)]
+        return [mixed(rows[0], rows[1], n, n + 2) for n in (0, 1)]
     columns = []
     for unpacked in ((0, 4, 1, 5), (2, 6, 3, 7)):
-        upper, lower = picked(rows[0], rows[1], *unpacked), picked(rows[2], rows[3], *unpacked)
-        columns += [picked(upper, lower, 0, 1, 4, 5), picked(upper, lower, 2, 3, 6, 7)]
+        upper, lower = mixed(rows[0], rows[1], *unpacked), mixed(rows[2], rows[3], *unpacked)
+        columns += [mixed(upper, lower, 0, 1, 4, 5), mixed(upper, lower, 2, 3, 6, 7)]
     return columns
+
+
+def picked(a: Assembler, items: Sequence[tuple[Reg, int]]) -> Reg:
+    """Each item is a lane of some vector. All those are as long as the result."""
+    vectors, lanes = list(dict.fromkeys(vector for vector, _ in items)), len(items)
+    result, order = vectors[0], [lane if v == vectors[0] else 0 for v, lane in items]
+    for vector in vectors[1:]:
+        order = [
+            lanes + lane if v == vector else n for (v, lane), n in zip(items, order, strict=True)
+        ]
+        result, order = a.shuffle(result, order, vector), list(range(lanes))
+    return result if vectors[1:] else a.shuffle(result, order)

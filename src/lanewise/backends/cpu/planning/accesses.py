@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from lanewise import ir
+from lanewise.backends.cpu.planning.memory.arrangements import Arrangements
+from lanewise.backends.cpu.planning.memory.patterns import SCRATCH_PADDING, Permutation, is_dense
 from lanewise.backends.cpu.planning.memory.patterns import AccessPlan as AccessPlan
 from lanewise.backends.cpu.planning.memory.patterns import Pattern as Pattern
 from lanewise.backends.cpu.planning.memory.patterns import Privatisation as Privatisation
-from lanewise.backends.cpu.planning.memory.patterns import is_dense
 from lanewise.backends.cpu.planning.plan import Plan
 from lanewise.ir.ops import ACCESSES
 from lanewise.ir.walk import operations
@@ -16,18 +17,54 @@ from lanewise.passes.analysis.narrowing import has_narrow_offset
 from lanewise.passes.analysis.provenance import accessed_type
 from lanewise.passes.catalogue import Pass
 
+_MAX_WINDOWS = 4  # For each register of a permuted access.
 
-def plan_accesses(function: ir.Function, plan: Plan, forms: LaneForms) -> dict[ir.Op, AccessPlan]:
+
+def plan_accesses(
+    function: ir.Function, plan: Plan, forms: LaneForms, arrangements: Arrangements | None = None
+) -> dict[ir.Op, AccessPlan]:
     """What follows from the addresses alone."""
     ops = (op for op in operations(function.body) if op.name in ACCESSES)
     accesses = {op: _plan_access(op, plan, forms) for op in ops}
-    if any(each.may_be_grouped for each in accesses.values()) and driver.allows(Pass.GROUPING):
+    scattered = [op for op, access in accesses.items() if access.may_be_grouped]
+
+    def permute(pattern: Pattern, arrangements: Arrangements) -> None:
+        for op in scattered:
+            access = accesses[op]
+            if access.pattern is pattern and not (access.group or forms.certain.varies(op.args[0])):
+                permutation = _permutation(op, access.type.size, plan, arrangements)
+                accesses[op] = access._replace(permutation=permutation)
+
+    if not scattered:
+        return accesses
+    arrangements = arrangements or Arrangements(function.body, forms, plan.width)
+    permute(Pattern.GATHER, arrangements)  # That beats a chunk for each lane.
+    if driver.allows(Pass.GROUPING):
         from lanewise.backends.cpu.planning.memory.groups import find_groups
 
         for group in find_groups(function, plan, forms, accesses):
             for member in group.members:
                 accesses[member.op] = accesses[member.op]._replace(group=group)
+    permute(Pattern.STRIDED, arrangements)
     return accesses
+
+
+def _permutation(
+    op: ir.Op, size: int, plan: Plan, arrangements: Arrangements
+) -> Permutation | None:
+    is_allowed = op.name != "atomic" and driver.allows(Pass.PERMUTES)
+    offsets = arrangements.of(op.args[1]) if is_allowed else None
+    if offsets is None or any((offset - offsets.lanes[0]) % size for offset in offsets.lanes):
+        return None
+    lanes, least = min(plan.width, 4 * plan.target.register_lanes // size), min(offsets.lanes)
+    # Windows that other accesses share let a load take its data straight from a store.
+    start = least - least % min(offsets.alignment, lanes * size) // size * size
+    found = Permutation(tuple((offset - start) // size for offset in offsets.lanes), lanes)
+    most = min(_MAX_WINDOWS, max(lanes // 2, 1)) * plan.width // lanes
+    reach = (found.windows[-1] + 2 * lanes) * size  # A group may add a window.
+    is_compact = len(found.windows) <= most and reach <= SCRATCH_PADDING
+    has_collisions = op.name == "store" and len(set(found.positions)) < plan.width
+    return found if is_compact and not has_collisions else None
 
 
 def _plan_access(op: ir.Op, plan: Plan, forms: LaneForms) -> AccessPlan:

@@ -10,6 +10,7 @@ from lanewise.backends.cpu.abi import Mode
 from lanewise.backends.cpu.planning import streaming
 from lanewise.backends.cpu.planning.accesses import AccessPlan, plan_accesses
 from lanewise.backends.cpu.planning.index_sets import Interior
+from lanewise.backends.cpu.planning.memory.arrangements import Arrangements
 from lanewise.backends.cpu.planning.plan import Plan
 from lanewise.backends.cpu.planning.privatisation import privatised
 from lanewise.ir.walk import used_in, walk
@@ -22,6 +23,7 @@ from lanewise.passes.catalogue import Pass
 class FunctionPlan(NamedTuple):
     function: ir.Function
     forms: LaneForms
+    arrangements: Arrangements
     narrow: set[ir.Value]  # The 64-bit integers whose lanes have 32 bits.
     used: set[ir.Value]
     accesses: dict[ir.Op, AccessPlan]
@@ -35,9 +37,10 @@ def plan_function(
     forms, narrow = plan.lane_forms(function, varying), set[ir.Value]()
     if plan.width > 1:
         narrow = narrow_values(function.body, function.results, plan.assumptions.small_sizes)
-    accesses = plan_accesses(function, plan, forms)
+    arrangements = Arrangements(function.body, forms, plan.width)
+    accesses = plan_accesses(function, plan, forms, arrangements)
     used = used_in(function.body).union(function.results)
-    return FunctionPlan(function, forms, narrow, used, accesses, {})
+    return FunctionPlan(function, forms, arrangements, narrow, used, accesses, {})
 
 
 def plan_gang_kernel(kernel: ir.Function, plan: Plan) -> FunctionPlan:

@@ -10,6 +10,7 @@ from lanewise.backends.cpu.codegen.memory.accesses import Access
 from lanewise.backends.cpu.codegen.memory.atomics import Atomic
 from lanewise.backends.cpu.codegen.memory.grouped_loads import GroupedLoads
 from lanewise.backends.cpu.codegen.memory.grouped_stores import PendingStores
+from lanewise.backends.cpu.codegen.memory.permutes import PermutedStores, load_permuted
 from lanewise.backends.cpu.codegen.memory.privatisation import ManyCells, OneCell
 from lanewise.backends.cpu.codegen.memory.readable import Readable
 from lanewise.backends.cpu.codegen.worker import WorkerState
@@ -32,6 +33,9 @@ class Memory:
 
     def load(self, op: ir.Op) -> Reg:
         access = Access(self.gang, op, self.plans[op])
+        if permutation := access.plan.permutation:
+            driver.count(Pass.PERMUTES)
+            return load_permuted(access, permutation, self._readable)
         if (group := access.plan.group) is None:
             return access.load(self._is_large.get(op, FALSE))
         if op is group.members[0].op:
@@ -41,11 +45,14 @@ class Memory:
 
     def store(self, op: ir.Op) -> None:
         access = Access(self.gang, op, self.plans[op])
-        if (group := access.plan.group) is None:
-            access.store(self._is_large.get(op, FALSE))
-        else:
+        if group := access.plan.group:
             driver.count(Pass.GROUPING)
             self._pending.store(access, group)
+        elif permutation := access.plan.permutation:
+            driver.count(Pass.PERMUTES)
+            PermutedStores({access: 0}, permutation).emit(access.is_regular())
+        else:
+            access.store(self._is_large.get(op, FALSE))
 
     def atomic(self, op: ir.Op) -> Reg | None:
         if op in self._private:

@@ -13,7 +13,7 @@ from lanewise import ir
 from lanewise.backends.cpu.codegen.arithmetic import element_of
 from lanewise.backends.cpu.codegen.gang import Gang
 from lanewise.backends.cpu.codegen.masks import Mask
-from lanewise.backends.cpu.codegen.values import Affine
+from lanewise.backends.cpu.codegen.values import Affine, Arranged
 from lanewise.backends.cpu.llvm.assembler import FALSE, TRUE, Odds, Reg, constants, i64
 from lanewise.backends.cpu.planning.accesses import AccessPlan, Pattern
 from lanewise.passes import driver
@@ -47,6 +47,11 @@ class Access:
             return held
         first = self.a.binary("mul", self.values.first(self.offset), self.gang.width)
         return Affine(first, self.size)
+
+    def is_regular(self) -> Reg:
+        """Whether the lanes lie as the plan has them. It is not for a plain gather."""
+        held = self.values.get(self.offset)
+        return held.valid if isinstance(held, (Affine, Arranged)) else TRUE
 
     def offsets(self) -> Reg:
         a, width = self.a, self.gang.width
@@ -140,17 +145,22 @@ class Access:
 
         def masked() -> None:
             flags = masks.to_flags(masks.current)
-            if self.is_scratch and not gang.target.has_mask_registers:
-                # Volatile, or LLVM would make a masked store of this, which is slow on AMD.
-                before = a.load(self.element, gang.width, start, volatile=True)
-                a.store(a.select(flags, vector, before), start)
-            elif gang.target.masks_stores_slowly and not masks.current.vector:
+            if gang.target.masks_stores_slowly and not (self.is_scratch or masks.current.vector):
                 self._store_at_edge(vector, start, flags)
             else:
-                a.masked_store(vector, start, flags)
+                self.store_masked(vector, start, flags)
 
         partly = contiguous if self.op.element.ignores_mask else masked
         self._by_stride(affine, contiguous, strided, partly, slowly)
+
+    def store_masked(self, vector: Reg, start: Reg, flags: Reg) -> None:
+        a = self.a
+        if self.is_scratch and not self.gang.target.has_mask_registers:
+            # Volatile, or LLVM would make a masked store of this, which is slow on AMD.
+            before = a.load(self.element, vector.lanes, start, volatile=True)
+            a.store(a.select(flags, vector, before), start)
+        else:
+            a.masked_store(vector, start, flags)
 
     def _store_at_edge(self, vector: Reg, start: Reg, flags: Reg) -> None:
         """Where indices decide the mask, all registers but one are either full or empty."""

@@ -22,6 +22,10 @@ _FLOATS = {4: "float", 8: "double"}
 def lies_in_place(leader: Access, group: Group, access: Access, member: Member) -> Reg:
     """Whether a member is as far from the first as the group has it, in all active lanes."""
     a, distance = access.a, member.position - group.members[0].position
+    if access.plan.permutation:
+        expected = a.binary("add", access.values.first(leader.offset), distance)
+        is_there = a.compare("eq", access.values.first(access.offset), expected)
+        return a.all(access.is_regular(), TRUE if member.is_sure else is_there)
     if member.is_sure:
         return TRUE
     if access.plan.pattern is Pattern.GATHER:

@@ -6,6 +6,7 @@ from functools import partial
 
 from lanewise.backends.cpu.codegen.memory.accesses import Access
 from lanewise.backends.cpu.codegen.memory.grouped_loads import lies_in_place
+from lanewise.backends.cpu.codegen.memory.permutes import PermutedStores
 from lanewise.backends.cpu.codegen.worker import WorkerState
 from lanewise.backends.cpu.llvm.assembler import FALSE, TRUE, Reg, constant
 from lanewise.backends.cpu.llvm.shuffles import interleaved, part
@@ -65,6 +66,12 @@ class _GroupedStores:
         a, leader, group = self.a, self.leader, self.group
         pairs = zip(self.accesses, group.members, strict=True)
         tests = [lies_in_place(leader, group, *pair) for pair in pairs]
+        if permutation := leader.plan.permutation:
+            origin = group.members[0].position
+            distances = ((member.position - origin) // leader.size for member in group.members)
+            stores = dict(zip(self.accesses, distances, strict=True))
+            PermutedStores(stores, permutation).emit(a.all(*tests))
+            return
         if leader.plan.pattern is not Pattern.GATHER:
             _, stride, valid = leader.affine()
             tests.append(valid)

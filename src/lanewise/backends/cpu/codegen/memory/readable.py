@@ -8,9 +8,9 @@ from __future__ import annotations
 from lanewise import ir
 from lanewise.backends.cpu.codegen.gang import Gang
 from lanewise.backends.cpu.llvm.assembler import TRUE, Reg, i64
+from lanewise.backends.cpu.planning.memory.patterns import SCRATCH_PADDING
 
 _PAGE = 4096
-_SCRATCH_PADDING = 512  # LW_SCRATCH_PADDING in native/launch.h.
 
 
 def in_all_lanes(gang: Gang, flags: Reg) -> Reg:
@@ -50,7 +50,7 @@ class Readable:
         Whether all bytes exist from `before` the first of them until `after` the last.
         """
         a = self.a
-        is_short = isinstance(reach, int) and reach + max(before, after) <= _SCRATCH_PADDING
+        is_short = isinstance(reach, int) and reach + max(before, after) <= SCRATCH_PADDING
         if pointer.type is ir.SHARED and is_short:
             return TRUE
         most = a.binary("add", least, reach)

@@ -11,17 +11,12 @@ from dataclasses import dataclass, field
 
 from lanewise import ir
 from lanewise.backends.cpu.planning.memory.addresses import Polynomials
-from lanewise.backends.cpu.planning.memory.patterns import (
-    CHUNK_BYTES,
-    AccessPlan,
-    Group,
-    Member,
-    Pattern,
-)
+from lanewise.backends.cpu.planning.memory.patterns import CHUNK_BYTES, AccessPlan, Group, Member
 from lanewise.backends.cpu.planning.plan import Plan
 from lanewise.ir.ops import OPS, Effect
 from lanewise.ir.walk import exits
 from lanewise.passes.analysis.affine import LaneForms
+from lanewise.passes.analysis.aliasing import may_overlap
 
 _MAX_STEP = 4  # Elements from one lane to the next, up to which whole vectors are shuffled.
 _MAX_OPEN = 16  # Groups that an access is compared with.
@@ -93,10 +88,13 @@ class _Finder:
         access, (pointer, offset) = self.accesses[op], op.args[:2]
         if not access.may_be_grouped or self.forms.certain.varies(pointer):
             return None
-        is_scatter = op.name == "store" and access.pattern is Pattern.GATHER
+        if access.permutation and op.name == "load":
+            return None
+        is_scatter = op.name == "store" and not (access.offsets or access.permutation)
         terms, distance = (self.exact if is_scatter else self.hoped).of(offset)
         stride = access.offsets and access.offsets._replace(guard=None)
-        key = pointer, terms, stride, access.type.size
+        positions = access.permutation.positions if access.permutation else ()
+        key = pointer, terms, stride, access.type.size, [at - positions[0] for at in positions]
         drafts = self.loading if op.name == "load" else self.storing
         like = (draft for draft in drafts[: -_MAX_OPEN - 1 : -1] if draft.key == key)
         draft = next((each for each in like if self._admits(each, op, distance, scope)), None)
@@ -115,7 +113,10 @@ class _Finder:
         if (distance - taken[0]) % size or span > self._longest_span(op):
             return False
         if op.name == "store":
-            return draft.scope is scope and distance not in taken
+            permutation = self.accesses[op].permutation
+            cells = set(permutation.positions if permutation else [0])
+            shifted = {cell + (other - distance) // size for cell in cells for other in taken}
+            return draft.scope is scope and cells.isdisjoint(shifted)
         passed = self.stores[draft.stores_before :]
         return len(passed) <= _MAX_STORES_PASSED and not any(self._collide(op, s) for s in passed)
 
@@ -128,6 +129,8 @@ class _Finder:
 
     def _longest_span(self, op: ir.Op) -> int:
         access = self.accesses[op]
+        if access.permutation:
+            return access.permutation.lanes * access.type.size
         if step := self._step(op):
             return abs(step) * access.type.size
         if op.name == "load":
@@ -147,7 +150,7 @@ class _Finder:
     def _collide(self, first: ir.Op, second: ir.Op) -> bool:
         """Whether one may touch, in any lane, a byte that the other touches in any lane."""
         if first.args[0] is not second.args[0]:
-            return self._may_overlap(first.args[0], second.args[0])
+            return may_overlap(first.args[0], second.args[0])
         (terms, x), (other_terms, y) = (self.exact.of(op.args[1]) for op in (first, second))
         if terms != other_terms or self.forms.certain.varies(first.args[0]):
             return True
@@ -157,21 +160,13 @@ class _Finder:
         reaches_next_lane = 0 < spacing < gap + self.accesses[high].type.size
         return gap < self.accesses[low].type.size or reaches_next_lane
 
-    def _may_overlap(self, first: ir.Value, second: ir.Value) -> bool:
-        if first.type is not second.type:
-            return ir.GENERIC in (first.type, second.type)
-        x, y = ir.made_by(first, "allocate"), ir.made_by(second, "allocate")
-        if x and y:
-            return x.memory is y.memory or x.memory.size is y.memory.size is None
-        return True
-
     def finished(self, draft: _Draft) -> Group | None:
         """None if it would gain nothing."""
         first, target = next(iter(draft.distances)), self.plan.target
         size, step = self.accesses[first].type.size, self._step(first)
         lowest, count = min(draft.distances.values()), len(draft.distances)
         span = max(draft.distances.values()) - lowest + size
-        if first.name == "store":
+        if first.name == "store" and not self.accesses[first].permutation:
             can_skip = target.has_masked_store(size) and not target.masks_stores_slowly
             step = step if can_skip or count == abs(step) else 0
             if not step and span != count * size:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from lanewise import ir
 from lanewise.passes.analysis.affine import USUAL_ITEM_SIZE, Form
 
+SCRATCH_PADDING = 512  # LW_SCRATCH_PADDING in native/launch.h.
 CHUNK_BYTES = 16  # What one lane moves at once: the unit within which shuffles are cheap.
 
 
@@ -44,6 +45,18 @@ class Group(NamedTuple):
     spans_check: bool
 
 
+class Permutation(NamedTuple):
+    """Memory is cut into windows of one register, and each lane's element has a place in them."""
+
+    positions: tuple[int, ...]  # In elements from the start of the first window.
+    lanes: int  # Of a window.
+
+    @property
+    def windows(self) -> list[int]:
+        """Where those start that hold an element."""
+        return sorted({position - position % self.lanes for position in self.positions})
+
+
 class AccessPlan(NamedTuple):
     pattern: Pattern
     type: ir.Type  # Of one element.
@@ -51,6 +64,7 @@ class AccessPlan(NamedTuple):
     is_interleaved: bool  # The lanes' copies of each element of local memory lie side by side.
     has_narrow_offset: bool
     group: Group | None = None
+    permutation: Permutation | None = None
     is_streamed: bool = False  # If the array is large.
     prefetch_distance: int = 0  # In bytes, if the array is large.
     privatisation: Privatisation | None = None
@@ -58,7 +72,8 @@ class AccessPlan(NamedTuple):
     @property
     def is_sparse(self) -> bool:
         """Whether the elements lie too far apart to be worth moving as a vector."""
-        return not self.shuffled_step and not (self.offsets and is_dense(self.offsets, self.type))
+        is_shuffled = self.shuffled_step or self.permutation
+        return not is_shuffled and not (self.offsets and is_dense(self.offsets, self.type))
 
     @property
     def shuffled_step(self) -> int:
@@ -66,7 +81,7 @@ class AccessPlan(NamedTuple):
 
     @property
     def reads_past_elements(self) -> bool:
-        return bool(self.group)
+        return bool(self.group or self.permutation)
 
     @property
     def may_be_grouped(self) -> bool:
