@@ -1,7 +1,8 @@
 """Runs the Clang of the `ziglang` wheel on a source, unless the disk cache has the result.
 
 A source is first read as NVRTC would read it, with only CUDA's own names declared. If that fails,
-it is read as nvcc would, after `cuda_runtime.h` and the C library's headers that this brings.
+it is read as a file for nvcc: after `cuda_runtime.h` and the C library's headers that this brings,
+and without the bodies of its host functions.
 """
 
 from __future__ import annotations
@@ -20,9 +21,9 @@ from typing import NamedTuple
 
 from lanewise import ir
 from lanewise.errors import CompileError
+from lanewise.frontend.cxx.headers import HEADERS, write_aliases
 from lanewise.frontend.cxx.options import CompilerOptions
 
-HEADERS = Path(__file__).with_name("include")
 APPENDIX = "<name>"  # The file that errors in the appendix name.
 _LIBRARY_FOLDERS = (
     "libcxx/include",
@@ -43,13 +44,17 @@ _LIBCXX_SETTINGS = (
 _FLAGS = (
     "clang -cc1 -triple nvptx64-nvidia-cuda -aux-triple x86_64-unknown-linux-musl -fcuda-is-device "
     "-target-cpu sm_80 -target-feature +ptx80 -target-sdk-version=12.0 -fgnuc-version=4.2.1 "
-    "-fcxx-exceptions -fexceptions -fno-threadsafe-statics -fcuda-allow-variadic-functions "
-    "-O0 -disable-O0-optnone -ffp-contract=off -debug-info-kind=standalone -dwarf-version=4 "
-    "-fdebug-compilation-dir=. -disable-free -disable-llvm-verifier -emit-llvm -o - "
+    "-fcxx-exceptions -fexceptions -fno-threadsafe-statics "
+    "-fno-strict-return -fcuda-allow-variadic-functions "
+    "-O0 -disable-O0-optnone -debug-info-kind=standalone -dwarf-version=4 "
+    "-fdebug-compilation-dir=. -disable-free -disable-llvm-verifier -o - "
     "-ferror-limit 10 -fno-caret-diagnostics -Wno-c++11-narrowing -Wno-register "
     "-Wno-unknown-attributes -Wno-pragma-once-outside-header -Wno-reserved-user-defined-literal "
     "-D_GNU_SOURCE -U__CUDA_ARCH__"
 ).split()
+_ALIASES = "../aliases"  # From Clang's working folder.
+_HOST_CODE = re.compile(rb"<<<|\bmain\s*\(|\bcudaMalloc")
+_LAUNCH_IN_A_KERNEL = re.compile(r"reference to __global__ function|kernel launch from")
 _DIAGNOSTIC = re.compile(r"^(.*?):(\d+):(\d+): (?:fatal )?error: (.*)$", re.MULTILINE)
 
 
@@ -83,6 +88,12 @@ class Compiled(NamedTuple):
     llvm: str  # The module, as text.
     warnings: str
     key: str  # It changes with the source, the options, and the files that were included.
+
+
+class _Command(NamedTuple):
+    flags: list[str]
+    includes: list[str]  # And macros: all that is only for the preprocessor.
+    has_host_functions: bool
 
 
 # The disk cache's `get_or_build`: it takes a key, what builds an entry, and what checks an old one.
@@ -131,44 +142,64 @@ def _toolchain_version() -> list[tuple[int, int]]:
     return [(stat.st_size, stat.st_mtime_ns) for stat in stats]
 
 
-def _command(source: Source, options: CompilerOptions) -> list[str]:
-    command = [str(_toolchain() / "zig"), *_FLAGS, f"-std={options.standard}"]
-    command += [f"-D_LIBCPP_{setting}" for setting in _LIBCXX_SETTINGS]
-    command += [f"-D__CUDA_ARCH__={options.architecture}0", "-iquote", source.folder]
-    command += ["-w"] * (not options.warns)
-    command += [f"-ffp-contract={'fast-honor-pragmas' if options.fma else 'off'}"]
-    command += ["-D__LW_DEFAULT_DEVICE"] * options.is_device_by_default
-    command += ["-include", str(HEADERS / "lanewise" / "prelude.h")]
-    command += ["-I", str(HEADERS / "toolkit")]  # Ours go before those of a real toolkit.
+def _command(source: Source, options: CompilerOptions) -> _Command:
+    flags = [str(_toolchain() / "zig"), *_FLAGS, f"-std={options.standard}"]
+    flags += ["-w"] * (not options.warns)
+    flags += [f"-ffp-contract={'fast-honor-pragmas' if options.fma else 'off'}"]
+    includes = [f"-D_LIBCPP_{setting}" for setting in _LIBCXX_SETTINGS]
+    includes += [f"-D__CUDA_ARCH__={options.architecture}0", "-iquote", source.folder]
+    includes += ["-D__LW_DEFAULT_DEVICE"] * options.is_device_by_default
+    includes += ["-include", str(HEADERS / "lanewise" / "prelude.h")]
+    includes += ["-I", str(HEADERS / "toolkit"), "-I", _ALIASES]  # Before those of a real toolkit.
     for name, value in options.preprocessor:
-        command += [f"-{name}", value]
+        includes += [f"-{name}", value]
     for folder in _LIBRARY_FOLDERS:
-        command += ["-isystem", str(_toolchain() / "lib" / folder)]
-    return [*command, "-x", "cuda", "-"]
+        includes += ["-isystem", str(_toolchain() / "lib" / folder)]
+    return _Command(flags, includes, not options.is_device_by_default)
 
 
-def _run(command: list[str], text: bytes) -> tuple[tuple[str, str], list[str]]:
+class _Failure(Exception):
+    """Its argument is Clang's log."""
+
+
+def _run(command: _Command, text: bytes) -> tuple[tuple[str, str], list[str]]:
     """The module and the warnings, and the files that were included."""
     import subprocess
     import tempfile
 
-    logs = []
-    for preamble in (b"", b"#include <cuda_runtime.h>\n"):
-        with tempfile.TemporaryDirectory() as folder:
-            listing = Path(folder, "included")
-            # Clang looks for the includes of standard input in its working folder.
-            done = subprocess.run(
-                [*command, "-header-include-file", str(listing), "-sys-header-deps"],
-                input=preamble + text,
-                capture_output=True,
-                cwd=folder,
-            )
-            log = done.stderr.decode(errors="replace").strip()
-            if not done.returncode:
-                lines = listing.read_bytes().splitlines()
-                included = [os.fsdecode(re.sub(rb"\\(.)", rb"\1", line)) for line in lines]
-                return (done.stdout.decode(errors="replace"), log), included
-            logs.append(log or f"Clang ended with status {done.returncode}")
+    from lanewise.frontend.cxx.host_code import without_host_code
+
+    def clang(flags: list[str], given: bytes) -> tuple[str, str]:
+        # Clang looks for the includes of standard input in its working folder, so that is empty.
+        line = [*command.flags, *flags, "-"]
+        done = subprocess.run(line, input=given, capture_output=True, cwd=empty)
+        log = done.stderr.decode(errors="replace").strip()
+        if done.returncode:
+            raise _Failure(log or f"Clang ended with status {done.returncode}")
+        return done.stdout.decode(errors="surrogateescape"), log
+
+    def as_for_nvcc() -> tuple[str, str]:
+        expanded, _ = clang(["-E", *reading], b"#include <cuda_runtime.h>\n" + text)
+        if command.has_host_functions:
+            expanded = without_host_code(expanded)
+        return clang(["-emit-llvm", "-x", "cuda-cpp-output"], _encoded(expanded))
+
+    with tempfile.TemporaryDirectory() as folder:
+        empty, listing = Path(folder, "empty"), Path(folder, "included")
+        empty.mkdir()
+        write_aliases(empty / _ALIASES)
+        reading = [*command.includes, "-header-include-file", str(listing), "-sys-header-deps"]
+        reading += ["-x", "cuda"]
+        attempts = [lambda: clang(["-emit-llvm", *reading], text), as_for_nvcc]
+        logs = []
+        for attempt in attempts[:: -1 if _HOST_CODE.search(text) else 1]:  # The likelier first.
+            try:
+                result = attempt()
+            except _Failure as failure:
+                logs.append(str(failure))
+                continue
+            lines = listing.read_bytes().splitlines()
+            return result, [os.fsdecode(re.sub(rb"\\(.)", rb"\1", line)) for line in lines]
     raise _error(min(logs, key=lambda log: len(_DIAGNOSTIC.findall(log))))
 
 
@@ -178,12 +209,14 @@ def _error(log: str) -> CompileError:
         return CompileError(log)
     file, line, column = first[1], int(first[2]), int(first[3])
     linecache.checkcache(file)
+    if _LAUNCH_IN_A_KERNEL.search(first[4]):
+        log = f"launches from a kernel (dynamic parallelism) are not supported\n{log}"
     return CompileError(log, ir.Location(file, line, column - 1, column, "CUDA C++"))
 
 
 def _watched(included: list[str], source: Source, options: CompilerOptions) -> set[str]:
     """The user's included files, and the places where a new file would hide an included one."""
-    ours = (str(HEADERS), str(_toolchain()))
+    ours = (str(HEADERS), str(_toolchain()), _ALIASES)
     own = {file for file in included if not file.startswith(ours)}
     folders = {source.folder, *(value for name, value in options.preprocessor if name == "I")}
     folders.update(map(os.path.dirname, own))

@@ -56,21 +56,6 @@ __LW_DEVICE unsigned __fns(unsigned mask, unsigned base, int offset) {
 __LW_DOT_PRODUCTS(int, (short), (signed char), short2, char4)
 __LW_DOT_PRODUCTS(unsigned, (unsigned short), (unsigned char), ushort2, uchar4)
 
-// The SIMD intrinsics, on the halves or the bytes of a word. `builtins/packed.py` has their meanings.
-#define __LW_PACKED(name, parameters) __LW_INTRINSIC(unsigned, name##2, parameters) __LW_INTRINSIC(unsigned, name##4, parameters)
-#define __LW_PACKED_1(name) __LW_PACKED(v##name, (unsigned))
-#define __LW_PACKED_2(name) __LW_PACKED(v##name, (unsigned, unsigned))
-#define __LW_PACKED_EITHER_SIGN(name) __LW_PACKED_2(name##s) __LW_PACKED_2(name##u)
-#define __LW_PACKED_COMPARISONS(name)                                                          \
-    __LW_PACKED_2(name##eq) __LW_PACKED_2(name##ne) __LW_PACKED_EITHER_SIGN(name##lt)          \
-    __LW_PACKED_EITHER_SIGN(name##le) __LW_PACKED_EITHER_SIGN(name##gt) __LW_PACKED_EITHER_SIGN(name##ge)
-__LW_PACKED_1(abs) __LW_PACKED_1(absss) __LW_PACKED_1(neg) __LW_PACKED_1(negss)
-__LW_PACKED_2(add) __LW_PACKED_2(addss) __LW_PACKED_2(addus) __LW_PACKED_2(haddu)
-__LW_PACKED_2(sub) __LW_PACKED_2(subss) __LW_PACKED_2(subus)
-__LW_PACKED_EITHER_SIGN(absdiff) __LW_PACKED_EITHER_SIGN(avg) __LW_PACKED_EITHER_SIGN(sad)
-__LW_PACKED_EITHER_SIGN(min) __LW_PACKED_EITHER_SIGN(max)
-__LW_PACKED_COMPARISONS(cmp) __LW_PACKED_COMPARISONS(set)
-
 __device__ int abs(int) __LW_BUILTIN("abs");
 __device__ long abs(long) __LW_BUILTIN("llabs");
 __device__ long long abs(long long) __LW_BUILTIN("llabs");

@@ -8,8 +8,10 @@ __device__ void __trap() __LW_BUILTIN("trap");
 
 __LW_DEVICE void *memcpy(void *to, const void *from, size_t size) { return __builtin_memcpy(to, from, size); }
 __LW_DEVICE void *memset(void *to, int byte, size_t size) { return __builtin_memset(to, byte, size); }
-__LW_DEVICE void *operator new(size_t, void *place) { return place; }
-__LW_DEVICE void *operator new[](size_t, void *place) { return place; }
+__LW_DEVICE void *operator new(size_t, void *place) noexcept { return place; }
+__LW_DEVICE void *operator new[](size_t, void *place) noexcept { return place; }
+__LW_DEVICE void operator delete(void *, void *) noexcept {}
+__LW_DEVICE void operator delete[](void *, void *) noexcept {}
 
 // A module may hold kernels that use these, as long as it is others that are launched.
 #define __LW_REFUSED(name, reason) __LW_BUILTIN("refused_" reason "__" #name)
@@ -21,11 +23,13 @@ __device__ void operator delete(void *) noexcept __LW_REFUSED(delete, "heap");
 __device__ void operator delete[](void *) noexcept __LW_REFUSED(delete, "heap");
 __device__ clock_t clock() __LW_REFUSED(clock, "clock");
 __device__ long long clock64() __LW_REFUSED(clock64, "clock");
+// All that is left of a host function's body.
+__attribute__((noreturn)) __host__ __device__ void __lw_host_code() __LW_REFUSED(call, "host_code");
 
 typedef unsigned long long cudaTextureObject_t, cudaSurfaceObject_t;
 #define __LW_TEXTURE(name)                                                                     \
     __device__ void __lw_##name() __LW_REFUSED(name, "texture");                               \
-    template <class T = float, class... Args> __LW_DEVICE T name(Args...) { return __lw_##name(), T(); }
+    template <class T = float, class... Args> __LW_DEVICE T name(const Args &...) { return __lw_##name(), T(); }
 __LW_TEXTURE(tex1D) __LW_TEXTURE(tex1Dfetch) __LW_TEXTURE(tex2D) __LW_TEXTURE(tex3D) __LW_TEXTURE(texCubemap)
 __LW_TEXTURE(tex1DLayered) __LW_TEXTURE(tex2DLayered) __LW_TEXTURE(tex2Dgather)
 __LW_TEXTURE(tex1DLod) __LW_TEXTURE(tex2DLod) __LW_TEXTURE(tex3DLod) __LW_TEXTURE(tex2DGrad)

@@ -39,7 +39,7 @@ __LW_UNARY(tan) __LW_UNARY(tanh) __LW_UNARY(tgamma) __LW_UNARY(trunc)
 __LW_UNARY(j0) __LW_UNARY(j1) __LW_UNARY(y0) __LW_UNARY(y1)
 __LW_CUDA_UNARY(rsqrt) __LW_CUDA_UNARY(rcbrt) __LW_CUDA_UNARY(sinpi) __LW_CUDA_UNARY(cospi)
 __LW_CUDA_UNARY(erfinv) __LW_CUDA_UNARY(erfcinv) __LW_CUDA_UNARY(erfcx) __LW_CUDA_UNARY(normcdf)
-__LW_CUDA_UNARY(normcdfinv) __LW_CUDA_UNARY(cyl_bessel_i0) __LW_CUDA_UNARY(cyl_bessel_i1)
+__LW_CUDA_UNARY(normcdfinv)
 __LW_BINARY(atan2) __LW_BINARY(copysign) __LW_BINARY(fdim) __LW_BINARY(fmax) __LW_BINARY(fmin) __LW_BINARY(fmod)
 __LW_BINARY(hypot) __LW_BINARY(nextafter) __LW_BINARY(pow) __LW_BINARY(remainder)
 __LW_BOTH_WIDTHS(__LW_OF_THREE, fma)
@@ -96,6 +96,27 @@ __LW_COMPOSED(float, f)
     __LW_DEVICE R nan##f(const char *) { return __builtin_nan(""); }
 __LW_NORMS(double, )
 __LW_NORMS(float, f)
+
+namespace __lw {
+// The modified Bessel function of order 0 or 1: its power series, and far out its asymptotic one.
+__LW_DEVICE double bessel_i(int order, double x) {
+    double size = fabs(x), term = 1, sum = 1;
+    if (size < 25) {
+        for (int k = 1; term > sum * 1e-17; k++) sum += term *= size * size / (4 * k * (k + order));
+        return order ? sum * x / 2 : sum;
+    }
+    for (int k = 1; k < 24; k++) sum += term *= ((2 * k - 1) * (2 * k - 1) - 4 * order) / (8 * k * size);
+    double root = exp(size / 2);  // The whole exponential would overflow before the result does.
+    sum = size > 1000 ? root * root : root * (sum / sqrt(6.283185307179586 * size)) * root;
+    return order ? copysign(sum, x) : sum;
+}
+}
+#define __LW_BESSEL_I(order)                                                                   \
+    __LW_DEVICE double cyl_bessel_i##order(double x) { return __lw::bessel_i(order, x); }      \
+    __LW_DEVICE float cyl_bessel_i##order(float x) { return __lw::bessel_i(order, x); }        \
+    __LW_DEVICE float cyl_bessel_i##order##f(float x) { return __lw::bessel_i(order, x); }
+__LW_BESSEL_I(0)
+__LW_BESSEL_I(1)
 
 #define __LW_CLASSIFIERS(R, Bits)                                                              \
     __LW_DEVICE bool isnan(R x) { return x != x; }                                             \

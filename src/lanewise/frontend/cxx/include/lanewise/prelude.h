@@ -1,6 +1,6 @@
 // What every source sees: the names that NVRTC declares without any header.
 //
-// A function that C++ cannot express is declared with __LW_BUILTIN, and `builtins/` emits its IR.
+// A function that C++ cannot express is declared with __LW_BUILTIN, and the translation emits its IR.
 // Overloads need labels of their own, so a label may end in `__` and a tag.
 #pragma once
 #pragma clang system_header
@@ -21,6 +21,7 @@
 #define __forceinline__ __inline__
 #define __inline_hint__
 #define __launch_bounds__(...)
+#define __cluster_dims__(...)
 #define __maxnreg__(count)
 #define __align__(bytes) __attribute__((aligned(bytes)))
 #define __builtin_align__(bytes) __align__(bytes)
@@ -46,6 +47,7 @@ template <class To, class From> __LW_BOTH constexpr To bits_as(From from) { retu
 #include "threads.h"
 #include "atomics.h"
 #include "integers.h"
+#include "packed.h"
 #include "maths.h"
 #include "library.h"
 
