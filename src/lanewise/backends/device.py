@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
+import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Literal, Protocol
@@ -22,6 +23,11 @@ if TYPE_CHECKING:
 
 Bytes = np.ndarray[Any, np.dtype[np.uint8]]  # Contiguous, with one axis.
 DLPACK_CPU, DLPACK_CUDA, DLPACK_OPENCL = 1, 2, 4
+
+COMPILING = threading.RLock()  # Kernels share callees, so one thread compiles at a time.
+os.register_at_fork(
+    before=COMPILING.acquire, after_in_parent=COMPILING.release, after_in_child=COMPILING.release
+)
 
 
 class Unavailable(ValueError, RuntimeError):

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, NoReturn, TextIO
 
+from lanewise.backends.device import COMPILING
 from lanewise.frontend.python.source import PythonSource
 from lanewise.language import types as t
 from lanewise.language.functions import JitFunction, Options
@@ -13,7 +14,6 @@ from lanewise.language.signatures import Signature
 from lanewise.runtime.interop.pytorch import untraced
 from lanewise.runtime.launch import binding
 from lanewise.runtime.launch.overloads import ByTypes, KernelOverload, kernel_types
-from lanewise.runtime.launch.variants import COMPILING
 from lanewise.runtime.picklable import Picklable
 from lanewise.runtime.source_kernel import SourceKernel
 

@@ -2,10 +2,19 @@
 
 from __future__ import annotations
 
+from enum import Enum
 from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
     from lanewise.backends.cpu.target import Target
+
+
+class Schedule(Enum):
+    """What a gang does about loops that its lanes leave at different times."""
+
+    IN_STEP = "in step"  # Those that have left wait for the rest.
+    REFILL = "refilled"
+    PACKETS = "in packets"
 
 
 class Overrides(NamedTuple):
@@ -14,3 +23,5 @@ class Overrides(NamedTuple):
     general: bool = False
     # For the sanitizer: one block runs at a time, and a race within a warp is left as it is.
     is_checked: bool = False
+    axis: int | None = None
+    schedule: Schedule | None = None  # It is ignored where it would not be legal.

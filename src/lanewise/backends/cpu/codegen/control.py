@@ -19,7 +19,7 @@ from lanewise.backends.cpu.codegen.values import CERTAIN, Coherent
 from lanewise.backends.cpu.codegen.worker import WorkerState
 from lanewise.backends.cpu.llvm.assembler import FALSE, Reg, Slot, constant
 from lanewise.ir.ops import PURE
-from lanewise.ir.walk import exits, operations
+from lanewise.ir.walk import contains, exits, operations
 from lanewise.passes.analysis.intervals import range_of
 from lanewise.passes.analysis.loops import find_induction_variable, is_innermost
 from lanewise.passes.analysis.uniformity import Uniformity
@@ -165,7 +165,8 @@ class Control:
 
     def _loop(self, loop: ir.Loop, is_counted: bool) -> None:
         a, masks, values = self.a, self.masks, self.values
-        if _needs_no_mask(loop, self.uniformity):
+        is_refilled = contains(loop.body, {"active_mask"})  # Then lanes leave it all the time.
+        if _needs_no_mask(loop, self.uniformity) and not is_refilled:
             self._rare_exits.update(exits(loop))
         slots = [values.slot(param) for param in loop.params]
         for slot, first in zip(slots, loop.args, strict=True):

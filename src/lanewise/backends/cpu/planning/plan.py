@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from lanewise import ir
 from lanewise.backends.cpu.abi import Mode
+from lanewise.backends.cpu.overrides import Schedule
 from lanewise.backends.cpu.target import Target
 from lanewise.passes import driver
 from lanewise.passes.analysis.affine import LaneForms
@@ -27,6 +28,7 @@ class Plan(NamedTuple):
     mode: Mode
     axis: int = 0  # Neighbours along it are neighbouring lanes.
     width: int = 1
+    schedule: Schedule = Schedule.IN_STEP
 
     @property
     def has_gangs(self) -> bool:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from lanewise import ir
 from lanewise.backends.cpu.abi import Mode
-from lanewise.backends.cpu.overrides import Overrides
+from lanewise.backends.cpu.divergence.schedules import default_schedule
+from lanewise.backends.cpu.overrides import Overrides, Schedule
 from lanewise.backends.cpu.planning.accesses import has_gathers
 from lanewise.backends.cpu.planning.costs import Costs, transposes
 from lanewise.backends.cpu.planning.plan import Plan
@@ -32,6 +33,21 @@ Choice = tuple[ir.Function, Plan]
 
 
 def choose_in_lock_step(kernel: ir.Function, general: Plan, overrides: Overrides) -> Choice:
+    function, plan = _keeping_lock_step(kernel, general, overrides)
+    schedule = overrides.schedule or default_schedule(function, plan)
+    if schedule is not Schedule.IN_STEP and plan.width > 1 and are_threads_free(kernel, plan):
+        plan = plan._replace(schedule=schedule)
+    return function, plan
+
+
+def are_threads_free(kernel: ir.Function, plan: Plan) -> bool:
+    """Whether they may run in any order between barriers, without a warp's lock step or a wait."""
+    if not plan.has_gangs or contains(kernel.body, WARP_OPS | {"waited"}):
+        return False
+    return keep_warps_in_step(kernel, plan.assumptions, Scope.BLOCK) is kernel
+
+
+def _keeping_lock_step(kernel: ir.Function, general: Plan, overrides: Overrides) -> Choice:
     """A plan under which old warp-synchronous code gets its lock-step result.
 
     A gang that is a warp is in lock step for nothing. Other plans need barriers.
@@ -69,7 +85,8 @@ def choose(kernel: ir.Function, general: Plan, overrides: Overrides) -> Choice:
     if contains(kernel.body, WARP_OPS):
         return kernel, _as_warps(kernel, general, overrides)
     width = 1 if _needs_one_lane(kernel) else overrides.width or _widest(kernel, general)
-    choices = [_along(kernel, general._replace(axis=n, width=width)) for n in _axes(general)]
+    axes = _axes(general) if overrides.axis is None else [overrides.axis]
+    choices = [_along(kernel, general._replace(axis=n, width=width)) for n in axes]
     if overrides.width:
         choices = [(function, plan._replace(width=width)) for function, plan in choices]
     function, plan = min(choices, key=_cycles_in_lanes) if len(choices) > 1 else choices[0]

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 
 from lanewise import ir
 from lanewise.backends.cpu.abi import Mode, Worker
+from lanewise.backends.cpu.codegen import across_lanes
 from lanewise.backends.cpu.codegen.arithmetic import element_of
 from lanewise.backends.cpu.codegen.function import FunctionEmitter
 from lanewise.backends.cpu.codegen.memory.copies import Copies
 from lanewise.backends.cpu.llvm.assembler import Reg, i64
 from lanewise.backends.cpu.planning.copies import array_arguments
-from lanewise.ir.walk import operations
+from lanewise.ir.walk import contains, operations
 
 
 def round_up(number: int, multiple: int) -> int:
@@ -58,7 +60,19 @@ class Launch:
             "block_idx": lambda op: self.block_idx[op.axis],
             "thread_idx": lambda op: self.thread_idx[op.axis],
             "global_idx": lambda op: self.global_idx(op.axis),
+            "gang_max": partial(across_lanes.greatest, emitter.gang),
         }
+        self._waiting: across_lanes.WaitingThreads | None = None
+        if contains(emitter.function.body, {"next_thread"}):
+            self._waiting = across_lanes.WaitingThreads(emitter.gang)
+            emitter.handlers["next_thread"] = self._waiting.take
+
+    def start_tile(self, threads: Reg) -> None:
+        """In rows, before its regions run. The last gang of a row may be too wide for it."""
+        if self._waiting:
+            a, axis = self.a, self.plan.axis
+            first, total = self.global_idx(axis), a.binary("mul", self.grid[axis], self.block[axis])
+            self._waiting.start(first, a.intrinsic("smin", threads, a.binary("sub", total, first)))
 
     def _argument(self, address: Reg, type: ir.Type) -> Reg:
         a = self.a
@@ -91,6 +105,9 @@ class Launch:
 
     def report_failed_thread(self) -> None:
         self.a.start(self.worker.failed)
+        if self._waiting:
+            place = self._waiting.place_in_tile(self.worker.read(Worker.FAULT_LANE))
+            self.a.store(place, self.worker.field(Worker.FAULT_LANE))
         for axis in range(3):
             self.a.store(self.global_idx(axis), self.worker.field(Worker.FAULT_THREAD + 8 * axis))
         self.a.end("ret i32 1")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from lanewise import ir
-from lanewise.backends.cpu.codegen import arithmetic
+from lanewise.backends.cpu.codegen import across_lanes, arithmetic
 from lanewise.backends.cpu.codegen.memory.accesses import Access
 from lanewise.backends.cpu.llvm.assembler import Assembler, Reg, constant
 from lanewise.backends.cpu.planning.privatisation import can_combine, combining_operation
@@ -85,10 +85,7 @@ class Atomic(Access):
     def _take_tickets(self) -> Reg:
         """Updates once for the whole gang, and gives each lane what it would have seen."""
         a, amounts = self.a, self.active_operands()
-        sums, width = amounts, amounts.lanes
-        for distance in (1 << n for n in range((width - 1).bit_length())):
-            earlier = range(width - distance, 2 * width - distance)
-            sums = a.binary("add", sums, a.shuffle(constant(self.element, 0, width), earlier, sums))
+        sums, width = across_lanes.running_sums(a, amounts), amounts.lanes
         start = self.update(self.uniform_address(), a.extract(sums, constant("i32", width - 1)))
         return a.binary(self.op.update.kind, a.splat(start, width), a.binary("sub", sums, amounts))
 

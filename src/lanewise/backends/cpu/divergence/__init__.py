@@ -1,0 +1,1 @@
+"""Other orders of work for lanes whose loops run for different lengths."""

@@ -1,0 +1,82 @@
+"""Recognises the loops that lanes leave at different times, and tells their kinds apart."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+
+from lanewise import ir
+from lanewise.ir.ops import ACCESSES, PURE
+from lanewise.ir.walk import exits, operations, walk
+from lanewise.passes.analysis.flow import copies, reachable
+from lanewise.passes.analysis.loops import step_of
+from lanewise.passes.analysis.uniformity import Uniformity
+
+_SCRAMBLING_FACTOR = 1 << 12  # A larger constant is no stride or unit.
+
+
+def is_uneven(loop: ir.Loop, flow: Uniformity) -> bool:
+    return loop in flow.with_divergent_exit
+
+
+def outermost_uneven(
+    body: Sequence[ir.Statement], flow: Uniformity, parent: ir.Loop | None = None
+) -> Iterator[tuple[ir.Loop, ir.Loop | None]]:
+    """Each uneven loop that stands in no other, with the loop around it."""
+    for s in body:
+        if isinstance(s, ir.Loop) and is_uneven(s, flow):
+            yield s, parent
+        elif not isinstance(s, (ir.Op, ir.Break)):
+            yield from outermost_uneven(s.body, flow, s if isinstance(s, ir.Loop) else parent)
+
+
+def is_left_at_random(loop: ir.Loop) -> bool:
+    """Whether a random number generator decides when it ends, so that neighbours are not alike."""
+    sources: defaultdict[ir.Value, list[ir.Value]] = defaultdict(list)
+    for s in walk([loop]):
+        for copy, source in copies(s):
+            sources[copy] += [source, s.condition] if isinstance(s, ir.Break) else [source]
+        if isinstance(s, ir.Op) and s.results:
+            sources[s.results[0]] += s.args
+    deciding = reachable((jump.condition for jump in exits(loop)), sources.__getitem__)
+    made = [op for op in operations(loop.body) if op.name in PURE and op.results[0] in deciding]
+    if not any(map(_scrambles, made)):
+        return False
+    # A hash that picks a slot is no generator: what it decides is a load.
+    addresses = (op.args[1] for op in operations(loop.body) if op.name in ACCESSES)
+    return any(op.results[0].type.is_float for op in made) or not any(
+        value.op and _scrambles(value.op) for value in feeding(addresses)
+    )
+
+
+def _scrambles(op: ir.Op) -> bool:
+    if not op.results[0].type.is_integer:
+        return False
+    factor = op.args[-1] if op.name == "mul" else None
+    is_odd_constant = isinstance(factor, ir.Const) and factor.value % 2
+    return op.name == "xor" or bool(is_odd_constant and abs(factor.value) > _SCRAMBLING_FACTOR)
+
+
+def feeding(values: Iterable[ir.Value]) -> set[ir.Value]:
+    """The values, and the integers that they are computed from by arithmetic alone."""
+
+    def operands(value: ir.Value) -> list[ir.Value]:
+        args = value.op.args if value.op and value.op.name in PURE else ()
+        return [arg for arg in args if arg.type.is_integer]
+
+    return reachable(values, operands)
+
+
+def indices(loop: ir.Loop, name: str, *spaces: ir.Type) -> set[ir.Value]:
+    """What the addresses of its loads, or of its stores, are computed from."""
+    accesses = (op for op in operations(loop.body) if op.name == name)
+    return feeding(op.args[1] for op in accesses if op.args[0].type in spaces)
+
+
+def stack_pointers(loop: ir.Loop, flow: Uniformity) -> list[ir.Value]:
+    """Its parameters that go up and down, and say where in a local array it reads."""
+    if not is_uneven(loop, flow) or not indices(loop, "store", ir.LOCAL):
+        return []
+    read_at = indices(loop, "load", ir.LOCAL)
+    moving = (param for param in loop.params if step_of(loop, param) is None)
+    return [param for param in moving if param in read_at and flow.varies(param)]

@@ -1,0 +1,31 @@
+"""Which schedules a kernel's loops call for, and the pass for each."""
+
+from __future__ import annotations
+
+from lanewise import ir
+from lanewise.backends.cpu.divergence.loops import is_left_at_random, outermost_uneven
+from lanewise.backends.cpu.divergence.packets import walk_in_packets
+from lanewise.backends.cpu.divergence.refill import refill_lanes
+from lanewise.backends.cpu.overrides import Schedule
+from lanewise.backends.cpu.planning.plan import Plan
+from lanewise.ir.walk import has_loop
+from lanewise.passes import driver
+from lanewise.passes.catalogue import Pass
+
+
+def default_schedule(kernel: ir.Function, plan: Plan) -> Schedule:
+    """The rest is left to timing, since it hangs on the data whether neighbours are alike."""
+    if plan.has_gangs and has_loop(kernel.body) and driver.allows(Pass.REFILL):
+        flow = plan.lane_forms(kernel).usual
+        if any(is_left_at_random(loop) for loop, _ in outermost_uneven(kernel.body, flow)):
+            return Schedule.REFILL
+    return Schedule.IN_STEP
+
+
+def reschedule(kernel: ir.Function, plan: Plan) -> ir.Function:
+    """The last of all passes, since no other knows the operations that these bring in."""
+    if plan.schedule is Schedule.REFILL:
+        return driver.run(Pass.REFILL, refill_lanes, kernel, plan)
+    if plan.schedule is Schedule.PACKETS:
+        return driver.run(Pass.PACKETS, walk_in_packets, kernel, plan)
+    return kernel
