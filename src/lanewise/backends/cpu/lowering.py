@@ -6,6 +6,7 @@ from lanewise import ir
 from lanewise.backends.cpu.abi import Mode
 from lanewise.backends.cpu.maths import lower_maths
 from lanewise.backends.cpu.overrides import Overrides
+from lanewise.backends.cpu.planning.memory.short_periods import copy_for_short_periods
 from lanewise.backends.cpu.planning.plan import Plan
 from lanewise.backends.cpu.planning.planner import choose_in_lock_step
 from lanewise.backends.cpu.target import Target
@@ -58,7 +59,7 @@ def lower(
     if plan.mode is Mode.BLOCKS:
         function = driver.run(Pass.IDLE_GANGS, skip_idle_gangs, function, plan)
         function = driver.run(Pass.UNROLL_AND_JAM, unroll_and_jam, function, plan)
-    return function, plan
+    return driver.run(Pass.SHORT_PERIODS, copy_for_short_periods, function, plan), plan
 
 
 def _local_bytes(kernel: ir.Function) -> int:
