@@ -195,7 +195,7 @@ REDUCTIONS = Family(block_sums, TILE + "if t == 0:\n    out[cuda.blockIdx.x] = s
                 s[k] += s[k + step]
             cuda.syncthreads()
             step <<= 1""",
-    "last_warp": f"""
+    "last_warp": """
         half = 128
         while half > 32:
             if t < half:
@@ -326,7 +326,8 @@ LAST_SUM = """
     block_sum(s, t)
     if t == 0:
         out[n] = s[0]"""
-FINISHES = Family(two_phases, SUMMED.replace("...", "if t == 0:\n    out[cuda.blockIdx.x] = s[0]\n..."), {
+PUBLISHED = SUMMED.replace("...", "if t == 0:\n    out[cuda.blockIdx.x] = s[0]\n...")
+FINISHES = Family(two_phases, PUBLISHED, {
     "last_block": f"""is_last = cuda.shared.array(1, int32)
 if t == 0:
     cuda.threadfence()

@@ -17,8 +17,10 @@ _UNROLLED_LANES = 8
 class Gang:
     """What all parts of one function's emitter share. A width of 1 gives plain scalar code."""
 
-    def __init__(self, module: Module, plan: Plan, planned: FunctionPlan) -> None:
-        self.a, self.target, self.width = Assembler(module), plan.target, plan.width
+    def __init__(
+        self, module: Module, plan: Plan, planned: FunctionPlan, a: Assembler | None = None
+    ) -> None:
+        self.a, self.target, self.width = a or Assembler(module), plan.target, plan.width
         self.masks = Masks(self.a, plan.target, plan.width)
         self.values = Values(self.masks, planned)
         self._buffers: dict[str, Reg] = {}

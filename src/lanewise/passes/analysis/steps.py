@@ -1,0 +1,77 @@
+"""By how much a loop's integers move in each iteration, however the step is spelled."""
+
+from __future__ import annotations
+
+from lanewise import ir
+from lanewise.ir.ops import PURE
+from lanewise.ir.walk import defined_in, operations
+from lanewise.passes.analysis.intervals import range_of
+
+LONG_STEP = 64  # Below this, the accesses of a gang's iterations are close together.
+_PASS_ON = frozenset({"add", "sub", "neg", "cast", "wrap", "min", "max", "select"})
+
+
+class Steps:
+    """`of` has what each iteration adds to an induction variable, modulo the variable's type.
+
+    A step is the same in every iteration, but the loop itself may compute it, in a wider type.
+    """
+
+    def __init__(self, loop: ir.Loop) -> None:
+        self.loop, self._changing = loop, defined_in([loop])
+        self._invariant: set[ir.Value] = set()
+        for op in operations(loop.body):
+            if op.name in PURE and self._changing.isdisjoint(op.args):
+                self._changing.difference_update(op.results)
+                self._invariant.update(op.results)
+        pairs = zip(loop.params, loop.nexts, strict=True)
+        self.of = {param: step for param, then in pairs if (step := self._step(param, then))}
+
+    def _step(self, param: ir.Value, following: ir.Value) -> ir.Value | None:
+        def uncast(value: ir.Value) -> ir.Value:
+            while (cast := ir.made_by(value, "cast")) and keeps_bits(cast.args[0]):
+                value = cast.args[0]
+            return value
+
+        def keeps_bits(value: ir.Value) -> bool:
+            return value.type.is_integer and value.type.bits >= param.type.bits
+
+        total = ir.made_by(uncast(following), "add") if param.type.is_integer else None
+        for moving, step in (total.args, total.args[::-1]) if total else ():
+            if uncast(moving) is param and step not in self._changing:
+                return step
+        return None
+
+    def before_loop(self, step: ir.Value, copier: ir.Rewriter) -> ir.Value:
+        """Computes a step in front of the loop's copy."""
+        if step in self._invariant and step.op:
+            for arg in step.op.args:
+                self.before_loop(arg, copier)
+            copier.op(step.op)
+        return copier.value(step)
+
+    def long_advances(self) -> dict[ir.Value, int]:
+        """The integers that usually move by `LONG_STEP` or more, and by how much at least."""
+        advances = {param: _least_size(step) for param, step in self.of.items()}
+        for op in operations(self.loop.body):
+            moving = [advances[arg] for arg in op.args if arg in advances]
+            if moving and op.name in _PASS_ON:
+                advances[op.results[0]] = max(moving)
+            elif len(moving) == 1 and op.name == "mul":
+                factor = op.args[op.args[0] in advances]
+                advances[op.results[0]] = moving[0] * _least_size(factor)
+            elif op.name == "shl" and op.args[0] in advances:
+                advances[op.results[0]] = moving[0] << min(_least_size(op.args[1]), 64)
+        return {value: advance for value, advance in advances.items() if advance >= LONG_STEP}
+
+
+def _least_size(value: ir.Value, depth: int = 6) -> int:
+    """It takes a block to be of a usual size, and a count of threads not to overflow."""
+    low, high = range_of(value)
+    size = max(low, -high, 0)
+    if ir.made_by(value, "block_dim"):
+        return LONG_STEP
+    if depth and (op := ir.made_by(value, "mul", "cast", "neg")):
+        first, *others = (_least_size(arg, depth - 1) for arg in op.args)
+        return max(size, first * others[0] if others else first)
+    return size
