@@ -21,6 +21,9 @@ class Launcher:
 
 class Executable:
     _is_serial: bool
+    _busy_ns: int
+    _trial_ns: int
+    _word_count: int
     def __init__(self, address: int, /) -> None: ...
     def _run(self, launcher: Launcher, words: bytes, /) -> None: ...
 

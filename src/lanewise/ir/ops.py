@@ -81,6 +81,7 @@ _TABLE = {
     Effect.READ: {
         "load": "PI",  # (pointer, offset in bytes).
         "stack_has_room": "",  # Guards a recursive call.
+        "gang_max": "T",  # On the CPU, the greatest integer among a gang's active lanes.
     },
     Effect.CHECK: {"check": "B*"},  # Unless the condition holds, reports the rest to its fault.
     Effect.WRITE: {
@@ -92,6 +93,7 @@ _TABLE = {
         "print": "*",  # Each thread's text comes out in one piece.
         "expect_turns": "I",  # The next loop walks an array, and ends within so many iterations.
         "waited": "I",  # Tells the CPU's pool for how many iterations a loop has waited.
+        "next_thread": "",  # Gives a CPU's lane the `global_idx` of a new thread, or -1.
         "exit": "",  # Ends the thread. Inlining turns it into a break.
         "reinterpret_local": "",  # Says that local memory may be read in other sizes than written.
     },

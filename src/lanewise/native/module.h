@@ -33,6 +33,9 @@ typedef struct {
     PyObject_HEAD
     const lw_kernel *kernel;
     _Atomic float pace;
+    /* Once its launches have taken `trial_ns` in all, they go to the method `_try`. 0 means never. */
+    long long busy_ns, trial_ns;
+    Py_ssize_t word_count;
     char is_serial; /* Runs its blocks in order, on the caller's thread alone. */
 } Executable;
 

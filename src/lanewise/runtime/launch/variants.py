@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import os
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from lanewise import ir
-from lanewise.backends.device import Device, dump
+from lanewise.backends.device import COMPILING, Device, dump
 from lanewise.frontend.source import KernelSource
 from lanewise.language.functions import Options
 from lanewise.language.signatures import Signature
@@ -24,11 +22,6 @@ if TYPE_CHECKING:
     from lanewise.passes.assumptions import Assumptions
 
 _MAX_BLOCK_SHAPES = 12  # Compiled separately for one set of types; one variant serves all others.
-
-COMPILING = threading.RLock()
-os.register_at_fork(
-    before=COMPILING.acquire, after_in_parent=COMPILING.release, after_in_child=COMPILING.release
-)
 
 
 @contextmanager
