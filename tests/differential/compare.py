@@ -9,6 +9,7 @@ import lanewise as lw
 from differential import oracle
 from lanewise.backends.cpu import abi
 from lanewise.backends.cpu.device import CpuDevice, Overrides
+from lanewise.backends.cpu.overrides import Schedule
 from lanewise.backends.cpu.target import Target, host
 from lanewise.passes.catalogue import Kind, Pass
 
@@ -37,6 +38,8 @@ class _WithMaskRegisters(Target):
 WAYS = {
     "planned": CpuDevice(),
     **{f"width {width}": CpuDevice(Overrides(width=width)) for width in (1, 2, 4, 8, 16, 32)},
+    "refilled": CpuDevice(Overrides(width=8, schedule=Schedule.REFILL)),
+    "in packets": CpuDevice(Overrides(width=16, schedule=Schedule.PACKETS)),
     "polls often": _PollsOften(),
     "general": CpuDevice(Overrides(general=True)),
     "no assumptions": _AnyBlockShape(Overrides(width=8)),

@@ -15,7 +15,9 @@ from differential.idioms import (
     numbers,
     records,
     rows,
+    scatters,
     tuples,
+    uneven,
     views,
     waits,
     warps,
@@ -25,7 +27,7 @@ from differential.idioms.writer import Idiom, Needs, Writer
 
 _FAMILIES = [
     accesses, atomics, barriers, calls, local_arrays, lock_step, locks, loops, numbers, records, rows,
-    tuples, views, waits, warps,
+    scatters, tuples, uneven, views, waits, warps,
 ]  # fmt: skip
 IDIOMS = [each for family in _FAMILIES for each in vars(family).values() if isinstance(each, Idiom)]
 _BLOCKS = [
