@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from lanewise import ir
@@ -45,11 +45,13 @@ class Plan(NamedTuple):
         """Neighbours along it are neighbouring rows of gangs."""
         return self.axes[1]
 
-    def lane_forms(self, function: ir.Function, varying: Sequence[ir.Value] = ()) -> LaneForms:
-        certain = self.across_gang(function, varying)
+    def lane_forms(self, function: ir.Function, given: Mapping[ir.Value, Stride] = {}) -> LaneForms:
+        certain = self.across_gang(function, given)
         return LaneForms(function, certain, self.width, driver.allows(Pass.USUALLY_AFFINE))
 
-    def across_gang(self, function: ir.Function, varying: Sequence[ir.Value] = ()) -> Uniformity:
+    def across_gang(
+        self, function: ir.Function, given: Mapping[ir.Value, Stride] = {}
+    ) -> Uniformity:
         if self.width == 1:
             return Uniformity((), lambda op: 0)
         block = self.assumptions.block
@@ -63,7 +65,6 @@ class Plan(NamedTuple):
         def aligned(op: ir.Op) -> bool:
             return op.name == "thread_idx" or (op.name == "global_idx" and whole_gangs)
 
-        given = dict.fromkeys(varying)
         return Uniformity(function.body, source, given, self.width, aligned, kernel_exit(function))
 
     def across_block(self, kernel: ir.Function) -> Uniformity:
