@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 TITLES = {"cupy": "CuPy", "torch": 'PyTorch\'s "cuda"', "dpnp": "dpnp"}
 # The releases that the stand-ins follow.
-VERSIONS = {"cupy": "13.6.0", "dpnp": "0.15.0", "dpctl": "0.17.0"}
+VERSIONS = {"cupy": "14.2.0", "dpnp": "0.15.0", "dpctl": "0.17.0"}
 CHOSEN, ANNOUNCED = "LANEWISE_STAND_INS", "LANEWISE_STAND_INS_ANNOUNCED"
 _STAND_IN_OF = {
     **dict.fromkeys(("cupy", "cupyx", "cupy_backends"), "cupy"),
