@@ -16,12 +16,13 @@ import torch.nn.functional as F
 from numba import cuda
 from torch import nn
 
+torch.set_num_threads(1)  # Its threads spin, which is slow beside other tests.
 CUDA, CPU = torch.device("cuda:0"), torch.device("cpu")
 NAMES = {"torch": torch, "F": F, "nn": nn, "np": np, "copy": copy, "pickle": pickle}
 
 
 def run(code):
-    """`d` is on the device and `h` on the host; `di` and `hi` are indices, `ds` and `hs` scalars."""
+    """`d` is on the device and `h` on the host. `di` and `hi` are indices; `ds`, `hs` scalars."""
     host = {"": torch.arange(6.0).view(2, 3), "i": torch.tensor([1, 0]), "s": torch.tensor(2)}
     names = {f"h{suffix}": tensor for suffix, tensor in host.items()}
     names |= {f"d{suffix}": tensor.cuda() for suffix, tensor in host.items()}
@@ -85,7 +86,7 @@ ON_THE_DEVICE = """
     F.softmax(d, 0)
     d.to_sparse()
     d.to_sparse().cpu().cuda().to_dense()
-    torch.sparse_coo_tensor(hi[None], h[0, :2], (2,), device="cuda", check_invariants=True).to_dense()
+    torch.sparse_coo_tensor(hi[None], hi, (2,), device="cuda", check_invariants=True).to_dense()
     torch.vmap(lambda row: row + torch.ones(3, device=row.device))(d)
     torch.func.grad(lambda x: (x * d).sum())(d)
     torch.distributions.Normal(d, 1.0).sample()

@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from lanewise.cuda.device_arrays import numba_arrays
 from lanewise.cuda.device_arrays.mapping import MappedNDArray as MappedNDArray
 from lanewise.cuda.device_arrays.mapping import as_mapped, is_mapped, shared_with_device
 from lanewise.cuda.device_arrays.numba_arrays import for_program
@@ -73,6 +74,8 @@ def as_cuda_array(obj: Any, sync: bool = True) -> Any:
     """A view of another library's device array. With `sync`, our work waits for its stream."""
     if isinstance(obj, Array):
         return obj
+    if (memory := stand_in.memory_of(obj)) is not None:
+        return numba_arrays.DeviceNDArray(memory, CPU)
     if is_mapped(obj):
         return shared_with_device(obj)
     if is_cuda_array(obj):

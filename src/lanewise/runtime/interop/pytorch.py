@@ -62,6 +62,22 @@ def note_write(layout: object) -> None:
         _torch()._C._increment_version((tensor,))
 
 
+def is_plain(tensor: Any) -> bool:
+    """A quick test that `refuse_unusable` has nothing against a `torch.Tensor` without grad."""
+    torch = _torch()
+    core = torch._C
+    return not (
+        core._is_tracing()
+        or torch.utils._python_dispatch._is_in_torch_dispatch_mode
+        or torch.autograd.forward_ad._current_level >= 0
+        or core._functorch.is_functorch_wrapped_tensor(tensor)
+        or torch._is_functional_tensor(tensor)
+        or tensor.is_conj()
+        or tensor.is_neg()
+        or tensor.layout != torch.strided
+    )
+
+
 def refuse_unusable(tensor: Any) -> None:
     """Raises BufferError unless a tensor's memory is all that there is to it."""
     refuse_transformed(tensor)

@@ -10,8 +10,9 @@ from __future__ import annotations
 import ctypes
 import os
 import sys
-from functools import cache
+from functools import cache, singledispatch
 from types import FrameType
+from typing import Any
 
 from lanewise import _native
 from lanewise.runtime.devices import current_device
@@ -55,6 +56,15 @@ def check_reader(name: str, reader: FrameType) -> None:
     # PyTorch asks from C++, which has no frame. It makes its string anew; Python's is interned.
     if package in _CUDA_LIBRARIES or ("torch" in sys.modules and name is not INTERFACE):
         raise AttributeError(f"an array on the CPU has no {INTERFACE} for a CUDA library")
+
+
+@singledispatch
+def memory_of(array: object) -> Any:
+    """A NumPy view of an array that a stand-in for CuPy or PyTorch has on its device, or None.
+
+    It is a short cut past the interface, whose every pointer must be checked.
+    """
+    return array._host if isinstance(array, _native.ArrayBase) else None
 
 
 def holds(address: int, low: int, high: int) -> bool:

@@ -11,6 +11,10 @@ import torch.multiprocessing.reductions
 import torch.utils.dlpack
 from torch import Tensor
 
+from lanewise import _native
+from lanewise.runtime.interop import stand_in
+from lanewise.runtime.interop.pytorch import TensorOwner, is_plain, tensor_of
+from lanewise.runtime.storage.view import DeviceView
 from lanewise.stand_ins import capsules
 from lanewise.stand_ins.pytorch import marks
 from lanewise.stand_ins.pytorch.marks import CPU, is_on_device, marked, names_cuda, usage
@@ -19,6 +23,7 @@ from lanewise.stand_ins.pytorch.operations import Args, Keywords, creation, name
 from lanewise.stand_ins.pytorch.patching import Function, around, assign
 from lanewise.stand_ins.pytorch.tensors import moved
 
+_DTYPES = {getattr(torch, np.dtype(code).name): np.dtype(code) for code in "?bhilBHILefdFD"}
 _BEFORE_PYTORCHS_OWN = 0  # A priority among the handlers of devices in files.
 
 
@@ -31,14 +36,29 @@ def _cuda_array_interface(tensor: Tensor) -> dict[str, Any]:
                 "Can't get __cuda_array_interface__ on Variable that requires grad; use "
                 "`tensor.detach()`"
             )
-        size, name = tensor.element_size(), str(tensor.dtype).removeprefix("torch.")
+        size, dtype = tensor.element_size(), _DTYPES.get(tensor.dtype)
         return {
-            "typestr": np.dtype(name).str if hasattr(np, name) else f"<V{size}",
+            "typestr": f"<V{size}" if dtype is None else dtype.str,
             "shape": tuple(tensor.shape),
             "strides": None if tensor.is_contiguous() else tuple(n * size for n in tensor.stride()),
             "data": (tensor.data_ptr() if tensor.numel() else 0, False),
             "version": 2,
         }
+
+
+@stand_in.memory_of.register(Tensor)
+def _memory_of(tensor: Tensor) -> Any:
+    """What is unusual is left to the interface, which has the messages."""
+    with marks.unobserved():
+        dtype = _DTYPES.get(tensor.dtype)
+        is_usual = type(tensor) is Tensor and not tensor.requires_grad and dtype is not None
+        if not (is_usual and is_on_device(tensor) and is_plain(tensor) and tensor.numel()):
+            return None
+        storage, size = tensor.untyped_storage(), tensor.element_size()
+        owner = TensorOwner(tensor, storage)
+        memory = _native.bytes_at(storage.data_ptr(), storage.nbytes(), True, owner)
+        strides = [stride * size for stride in tensor.stride()]
+        return np.ndarray(tensor.shape, dtype, memory, tensor.storage_offset() * size, strides)
 
 
 def _is_of_device(array: Any) -> bool:
@@ -48,8 +68,6 @@ def _is_of_device(array: Any) -> bool:
     if isinstance(array, (np.ndarray, list, tuple, int, float)):
         return False
     from lanewise.cuda.device_arrays.numba_arrays import _AsInNumba
-    from lanewise.runtime.interop.pytorch import tensor_of
-    from lanewise.runtime.storage.view import DeviceView
 
     if isinstance(array, DeviceView):
         tensor = tensor_of(array._layout)

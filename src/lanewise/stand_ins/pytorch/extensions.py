@@ -17,15 +17,6 @@ _library: Any = torch.library
 _kernels: dict[str, dict[str, Function]] = {}
 
 
-def _with_mode(kernel: Function) -> Function:
-    @functools.wraps(kernel)
-    def call(*args: Any, **kwargs: Any) -> Any:
-        with mode.turned(on=True):
-            return kernel(*args, **kwargs)
-
-    return call
-
-
 def _run_kernel(operator: str, /, *args: Any, **kwargs: Any) -> Any:
     key = "CUDA" if marks.places((args, *kwargs.values())) & marks.DEVICE else "CPU"
     kernel = _kernels[operator].get(key) or _kernels[operator].get("")
@@ -45,7 +36,7 @@ def _register_kernel(
     is_the_programs = library.ns not in ("aten", "prims") and fn is not _library.fallthrough_kernel
     if not (is_plain and is_the_programs and key in ("CPU", "CUDA", *_FOR_ANY_DEVICE)):
         return original(library, op_name, fn, dispatch_key, **options)
-    name, kernel = op_name.rpartition("::")[2], _with_mode(fn)
+    name, kernel = op_name.rpartition("::")[2], functools.partial(mode.call_with, fn)
     operator = f"{library.ns}::{name}"
     registered = (f"{library.ns}/{name}/{each}" for each in ("CPU", *_FOR_ANY_DEVICE))
     if _library._impls.isdisjoint(registered):
@@ -67,8 +58,7 @@ def _has_cpu_kernel(operator: str) -> bool:
 
 
 def _call_script(original: Function, script: Any, /, *args: Any, **kwargs: Any) -> Any:
-    with mode.turned(on=False):
-        return mode.opaque(functools.partial(original, script), args, kwargs)
+    return mode.call_without(mode.opaque, functools.partial(original, script), args, kwargs)
 
 
 def _compile(original: Function, /, *args: Any, **kwargs: Any) -> Any:

@@ -47,7 +47,10 @@ def _get_grad(function: Function, args: Args, kwargs: Keywords) -> Any:
     gradient = function(*args)
     if gradient is None or not usage.has_begun:
         return gradient
-    placed = _placed(gradient, is_on_device(args[0]))
+    is_cuda = is_on_device(args[0])
+    if is_on_device(gradient) == is_cuda:
+        return gradient
+    placed = _placed(gradient, is_cuda)
     if placed is not gradient:
         args[0].grad = placed
     return placed
@@ -103,8 +106,7 @@ class _Engine:
         self._real = real
 
     def run_backward(self, *args: Any, **kwargs: Any) -> Any:
-        with mode.turned(on=True):
-            return self._real.run_backward(*args, **kwargs)
+        return mode.call_with(self._real.run_backward, *args, **kwargs)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._real, name)
@@ -134,15 +136,16 @@ def _backward(original: Function, node: Any, /, *gradients: Any) -> Any:
     with marks.unobserved():
         rows = zip(_as_tuple(result), of_inputs, node.needs_input_grad, strict=False)
         for n, (gradient, is_cuda, is_needed) in enumerate(rows):
-            what = f"Function {type(node).__name__} returned an invalid gradient at index {n}"
-            _checked(gradient, is_cuda if is_needed else None, what)
+            if is_needed and _place_of(gradient) != is_cuda:
+                what = f"Function {type(node).__name__} returned an invalid gradient at index {n}"
+                _checked(gradient, is_cuda, what)
     return result
 
 
 def install() -> None:
     # A checkpoint compares a tensor inside an operation with its twin outside one.
     checks: Any = torch.utils.checkpoint._allowed_determinism_checks_to_fns
-    checks["default"] = mode.turned(on=False)(checks["default"])
+    checks["default"] = functools.partial(mode.call_without, checks["default"])
     variable = torch.autograd.Variable
     assign(variable, _execution_engine=_Engine(variable._execution_engine))
     assign(_SingleLevelFunction, apply=classmethod(_forward))

@@ -73,14 +73,19 @@ def storage_of(tensor: Tensor) -> Any:
 
 
 def is_on_device(tensor: Tensor) -> bool:
-    return storage_of(tensor)._cuda_mark is not None
+    try:  # This is the hottest path, so it saves a call.
+        storage = tensor.untyped_storage() if type(tensor) in _PLAIN else storage_of(tensor)
+    except RuntimeError:
+        storage = storage_of(tensor)
+    return storage._cuda_mark is not None  # type: ignore[union-attr]
 
 
 def mark_storage(storage: Any, is_borrowed: bool = False) -> None:
     if storage._cuda_mark is None:
         size = 0 if is_borrowed else storage.nbytes()
-        storage._cuda_mark = _Mark(size if type(size) is int else 0)  # A tracer's is symbolic.
-        usage.bytes += storage._cuda_mark
+        size = size if type(size) is int else 0  # A tracer's is symbolic.
+        storage._cuda_mark = _Mark(size)
+        usage.bytes += size
         if usage.bytes > usage.peak_bytes:
             usage.peak_bytes = usage.bytes
 
@@ -88,7 +93,8 @@ def mark_storage(storage: Any, is_borrowed: bool = False) -> None:
 def marked(result: Any) -> Any:
     """Puts the tensors of a result on the device. None may share memory with the host's."""
     if isinstance(result, Tensor):
-        mark_storage(storage_of(result))
+        if (storage := storage_of(result))._cuda_mark is None:
+            mark_storage(storage)
     elif isinstance(result, (tuple, list)):
         for tensor in tensors_in(result):
             mark_storage(storage_of(tensor))
@@ -122,7 +128,7 @@ def places(values: Iterable[Any]) -> int:
         if type(value) in _WITHOUT_TENSORS:
             continue
         if isinstance(value, Tensor):
-            found |= HOST if storage_of(value)._cuda_mark is None else DEVICE
+            found |= DEVICE if is_on_device(value) else HOST
         elif isinstance(value, (tuple, list)):
             found |= places(value)
     return found

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures.thread import _WorkItem
-from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import torch
@@ -88,9 +88,11 @@ class _CudaMode(TorchFunctionMode):
     def __torch_function__(
         self, func: Function, types: Any, args: Args = (), kwargs: Keywords | None = None
     ) -> Any:
-        if _is_compiled():  # Only a program with no "cuda" tensor is.
-            return func(*args, **(kwargs or {}))
-        return (_rules.get(func) or _find_rule(func))(func, args, kwargs or {})
+        # Only a program with no "cuda" tensor is compiled.
+        found = unchanged if _is_compiled() else _rules.get(func) or _find_rule(func)
+        if found is unchanged:
+            return func(*args, **kwargs) if kwargs else func(*args)
+        return found(func, args, kwargs or {})
 
 
 _MODE = _CudaMode()
@@ -101,38 +103,32 @@ def _is_on() -> bool:
 
 
 def _set_on(is_on: bool) -> None:
-    others = [mode for mode in [_pop() for _ in range(_depth())] if mode is not _MODE]
-    for mode in [_MODE] * is_on + others[::-1]:
-        _push(mode)
+    stack = [_pop() for _ in range(_depth())]
+    if is_on:
+        _push(_MODE)
+    for mode in reversed(stack):
+        if mode is not _MODE:
+            _push(mode)
 
 
-@contextmanager
-def turned(on: bool) -> Iterator[None]:
-    """On is for the program's code that PyTorch calls back, and off for PyTorch's own."""
-    if _is_on() == on:
-        yield
-        return
-    _set_on(on)
+def _call(is_on: bool, function: Function, /, *args: Any, **kwargs: Any) -> Any:
+    if _is_on() == is_on:
+        return function(*args, **kwargs)
+    _set_on(is_on)
     try:
-        yield
+        return function(*args, **kwargs)
     finally:
-        _set_on(not on)
+        _set_on(not is_on)
 
 
-def _with_mode(original: Function, /, *args: Any, **kwargs: Any) -> Any:
-    with turned(on=True):
-        return original(*args, **kwargs)
-
-
-def _above_mode(original: Function, /, *args: Any) -> Any:
-    with turned(on=False):
-        return original(*args)
+# The first is for the program's code that PyTorch calls back, and the second for PyTorch's own.
+call_with, call_without = partial(_call, True), partial(_call, False)
 
 
 def install() -> None:
     _set_on(True)
-    around(threading.Thread, "_bootstrap_inner", _with_mode)
-    around(_WorkItem, "run", _with_mode)  # A pool's threads may be older than `import torch`.
+    around(threading.Thread, "_bootstrap_inner", call_with)
+    around(_WorkItem, "run", call_with)  # A pool's threads may be older than `import torch`.
     # A default device goes to the bottom, but must fill in `device` before our mode looks.
-    around(DeviceContext, "__enter__", _above_mode)
-    around(DeviceContext, "__exit__", _above_mode)
+    around(DeviceContext, "__enter__", call_without)
+    around(DeviceContext, "__exit__", call_without)

@@ -6,8 +6,6 @@ import ctypes
 import itertools
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any, Self
 
 import torch
@@ -165,16 +163,9 @@ def set_stream(stream: Stream | None) -> None:
         _of_thread.stream = stream
 
 
-@contextmanager
-def _using(stream: Stream | None) -> Iterator[None]:
-    with stream or current_stream():
-        yield
-
-
 MEMBERS = {
     **{kind.__name__: kind for kind in (Event, Stream, ExternalStream)},
     **{each.__name__: each for each in (default_stream, current_stream, set_stream)},
-    **dict.fromkeys(("stream", "StreamContext"), _using),
     "get_stream_from_external": ExternalStream,
     "is_current_stream_capturing": lambda: False,
 }

@@ -173,16 +173,14 @@ def _numpy(function: Function, args: Args, kwargs: Keywords) -> Any:
 def _repr(function: Function, args: Args, kwargs: Keywords) -> Any:
     if not is_on_device(args[0]):
         return function(*args, **kwargs)
-    with mode.turned(on=True):
-        return torch._tensor_str._str(*args, **kwargs)  # type: ignore[no-untyped-call]
+    return mode.call_with(torch._tensor_str._str, *args, **kwargs)
 
 
 @rule("__format__")
 def _format(function: Function, args: Args, kwargs: Keywords) -> Any:
     if not (is_on_device(args[0]) and args[0].dim()):
         return function(*args, **kwargs)
-    with mode.turned(on=True):
-        return object.__format__(*args)
+    return mode.call_with(object.__format__, *args)
 
 
 class _TensorType(type):
