@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from lanewise import _native, ir, limits
+from lanewise.backends.device import COMPILING
 from lanewise.errors import LaunchError
 from lanewise.frontend.source import KernelSource
 from lanewise.language.functions import Options
@@ -21,7 +22,7 @@ from lanewise.runtime.launch.arguments import Argument
 from lanewise.runtime.launch.overloads import KernelOverload, kernel_types
 from lanewise.runtime.launch.repeats import Repeats
 from lanewise.runtime.launch.specialisation import default_options, specialise
-from lanewise.runtime.launch.variants import COMPILING, Variants, guarded
+from lanewise.runtime.launch.variants import Variants, guarded
 from lanewise.runtime.picklable import Picklable
 
 if TYPE_CHECKING:
