@@ -2,33 +2,13 @@
 
 import random
 from contextlib import ExitStack
+from importlib import import_module
+from pkgutil import iter_modules
 
-from differential.idioms import (
-    accesses,
-    atomics,
-    barriers,
-    calls,
-    local_arrays,
-    lock_step,
-    locks,
-    loops,
-    numbers,
-    records,
-    rows,
-    scatters,
-    tuples,
-    uneven,
-    views,
-    waits,
-    warps,
-)
 from differential.idioms.surroundings import surround
 from differential.idioms.writer import Idiom, Needs, Writer
 
-_FAMILIES = [
-    accesses, atomics, barriers, calls, local_arrays, lock_step, locks, loops, numbers, records, rows,
-    scatters, tuples, uneven, views, waits, warps,
-]  # fmt: skip
+_FAMILIES = [import_module(f"{__name__}.{found.name}") for found in iter_modules(__path__)]
 IDIOMS = [each for family in _FAMILIES for each in vars(family).values() if isinstance(each, Idiom)]
 _BLOCKS = [
     (1,), (5,), (16,), (32,), (33,), (64,), (70,), (128,),
