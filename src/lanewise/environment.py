@@ -104,7 +104,12 @@ def verify() -> bool:
     return one_of(_read("VERIFY") or "0", _OFF + _ON, "LANEWISE_VERIFY") in _ON
 
 
+def tune() -> bool:
+    """Whether the CPU may time other plans for a kernel, and use what it has found before."""
+    return one_of(_read("TUNE") or "1", _OFF + _ON, "LANEWISE_TUNE") in _ON
+
+
 def check() -> None:
     """Raises ValueError now for a value that would be refused when it is first used."""
-    for read in (sanitize, bounds, num_threads, verify):
+    for read in (sanitize, bounds, num_threads, verify, tune):
         read()

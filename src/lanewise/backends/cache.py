@@ -16,6 +16,7 @@ MAX_BYTES = 512 * 2**20
 _SHARDS = 256  # Each is kept to its share of the size, so that a write scans few files.
 _SUFFIX = ".lwc"
 _DIGEST_BYTES = 32
+_UNUSABLE = OSError, RuntimeError  # The second, if it is in the home of a user who has none.
 
 
 def folder() -> Path:
@@ -26,18 +27,26 @@ def get_or_build(
     key: str, build: Callable[[], bytes], is_current: Callable[[bytes], bool] = lambda _: True
 ) -> bytes:
     """A cache that cannot be read or written only costs time."""
-    name = hashlib.sha256(f"{_compiler_version()}\n{key}".encode()).hexdigest()
-    try:
-        path = folder() / name[:2] / (name + _SUFFIX)
-    except RuntimeError:  # It is in the home of a user who has none.
-        return build()
-    with contextlib.suppress(OSError):
-        if (found := _read(path)) is not None and is_current(found):
-            return found
-    built = build()
-    with contextlib.suppress(OSError):
-        _write(path, built)
+    if (found := find(key)) is not None and is_current(found):
+        return found
+    put(key, built := build())
     return built
+
+
+def find(key: str) -> bytes | None:
+    with contextlib.suppress(*_UNUSABLE):
+        return _read(_path(key))
+    return None
+
+
+def put(key: str, content: bytes) -> None:
+    with contextlib.suppress(*_UNUSABLE):
+        _write(_path(key), content)
+
+
+def _path(key: str) -> Path:
+    name = hashlib.sha256(f"{_compiler_version()}\n{key}".encode()).hexdigest()
+    return folder() / name[:2] / (name + _SUFFIX)
 
 
 def entries() -> Iterator[Path]:

@@ -107,6 +107,7 @@ typedef struct {
     _Atomic float *pace;
     const lw_allocator *allocator; /* Optional. For shared and local memory. */
     lw_fault fault; /* Filled in on LW_FAULT. */
+    int64_t elapsed_ns; /* Filled in. A launch that is too short to share among threads gives 0. */
 } lw_launch;
 
 /* The bytes of stack that the calling thread has left. */

@@ -22,6 +22,9 @@ static int check_signals(void *thread_state) {
 }
 
 PyObject *run_executable(Executable *executable, Launcher *launcher, const int64_t *words) {
+    if (executable->trial_ns && executable->busy_ns >= executable->trial_ns)
+        return PyObject_CallMethod((PyObject *)executable, "_try", "Oy#", launcher, (const char *)words,
+                                   8 * executable->word_count);
     lw_launch launch;
     launch.kernel = executable->kernel;
     launch.args = words;
@@ -34,6 +37,7 @@ PyObject *run_executable(Executable *executable, Launcher *launcher, const int64
     launch.context = PyEval_SaveThread();
     enum lw_status status = lw_run(executable->is_serial ? serial_pool : pool, &launch);
     PyEval_RestoreThread(launch.context);
+    executable->busy_ns += launch.elapsed_ns;
     if (status == LW_OK) Py_RETURN_NONE;
     if (status == LW_INTERRUPTED) return NULL;
     return PyObject_CallMethod((PyObject *)executable, "_fail", "Oiy#", launcher, (int)status, (char *)&launch.fault,
@@ -61,7 +65,12 @@ PyTypeObject ExecutableType = {
     .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE,
     .tp_new = PyType_GenericNew,
     .tp_init = (initproc)executable_init,
-    .tp_members = (PyMemberDef[]){{"_is_serial", T_BOOL, offsetof(Executable, is_serial), 0, NULL}, {0}},
+    .tp_members = (PyMemberDef[]){
+        {"_is_serial", T_BOOL, offsetof(Executable, is_serial), 0, NULL},
+        {"_busy_ns", T_LONGLONG, offsetof(Executable, busy_ns), 0, NULL},
+        {"_trial_ns", T_LONGLONG, offsetof(Executable, trial_ns), 0, NULL},
+        {"_word_count", T_PYSSIZET, offsetof(Executable, word_count), 0, NULL},
+        {0}},
     .tp_methods = (PyMethodDef[]){{"_run", (PyCFunction)executable_run, METH_VARARGS, NULL}, {0}},
 };
 

@@ -433,6 +433,7 @@ static void run_round(lw_job *job) {
     }
     if (job->has_pool) wait_for_helpers(job);
     if (job->working || job->extras) wait_for_extras(job);
+    if (!is_brief) job->launch->elapsed_ns += now_ns() - job->started;
 }
 
 /* It is not inlined, so that its job is off the stack when copies are merged. */
@@ -462,6 +463,7 @@ __attribute__((noinline)) static enum lw_status run_job(lw_pool *pool, lw_launch
 }
 
 enum lw_status lw_run(lw_pool *pool, lw_launch *launch) {
+    launch->elapsed_ns = 0;
     if (!launch->kernel->copyable_count) return run_job(pool, launch, NULL);
     lw_copies copies = {0};
     enum lw_status status = run_job(pool, launch, &copies);

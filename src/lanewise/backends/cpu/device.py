@@ -10,14 +10,14 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 from lanewise import _native, environment, ir
 from lanewise.backends import faults
-from lanewise.backends.cpu import abi
+from lanewise.backends.cpu import abi, tuning
 from lanewise.backends.cpu.overrides import Overrides as Overrides
-from lanewise.backends.device import DLPACK_CPU, Device, dump
+from lanewise.backends.device import COMPILING, DLPACK_CPU, Device, dump
 from lanewise.backends.resource import HostResource, MemoryResource
 from lanewise.errors import LaunchError
 
 if TYPE_CHECKING:
-    from lanewise.backends.cpu.llvm.toolchain import Source
+    from lanewise.backends.cpu.llvm.toolchain import LoadedCode, Source
     from lanewise.backends.cpu.target import Target
     from lanewise.passes.assumptions import Assumptions
 
@@ -66,9 +66,52 @@ class CpuDevice(Device):
         return module.emit_module(function, plan, shared_bytes, self._overrides.is_checked, symbol)
 
     def _compile(self, kernel: ir.Kernel, assumptions: Assumptions, cache: bool) -> CpuExecutable:
-        from lanewise.backends.cache import get_or_build
+        from lanewise.passes.guard import compiling
+
+        threads, key = environment.num_threads(), self._key(kernel, assumptions)
+        uses_disk = cache and not environment.dump_stages()
+        _native.start_pool(threads, threading.main_thread().ident or 0)
+        if self._overrides != Overrides() or not environment.tune():
+            return CpuExecutable(kernel, self._code(kernel, assumptions, key, uses_disk))
+
+        def code_for(overrides: Overrides) -> LoadedCode:
+            device = CpuDevice(overrides) if overrides != self._overrides else self
+            return device._code(kernel, assumptions, key, uses_disk)
+
+        def list_plans() -> dict[str, Overrides]:
+            from lanewise.backends.cpu.planning.rivals import plans_to_time
+
+            with COMPILING, compiling(kernel.function):
+                return plans_to_time(kernel, assumptions, self._target, threads)
+
+        def build(overrides: Overrides) -> CpuExecutable:
+            with COMPILING, compiling(kernel.function):
+                return CpuExecutable(kernel, code_for(overrides))
+
+        archive = tuning.Archive(key, threads, uses_disk)
+        record = archive.read()
+        code = code_for(record.overrides)
+        tuner = tuning.Tuner(CpuExecutable(kernel, code), record, archive, list_plans, build)
+        return TunedExecutable(kernel, code, tuner, record.first_rest_ns(len(key)))
+
+    def _record(self, kernel: ir.Kernel, assumptions: Assumptions) -> tuning.Record:
+        """What timing has shown so far, for `explain`."""
+        archive = tuning.Archive(self._key(kernel, assumptions), environment.num_threads(), True)
+        return archive.read() if environment.tune() else tuning.Record()
+
+    def _key(self, kernel: ir.Kernel, assumptions: Assumptions) -> str:
+        """All that the code depends on, but for the overrides."""
         from lanewise.backends.cpu.llvm import toolchain
         from lanewise.passes import driver
+
+        choices = driver.settings().skipped, assumptions, kernel.fastmath
+        return f"{toolchain.VERSION, self._target, *choices}\n{ir.to_text(kernel.function)}"
+
+    def _code(
+        self, kernel: ir.Kernel, assumptions: Assumptions, key: str, uses_disk: bool
+    ) -> LoadedCode:
+        from lanewise.backends.cache import get_or_build
+        from lanewise.backends.cpu.llvm import toolchain
 
         def build() -> bytes:
             source = self._emit(kernel, assumptions)
@@ -76,14 +119,8 @@ class CpuDevice(Device):
             dump("asm", kernel.function.name, lambda: toolchain.to_assembly(source, self._target))
             return toolchain.to_object(source, self._target)
 
-        if cache and not environment.dump_stages():
-            choices = self._overrides, driver.settings().skipped, assumptions, kernel.fastmath
-            settings = toolchain.VERSION, self._target, *choices
-            code = get_or_build(f"{settings}\n{ir.to_text(kernel.function)}", build)
-        else:
-            code = build()
-        _native.start_pool(environment.num_threads(), threading.main_thread().ident or 0)
-        return CpuExecutable(kernel, toolchain.LoadedCode(code, abi.DESCRIPTOR.name))
+        code = get_or_build(f"{self._overrides}{key}", build) if uses_disk else build()
+        return toolchain.LoadedCode(code, abi.DESCRIPTOR.name)
 
 
 CPU = CpuDevice()
@@ -91,12 +128,18 @@ MemoryResource.device = CPU
 
 
 class CpuExecutable(_native.Executable):
-    def __init__(self, kernel: ir.Kernel, code: Any) -> None:
-        super().__init__(code.address)
-        self._code, self._faults = code, kernel.faults
+    def __init__(self, kernel: ir.Kernel, code: LoadedCode) -> None:
+        self._faults = kernel.faults
+        self._loaded: set[LoadedCode] = set()  # Another thread may still be running an earlier one.
+        self._load(code)
         types = (param.type for param in kernel.function.params)
         codes = ("d" if type.is_float else "Q" if type is ir.U64 else "q" for type in types)
         self._words = struct.Struct("".join(codes))
+
+    def _load(self, code: LoadedCode) -> None:
+        self._loaded.add(code)
+        self.code = code
+        super().__init__(code.address)
         fields = (ctypes.c_int64 * len(abi.Descriptor._fields)).from_address(code.address + 8)
         self.descriptor = abi.Descriptor(*fields)
 
@@ -123,3 +166,21 @@ class CpuExecutable(_native.Executable):
             )
         number, _, *words = memoryview(record).cast("q")
         raise faults.exception(self._faults[number], words[3:], words[:3], launcher.blockdim)
+
+
+class TunedExecutable(CpuExecutable):
+    """It holds the champion's code, so the fast paths need not know that it changes."""
+
+    def __init__(
+        self, kernel: ir.Kernel, code: LoadedCode, tuner: tuning.Tuner, rest_ns: int
+    ) -> None:
+        super().__init__(kernel, code)
+        self._tuner, self._trial_ns = tuner, rest_ns
+        self._word_count = len(kernel.function.params)
+
+    def _try(self, launcher: _native.Launcher, words: bytes) -> None:
+        rest_ns = self._tuner.launch(launcher, words)
+        if rest_ns is not None:
+            assert isinstance(self._tuner.champion, CpuExecutable)
+            self._load(self._tuner.champion.code)
+            self._busy_ns, self._trial_ns = 0, rest_ns

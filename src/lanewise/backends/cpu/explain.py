@@ -9,10 +9,11 @@ from typing import NamedTuple
 from lanewise import ir
 from lanewise.backends.cpu import lowering
 from lanewise.backends.cpu.abi import Mode
-from lanewise.backends.cpu.overrides import Overrides
+from lanewise.backends.cpu.device import CPU
 from lanewise.backends.cpu.planning.accesses import Pattern, plan_accesses
 from lanewise.backends.cpu.planning.plan import Plan
 from lanewise.backends.cpu.target import host
+from lanewise.backends.cpu.tuning import Record
 from lanewise.ir.ops import SYNC
 from lanewise.ir.walk import all_operations, exits, operations, walk
 from lanewise.passes.analysis.ranges import annotate_ranges
@@ -62,7 +63,8 @@ class Explanation(NamedTuple):
 
 
 def explain(kernel: ir.Kernel, assumptions: Assumptions) -> Explanation:
-    lowered, plan = lowering.lower(kernel, assumptions, host(), Overrides())
+    record = CPU._record(kernel, assumptions)
+    lowered, plan = lowering.lower(kernel, assumptions, host(), record.overrides)
     function = optimise(kernel, assumptions)
     annotate_ranges(function, assumptions)
     found = list(_widenings(kernel))
@@ -75,9 +77,18 @@ def explain(kernel: ir.Kernel, assumptions: Assumptions) -> Explanation:
     findings = {
         Finding(loc.file, loc.line, kind, text, _REMEDIES[kind]) for loc, kind, text in found if loc
     }
-    how = f"{plan.width} lanes along {'xyz'[plan.axis]}" if plan.width > 1 else "scalar code"
-    summary = f"{kernel.function.name}: {how} ({plan.target.description}), {_MODES[plan.mode]}"
+    how = f"{plan.name} ({plan.target.description}), {_MODES[plan.mode]}"
+    summary = f"{kernel.function.name}: {how}{_times(record)}"
     return Explanation(summary, plan.width, sorted(findings))
+
+
+def _times(record: Record) -> str:
+    others = [
+        f"\n    {name} took {time / record.times[record.best]:.2f} times as long on your launches"
+        for name, time in record.times.items()
+        if name != record.best
+    ]
+    return "".join(others)
 
 
 def _lane_troubles(function: ir.Function, plan: Plan) -> _Found:

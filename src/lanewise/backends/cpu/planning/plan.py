@@ -31,6 +31,13 @@ class Plan(NamedTuple):
     schedule: Schedule = Schedule.IN_STEP
 
     @property
+    def name(self) -> str:
+        lanes = f"{self.width} lanes" if self.width > 1 else "scalar code"
+        axis = f" along {'xyz'[self.axis]}" if self.width > 1 or self.axis else ""
+        schedule = "" if self.schedule is Schedule.IN_STEP else f", {self.schedule.value}"
+        return lanes + axis + schedule
+
+    @property
     def has_gangs(self) -> bool:
         """Otherwise the runtime resumes one thread at a time."""
         return self.mode in (Mode.BLOCKS, Mode.ROWS)

@@ -26,6 +26,7 @@ MAX_WIDTH = 32
 _MIN_ROW = 4  # A shorter side of a block hints at a short side of the data.
 _LARGE_KERNEL = 1500  # Statements, past which one register a gang keeps compile time down.
 _FEW_FLOATS = 24
+_WAITS = frozenset({"waited", "yield", "retry", "grid_sync"})
 _CACHE_WAYS = 8  # Rows a power of two apart share a set of the cache, which holds this many.
 
 # A plan, and the kernel as that plan needs it.
@@ -42,7 +43,7 @@ def choose_in_lock_step(kernel: ir.Function, general: Plan, overrides: Overrides
 
 def are_threads_free(kernel: ir.Function, plan: Plan) -> bool:
     """Whether they may run in any order between barriers, without a warp's lock step or a wait."""
-    if not plan.has_gangs or contains(kernel.body, WARP_OPS | {"waited"}):
+    if not plan.has_gangs or contains(kernel.body, WARP_OPS | _WAITS):
         return False
     return keep_warps_in_step(kernel, plan.assumptions, Scope.BLOCK) is kernel
 
@@ -84,20 +85,24 @@ def choose(kernel: ir.Function, general: Plan, overrides: Overrides) -> Choice:
         return kernel, general
     if contains(kernel.body, WARP_OPS):
         return kernel, _as_warps(kernel, general, overrides)
-    width = 1 if _needs_one_lane(kernel) else overrides.width or _widest(kernel, general)
-    axes = _axes(general) if overrides.axis is None else [overrides.axis]
-    choices = [_along(kernel, general._replace(axis=n, width=width)) for n in axes]
+    width = 1 if needs_one_lane(kernel) else overrides.width or _widest(kernel, general)
+    choices = choices_of_axis(kernel, general._replace(width=width), overrides.axis)
     if overrides.width:
         choices = [(function, plan._replace(width=width)) for function, plan in choices]
     function, plan = min(choices, key=_cycles_in_lanes) if len(choices) > 1 else choices[0]
     return function, plan if overrides.width else _narrowed(function, plan)
 
 
+def choices_of_axis(kernel: ir.Function, plan: Plan, forced: int | None = None) -> list[Choice]:
+    axes = _axes(plan) if forced is None else [forced]
+    return [_along(kernel, plan._replace(axis=axis)) for axis in axes]
+
+
 def _as_warps(kernel: ir.Function, general: Plan, overrides: Overrides) -> Plan:
     block, warp = general.assumptions.block, WARP_SIZE
     is_warp_shaped = block and (block[0] % warp == 0 or block[1:] == (1, 1))
     is_allowed = driver.allows(Pass.WARP_GANGS) and overrides.width in (None, warp)
-    if is_warp_shaped and is_allowed and not _needs_one_lane(kernel):
+    if is_warp_shaped and is_allowed and not needs_one_lane(kernel):
         driver.count(Pass.WARP_GANGS)
         return general._replace(mode=Mode.BLOCKS, width=warp)
     return general
@@ -145,7 +150,7 @@ def _narrowed(kernel: ir.Function, plan: Plan) -> Plan:
     return scalar if Costs(kernel, scalar).cycles() < costs.cycles() else costs.plan
 
 
-def _needs_one_lane(kernel: ir.Function) -> bool:
+def needs_one_lane(kernel: ir.Function) -> bool:
     """Recursion needs a stack a thread. Interleaved memory has no plain address, and one size."""
     ops = all_operations(kernel)
     needs_plain_memory = any(
