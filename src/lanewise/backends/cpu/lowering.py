@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from lanewise import ir
 from lanewise.backends.cpu.abi import Mode
+from lanewise.backends.cpu.divergence.schedules import reschedule
 from lanewise.backends.cpu.maths import lower_maths
-from lanewise.backends.cpu.overrides import Overrides
+from lanewise.backends.cpu.overrides import Overrides, Schedule
 from lanewise.backends.cpu.planning.memory.short_periods import copy_for_short_periods
 from lanewise.backends.cpu.planning.plan import Plan
 from lanewise.backends.cpu.planning.planner import choose_in_lock_step
@@ -40,7 +41,8 @@ def lower(
         in_blocks = general._replace(mode=Mode.BLOCKS)
         function = driver.run(Pass.LONE_WAITERS, spin_in_place, function, in_blocks)
     function, plan = choose_in_lock_step(function, general, overrides)
-    if plan.has_gangs and _local_bytes(function) <= _MAX_LOCAL_BYTES_IN_TILE:
+    fits_tile = plan.has_gangs and _local_bytes(function) <= _MAX_LOCAL_BYTES_IN_TILE
+    if fits_tile and plan.schedule is not Schedule.REFILL:
         function = driver.run(Pass.INTERCHANGE, interchange, function, plan)
     function = optimise_loops(function, plan.lane_forms if plan.mode is Mode.BLOCKS else None)
     function = driver.run(Pass.MATHS, lower_maths, function, kernel.fastmath)
@@ -59,6 +61,8 @@ def lower(
     if plan.mode is Mode.BLOCKS:
         function = driver.run(Pass.IDLE_GANGS, skip_idle_gangs, function, plan)
         function = driver.run(Pass.UNROLL_AND_JAM, unroll_and_jam, function, plan)
+    if plan.schedule is not Schedule.IN_STEP:
+        return reschedule(function, plan), plan
     return driver.run(Pass.SHORT_PERIODS, copy_for_short_periods, function, plan), plan
 
 

@@ -26,7 +26,7 @@ def is_thread_specific(op: ir.Op) -> bool:
     if op.name == "call":
         inner = (o for f in functions(op.callee) for o in operations(f.body) if o.name != "call")
         return any(map(is_thread_specific, inner))
-    return op.name in ("atomic", "extern", "print", "shuffle")
+    return op.name in ("atomic", "extern", "print", "shuffle", "next_thread")
 
 
 def combined_stride(op: ir.Op, strides: Sequence[int]) -> Stride:
@@ -149,7 +149,8 @@ class Uniformity:
 
     def _transfer(self, op: ir.Op) -> Stride:
         strides = [self.strides.get(arg, 0) for arg in op.args]
-        if op.name == "barrier_count" or (op.name == "ballot" and strides[0] == 0):
+        is_whole_ballot = op.name == "ballot" and strides[0] == 0
+        if op.name in ("barrier_count", "gang_max") or is_whole_ballot:
             return 0
         if not any(stride != 0 for stride in strides):
             return 0

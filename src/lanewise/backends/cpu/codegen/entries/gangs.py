@@ -76,6 +76,7 @@ class GangEntry:
                 done = a.intrinsic("umin", a.get(left), in_row)
                 done = a.intrinsic("umin", done, abi.TILE_THREADS // plan.width)
                 self.tile_threads = a.binary("mul", done, plan.width)
+                launch.start_tile(self.tile_threads)
             self.emitter.control.body(self.planned.function.body)
             self.emitter.worker.poll()
             carry = done
