@@ -20,7 +20,7 @@ from lanewise.backends.cpu.codegen.gang import Gang
 from lanewise.backends.cpu.codegen.masks import Mask
 from lanewise.backends.cpu.codegen.memory import Memory
 from lanewise.backends.cpu.codegen.worker import ATTRIBUTES, WORKER, WorkerState
-from lanewise.backends.cpu.llvm.assembler import Module, Reg, type_name
+from lanewise.backends.cpu.llvm.assembler import Assembler, Module, Reg, type_name
 from lanewise.backends.cpu.planning.functions import FunctionPlan, plan_function
 from lanewise.backends.cpu.planning.plan import Plan
 from lanewise.ir.ops import LIBRARY_MATH, PURE
@@ -36,9 +36,11 @@ class Program(NamedTuple):
 
 
 class FunctionEmitter:
-    def __init__(self, program: Program, planned: FunctionPlan) -> None:
+    """Given an assembler, it adds to the function that another emitter has begun."""
+
+    def __init__(self, program: Program, planned: FunctionPlan, a: Assembler | None = None) -> None:
         self.program, self.function = program, planned.function
-        gang = self.gang = Gang(program.module, program.plan, planned)
+        gang = self.gang = Gang(program.module, program.plan, planned, a)
         worker = self.worker = WorkerState(gang)
         memory = self.memory = Memory(worker, planned)
         self.expressions = Expressions(gang, planned)
