@@ -10,6 +10,7 @@ REACHED_BY = {
     Pass.RANGES: "rows.stencil",
     Pass.SPECIALISE: "loops.stride_loop",
     Pass.ARGUMENTS: "calls.several_returns",
+    Pass.DEMOTION: "numbers.with_double_literals",
     Pass.UNROLL: "loops.unrolled",
     Pass.CONSTANT_TABLES: "loops.over_a_table",
     Pass.LOCAL_ARRAYS: "local_arrays.small_matrix",

@@ -32,6 +32,7 @@ class Pass(Enum):
     NARROWING = Kind.CHOICE, "holds an int64 in 32 bits where that is enough"
 
     # The CPU's.
+    DEMOTION = Kind.OPTIONAL, "does in float32 the float64 work that gives the same result there"
     LONG_WAITS = Kind.REQUIRED, "tells the pool of a long wait for another block"
     LONE_WAITERS = Kind.OPTIONAL, "keeps lanes when one thread of each block takes a lock"
     RETRIES = Kind.OPTIONAL, "keeps lanes in a kernel that waits, but for the threads that must"
