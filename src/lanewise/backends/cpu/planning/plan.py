@@ -29,6 +29,7 @@ class Plan(NamedTuple):
     axis: int = 0  # Neighbours along it are neighbouring lanes.
     width: int = 1
     schedule: Schedule = Schedule.IN_STEP
+    cuts_gangs: bool = False  # Then a gang of a row may start at any thread.
 
     @property
     def name(self) -> str:
@@ -63,6 +64,7 @@ class Plan(NamedTuple):
             return Uniformity((), lambda op: 0)
         block = self.assumptions.block
         whole_gangs = self.mode is Mode.ROWS or bool(block and block[self.axis] % self.width == 0)
+        is_aligned = whole_gangs and not self.cuts_gangs
 
         def source(op: ir.Op) -> Stride:
             if op.name in ("thread_idx", "global_idx"):
@@ -70,7 +72,7 @@ class Plan(NamedTuple):
             return None if is_thread_specific(op) else 0
 
         def aligned(op: ir.Op) -> bool:
-            return op.name == "thread_idx" or (op.name == "global_idx" and whole_gangs)
+            return op.name == "thread_idx" or (op.name == "global_idx" and is_aligned)
 
         return Uniformity(function.body, source, given, self.width, aligned, kernel_exit(function))
 
