@@ -49,7 +49,10 @@ def bfloat16(dtype: np.dtype[Any]) -> HalfType:
     return HalfType(dtype, 7)
 
 
-def _widen(b: ir.Builder, half: HalfType, bits: ir.Value) -> ir.Value:
+BFLOAT16_BITS = bfloat16(np.dtype(np.uint16))  # For what needs only its format.
+
+
+def widen(b: ir.Builder, half: HalfType, bits: ir.Value) -> ir.Value:
     fraction_bits, bias = _FORMATS[ir.F32]
     bits = b.cast(bits, ir.U32)
     if half.bias == bias:
@@ -65,7 +68,7 @@ def _widen(b: ir.Builder, half: HalfType, bits: ir.Value) -> ir.Value:
     return b.op("bitcast", b.op("or", wide, sign), type=ir.F32)
 
 
-def _narrow(b: ir.Builder, half: HalfType, x: ir.Value) -> ir.Value:
+def narrow(b: ir.Builder, half: HalfType, x: ir.Value) -> ir.Value:
     """Rounds to nearest, with ties to even."""
     fraction_bits, bias = _FORMATS[x.type]
     dropped = fraction_bits - half.fraction_bits
@@ -89,10 +92,10 @@ def _narrow(b: ir.Builder, half: HalfType, x: ir.Value) -> ir.Value:
 
 def updated(b: ir.Builder, kind: str, format: str, old: ir.Value, operand: ir.Value) -> ir.Value:
     """The bits that an atomic of this kind leaves in a half whose dtype is named `format`."""
-    half = float16 if format == "float16" else bfloat16(np.dtype(np.uint16))  # Only for its bits.
-    x, y = _widen(b, half, old), _widen(b, half, operand)
+    half = float16 if format == "float16" else BFLOAT16_BITS
+    x, y = widen(b, half, old), widen(b, half, operand)
     if kind in ("add", "sub"):
-        return _narrow(b, half, b.op(kind, x, y))
+        return narrow(b, half, b.op(kind, x, y))
     replaces = b.op("lt", y, x) if kind.endswith("min") else b.op("lt", x, y)
     if kind.startswith("nan"):
         replaces = b.op("or", replaces, b.op("ne", x, x))
@@ -102,7 +105,7 @@ def updated(b: ir.Builder, kind: str, format: str, old: ir.Value, operand: ir.Va
 @conversion(HalfType, t.ElementType)
 def _from_half(ctx: Context, value: Value, wanted: Type) -> Value:
     assert isinstance(value.type, HalfType)
-    return ctx.convert(number(_widen(ctx.b, value.type, value.parts[0])), wanted)
+    return ctx.convert(number(widen(ctx.b, value.type, value.parts[0])), wanted)
 
 
 def _fit_in_a_double(b: ir.Builder, x: ir.Value) -> ir.Value:
@@ -117,7 +120,7 @@ def _to_half(ctx: Context, value: Value, wanted: HalfType) -> Value:
     is_exact = x.type is ir.F32 or x.type.bits <= 16 or (wanted is float16 and x.type.is_integer)
     if x.type.is_integer and x.type.bits == 64 and not is_exact:
         x = _fit_in_a_double(ctx.b, x)
-    return Value(wanted, [_narrow(ctx.b, wanted, ctx.b.cast(x, ir.F32 if is_exact else ir.F64))])
+    return Value(wanted, [narrow(ctx.b, wanted, ctx.b.cast(x, ir.F32 if is_exact else ir.F64))])
 
 
 def in_single_precision(function: Any, ctx: Context, *args: Value) -> Any:

@@ -1,0 +1,36 @@
+"""Calls of functions that have no body: the headers' `__lw_NAME`, LLVM's intrinsics, and libm.
+
+A header's label may end in `__` and a tag, which tells overloads apart. Most names are libdevice's.
+"""
+
+from __future__ import annotations
+
+from lanewise.frontend.cxx.translation.builtins import cooperation, intrinsics, maths, reports
+from lanewise.frontend.cxx.translation.builtins.call import Call
+from lanewise.frontend.cxx.translation.frame import Frame
+from lanewise.frontend.cxx.translation.llvm import nodes as llvm
+from lanewise.frontend.cxx.translation.scalars import Scalar
+
+_OURS, _LLVMS = "__lw_", "llvm."
+_RULES = cooperation.RULES | maths.RULES | reports.RULES
+
+
+def call_builtin(frame: Frame, instruction: llvm.Value) -> list[Scalar]:
+    symbol = instruction.callee
+    if symbol.startswith(_LLVMS):
+        return intrinsics.call_intrinsic(Call(frame, instruction, symbol.removeprefix(_LLVMS), ""))
+    name, _, tag = symbol.removeprefix(_OURS).lstrip("_").partition("__")
+    call = Call(frame, instruction, name, tag)
+    if name.startswith("refused_"):
+        raise reports.refusal(call)
+    rule = _RULES.get(name) or maths.find(name)
+    if not rule:
+        raise frame.refusal(f"`{_as_written(symbol)}` is declared, but no definition was given")
+    return call.results(rule(call))
+
+
+def _as_written(symbol: str) -> str:
+    """The plain name of a C++ function outside any namespace, or else its symbol."""
+    rest = symbol.removeprefix("_Z").removeprefix("L").lstrip("0123456789")
+    digits = symbol[: len(symbol) - len(rest)].removeprefix("_Z").removeprefix("L")
+    return rest[: int(digits)] if symbol.startswith("_Z") and digits else symbol

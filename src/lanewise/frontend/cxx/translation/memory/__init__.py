@@ -1,0 +1,1 @@
+"""Pointers: what they may point into, their arithmetic, and the checked accesses through them."""
