@@ -160,6 +160,8 @@ def _cast(values: Values, op: ir.Op) -> Typed:
     source, type = value.type, result.type
     if op.name == "bitcast" and (source.is_float or type.is_float):
         return prelude.from_bits(type, prelude.bits(source, values.get(value))), type
+    if type.is_pointer and not source.is_pointer:
+        return f"({prelude.type(type)}){values.get(value)}", type
     if source.is_pointer:
         return values.get(value, type), type
     if not source.is_float and not type.is_float:

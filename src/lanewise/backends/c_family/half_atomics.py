@@ -51,7 +51,7 @@ def _new_half(prelude: Prelude, update: ir.Update) -> str:
     """Statements that compute `result` from `old` and `operand`."""
     kind, format = update
     if format is None:
-        return "u32 result = operand;"
+        return f"u32 result = {'old == operand ? desired : old' if kind == 'cas' else 'operand'};"
     widen = _widen(prelude, format)
     if kind in _REPLACES:
         result = f"{_REPLACES[kind]} ? operand : old"
@@ -61,7 +61,7 @@ def _new_half(prelude: Prelude, update: ir.Update) -> str:
 
 
 def half_atomic(
-    prelude: Prelude, update: ir.Update, space: ir.Type, swap: str, address: str, operand: str
+    prelude: Prelude, update: ir.Update, space: ir.Type, swap: str, address: str, *operands: str
 ) -> str:
     """An expression that gives the old bits. `swap` exchanges `seen` for `updated` at `word`."""
     qualifier = prelude.dialect.spaces[space]
@@ -79,5 +79,5 @@ def half_atomic(
         }}
     """
     name = f"atomic_{'_'.join(filter(None, update))}_{space}"
-    helper = prelude.helper(ir.U16, name, f"{qualifier}u8* at, u16 operand", body)
-    return f"{helper}({address}, {operand})"
+    parameters = f"{qualifier}u8* at, u16 operand" + ", u16 desired" * (update.kind == "cas")
+    return f"{prelude.helper(ir.U16, name, parameters, body)}({address}, {', '.join(operands)})"
