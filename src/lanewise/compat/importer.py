@@ -40,7 +40,15 @@ _MODULES = {
         f"numba.cuda.cudadrv.{name}": f"lanewise.compat.cudadrv:{name}"
         for name in "devicearray devices driver enums error nvvm runtime".split()
     },
-    "numba_dpex": "lanewise.compat.numba_dpex:top",
+    **dict.fromkeys(("numba_dpex", "numba_dpex.experimental"), "lanewise.compat.numba_dpex:top"),
+    **dict.fromkeys(
+        ("numba_dpex.config", "numba_dpex.core.config"), "lanewise.compat.numba_dpex:config"
+    ),
+    "numba_dpex.types": "lanewise.compat.numba_dpex:types",
+    **dict.fromkeys(
+        ("numba_dpex.core.kernel_interface", "numba_dpex.core.kernel_interface.indexers"),
+        "lanewise.compat.numba_dpex:indexers",
+    ),
     "numba_dpex.kernel_api": "lanewise.sycl",
     "numba_dpex.core.exceptions": "lanewise.compat.numba_dpex:exceptions",
     **{

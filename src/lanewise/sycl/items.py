@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import partial
 
@@ -63,6 +64,9 @@ class NdItemType(_PlaceType):
 class GroupType(_PlaceType):
     """The type of a `Group`, for signatures."""
 
+
+# The item of the kernel that `call_kernel` is compiling, for functions that are not given it.
+LAUNCHED_WITH: ContextVar[ItemType | NdItemType | None] = ContextVar("item", default=None)
 
 PerAxis = Callable[[Context, Value], list[ir.Value]]
 

@@ -25,7 +25,7 @@ from lanewise.runtime.interop.pytorch import untraced
 from lanewise.runtime.kernel import DeviceFunction
 from lanewise.runtime.launch.configuration import block_for
 from lanewise.runtime.source_kernel import SourceKernel
-from lanewise.sycl.items import ItemType, NdItemType, global_ids
+from lanewise.sycl.items import LAUNCHED_WITH, ItemType, NdItemType, global_ids
 from lanewise.sycl.ranges import LocalAccessor, NdRange, Range
 
 
@@ -49,13 +49,16 @@ class SyclKernel(DeviceFunction):
         cache: bool = True,
     ) -> None:
         for signature in signatures:
-            if not signature.args or not isinstance(signature.args[0], (ItemType, NdItemType)):
-                raise TypeError(
-                    f"a kernel's signature starts with ItemType or NdItemType, unlike {signature}"
-                )
+            self._check_signature(signature)
         super().__init__(function, signatures, options)
         self._cache = cache
         self._entries: dict[_Form, SourceKernel] = {}
+
+    def _check_signature(self, signature: Signature) -> None:
+        if not signature.args or not isinstance(signature.args[0], (ItemType, NdItemType)):
+            raise TypeError(
+                f"a kernel's signature starts with ItemType or NdItemType, unlike {signature}"
+            )
 
     def _entry(self, form: _Form) -> SourceKernel:
         return self._entries.get(form) or self._entries.setdefault(
@@ -85,7 +88,7 @@ class _WorkItem(PythonSource):
 
         work_item.__name__ = body.__name__
         item = form.item(form.ndim)
-        suitable = [signature for signature in body._declared if signature.args[0] == item]
+        suitable = [signature for signature in body._declared if signature.args[:1] == (item,)]
         if body._declared and not suitable:
             raise TypeError(f"no signature of `{body.__name__}` starts with {item}")
         signatures = list(map(self._outer_signature, suitable))
@@ -110,8 +113,12 @@ class _WorkItem(PythonSource):
                 allocation.memory.name = self.parameter_name(position + 3)
         item = Value(type, sizes.parts[: len(type.leaves)])
         tests = map(partial(ctx.b.op, "lt"), global_ids(ctx, item), item.parts)
-        with ctx.b.only_if(ctx.b.all(list(tests))):
-            result = ctx.call(self._body.function, *[item][: self._takes_item], *args)
+        token = LAUNCHED_WITH.set(type)
+        try:
+            with ctx.b.only_if(ctx.b.all(list(tests))):
+                result = ctx.call(self._body.function, *[item][: self._takes_item], *args)
+        finally:
+            LAUNCHED_WITH.reset(token)
         if result.type != t.none:
             raise CompileError(
                 f"a kernel returns nothing, but `{self.name}` returns {result.type}",

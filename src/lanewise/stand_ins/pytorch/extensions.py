@@ -6,6 +6,7 @@ import functools
 from typing import Any
 
 import torch
+from torch._subclasses.fake_tensor import FakeTensorConverter
 
 from lanewise.stand_ins.pytorch import marks, mode
 from lanewise.stand_ins.pytorch.marks import usage
@@ -76,3 +77,5 @@ def install() -> None:
     around(torch._C.ScriptFunction, "__call__", _call_script)
     around(torch._C.ScriptMethod, "__call__", _call_script)
     around(torch, "compile", _compile)
+    # A tracer's fake tensor that claims to be on a GPU would start CUDA.
+    around(FakeTensorConverter, "from_real_tensor", mode.call_without)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import logging
 from functools import partial
 from typing import Any, NoReturn
 
@@ -89,6 +90,8 @@ def install() -> None:
     assign(torch._C, _get_accelerator=lambda check=None: marks.CUDA)
     assign(torch, Generator=generators.Generator)
     assign(torch.version, cuda=torch.version.cuda or _CUDA_VERSION)
+    # With a version of CUDA, this module says on import that Triton is missing.
+    logging.getLogger("torch.utils.flop_counter").addFilter(lambda r: "triton" not in str(r.msg))
     assign(torch.backends.cuda, is_built=lambda: True)
     assign(torch.backends.cudnn, is_acceptable=lambda tensor: False)
     assign(torch.nn.parallel.comm, scatter=_scatter)
