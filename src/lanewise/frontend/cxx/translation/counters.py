@@ -15,13 +15,16 @@ COUNTS = {False: "counts unsigned", True: "counts signed"}
 TRUSTS = ("trusts the first operand", "trusts the second operand")
 _MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le"}
 _KEEP_POSITIVE = frozenset({"add", "mul", "shl", "lshr", "udiv", "sdiv", "zext", "sext", "trunc"})
+_PURE = _KEEP_POSITIVE | {"sub", "ashr", "urem", "srem", "and", "or", "xor", "icmp", "select"}
+_PURE_CALLS = ("__lw_min", "__lw_max", "__lw_umin", "__lw_umax")
 
 
 def mark_counters(graph: Graph) -> None:
-    for header in graph.nodes:
-        if header.loop:
+    """Also computes each counter's step and bound before its loop, where analyses look for them."""
+    for header in reversed(graph.nodes):
+        if header.loop and graph.is_reducible:
             inner = header.assigned_in_loop()
-            for node in header.loop:
+            for node in sorted(header.loop, key=lambda node: node.order):
                 stays = [edge.target in header.loop for edge in node.edges]
                 if node.last.opcode == "br" and stays == [True, False]:
                     _mark_test(header, inner, node.last.operands[0])
@@ -39,9 +42,14 @@ def _mark_test(header: Node, inner: set[llvm.Value], test: llvm.Value) -> None:
             operand = operand.operands[0]
         counter = operand.operands[0] if operand.opcode in ("add", "sub") else operand
         step = _step(header, inner, counter)
-        if step is None or operand not in (counter, step) or counter.type.bits != 32:
+        if step is None or operand not in (counter, step):
             continue
         amount, counts_up = step.operands[1], relation in ("lt", "le")
+        for fixed in (amount, test.operands[1 - side]):
+            if _is_invariant(fixed, inner):
+                _hoist(header, inner, fixed)
+        if counter.type.bits != 32:
+            continue
         is_positive = step.opcode == "add" and _is_positive(amount)
         cannot_overflow = is_signed and "nsw" in step.flags and (counts_up or not is_positive)
         is_other_kind = COUNTS[not is_signed] in counter.flags
@@ -62,14 +70,24 @@ def _step(header: Node, inner: set[llvm.Value], counter: llvm.Value) -> llvm.Val
     return step if step.operands[0] is counter and _is_invariant(step.operands[1], inner) else None
 
 
+def _hoist(header: Node, inner: set[llvm.Value], value: llvm.Value) -> None:
+    if value in inner and len(header.predecessors) == 1:
+        for operand in value.operands:
+            _hoist(header, inner, operand)
+        next(node for node in header.loop if value in node.instructions).instructions.remove(value)
+        header.predecessors[0].instructions.append(value)
+        inner.remove(value)
+
+
 def _is_size_of_launch(value: llvm.Value) -> bool:
     return value.callee.startswith(("llvm.nvvm.read.ptx.sreg.n", "llvm.nvvm.read.ptx.sreg.warps"))
 
 
 def _is_invariant(value: llvm.Value, inner: set[llvm.Value]) -> bool:
-    if value not in inner or _is_size_of_launch(value):
+    if value not in inner or value.callee.startswith("llvm.nvvm.read.ptx.sreg."):
         return True
-    return value.opcode in _KEEP_POSITIVE and all(_is_invariant(v, inner) for v in value.operands)
+    is_pure = value.opcode in _PURE or value.callee.startswith(_PURE_CALLS)
+    return is_pure and all(_is_invariant(v, inner) for v in value.operands)
 
 
 def _is_positive(value: llvm.Value) -> bool:

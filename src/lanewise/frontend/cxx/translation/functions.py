@@ -16,7 +16,7 @@ from lanewise.frontend.cxx.translation.call_graph import fits
 from lanewise.frontend.cxx.translation.control import ControlFlow
 from lanewise.frontend.cxx.translation.counters import mark_counters
 from lanewise.frontend.cxx.translation.frame import Frame, Kernel
-from lanewise.frontend.cxx.translation.graph import Graph
+from lanewise.frontend.cxx.translation.graph import Graph, find_live_values
 from lanewise.frontend.cxx.translation.instructions import RULES
 from lanewise.frontend.cxx.translation.llvm import nodes as llvm
 from lanewise.frontend.cxx.translation.memory import pointers
@@ -133,6 +133,7 @@ class Body(Frame):
         }
         graph = Graph(function)
         mark_counters(graph)
+        find_live_values(graph)
         result = ControlFlow(graph, self).translate(arguments)
         if result is None:
             return None

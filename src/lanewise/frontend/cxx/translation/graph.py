@@ -21,7 +21,7 @@ class Edge:
 class Node(Nested):
     def __init__(self, instructions: Sequence[llvm.Value], last: llvm.Value) -> None:
         super().__init__()
-        self.instructions = instructions
+        self.instructions = list(instructions)
         self.last = last  # Its operand, if it has one, picks the edge or is returned.
         self.edges: list[Edge] = []
         self.live: dict[llvm.Value, None] = {}  # On entry. Its order is the same in every run.
@@ -43,7 +43,6 @@ class Graph:
             self.is_reducible = False
             _give_loops_one_entry(postorder(nodes[0], _targets)[::-1], nodes[0])
             self.nodes = _nested(nodes[0])
-        _find_live_values(self.nodes)
 
 
 def _targets(node: Node) -> list[Node]:
@@ -146,7 +145,8 @@ def _cycles(region: list[Node]) -> Iterator[list[Node]]:
                 yield component[::-1]
 
 
-def _find_live_values(nodes: list[Node]) -> None:
+def find_live_values(graph: Graph) -> None:
+    nodes = graph.nodes
     arrivals = defaultdict(list)
     for node in nodes:
         for edge in node.edges:
