@@ -131,7 +131,7 @@ class Atomic(Access):
         a, kind, type = self.a, self.op.update.kind, self.type
         if kind == "exch":
             return value
-        if type is ir.U16:
+        if self.op.update.half:
             return self._new_half(old, value)
         if replacement:
             return a.select(a.compare("eq", old, value), replacement, old)
