@@ -13,13 +13,17 @@ import importlib
 import math
 import os
 import sys
+from collections.abc import Iterator
 from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 from types import ModuleType
 from typing import Any, NoReturn
 
+import numpy as np
+
 from lanewise import compat
 from lanewise.stand_ins import entry, importer
+from lanewise.stand_ins.cupy.kernels.parameters import c_name
 from lanewise.stand_ins.cupy.modules import MODULES
 
 
@@ -31,6 +35,10 @@ class Placeholder(ModuleType):
 
     def __call__(self, *args: object, **kwargs: object) -> NoReturn:
         raise Absent(importer.lacks(self.__name__))
+
+    def __iter__(self) -> Iterator[object]:
+        """For a file that makes cases of a private table."""
+        return iter([self])
 
     def __mro_entries__(self, bases: object) -> tuple[()]:
         return ()
@@ -104,8 +112,22 @@ def _add_switches() -> None:
     _add("cupy._core", **accelerators, **{name: getattr(cupy, name, None) for name in public})
     _add("cupy._core", _get_warpsize=lambda: 32, _full_mask=lambda: 0xFFFFFFFF)
     _add("cupy._core.internal", prod=math.prod)
+    _add("cupy._core", get_size=lambda size: () if size is None else np.broadcast_shapes(size))
+    _add("cupy._core.core", ndarray=cupy.ndarray)
+    _add("cupy._creation.from_data", array=cupy.array)
+    _add("cupy.linalg._util", stacked_identity=_identities)
+    _add("cupy_backends.cuda.stream", get_default_stream_ptr=lambda: 1)
+    _add("cupy.cuda.memory", _allocation_unit_size=512)
+    _add("cupy.cuda.compiler", _compile_module_with_cache=cupy.cuda.compile_with_cache)
+    _add("cupy.random._bit_generator", **_public(cupy.random))
     _add("cupy._util", PerformanceWarning=RuntimeWarning, ENABLE_SLICE_COPY=False)
     _add("cupy._util", clear_memo=cupy.clear_memo, CUDA_ARRAY_INTERFACE_EXPORT_VERSION=3)
+    _add("cupyx.scipy", _scipy_available=True)
+    _add("cupyx.scipy.sparse._construct", **_public(importlib.import_module("cupyx.scipy.sparse")))
+    # Tests of transforms ask which of CuPy's two ways is taken. Both work for any axes here.
+    _add("cupy.fft._fft", _fftn=_ignore, _default_fft_func=lambda *args, **options: _ignore)
+    _add("cupy._core", create_reduction_func=lambda *args: Placeholder("cupy._core.reduction"))
+    _add("cupy._core._scalar", get_typename=lambda dtype: c_name(np.dtype(dtype)))
     _add("cupy.cuda.cub", available=False)
     _add("cupy.cuda.cutensor", available=False)
     _add("cupy.cuda._compiler_cache", DiskKernelCacheBackend=_Cache)
@@ -114,12 +136,19 @@ def _add_switches() -> None:
     _add("cupy.cuda", get_nvcc_path=lambda: "nvcc")
     _add("cupyx.cusparse", check_availability=lambda name: True, getVersion=lambda: 12500)
     _add("cupyx.cusolver", check_availability=lambda name: True)
-    _add("cupy.fft.config", _use_multi_gpus=contextvars.ContextVar("", default=False))
-    _add("cupy.random._generator", **vars(cupy.random) | {"__name__": "cupy.random._generator"})
+    cupy.fft.config._use_multi_gpus = contextvars.ContextVar("", default=False)
+    _add("cupy.random._generator", **_public(cupy.random))
     cupy.random._generator.__class__, _RandomStates._ours = _RandomStates, random._states
-    _add(
-        "cupy.random._distributions", **{n: f for n, f in vars(cupy.random).items() if n[0] != "_"}
-    )
+    _add("cupy.random._distributions", **_public(cupy.random))
+
+
+def _public(module: ModuleType) -> dict[str, object]:
+    return {name: member for name, member in vars(module).items() if not name.startswith("_")}
+
+
+def _identities(batch: tuple[int, ...], n: int, dtype: object) -> object:
+    cupy = sys.modules["cupy"]
+    return cupy.broadcast_to(cupy.eye(n, dtype=dtype), (*batch, n, n))
 
 
 def prepare(checkout: Path) -> None:

@@ -11,13 +11,14 @@ from typing import Any
 from lanewise import environment
 from lanewise.backends.cuda import nvrtc, offline
 from lanewise.frontend.python.roots import compile_function, compile_kernel
+from lanewise.frontend.python.source import PythonSource
 from lanewise.language import types as t
 from lanewise.language.functions import JitFunction, Options
 from lanewise.language.signatures import as_signature
 from lanewise.passes.assumptions import Assumptions
 from lanewise.passes.guard import compiling
 from lanewise.runtime.devices import current_device
-from lanewise.runtime.launch.overloads import kernel_types
+from lanewise.runtime.launch.overloads import KernelOverload, kernel_types
 
 Compiled = tuple[str, t.Type]  # The PTX and the type of the result.
 
@@ -90,7 +91,8 @@ def compile_ptx(
         raise NotImplementedError("the C ABI is for device functions; add device=True")
     kernel = compile_kernel(source, kernel_types(signature), cuda_options())
     with compiling(kernel.function):
-        return offline.kernel_code(kernel, Assumptions(), target, "PTX", lineinfo).decode(), t.none
+        code = offline.kernel_code(kernel, Assumptions(), target, "PTX", lineinfo)
+    return KernelOverload(signature, PythonSource(source)).with_ptx(code.decode()), t.none
 
 
 def compile(

@@ -11,11 +11,11 @@ from typing import Any
 
 from lanewise import ir
 from lanewise.language.functions import Options
-from lanewise.language.signatures import as_signature
-from lanewise.language.types import Type
+from lanewise.language.signatures import Signature, as_signature
+from lanewise.language.types import Type, none
 from lanewise.passes.assumptions import Assumptions
 from lanewise.runtime.devices import CPU, current_device
-from lanewise.runtime.launch.overloads import ByTypes
+from lanewise.runtime.launch.overloads import ByTypes, KernelOverload
 from lanewise.runtime.launch.variants import Variants, guarded
 
 _MAX_REGISTERS = 255  # Of a thread, on any of NVIDIA's GPUs.
@@ -60,7 +60,12 @@ def ptx(variants: Variants, signature: Any) -> Any:
     def assembly(kernel: ir.Kernel, assumptions: Assumptions) -> str:
         return kernel_code(kernel, assumptions, target, "PTX").decode()
 
-    return _code(variants, assembly, cuda_options(), signature)
+    found = _code(variants, assembly, cuda_options(), signature)
+    for types, text in (
+        found.items() if signature is None else [(as_signature(signature).args, found)]
+    ):
+        KernelOverload(Signature(none, types), variants.source).with_ptx(text)
+    return found
 
 
 def llvm(variants: Variants, signature: Any = None) -> Any:

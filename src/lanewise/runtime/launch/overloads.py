@@ -3,12 +3,17 @@
 from __future__ import annotations
 
 import math
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
+from lanewise.frontend.source import KernelSource
 from lanewise.language.signatures import Signature, as_signature
 from lanewise.language.types import Type, none
 from lanewise.runtime.devices import current_device
 from lanewise.runtime.launch import configuration
+
+# A program may load a kernel's PTX into CuPy, whose stand-in then launches the kernel itself.
+ORIGINS_OF_PTX: dict[str, KernelOverload] = {}
 
 
 def kernel_types(signature: Signature) -> tuple[Type, ...]:
@@ -34,6 +39,22 @@ class KernelOverload(NamedTuple):
     """One compilation of a kernel."""
 
     signature: Signature
+    source: KernelSource | None = None
+
+    @property
+    def entry_name(self) -> str:
+        return self.source.name if self.source else ""
+
+    @property
+    def _codelibrary(self) -> SimpleNamespace:
+        """Numba's way to the PTX. Only the stand-in for CuPy can load this, so it needs no code."""
+        text = f"// lanewise's {self.entry_name}, at {id(self.source):#x}, for {self.signature}\n"
+        return SimpleNamespace(get_asm_str=lambda: self.with_ptx(text))
+
+    def with_ptx(self, text: str) -> str:
+        """Notes that the text was made of this, and returns it."""
+        ORIGINS_OF_PTX[text] = self
+        return text
 
     def max_cooperative_grid_blocks(self, blockdim: Any, dynsmemsize: int = 0) -> int:
         """The most blocks of this shape that a launch with `grid.sync()` should have."""

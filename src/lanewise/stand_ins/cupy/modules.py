@@ -15,6 +15,7 @@ _SOURCES = {
     "cupy.cuda.cufft": "libraries.cufft",
     "cupy.cuda.device": f"{_CUDA}:device_members",
     "cupy.cuda.driver": f"{_CUDA}:driver_members",
+    "cupy.cuda.function": "kernels.raw:function_members",
     "cupy.cuda.memory": f"{_CUDA}:memory_members",
     "cupy.cuda.nvrtc": f"{_CUDA}:nvrtc_members",
     "cupy.cuda.nvtx": f"{_CUDA}:nvtx_members",
@@ -39,16 +40,20 @@ _SOURCES = {
     "cupy_backends.cuda.libs.nvrtc": f"{_CUDA}:nvrtc_members",
     "cupy_backends.cuda.libs.nvtx": f"{_CUDA}:nvtx_members",
     "cupyx": "routines.extensions:members",
+    "cupyx.jit": "kernels.jit:members",
+    "cupyx.jit.cg": "kernels.jit:group_members",
     "cupyx.linalg": "routines.extensions:linalg_members",
     "cupyx.profiler": "routines.extensions:profiler_members",
     "cupyx.scipy": f"{_SCIPY}:top",
     **{
         f"cupyx.scipy.{name}": f"{_SCIPY}:{name.rpartition('.')[2]}"
         for name in """
-            fft fftpack interpolate linalg ndimage signal signal.windows spatial spatial.distance
+            fft fftpack interpolate linalg signal.windows spatial spatial.distance
             special stats
         """.split()
     },
+    "cupyx.scipy.ndimage": "scipy.ndimage:members",
+    "cupyx.scipy.signal": "scipy.signal:members",
     "cupyx.scipy.sparse": "scipy.sparse:members",
     "cupyx.scipy.sparse.csgraph": "scipy.sparse:csgraph",
     "cupyx.scipy.sparse.linalg": "scipy.sparse:linalg",

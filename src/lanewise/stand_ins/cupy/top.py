@@ -5,12 +5,19 @@ from __future__ import annotations
 from typing import Any
 
 from lanewise.stand_ins.cupy.cuda import namespaces
+from lanewise.stand_ins.cupy.kernels import raw
+from lanewise.stand_ins.cupy.kernels.elementwise import ElementwiseKernel
+from lanewise.stand_ins.cupy.kernels.fusion import fuse
+from lanewise.stand_ins.cupy.kernels.reduction import ReductionKernel
 from lanewise.stand_ins.cupy.routines import table
 
 
 def members() -> dict[str, Any]:
-    return table.members()
+    kernels = ElementwiseKernel, ReductionKernel, raw.RawKernel, raw.RawModule, fuse
+    return table.members() | {each.__name__: each for each in kernels}
 
 
 def cuda_members() -> dict[str, Any]:
-    return namespaces.top()
+    return (
+        namespaces.top() | raw.function_members() | {"compile_with_cache": raw.compile_with_cache}
+    )

@@ -19,7 +19,7 @@ from lanewise.runtime.storage.view import integers
 from lanewise.stand_ins import capsules
 from lanewise.stand_ins.cupy.cuda import memory
 from lanewise.stand_ins.cupy.cuda.device import Device
-from lanewise.stand_ins.cupy.cuda.streams import get_current_stream
+from lanewise.stand_ins.cupy.cuda.streams import declare_synchronize, get_current_stream
 
 blank: Any = _native.ArrayBase.__new__
 _NUMBERS = "?bhilqBHILQefdFD"
@@ -118,6 +118,7 @@ class ndarray(_native.ArrayBase):
         self, stream: object = None, order: str = "C", out: Any = None, blocking: bool = True
     ) -> Any:
         """A copy on the host."""
+        declare_synchronize()
         if out is None:
             return self._host.copy(order)
         self._check_partner(out)
@@ -183,6 +184,10 @@ class ndarray(_native.ArrayBase):
         """The capsule says where the memory really is, so that no consumer starts CUDA."""
         if stream is not None and not (isinstance(stream, int) and stream >= -1):
             raise ValueError(f"a stream for DLPack is an integer from -1 up, not {stream!r}")
+        if options.get("dl_device") == self._host.__dlpack_device__():  # A copy for the host.
+            if options.get("copy") is False:
+                raise ValueError("the array cannot reach the CPU without a copy")
+            return self._host.copy().__dlpack__(**options)
         return capsules.of_device(self._host.__dlpack__(**options))
 
     def __dlpack_device__(self) -> Any:
@@ -218,8 +223,10 @@ def like(template: ndarray, host: Any) -> ndarray:
 
 
 def supported(dtype_like: Any) -> np.dtype[Any]:
-    """The dtype in this machine's byte order, if CuPy has it."""
     dtype: np.dtype[Any] = np.dtype(dtype_like)
-    if dtype.char not in _NUMBERS and (dtype.kind != "V" or dtype.hasobject):
+    is_opaque = dtype.kind == "V" and dtype.itemsize and not (dtype.hasobject or dtype.shape)
+    if dtype.char not in _NUMBERS and not is_opaque:
         raise ValueError(f"Unsupported dtype {dtype}")
-    return dtype if dtype.isnative else dtype.newbyteorder("=")
+    if not dtype.isnative:
+        raise ValueError(f"Unsupported dtype {dtype}: CuPy has only this machine's byte-order")
+    return dtype

@@ -18,6 +18,7 @@ import numpy as np
 
 from lanewise import _native
 from lanewise.runtime.interop.consumer import from_interface
+from lanewise.runtime.storage import layout as layouts
 from lanewise.stand_ins.cupy.arrays.array import ndarray, view_of, wrap
 
 Function = Callable[..., Any]
@@ -28,6 +29,8 @@ _PLAIN = SCALARS | {str, type, type(None), type(...)}
 _DEVICE_KEYWORDS = frozenset(("out", "output"))
 _CALLBACKS = (FunctionType, MethodType, functools.partial)
 ALL = 1 << 30
+# Bits of NumPy's flags. Asking by name warns, for an array that would warn of a write.
+_WRITEABLE, _WRITING = 0x400, 0x80000400
 
 # Running in a copy of this is several times cheaper than entering `np.errstate`.
 _QUIET = contextvars.Context()
@@ -61,7 +64,11 @@ def device_memory(value: Any) -> Any:
     if hasattr(type(value), "__cupy_get_ndarray__"):
         return value.__cupy_get_ndarray__()._host
     interface = getattr(value, "__cuda_array_interface__", None)
-    return None if interface is None else from_interface(interface, value).view._host
+    if interface is None:
+        return None
+    if interface.get("mask") is not None or not np.dtype(interface["typestr"]).isnative:
+        raise ValueError("CuPy takes neither a mask nor swapped bytes in __cuda_array_interface__")
+    return from_interface(interface, value).view._host
 
 
 def operand(value: Any) -> Any:
@@ -144,12 +151,15 @@ def _array_result(host: Any, seen: Sequence[ndarray], keeps_order: bool) -> Any:
         if given is host:
             return array
         if base is not None and (base is given or base is given.base or _overlap(host, given)):
-            if not flags.writeable and given.flags.writeable:
-                flags.writeable = True  # CuPy has no read-only views.
-            return view_of(array, host)
-    if not flags.writeable:
+            return view_of(array, host if flags.num & _WRITING == _WRITEABLE else _writeable(host))
+    if flags.num & _WRITING != _WRITEABLE:
         return wrap(host.copy())
     return wrap(host if keeps_order or flags.c_contiguous else host.copy())
+
+
+def _writeable(host: Any) -> Any:
+    """CuPy has no read-only views."""
+    return layouts.at(_native.address_of(host), host.shape, host.strides, host.dtype, host)
 
 
 _overlap = np.may_share_memory

@@ -10,6 +10,8 @@ from typing import Any
 
 import numpy as np
 
+_ACCUMULATING = ("sum", "prod", "std", "var")
+
 
 def cast(host: Any, dtype: np.dtype[Any], order: Any, copy: bool) -> Any:
     """A GPU clamps a float to the range of a 32-bit or 64-bit integer, where x86 does not."""
@@ -30,6 +32,8 @@ def cast(host: Any, dtype: np.dtype[Any], order: Any, copy: bool) -> Any:
 
 
 def reduction(function: Callable[..., Any]) -> Callable[..., Any]:
+    """CuPy adds halves up in single precision."""
+
     def reduce(*args: Any, **options: Any) -> Any:
         if options:
             for name in ("initial", "where"):
@@ -37,6 +41,9 @@ def reduction(function: Callable[..., Any]) -> Callable[..., Any]:
                     raise TypeError(f"CuPy's {function.__name__} has no argument {name!r}")
             if isinstance(options.get("axis"), list):
                 options["axis"] = tuple(options["axis"])
+        is_of_halves = args[0].dtype == np.float16 and function.__name__ in _ACCUMULATING
+        if is_of_halves and len(args) < 3 and options.get("dtype") is options.get("out") is None:
+            return function(*args, **options | {"dtype": np.float32}).astype(np.float16)
         return function(*args, **options)
 
     reduce.__name__, reduce.__doc__ = function.__name__, function.__doc__
@@ -86,7 +93,25 @@ def sort(a: Any, axis: Any = -1, kind: str | None = None) -> Any:
 
 def sort_in_place(a: Any, axis: Any = -1, kind: str | None = None) -> None:
     _check_kind(kind)
+    _require_contiguous(a)
     a.sort(axis)
+
+
+def partition_in_place(a: Any, kth: Any, axis: int = -1) -> None:
+    _require_contiguous(a)
+    a.partition(kth, axis)
+
+
+def _require_contiguous(a: Any) -> None:
+    if not a.flags.c_contiguous:
+        raise NotImplementedError("CuPy cannot sort an array in place unless it is contiguous")
+
+
+def power(a: Any, exponent: float) -> Any:
+    """Where NumPy refuses a negative power of integers, CuPy truncates it."""
+    if type(exponent) is int and exponent < 0 and a.dtype.kind in "bi":
+        return (a ** float(exponent)).astype(np.result_type(a, exponent))
+    return a**exponent
 
 
 def take(a: Any, indices: Any, axis: Any = None, out: Any = None) -> Any:

@@ -57,7 +57,7 @@ _TO_PYTHON = """
 _REDUCTIONS = "all any max mean min prod std sum var".split()
 # The count of leading arguments, the array itself included, that must be on the device.
 _SHARED_METHODS = {
-    1: "compress cumprod cumsum diagonal nonzero partition repeat round squeeze swapaxes trace "
+    1: "compress cumprod cumsum diagonal nonzero repeat round squeeze swapaxes trace "
     "transpose argpartition choose",
     2: "dot searchsorted",
     3: "clip",
@@ -110,8 +110,13 @@ def _in_place(host_ufunc: Any) -> Function:
 
 def _equality(host_ufunc: Any) -> Function:
     compare = _binary(host_ufunc)
+    of_records = on_device(operator.eq if host_ufunc is np.equal else operator.ne, 2)
 
     def method(self: ndarray, other: Any) -> Any:
+        if type(other) in SCALARS or (type(other) is ndarray and not other._host.dtype.names):
+            return compare(self, other)
+        if self._host.dtype.names:
+            return of_records(self, other)
         is_only_itself = other is None or type(other).__eq__ is object.__eq__
         if is_only_itself and not _defers_to(other):
             return wrap(np.full(self.shape, host_ufunc is np.not_equal))
@@ -122,8 +127,8 @@ def _equality(host_ufunc: Any) -> Function:
 
 def _power(self: ndarray, other: Any, modulo: object = None) -> Any:
     """NumPy's operator has short cuts for exponents such as 2 and 0.5, as CuPy's has."""
-    if type(other) in (int, float) and self._host.dtype.kind in "fc" and type(self) is ndarray:
-        return to_device(quiet().run(operator.pow, self._host, other))
+    if type(other) in (int, float) and type(self) is ndarray:
+        return to_device(quiet().run(differences.power, self._host, other))
     return _general_power(self, other)
 
 
@@ -177,7 +182,7 @@ def _reduction(name: str) -> Function:
     general = on_device(differences.reduction(host_method))
 
     def method(self: ndarray, *args: Any, **options: Any) -> Any:
-        if args or options:
+        if args or options or self._host.dtype.char == "e":
             return general(self, *args, **options)
         return wrap(np.asarray(quiet().run(host_method, self._host)))
 
@@ -284,6 +289,7 @@ def _members() -> dict[str, Any]:
         "item": lambda self: self._host.item(),
         "toDlpack": lambda self: self.__dlpack__(),
         "sort": on_device(differences.sort_in_place),
+        "partition": on_device(differences.partition_in_place),
         "view": _view,
         "astype": astype,
         "copy": _copy,

@@ -137,4 +137,13 @@ def _wrapped(value: Any) -> Any:
     return proxy
 
 
+class _Polynomial(Proxy):
+    def get(self, stream: object = None) -> Any:
+        return np.poly1d(self._host.coeffs.copy(), variable=self._host.variable)
+
+    def set(self, polyin: Any, stream: object = None) -> None:
+        vars(self)["_host"] = np.poly1d(polyin.coeffs.copy(), variable=polyin.variable)
+
+
+special_bases[np.poly1d] = _Polynomial
 crossing.object_wrappers.append(_wrapped)

@@ -74,7 +74,9 @@ class ufunc(Wrapper):
         inputs = [operand(arg) for arg in args[: self.nin]]
         targets = tuple(None if each is None else operand(each) for each in outs)
         hosts = quiet().run(self._host, *inputs, out=targets, order="C", **options)
-        template = next((arg for arg in args if isinstance(arg, ndarray)), None)
+        template = next(
+            (x for x in args if isinstance(x, ndarray) and type(x) is not ndarray), None
+        )
         results = [
             _result(host, template) if given is None else given
             for host, given in zip(hosts if self.nout > 1 else [hosts], outs, strict=True)

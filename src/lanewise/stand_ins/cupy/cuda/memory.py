@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import operator
+import weakref
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,8 @@ from lanewise.runtime.storage import layout as layouts
 from lanewise.stand_ins.cupy.cuda.device import INVALID_VALUE, CUDARuntimeError, Device
 
 ALIGNMENT = 512
+# The live allocations whose addresses the program has seen, and may give to a kernel as integers.
+_addressed: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
 
 
 class OutOfMemoryError(MemoryError):
@@ -50,6 +53,7 @@ class Memory(BaseMemory):
         except (MemoryError, ValueError):
             raise OutOfMemoryError(size, 0) from None
         self.ptr = rounded(_native.address_of(self._bytes)) if size else 0
+        _addressed[id(self._bytes)] = self._bytes
 
 
 class ManagedMemory(Memory):
@@ -144,12 +148,20 @@ def root_of(host: Any) -> Any:
 
 def pointer_to(host: Any) -> MemoryPointer:
     root = root_of(host)
-    block = root.base
+    block, _addressed[id(root)] = root.base, root
     if not isinstance(block, BaseMemory):
         low, high = layouts.span_of(root)
         start = _native.address_of(root) + low if root.size else 0
         block = UnownedMemory(start, high - low, root)
     return MemoryPointer(block, _native.address_of(host) - block.ptr if block.ptr else 0)
+
+
+def end_of_block_at(address: int) -> int | None:
+    for root in list(_addressed.values()):
+        low, high = (_native.address_of(root) + side for side in layouts.span_of(root))
+        if low <= address < high:
+            return high
+    return None
 
 
 def malloc(size: int) -> MemoryPointer:
@@ -172,7 +184,7 @@ class PinnedMemoryPointer:
     ptr: int
 
     def __new__(cls, mem: BaseMemory, offset: int) -> Any:
-        members = {"_type_": ctypes.c_char, "_length_": mem.size - offset}
+        members = {"_type_": ctypes.c_char, "_length_": int(mem.size - offset)}
         kind: Any = type("PinnedMemoryPointer", (PinnedMemoryPointer, ctypes.Array), members)
         pointer = kind.from_address(mem.ptr + offset)
         pointer.mem, pointer.ptr = mem, mem.ptr + offset

@@ -10,6 +10,7 @@ import contextlib
 import gc
 import threading
 import warnings
+import weakref
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -44,7 +45,7 @@ class _Pool:
         self._free: defaultdict[tuple[int, int], list[Any]] = defaultdict(list)
 
     def _take(self, size: int) -> BaseMemory:
-        if not (size := memory.rounded(size)):
+        if not (size := memory.rounded(int(size))):
             return memory.Memory(0)
         with self._lock:
             spare = self._free[get_current_stream().ptr, size]
@@ -135,8 +136,6 @@ class PythonFunctionAllocator:
         self._malloc, self._free = malloc_func, free_func
 
     def malloc(self, size: int) -> MemoryPointer:
-        import weakref
-
         block = memory.UnownedMemory(self._malloc(size, 0) if size else 0, size, self)
         if size:
             weakref.finalize(block, self._free, block.ptr, 0)

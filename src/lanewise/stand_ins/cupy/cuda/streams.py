@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 import threading
 import time
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, ClassVar, NoReturn, Self
 
 from lanewise.stand_ins.cupy.cuda.device import INVALID_HANDLE, CUDARuntimeError
@@ -51,14 +52,15 @@ class BaseStream:
         self.ptr, self.device_id = ptr, device_id
 
     def __enter__(self) -> Self:
-        _current.streams.append(self)
-        return self
+        _current.entered.append(self)
+        return self.use()
 
     def __exit__(self, *error: object) -> None:
-        _current.streams.pop()
+        _current.entered.pop()
+        _current.entered[-1].use()
 
     def use(self) -> Self:
-        _current.streams[-1] = self
+        _current.stream = self
         return self
 
     def synchronize(self) -> None:
@@ -142,11 +144,31 @@ Stream.null, Stream.ptds = Stream(null=True), Stream(ptds=True)
 
 class _Current(threading.local):
     def __init__(self) -> None:
-        self.streams: list[BaseStream] = [Stream.null]
+        self.stream: BaseStream = Stream.null
+        self.entered = [self.stream]
+        self.may_synchronize = True
 
 
 _current = _Current()
 
 
 def get_current_stream(device_id: int = -1) -> BaseStream:
-    return _current.streams[-1]
+    return _current.stream
+
+
+class DeviceSynchronized(RuntimeError):
+    pass
+
+
+@contextlib.contextmanager
+def allow_synchronize(allow: bool) -> Iterator[None]:
+    before, _current.may_synchronize = _current.may_synchronize, allow
+    try:
+        yield
+    finally:
+        _current.may_synchronize = before
+
+
+def declare_synchronize() -> None:
+    if not _current.may_synchronize:
+        raise DeviceSynchronized("Device synchronization was detected while disallowed")

@@ -134,6 +134,12 @@ def _giving_a_number(function: Function, arrays: int) -> Function:
     return call
 
 
+def _real(x: Any) -> Any:
+    if x.dtype.kind == "c":
+        raise TypeError("for complex numbers, use the function whose name ends in u or c")
+    return x
+
+
 def _into(out: Any, product: Any, alpha: Any, beta: Any) -> Any:
     if out is None:
         out, beta = np.empty(product.shape, product.dtype, "F"), 0
@@ -153,7 +159,8 @@ def _geam(transa: Any, transb: Any, alpha: Any, a: Any, beta: Any, b: Any, out: 
 
 def _dgmm(side: Any, a: Any, x: Any, out: Any = None, incx: int = 1) -> Any:
     is_left = side in ("L", 0)
-    diagonal = x[:: abs(incx)][: a.shape[0 if is_left else 1]][:: 1 if incx > 0 else -1]
+    positions = abs(incx) * np.arange(a.shape[0 if is_left else 1])
+    diagonal = x.ravel("K")[positions if incx >= 0 else positions[::-1]]
     return _into(out, a * (diagonal[:, None] if is_left else diagonal), 1, 0)
 
 
@@ -190,7 +197,8 @@ def members() -> dict[str, Any]:
         "asum": lambda x: _magnitudes(x).sum(),
         "nrm2": np.linalg.norm,
     }
-    of_two: dict[str, Function] = {"dot": np.dot, "dotu": np.dot, "dotc": np.vdot}
+    of_two: dict[str, Function] = {"dotu": np.dot, "dotc": np.vdot}
+    of_two["dot"] = lambda x, y: _real(x) @ y
     updates: dict[str, Function] = {
         "gemm": _gemm,
         "geam": _geam,
@@ -200,7 +208,7 @@ def members() -> dict[str, Any]:
         "axpy": lambda a, x, y: _update(y, x, a, 1),
         "scal": lambda a, x: _update(x, x, a, 0),
         "gemv": lambda op, alpha, a, x, beta, y: _update(y, _operated(op, a) @ x, alpha, beta),
-        "ger": lambda alpha, x, y, a: _update(a, np.outer(x, y), alpha, 1),
+        "ger": lambda alpha, x, y, a: _update(a, np.outer(_real(x), y), alpha, 1),
         "geru": lambda alpha, x, y, a: _update(a, np.outer(x, y), alpha, 1),
         "gerc": lambda alpha, x, y, a: _update(a, np.outer(x, y.conj()), alpha, 1),
     }

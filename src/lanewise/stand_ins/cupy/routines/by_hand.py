@@ -5,6 +5,7 @@ Unless one says otherwise, it takes and gives NumPy's arrays, and `table.py` wra
 
 from __future__ import annotations
 
+import builtins
 import functools
 import warnings
 from typing import Any
@@ -15,9 +16,12 @@ from lanewise.stand_ins.cupy.arrays import differences
 from lanewise.stand_ins.cupy.arrays.array import ndarray, wrap
 from lanewise.stand_ins.cupy.arrays.crossing import ALL, Function, on_device, to_device, to_host
 
+_WORTH_A_PLAN = 10_000  # Items in the operands of an einsum.
+
 argmax, argmin, argsort, sort = (
     getattr(differences, name) for name in ("argmax", "argmin", "argsort", "sort")
 )
+sum, prod, std, var = map(differences.reduction, (np.sum, np.prod, np.std, np.var))
 put, take = differences.put, differences.take
 nanargmax, nanargmin = differences.searching(np.nanargmax), differences.searching(np.nanargmin)
 
@@ -57,9 +61,21 @@ def einsum(*operands: Any, dtype: Any = None, optimize: Any = False, **options: 
     """CuPy turns a product of two into a matrix product, where NumPy by default loops."""
     if options:
         raise TypeError(f"CuPy's einsum takes no {', '.join(options)}")
-    if dtype is not None:
-        return np.einsum(*operands, dtype=dtype, casting="unsafe", optimize=optimize)
-    return np.einsum(*operands, optimize=optimize)
+    if isinstance(operands[0], str) and len(operands) > 2:
+        # All get the result's type first, or else a sum over one of them might overflow.
+        dtype = np.result_type(*operands[1:]) if dtype is None else dtype
+        operands = operands[0], *(np.asarray(each, dtype) for each in operands[1:])
+        optimize = optimize or builtins.sum(map(np.size, operands[1:])) > _WORTH_A_PLAN
+    return np.einsum(*operands, dtype=dtype, casting="unsafe", optimize=optimize)
+
+
+def meshgrid(*xi: Any, **options: Any) -> Any:
+    return tuple(np.meshgrid(*xi, **options))
+
+
+def row_stack(tup: Any, **options: Any) -> Any:
+    warnings.warn("`row_stack` is deprecated; use `vstack`", DeprecationWarning, 3)
+    return np.vstack(tup, **options)
 
 
 def cross(a: Any, b: Any, *args: Any, **options: Any) -> Any:
@@ -90,7 +106,9 @@ def histogram(
 
 def load(file: Any, mmap_mode: Any = None, allow_pickle: bool | None = None) -> Any:
     loaded = np.load(file, mmap_mode, bool(allow_pickle))
-    return wrap(np.array(loaded)) if isinstance(loaded, np.ndarray) else NpzFile(loaded)
+    if isinstance(loaded, np.lib.npyio.NpzFile):
+        return NpzFile(loaded)
+    return wrap(np.array(loaded)) if isinstance(loaded, np.ndarray) else loaded
 
 
 class NpzFile:
@@ -121,12 +139,14 @@ class broadcast:
 class Indexed:
     """`mgrid`, `r_` and their kin, which are called with square brackets."""
 
-    def __init__(self, host: Any, arrays: int) -> None:
-        self._items = on_device(lambda *key: host[key], arrays)
-        self._item = on_device(host.__getitem__, arrays)
+    def __init__(self, host: Any) -> None:
+        self._item, self._joins = on_device(host.__getitem__, 0), host in (np.r_, np.c_)
 
     def __getitem__(self, key: Any) -> Any:
-        return self._items(*key) if isinstance(key, tuple) else self._item(key)
+        items = key if isinstance(key, tuple) else (key,)
+        if self._joins and any(isinstance(item, (str, slice)) for item in items):
+            raise NotImplementedError("CuPy's r_ and c_ take neither slices nor strings")
+        return self._item(key)
 
 
 class vectorize:
@@ -158,9 +178,10 @@ class vectorize:
         results = [to_host(self.pyfunc(*items), []) for items in together]
         is_tuple = isinstance(results[0], tuple) if results else len(self.otypes) > 1
         columns = list(zip(*results, strict=True)) if is_tuple else [results]
-        dtypes = self.otypes or [None] * len(columns)
+        examples = ({type(item): item for item in column}.values() for column in columns)
+        dtypes = self.otypes or [np.result_type(*each) for each in examples]
         outputs = tuple(
-            np.asarray(np.array(column), dtype).reshape(together.shape)
+            np.array(column).astype(dtype).reshape(together.shape)
             for column, dtype in zip(columns or [()] * len(dtypes), dtypes, strict=True)
         )
         return outputs if is_tuple else outputs[0]

@@ -98,11 +98,9 @@ def _nested_on_host(items: Any) -> Any:
     first = items
     while isinstance(first, (list, tuple)) and first:
         first = first[0]
-    if not isinstance(first, ndarray):
+    if isinstance(first, (int, float)) or device_memory(first) is None:
         return items  # An array further on refuses to be converted.
-    if items is first:
-        return first._host
-    return [item._host if isinstance(item, ndarray) else _only_arrays(item) for item in items]
+    return device_memory(first) if items is first else list(map(_only_arrays, items))
 
 
 def _only_arrays(items: Any) -> Any:
@@ -125,6 +123,8 @@ def array(
     if subok:
         raise NotImplementedError("CuPy does not support `subok`")
     order = order or "K"
+    if hasattr(type(obj), "__cupy_get_ndarray__"):
+        obj = obj.__cupy_get_ndarray__()
     shared = obj._host if type(obj) is ndarray else device_memory(obj)
     if isinstance(obj, Wrapper) and isinstance(obj._host, np.poly1d):
         shared = obj._host.coeffs
@@ -150,7 +150,7 @@ def _from_host(obj: Any, dtype: Any, copy: bool | None, order: str, ndmin: int) 
         order = "F" if isinstance(obj, np.ndarray) and obj.flags.fnc else "C"
     host = quiet().run(np.asarray, obj, dtype)
     is_new = isinstance(obj, (list, tuple))
-    host = host.astype(supported(host.dtype), order, copy=not is_new)
+    host = host.astype(supported(host.dtype.newbyteorder("=")), order, copy=not is_new)
     pools.check_limit(host.nbytes)
     return wrap(host[(None,) * (ndmin - host.ndim)] if ndmin > host.ndim else host)
 

@@ -12,7 +12,10 @@ import numpy as np
 
 from lanewise.stand_ins.cupy.arrays.crossing import Function, on_device, published
 from lanewise.stand_ins.cupy.arrays.ufuncs import ufunc_for
+from lanewise.stand_ins.cupy.cuda import pools, streams
 from lanewise.stand_ins.cupy.routines import creation, small_modules, table
+
+_PINNED = "empty zeros empty_like zeros_like".split()
 
 
 def seterr(*, linalg: str | None = None, **others: str | None) -> dict[str, Any]:
@@ -36,13 +39,18 @@ def errstate(**settings: str | None) -> Iterator[None]:
         seterr(**before)
 
 
-def _pinned_like(make: Function) -> Function:
-    def like(
-        a: Any, dtype: Any = None, order: Any = "K", subok: None = None, shape: Any = None
-    ) -> Any:
-        return make(a, dtype, order, subok, shape)._host
+def _pinned(make: Function) -> Function:
+    """The same array as `make` would give, on the host and in pinned memory."""
 
-    return like
+    def pinned(*args: Any, **options: Any) -> Any:
+        model = make(*args, **options)._host
+        block = pools.alloc_pinned_memory(model.nbytes)
+        array = np.ndarray(model.shape, model.dtype, block, 0, model.strides)
+        if make in (creation.zeros, creation.zeros_like):
+            array[...] = model
+        return array
+
+    return pinned
 
 
 def members() -> dict[str, Any]:
@@ -51,10 +59,9 @@ def members() -> dict[str, Any]:
         **{f"scatter_{name}": _scatter(host) for name, host in scatters.items()},
         **{each.__name__: each for each in (seterr, geterr, errstate)},
         "rsqrt": on_device(lambda x, out=None: np.divide(1, np.sqrt(x), out=out)),
-        "empty_pinned": lambda shape, dtype=float, order="C": np.empty(shape, dtype, order),
-        "zeros_pinned": lambda shape, dtype=float, order="C": np.zeros(shape, dtype, order),
-        "empty_like_pinned": _pinned_like(creation.empty_like),
-        "zeros_like_pinned": _pinned_like(creation.zeros_like),
+        **{f"{name}_pinned": _pinned(getattr(creation, name)) for name in _PINNED},
+        "allow_synchronize": streams.allow_synchronize,
+        "DeviceSynchronized": streams.DeviceSynchronized,
         "get_runtime_info": lambda full=False: table.description(),
     }
     return published("cupyx", found)
@@ -69,8 +76,20 @@ def _inverse_of_hermitian(a: Any) -> Any:
     return inverse_factor.mT.conj() @ inverse_factor
 
 
+def _cho_solve(
+    c_and_lower: Any, b: Any, overwrite_b: bool = False, check_finite: bool = True
+) -> Any:
+    factor, is_lower = c_and_lower
+    lower = np.tril(factor if is_lower else factor.mT.conj())
+    is_vectors = b.ndim == lower.ndim - 1
+    halfway = np.linalg.solve(lower, b[..., None] if is_vectors else b)
+    solution = np.linalg.solve(lower.mT.conj(), halfway)
+    return solution[..., 0] if is_vectors else solution
+
+
 def linalg_members() -> dict[str, Any]:
-    return published("cupyx.linalg", {"invh": on_device(_inverse_of_hermitian)})
+    found = {"invh": on_device(_inverse_of_hermitian), "cho_solve": on_device(_cho_solve, 2)}
+    return published("cupyx.linalg", found)
 
 
 @dataclass

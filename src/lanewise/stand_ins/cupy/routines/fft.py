@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import math
+import warnings
+from functools import cache
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
-from lanewise.stand_ins.cupy.arrays.array import ndarray
 from lanewise.stand_ins.cupy.arrays.crossing import Function, on_device, published
 from lanewise.stand_ins.cupy.libraries import cufft
+from lanewise.stand_ins.cupy.routines.creation import model_of
 
 TRANSFORMS = """
     fft ifft fft2 ifft2 fftn ifftn rfft irfft rfft2 irfft2 rfftn irfftn hfft ihfft
@@ -19,9 +22,9 @@ _PLAN_TYPES = {codes: number for number, codes in cufft.DTYPES.items()}
 
 
 def get_fft_plan(
-    a: ndarray, shape: Any = None, axes: Any = None, value_type: str = "C2C"
+    a: Any, shape: Any = None, axes: Any = None, value_type: str = "C2C"
 ) -> cufft.Plan:
-    host = a._host
+    host = model_of(a)
     if not host.flags.forc:
         raise ValueError("Input array a must be contiguous")
     shape, axes = (None if x is None else np.atleast_1d(x).tolist() for x in (shape, axes))
@@ -72,7 +75,7 @@ def planned(transform: Function, takes_a_plan: bool) -> Function:
         if given is not None and current is not None:
             raise RuntimeError("Use the cuFFT plan either as a context manager or as an argument")
         if given is not None and "hfft" in name:
-            raise NotImplementedError(f"CuPy's {name} does not support a plan")
+            raise NotImplementedError(f"a plan for {name} is not yet supported by CuPy")
         result = of_device(*args, **options)
         if (plan := given or current) is not None:
             _check_plan(plan, result._host)
@@ -87,9 +90,9 @@ def _check_plan(plan: Any, result: Any) -> None:
         raise ValueError(f"expected a cuFFT plan, not {type(plan)}")
     if result.dtype.char.lower() != cufft.DTYPES[plan.fft_type][1].lower():
         raise ValueError("cuFFT plan dtype mismatch.")
-    if cufft.DTYPES[plan.fft_type][0] == result.dtype.char and (
-        result.size != plan.batch * math.prod(plan.shape) or not set(plan.shape) <= {*result.shape}
-    ):
+    is_packed = result.dtype.kind == "f" and cufft.DTYPES[plan.fft_type][0].islower()  # By fftpack.
+    shape = plan.shape if is_packed else plan._shape_of(1)
+    if result.size != plan.batch * math.prod(shape):
         raise ValueError("Target array size does not match the plan.")
 
 
@@ -123,22 +126,37 @@ class PlanCache:
         print("The cuFFT plan cache is empty: lanewise makes no plans.")
 
 
+@cache
 def config_members() -> dict[str, Any]:
-    cache = PlanCache()
+    plans = PlanCache()
     return {
         "enable_nd_planning": True,
         "use_multi_gpus": False,
-        "get_plan_cache": lambda: cache,
-        "clear_plan_cache": cache.clear,
-        "show_plan_cache_info": cache.show_info,
-        "get_plan_cache_size": cache.get_size,
-        "set_plan_cache_size": cache.set_size,
-        "get_plan_cache_max_memsize": cache.get_memsize,
-        "set_plan_cache_max_memsize": cache.set_memsize,
+        "get_plan_cache": lambda: plans,
+        "clear_plan_cache": plans.clear,
+        "show_plan_cache_info": plans.show_info,
+        "get_plan_cache_size": plans.get_size,
+        "set_plan_cache_size": plans.set_size,
+        "get_plan_cache_max_memsize": plans.get_memsize,
+        "set_plan_cache_max_memsize": plans.set_memsize,
     }
+
+
+class Config(SimpleNamespace):
+    _plans_nd = True
+
+    @property
+    def enable_nd_planning(self) -> bool:
+        warnings.warn("enable_nd_planning is deprecated", DeprecationWarning, 2)
+        return self._plans_nd
+
+    @enable_nd_planning.setter
+    def enable_nd_planning(self, value: bool) -> None:
+        warnings.warn("enable_nd_planning is deprecated", DeprecationWarning, 2)
+        self._plans_nd = value
 
 
 def members() -> dict[str, Any]:
     found = {name: planned(getattr(np.fft, name), takes_a_plan=False) for name in TRANSFORMS}
     found |= {name: on_device(getattr(np.fft, name), 0) for name in HELPERS}
-    return published("cupy.fft", found)
+    return published("cupy.fft", found) | {"config": Config(**config_members())}

@@ -55,7 +55,7 @@ def _seed_of(seed: Any) -> Any:
     if seed is None:
         return None
     values = np.asarray(to_host(seed, []))
-    if values.dtype.kind not in "iu":
+    if values.dtype.kind not in "biu":
         raise TypeError(f"a seed must be an integer or an array of them, not {seed!r}")
     return values.astype(np.uint64).ravel().tolist()
 

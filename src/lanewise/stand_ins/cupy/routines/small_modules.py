@@ -25,13 +25,16 @@ _LINALG_KEYWORDS = keyword_table("""
 errors = {"linalg": "ignore"}
 
 
-def _of_floats(function: Function) -> Function:
+def _of_halves_too(function: Function) -> Function:
     """CuPy computes on half precision as single."""
 
-    def call(*args: Any, **kwargs: Any) -> Any:
-        is_half = (getattr(arg, "dtype", None) == np.float16 for arg in args)
-        widened = [a.astype("f") if half else a for a, half in zip(args, is_half, strict=True)]
-        return function(*widened, **kwargs)
+    def call(a: Any, *args: Any, **kwargs: Any) -> Any:
+        if a.dtype != np.float16:
+            return function(a, *args, **kwargs)
+        found = function(a.astype(np.float32), *args, **kwargs)
+        if isinstance(found, np.ndarray):
+            return found.astype(a.dtype)
+        return type(found)(*(part.astype(a.dtype) for part in found))
 
     return call
 
@@ -57,7 +60,8 @@ def _failing_quietly(name: str) -> Function:
 
 def linalg() -> Members:
     hosts = {name: _failing_quietly(name) for name in ("cholesky", "inv", "solve")}
-    hosts |= {name: _of_floats(getattr(np.linalg, name)) for name in ("eigh", "eigvalsh")}
+    hosts |= {name: _of_halves_too(getattr(np.linalg, name)) for name in ("eigh", "eigvalsh")}
+    hosts["matrix_rank"] = lambda M, tol=None: np.asarray(np.linalg.matrix_rank(M, tol))
     found = {
         name: on_device(
             hosts.get(name) or getattr(np.linalg, name), arrays, False, _LINALG_KEYWORDS.get(name)
@@ -68,14 +72,14 @@ def linalg() -> Members:
     return published("cupy.linalg", found) | {"LinAlgError": np.linalg.LinAlgError}
 
 
-def _of(module: str, names: str, arrays: int = 1) -> Members:
+def _of(module: str, names: str, arrays: int) -> Members:
     host = importlib.import_module(f"numpy.{module}")
-    found = {name: on_device(getattr(host, name), arrays) for name in names.split()}
+    found = {name: on_device(getattr(host, name), arrays, True) for name in names.split()}
     return published(f"cupy.{module}", found)
 
 
 def stride_tricks() -> Members:
-    return _of("lib.stride_tricks", "as_strided sliding_window_view")
+    return _of("lib.stride_tricks", "as_strided sliding_window_view", 0)
 
 
 def polynomial() -> Members:

@@ -50,20 +50,20 @@ _FUNCTIONS = {
         genfromtxt gradient hamming hanning identity indices isclose allclose array_equal
         array_equiv ix_ kaiser linspace loadtxt logspace mask_indices poly polyadd polymul polysub
         resize round save savetxt savez savez_compressed tile tri tril tril_indices triu
-        triu_indices unwrap vander apply_along_axis apply_over_axes
+        triu_indices unwrap vander apply_along_axis apply_over_axes iscomplex isreal
     """,
     1: """
         all angle any argpartition argwhere array_split astype bincount broadcast_to
         column_stack concatenate corrcoef count_nonzero cumprod cumsum cumulative_prod
         cumulative_sum delete diag_indices_from dsplit dstack ediff1d expand_dims fill_diagonal fix
-        flatnonzero flip fliplr flipud histogram histogramdd hsplit hstack i0 iscomplex isneginf
-        isposinf isreal lexsort matrix_transpose median moveaxis msort nan_to_num nanargmax
+        flatnonzero flip fliplr flipud histogram histogramdd hsplit hstack i0 isneginf
+        isposinf lexsort matrix_transpose median moveaxis msort nan_to_num nanargmax
         nanargmin nancumprod nancumsum nanmax nanmean nanmedian nanmin nanprod nanstd nansum nanvar
         nonzero packbits pad partition percentile place put put_along_axis quantile
         ravel_multi_index real_if_close roll rollaxis roots rot90 select sinc sort sort_complex
         split stack trapezoid tril_indices_from trim_zeros triu_indices_from unique unique_all
         unique_counts unique_inverse unique_values unpackbits unravel_index vsplit vstack polyval
-        extract copyto
+        extract copyto row_stack
     """,
     2: """
         compress convolve correlate digitize histogram2d in1d inner intersect1d isin kron matmul
@@ -89,7 +89,6 @@ _ALIASES = {
     "product": "prod",
     "cumproduct": "cumprod",
     "round_": "round",
-    "row_stack": "vstack",
     "trapz": "trapezoid",
     "asanyarray": "asarray",
     "concat": "concatenate",
@@ -163,8 +162,7 @@ def members() -> dict[str, Any]:
         **{name: _like_a_method(name) for name in _METHODS},
         **{name: _question(name) for name in _QUESTIONS},
         **{name: getattr(creation, name) for name in _CREATION},
-        **{name: by_hand.Indexed(getattr(np, name), 0) for name in ("mgrid", "ogrid")},
-        **{name: by_hand.Indexed(getattr(np, name), ALL) for name in ("r_", "c_")},
+        **{name: by_hand.Indexed(getattr(np, name)) for name in ("mgrid", "ogrid", "r_", "c_")},
         **{name: proxies.proxy_class(getattr(np, name)) for name in ("poly1d", "flatiter")},
         **{
             name: getattr(by_hand, name)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from functools import partial
 from typing import Any
 
@@ -18,15 +19,30 @@ _TAKING_OPERANDS = "dot multiply maximum minimum".split()
 _UNSUPPORTED = ("tobsr", "todok", "tolil")
 
 
+def _check_dtype(dtype: Any) -> None:
+    if np.dtype(dtype).char not in "?fdFD":
+        raise ValueError("Only bool, float32, float64, complex64 and complex128 are supported")
+
+
 class Matrix(proxies.Proxy):
     device = Device(0)
 
     def __init__(self, arg1: Any, *args: Any, **kwargs: Any) -> None:
         if isinstance(arg1, (np.ndarray, list)):
             raise ValueError(f"Unsupported initializer format: {type(arg1)} is not on the device")
+        _check_dtype(kwargs.get("dtype"))
         super().__init__(arg1.copy() if scipy.sparse.issparse(arg1) else arg1, *args, **kwargs)
-        if self._host.dtype.char not in "?fdFD":
-            raise ValueError("Only bool, float32, float64, complex64 and complex128 are supported")
+        _check_dtype(self._host.dtype)
+
+    @property
+    def A(self) -> Any:
+        warnings.warn("`spmatrix.A` is deprecated; use `toarray()`", DeprecationWarning, 2)
+        return self.toarray()
+
+    @property
+    def H(self) -> Any:
+        warnings.warn("`spmatrix.H` is deprecated; use `.conj().T`", DeprecationWarning, 2)
+        return self.conj().T
 
     def get(self, stream: object = None) -> Any:
         """A copy on the host."""
@@ -39,6 +55,14 @@ class Matrix(proxies.Proxy):
             is_dense_on_host = isinstance(args[0], np.ndarray) and args[0].ndim
             if is_dense_on_host or scipy.sparse.issparse(args[0]):
                 refuse(args[0])
+        if name in ("sum", "mean") and (out := kwargs.pop("out", None)) is not None:
+            result = super()._call(name, *args, **kwargs)
+            if result.shape != out.shape:
+                raise ValueError("dimensions do not match")
+            out[...] = result
+            return out
+        if name in ("toarray", "todense") and not args and kwargs.get("order") is None:
+            kwargs["order"] = "C" if kwargs.get("out") is None else None
         return super()._call(name, *args, **kwargs)
 
 

@@ -41,10 +41,10 @@ _NAMES = {
         """
     },
     "linalg": {
-        0: "bandwidth dft hadamard helmert hilbert lu_solve solve_triangular",
+        0: "bandwidth dft hadamard helmert hilbert khatri_rao lu_solve solve_triangular",
         1: """
             block_diag circulant companion convolution_matrix expm fiedler fiedler_companion hankel
-            khatri_rao leslie lu lu_factor toeplitz
+            leslie lu lu_factor toeplitz
         """,
     },
     "ndimage": {
@@ -79,11 +79,11 @@ _NAMES = {
             residue residuez savgol_coeffs savgol_filter sawtooth sos2tf sos2zpk sosfilt sosfilt_zi
             sosfiltfilt sosfreqz spectrogram square ss2tf ss2zpk step stft sweep_poly tf2sos tf2ss
             tf2zpk unique_roots unit_impulse upfirdn vectorstrength welch zoom_fft zpk2sos zpk2ss
-            zpk2tf deconvolve
+            zpk2tf deconvolve peak_prominences peak_widths
         """,
         1: """
             cspline1d cspline1d_eval cspline2d find_peaks hilbert hilbert2 medfilt medfilt2d
-            order_filter peak_prominences peak_widths qspline1d qspline1d_eval qspline2d sepfir2d
+            order_filter qspline1d qspline1d_eval qspline2d sepfir2d
             spline_filter symiirorder1 symiirorder2 wiener
         """,
         2: "choose_conv_method convolve convolve2d correlate correlate2d fftconvolve oaconvolve",
@@ -134,7 +134,6 @@ _NAMES = {
 }
 _KEYWORDS = keyword_table("""
     dct dctn dst dstn idct idctn idst idstn: -workers -orthogonalize
-    distance_transform_edt: image=input
     minres: tol=rtol
     rand random: random_state=rng
 """)
@@ -145,7 +144,7 @@ def _member(module: str, name: str, host: Any, arrays: int) -> Any:
         return ufunc_for(host, f"cupyx.scipy.{module}")
     if isinstance(host, type):
         return host if issubclass(host, Exception) else proxy_class(host)
-    return on_device(host, arrays, False, _KEYWORDS.get(name))
+    return on_device(host, arrays, module == "signal", _KEYWORDS.get(name))
 
 
 def members_of(module: str, by_hand: Members | None = None) -> Members:
@@ -175,8 +174,18 @@ def _planned(module: str, names: list[str]) -> Members:
     return published(f"cupyx.scipy.{module}", found) | {"get_fft_plan": transforms.get_fft_plan}
 
 
+def _next_fast_len(target: int, real: bool = False) -> int:
+    """cuFFT is fastest for lengths whose prime factors are at most 7."""
+    lengths = [1]
+    for prime in (2, 3, 5, 7):
+        for length in lengths:  # It grows meanwhile.
+            if length < target:
+                lengths.append(length * prime)
+    return min(length for length in lengths if length >= target) if target else 0
+
+
 def fft() -> Members:
-    found = members_of("fft")
+    found = members_of("fft", {"next_fast_len": _next_fast_len})
     found |= _planned("fft", [*transforms.TRANSFORMS, "hfft2", "ihfft2", "hfftn", "ihfftn"])
 
     def dispatch(method: Function, args: Any, kwargs: Any) -> Any:
@@ -191,9 +200,8 @@ def fftpack() -> Members:
     return _planned("fftpack", "fft fft2 fftn ifft ifft2 ifftn irfft rfft".split())
 
 
-interpolate, linalg, signal, spatial, special, stats = (
-    partial(members_of, name) for name in "interpolate linalg signal spatial special stats".split()
+interpolate, linalg, spatial, special, stats = (
+    partial(members_of, name) for name in "interpolate linalg spatial special stats".split()
 )
 windows = partial(members_of, "signal.windows")
 distance = partial(members_of, "spatial.distance")
-ndimage = partial(members_of, "ndimage")
