@@ -19,8 +19,8 @@ def mode_of(kernel):
     return executable.descriptor.mode
 
 
-@pytest.mark.parametrize(("block", "mode"), [((64, 1), Mode.BLOCKS), ((32, 2), Mode.THREADS)])
-def test_a_lock_that_one_thread_a_block_takes_keeps_the_lanes(block, mode):
+@pytest.mark.parametrize("block", [(64, 1), (32, 2)])
+def test_a_lock_that_few_threads_take_keeps_the_lanes(block):
     @cuda.jit
     def total(x, out, mutex):
         tile = cuda.shared.array((2, 64), np.int64)
@@ -38,7 +38,7 @@ def test_a_lock_that_one_thread_a_block_takes_keeps_the_lanes(block, mode):
 
     x, out = np.arange(4000 * 64).reshape(4000, 64), np.zeros(1, int)
     total[4000, block](x, out, np.zeros(1, "i4"))
-    assert out[0] == x.sum() and mode_of(total) == mode
+    assert out[0] == x.sum() and mode_of(total) == Mode.BLOCKS
 
 
 def test_the_one_thread_may_wait_for_its_own_block():
@@ -60,7 +60,7 @@ def test_the_one_thread_may_wait_for_its_own_block():
         if cuda.threadIdx.x == 255:
             flag[0] = 1
 
-    for kernel, mode in ((set_before, Mode.BLOCKS), (set_after, Mode.THREADS)):
+    for kernel in (set_before, set_after):
         flag = np.zeros(2, "i4")
         kernel[1, 256](flag)
-        assert flag.tolist() == [1, 1] and mode_of(kernel) == mode
+        assert flag.tolist() == [1, 1] and mode_of(kernel) == Mode.BLOCKS

@@ -2,57 +2,11 @@ import numpy as np
 import pytest
 
 from lanewise import ir
-from lanewise.backends.cpu.abi import Mode
 from lanewise.ir.walk import contains, operations
 from lanewise.passes.catalogue import Pass
-from passes.harness import loops, lowered, names, optimisation, regions, written
+from passes.harness import loops, lowered, optimisation, regions, written
 
 FLOATS, INTEGERS = np.zeros(8, np.float32), np.zeros(8, np.int32)
-
-
-def lock_under(guard, block=(64,), after="pass"):
-    kernel = written(f"""
-        def kernel(lock, total):
-            t, ty = cuda.threadIdx.x, cuda.threadIdx.y
-            if {guard}:
-                while cuda.atomic.cas(lock, 0, 0, 1) != 0:
-                    pass
-                total[0] += 1
-                cuda.atomic.exch(lock, 0, 0)
-            {after}
-    """)
-    return lowered(kernel, INTEGERS, INTEGERS, block=block)
-
-
-@pytest.mark.parametrize(
-    "guard",
-    ["t == 0", "0 == t", "not t", "t < 1", "t <= 0", "1 > np.int32(t)", "t > 62", "t % 64 == 5"],
-)
-@optimisation(Pass.LONE_WAITERS)
-def test_a_lock_that_one_thread_takes_keeps_the_lanes(guard):
-    function, plan = lock_under(guard)
-    assert plan.mode is Mode.BLOCKS and "yield" not in names(function)
-
-
-@pytest.mark.parametrize("guard", ["t == 0 and ty == 0", "t + ty == 0", "not (t or ty)"])
-@optimisation(Pass.LONE_WAITERS)
-def test_so_does_one_thread_of_a_tile(guard):
-    assert lock_under(guard, (16, 4))[1].mode is Mode.BLOCKS
-
-
-@pytest.mark.parametrize(
-    "guard, block, after",
-    [
-        ("t < 2", (64,), "pass"),
-        ("t % 32 == 0", (64,), "pass"),
-        ("t == 0", (16, 4), "pass"),
-        ("t == 0 or total[1]", (64,), "pass"),
-        ("t < 1", (64,), "lock[0] = 0"),  # The waiter may need this of the others.
-    ],
-)
-def test_a_wait_that_the_block_itself_may_end_yields(guard, block, after):
-    function, plan = lock_under(guard, block, after)
-    assert plan.mode is Mode.THREADS and "yield" in names(function)
 
 
 def guarded_step(guard, block=(256,)):

@@ -12,12 +12,38 @@ static int64_t shared_bytes(const lw_launch *launch) {
     return round_up(launch->kernel->scratch_bytes + launch->dynamic_shared);
 }
 
+/* A block that runs in gangs has only scratch memory. This lies in the padding before that. */
+typedef struct {
+    int64_t index, has_ended;
+} gang_block;
+
+static int has_gangs(const lw_launch *launch) { return launch->kernel->mode == LW_COOPERATIVE_BLOCKS; }
+
+/* The grid barrier that such a block waits at. It is 0 at the block's start and at its end. */
+static int32_t *place_of(char *state) { return (int32_t *)(state + LW_SCRATCH_PADDING); }
+
+static enum lw_status resume_gangs(lw_worker *worker, const lw_launch *launch, char *state, int *waits) {
+    gang_block *block = (gang_block *)state;
+    if (block->has_ended) return LW_OK;
+    worker->scratch = state + LW_SCRATCH_PADDING;
+    if (launch->kernel->entry.items(worker, block->index, block->index + 1)) return LW_FAULT;
+    *waits = *place_of(state) != 0;
+    block->has_ended = !*waits;
+    return LW_OK;
+}
+
 int64_t lw_block_bytes(const lw_launch *launch) {
+    if (has_gangs(launch)) return shared_bytes(launch) + 2 * LW_SCRATCH_PADDING;
     int64_t each = (int64_t)sizeof(lw_thread) + launch->kernel->frame_bytes;
     return shared_bytes(launch) + round_up(thread_count(launch) * each);
 }
 
 void lw_start_block(const lw_launch *launch, char *state, int64_t index) {
+    if (has_gangs(launch)) {
+        *(gang_block *)state = (gang_block){.index = index};
+        *place_of(state) = 0;
+        return;
+    }
     const int64_t *grid = launch->grid, *block = launch->block;
     lw_thread *thread = (lw_thread *)(state + shared_bytes(launch));
     lw_thread fresh = {
@@ -89,6 +115,7 @@ static void release_all(lw_thread *threads, int64_t count, int64_t wait) {
 }
 
 enum lw_status lw_resume_block(lw_worker *worker, const lw_launch *launch, char *state, int *waits) {
+    if (has_gangs(launch)) return resume_gangs(worker, launch, state, waits);
     lw_thread *threads = (lw_thread *)(state + shared_bytes(launch));
     int64_t count = thread_count(launch);
     worker->scratch = state;

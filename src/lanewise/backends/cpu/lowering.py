@@ -11,10 +11,21 @@ from lanewise.backends.cpu.planning.memory.short_periods import copy_for_short_p
 from lanewise.backends.cpu.planning.plan import Plan
 from lanewise.backends.cpu.planning.planner import choose_in_lock_step
 from lanewise.backends.cpu.target import Target
+from lanewise.backends.cpu.transforms.distances import share_distances
 from lanewise.backends.cpu.transforms.idle_gangs import skip_idle_gangs
 from lanewise.backends.cpu.transforms.interchange import interchange
 from lanewise.backends.cpu.transforms.lone_waiters import spin_in_place
 from lanewise.backends.cpu.transforms.long_waits import report_long_waits
+from lanewise.backends.cpu.transforms.meeting.forks import fork_at_divergence
+from lanewise.backends.cpu.transforms.meeting.grid_barriers import as_block_barriers, suspend_blocks
+from lanewise.backends.cpu.transforms.meeting.groups import take_turns
+from lanewise.backends.cpu.transforms.meeting.retries import (
+    isolate_waits,
+    retry_alone,
+    waits_are_isolated,
+)
+from lanewise.backends.cpu.transforms.members import admit_members
+from lanewise.backends.cpu.transforms.narrow_gangs import narrow_gangs
 from lanewise.backends.cpu.transforms.regions import can_split, split_regions
 from lanewise.backends.cpu.transforms.resumable import make_resumable
 from lanewise.backends.cpu.transforms.unroll_and_jam import unroll_and_jam
@@ -37,10 +48,11 @@ def lower(
     function = driver.run(Pass.LONG_WAITS, report_long_waits, optimise(kernel, assumptions))
     annotate_ranges(function, assumptions)
     general = Plan(target, assumptions, Mode.THREADS)
-    if not overrides.general:
-        in_blocks = general._replace(mode=Mode.BLOCKS)
-        function = driver.run(Pass.LONE_WAITERS, spin_in_place, function, in_blocks)
-    function, plan = choose_in_lock_step(function, general, overrides)
+    prepared = function if overrides.general else _for_gangs(function, general, overrides)
+    chosen, plan = choose_in_lock_step(prepared, general, overrides)
+    if not plan.has_gangs and prepared is not function:
+        chosen, plan = choose_in_lock_step(function, general, overrides._replace(general=True))
+    function = chosen
     fits_tile = plan.has_gangs and _local_bytes(function) <= _MAX_LOCAL_BYTES_IN_TILE
     if fits_tile and plan.schedule is not Schedule.REFILL:
         function = driver.run(Pass.INTERCHANGE, interchange, function, plan)
@@ -55,15 +67,37 @@ def lower(
     if not plan.has_gangs:
         return driver.run(Pass.RESUMABLE, make_resumable, function), plan
     uniformity = plan.across_block(function)
-    if not can_split(function, uniformity) or not _warps_keep_step(function, plan):
+    keeps_order = _warps_keep_step(function, plan) and waits_are_isolated(function)
+    if not (keeps_order and can_split(function, uniformity)):
         return lower(kernel, assumptions, target, overrides._replace(general=True))
     function = driver.run(Pass.REGIONS, split_regions, function, uniformity)
+    return _on_regions(function, plan), plan
+
+
+def _on_regions(function: ir.Function, plan: Plan) -> ir.Function:
     if plan.mode is Mode.BLOCKS:
         function = driver.run(Pass.IDLE_GANGS, skip_idle_gangs, function, plan)
         function = driver.run(Pass.UNROLL_AND_JAM, unroll_and_jam, function, plan)
-    if plan.schedule is not Schedule.IN_STEP:
-        return reschedule(function, plan), plan
-    return driver.run(Pass.SHORT_PERIODS, copy_for_short_periods, function, plan), plan
+    if plan.schedule is Schedule.IN_STEP:
+        function = driver.run(Pass.SHORT_PERIODS, copy_for_short_periods, function, plan)
+        function = driver.run(Pass.NARROW_GANGS, narrow_gangs, function, plan)
+    function = driver.run(Pass.RETRIES, retry_alone, function)
+    function = driver.run(Pass.REGIONS, admit_members, function)
+    function = driver.run(Pass.FORKS, take_turns, function, plan)
+    function = driver.run(Pass.GRID_BARRIERS, suspend_blocks, function)
+    return reschedule(function, plan)
+
+
+def _for_gangs(kernel: ir.Function, general: Plan, overrides: Overrides) -> ir.Function:
+    """Does away with what would need the general path, as far as it can."""
+    plan = general._replace(mode=Mode.BLOCKS)
+    kernel = driver.run(Pass.DISTANCES, share_distances, kernel, plan)
+    kernel = driver.run(Pass.LONE_WAITERS, spin_in_place, kernel, plan)
+    if overrides.is_checked:  # The sanitizer follows threads in the general path's order.
+        return kernel
+    kernel = driver.run(Pass.GRID_BARRIERS, as_block_barriers, kernel)
+    kernel = driver.run(Pass.FORKS, fork_at_divergence, kernel, plan)
+    return driver.run(Pass.RETRIES, isolate_waits, kernel)
 
 
 def _local_bytes(kernel: ir.Function) -> int:

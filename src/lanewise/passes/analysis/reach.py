@@ -75,11 +75,16 @@ class Reach:
         for test in _reasons_to_idle(body):
             if (limit := self._compared(test, axis, inner)) and fits(limit.range, ir.I64):
                 return limit
-        if not (block := self._values.block):
-            return None
+        end = self.fixed_limit(body, axis)
+        return Limit(ir.const(ir.I64, end)) if end else None
+
+    def fixed_limit(self, body: Sequence[ir.Statement], axis: int) -> int:
+        """Such a place that is known beforehand, or 0."""
+        if not (block := self._values.block) or block[axis] == 1:
+            return 0
         busy = self.any_of(filter(is_work, walk(body)))
         end = 1 + int(self._values.place(axis)[busy].max(initial=0))
-        return Limit(ir.const(ir.I64, end)) if end < block[axis] else None
+        return end if end < block[axis] else 0
 
     def _compared(self, test: ir.Value, axis: int, varying: Container[ir.Value]) -> Limit | None:
         op = ir.made_by(test, "le", "lt", "ne")

@@ -7,11 +7,12 @@ that take it, which are then masked off until the end of its block.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
+from itertools import groupby
 
 from lanewise import ir
-from lanewise.ir.ops import PURE
-from lanewise.ir.walk import breaks_by_target, functions, operations
+from lanewise.ir.ops import BARRIERS, COMPARISONS, PURE
+from lanewise.ir.walk import breaks_by_target, contains, functions, operations, walk
 from lanewise.passes.analysis.intervals import fits, range_of
 
 Stride = int | None
@@ -150,7 +151,7 @@ class Uniformity:
     def _transfer(self, op: ir.Op) -> Stride:
         strides = [self.strides.get(arg, 0) for arg in op.args]
         is_whole_ballot = op.name == "ballot" and strides[0] == 0
-        if op.name in ("barrier_count", "gang_max") or is_whole_ballot:
+        if op.name in BARRIERS or op.name == "gang_max" or is_whole_ballot:
             return 0
         if not any(stride != 0 for stride in strides):
             return 0
@@ -171,6 +172,8 @@ class Uniformity:
             return strides[0] if result.type.is_integer and is_affine else None
         if args[0].type.bits != 64:
             return None
+        if name in COMPARISONS - {"in_bounds"} and strides[0] == strides[1]:
+            return 0 if all(map(_is_modest, args)) else None
         orders = args, args[::-1]
         if name == "add" and any(a in self._aligned and self._is_round(b) for a, b in orders):
             self._aligned.add(result)
@@ -202,6 +205,27 @@ class Uniformity:
         return None
 
 
+def _is_modest(value: ir.Value) -> bool:
+    """Whether it cannot wrap round between one lane and another, even one that is off."""
+    return value.type is ir.I64 and max(map(abs, range_of(value))) < 2**62
+
+
+def near_retries(kernel: ir.Function) -> set[ir.Statement]:
+    """The statements that no barrier parts from a `retry`, where threads run at their own pace."""
+    found: set[ir.Statement] = set()
+    if not contains(kernel.body, {"retry"}):
+        return found
+    for _, group in groupby(walk(kernel.body), lambda s: _is_op(s, BARRIERS)):
+        stretch = list(group)
+        if any(_is_op(s, {"retry"}) for s in stretch):
+            found.update(stretch)
+    return found
+
+
+def _is_op(statement: ir.Statement, names: Container[str]) -> bool:
+    return isinstance(statement, ir.Op) and statement.name in names
+
+
 def kernel_exit(kernel: ir.Function) -> ir.Block | None:
     """The block whose end is the kernel's end: a break to it is a `return`."""
     last = kernel.body[-1] if kernel.body else None
@@ -212,12 +236,14 @@ def across_block(
     kernel: ir.Function, axes: Sequence[int], ignore_returned: bool = True
 ) -> Uniformity:
     """Uniformity among all the threads of a block, which differ along `axes`."""
+    unsteady = near_retries(kernel)  # Under a lock, each thread reads its own value from one cell.
 
     def source(op: ir.Op) -> Stride:
         if op.name in ("thread_idx", "global_idx"):
             return None if op.axis in axes else 0
         is_local = op.name == "allocate" and op.memory.space is ir.LOCAL
-        is_own = is_local or op.name in ("ballot", "active_mask")
+        reads_alone = op.name == "load" and op in unsteady
+        is_own = is_local or reads_alone or op.name in ("ballot", "active_mask")
         return None if is_own or is_thread_specific(op) else 0
 
     return Uniformity(kernel.body, source, ignored=kernel_exit(kernel) if ignore_returned else None)

@@ -7,8 +7,8 @@ branches, votes and memory. Only these reads are cleared:
 - One that moves on with the loop's induction variable, and so never comes back to a cell.
 - A plain one of an array that nothing writes between the barriers around the loop.
 - A plain one of what the loop itself rewrites in every iteration, as when it sifts a heap.
-- In a loop of bounded length: plain ones if it has real work to do, and an atomic that is the
-  array's only writer and gets on by itself, as when it probes a hash table or draws a ticket.
+- In a loop of bounded length: plain ones if it is brief or has real work to do, and an atomic that
+  is the array's only writer and gets on by itself, as when it probes a table or draws a ticket.
 
 A loop also waits, whatever ends it, if it repeats one and the same atomic or fenced read. That has
 no purpose but to see another thread's write.
@@ -22,11 +22,13 @@ from typing import NamedTuple
 from lanewise import ir
 from lanewise.ir.ops import BARRIERS
 from lanewise.ir.walk import contains, defined_in, exits, operations, repeated, size, used_in, walk
+from lanewise.passes.analysis.intervals import exact_range, fits, range_of
 from lanewise.passes.analysis.loops import find_induction_variable, step_of
 from lanewise.passes.analysis.provenance import Provenance, written_pointers
 from lanewise.passes.analysis.uniformity import Stride, Uniformity
 
 _MAX_IDLE_SIZE = 24  # Statements in an iteration that does nothing but look.
+_FEW_ATTEMPTS = 32
 _PRIVATE = (ir.LOCAL, ir.CONSTANT)
 _SUMS = ("add", "sub", "inc", "dec")
 _KEEPS_MOVING = frozenset({"add", "sub", "neg", "mul", "shl", "cast", "wrap", "load"})
@@ -198,7 +200,14 @@ class _Loop:
             return True
         if self.has_barrier or self.moves(read) or self.always_rewrites(read):
             return False
-        return bool(self.writers(read)) and (not self.is_bounded or self.is_idle())
+        may_last = not self.is_bounded or (self.is_idle() and not self.is_brief())
+        return may_last and bool(self.writers(read))
+
+    def is_brief(self) -> bool:
+        induction = find_induction_variable(self.loop)
+        if not induction or not induction.is_plain or _rough_range(induction.step)[0] <= 0:
+            return False
+        return _rough_range(induction.stop)[1] - _rough_range(induction.start)[0] <= _FEW_ATTEMPTS
 
     def moves(self, read: ir.Op) -> bool:
         return read.name == "call" or any(map(self.changing.varies, read.args[:2]))
@@ -252,6 +261,13 @@ class _Loop:
             }
             sources.update(op for op in _reads(self.loop.body) if reached & self.arrays(op))
         return False
+
+
+def _rough_range(value: ir.Value, depth: int = 4) -> ir.Range:
+    """Waits are found before values have their ranges."""
+    op = ir.made_by(value, "add", "sub", "and", "mod", "min", "max") if depth else None
+    bounds = op and exact_range(op.name, [_rough_range(v, depth - 1) for v in op.args], value.type)
+    return bounds if bounds and fits(bounds, value.type) else range_of(value)
 
 
 def _counts(read: ir.Op) -> bool:

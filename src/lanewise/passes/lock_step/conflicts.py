@@ -204,7 +204,7 @@ def _held_back(
     """
     if any(op.name in BARRIERS and op in across.partial for op in operations(kernel.body)):
         return set(walk(kernel.body))
-    waits = {op for op in operations(kernel.body) if op.name == "yield"}
+    waits = {op for op in operations(kernel.body) if op.name in ("yield", "retry")}
     if contains(kernel.body, WARP_OPS):
         missed = _across_warp(kernel, block).partial
         waits |= {op for op in operations(kernel.body) if op.name in WARP_OPS and op in missed}

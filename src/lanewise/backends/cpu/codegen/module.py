@@ -14,6 +14,7 @@ from lanewise.backends.cpu.llvm.assembler import Module
 from lanewise.backends.cpu.llvm.toolchain import Source
 from lanewise.backends.cpu.planning.accesses import has_gathers
 from lanewise.backends.cpu.planning.plan import Plan
+from lanewise.backends.cpu.transforms.meeting.grid_barriers import suspends_blocks
 from lanewise.ir.walk import contains, walk
 from lanewise.passes.transforms.inline import recursive_functions
 
@@ -36,7 +37,7 @@ def emit_module(
     most_waiting_blocks = 1 if is_serial else limits.MAX_WAITING_BLOCKS
     arrays = entry.launch.arrays
     fields = abi.Descriptor(
-        int(plan.mode),
+        int(Mode.COOPERATIVE_BLOCKS if suspends_blocks(kernel) else plan.mode),
         plan.axis,
         plan.width,
         entry.launch.scratch_bytes,

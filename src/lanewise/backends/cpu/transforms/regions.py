@@ -3,7 +3,7 @@
 It needs every barrier to be reached by all threads that have not returned. The control around
 the barriers then runs once, at the level of the block. A value that a later region needs is
 computed again if that is cheap, kept in one shared cell if it is uniform, and else spilled to
-local memory.
+local memory. The regions let in every thread, until `members.py` has added its test.
 """
 
 from __future__ import annotations
@@ -11,9 +11,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from lanewise import ir
+from lanewise.backends.cpu.transforms import members
 from lanewise.backends.cpu.transforms.spills import fill, new_slot, spill
 from lanewise.ir.ops import BARRIERS, COSTLY, PURE
-from lanewise.ir.walk import defined_in, exits, operands, walk
+from lanewise.ir.walk import contains, defined_in, exits, operands, walk
 from lanewise.passes.analysis.flow import copies, reachable
 from lanewise.passes.analysis.loops import step_of
 from lanewise.passes.analysis.uniformity import Uniformity, kernel_exit
@@ -22,7 +23,7 @@ from lanewise.passes.analysis.waits import is_barrier
 _MAX_RECOMPUTED = 24
 
 
-def _block_level(kernel: ir.Function) -> set[ir.Statement]:
+def block_level(kernel: ir.Function) -> set[ir.Statement]:
     """The statements that hold a barrier, or a break out of one that does."""
     statements = walk(kernel.body)
     implied: dict[ir.Statement, list[ir.Statement]] = {s: [] for s in statements}
@@ -34,8 +35,14 @@ def _block_level(kernel: ir.Function) -> set[ir.Statement]:
     return reachable(filter(is_barrier, statements), implied.__getitem__)
 
 
+def top_level(kernel: ir.Function) -> list[ir.Statement]:
+    """The kernel's statements, with the block that threads return from opened up."""
+    exit = kernel_exit(kernel)
+    return [*kernel.body[:-1], *exit.body] if exit else kernel.body
+
+
 def can_split(kernel: ir.Function, uniformity: Uniformity) -> bool:
-    control = _block_level(kernel) - {kernel_exit(kernel)}
+    control = block_level(kernel) - {kernel_exit(kernel)}
     return control.isdisjoint(uniformity.partial) and control.isdisjoint(uniformity.divergent)
 
 
@@ -51,11 +58,26 @@ class _Region(ir.Rewriter):
     def __init__(self, serial: int) -> None:
         super().__init__()
         self.serial = serial
-        self.whole = ir.Block()  # Threads that return break out of it.
+        self.whole = ir.Block()
+        self.returned = ir.Block()  # Later regions do without the threads that break out of it.
         self.loop_over_threads = ir.Threads()
         self.outer_body: list[ir.Statement] = []  # Where it stands, once it is closed.
-        self.has_effects = False
+        self.has_effects = False  # Other than loads.
         self.has_returns = False
+        self.has_waits = False
+
+    def finish(self) -> None:
+        if not self.b.ended:
+            self.b.leave(self.whole)
+        b = ir.Builder(self.loop_over_threads.body)
+        with b.inside(self.whole):
+            if not self.has_returns:
+                b.body += self.b.body
+                return
+            with b.inside(self.returned):
+                b.body += self.b.body
+            members.join(b, members.RETURNED)
+            b.leave(self.whole)
 
 
 class _Splitter(ir.Rewriter):
@@ -66,7 +88,7 @@ class _Splitter(ir.Rewriter):
     def __init__(self, kernel: ir.Function, uniformity: Uniformity) -> None:
         super().__init__()
         self.kernel, self.uniformity = kernel, uniformity
-        self.block_level, self.exit = _block_level(kernel), kernel_exit(kernel)
+        self.block_level, self.exit = block_level(kernel), kernel_exit(kernel)
         self.bind(kernel.params, kernel.params)
         self.closed: list[_Region] = []
         self.region = _Region(0)
@@ -76,17 +98,12 @@ class _Splitter(ir.Rewriter):
         self.costs: dict[ir.Value, int] = {}  # Of the values that can be computed again.
         self.inductions: dict[ir.Value, tuple[ir.Value, ir.Value]] = {}  # start + uniform distance
         self.end = ir.Block()
-        self.alive: ir.Allocation | None = None
         self.in_tail = False  # No barrier can follow.
 
     def split(self) -> ir.Function:
-        body = self.kernel.body
-        statements = [*body[:-1], *self.exit.body] if self.exit else body
+        statements = top_level(self.kernel)
         tail = max((n + 1 for n, s in enumerate(statements) if s in self.block_level), default=0)
         with self.b.inside(self.end):
-            steps = self.steps(statements[:tail])
-            if any(self.is_thread_return(jump, s) for s in steps for jump in exits(s)):
-                self.alive = ir.Allocation(ir.LOCAL, 4, is_spill=True)
             self.body(statements[:tail])
             self.in_tail = True
             if not self.b.ended:
@@ -95,24 +112,10 @@ class _Splitter(ir.Rewriter):
             if not self.b.ended:
                 self.b.leave(self.end)
         for region in self.closed:
-            if not region.b.ended:
-                region.b.leave(region.whole)
-            region.whole.body += region.b.body
+            region.finish()
         split = ir.Function(self.kernel.name, self.kernel.params)
         split.body = self.b.body
-        if self.alive:
-            split.body.insert(0, births := ir.Threads())
-            spill(ir.Builder(births.body), self.alive, ir.TRUE)
         return split
-
-    def steps(self, statements: Sequence[ir.Statement]) -> list[ir.Statement]:
-        """The statements that stand directly in the block's control, and have none of it inside."""
-        nested = (s for s in statements if isinstance(s, (ir.Block, ir.Loop)))
-        inner = [step for s in nested if s in self.block_level for step in self.steps(s.body)]
-        return [s for s in statements if s not in self.block_level] + inner
-
-    def is_thread_return(self, jump: ir.Break, step: ir.Statement) -> bool:
-        return jump is not step or self.uniformity.varies(jump.condition)
 
     # The block's control
 
@@ -123,7 +126,7 @@ class _Splitter(ir.Rewriter):
             elif s in self.block_level or (isinstance(s, ir.Break) and self.is_block_return(s)):
                 assert not isinstance(s, ir.Op)
                 self.control(s)
-            elif isinstance(s, ir.Op) and s.name in PURE and self.is_blockwide(s):
+            elif isinstance(s, ir.Op) and self.is_blockwide(s):
                 for arg in s.args:
                     self.uniform(arg)
                 self.b.loc = s.loc
@@ -138,16 +141,55 @@ class _Splitter(ir.Rewriter):
 
     def is_block_return(self, jump: ir.Break) -> bool:
         needs_region = self.region.has_effects or self.homes.get(jump.condition) is self.region
-        return not (self.in_tail and needs_region) and not self.uniformity.varies(jump.condition)
+        stays_inside = self.region.has_waits or (self.in_tail and needs_region)
+        return not stays_inside and not self.uniformity.varies(jump.condition)
 
     def is_blockwide(self, op: ir.Op) -> bool:
+        """Whether it can run once for the block, ahead of the open region."""
+        if op.name == "store":  # A cell that an earlier pass has made belongs to the block.
+            cell = ir.made_by(op.args[0], "allocate")
+            return cell is not None and cell.memory.is_spill and cell.memory.space is ir.SHARED
+        can_move = op.name in PURE or (op.name == "load" and not self.region.has_effects)
         waits = any(self.homes.get(arg) is self.region for arg in op.args)
-        return not waits and not self.uniformity.varies(op.results[0])
+        return can_move and not waits and not self.uniformity.varies(op.results[0])
 
     def barrier(self, op: ir.Op) -> None:
-        if op.name == "barrier":
+        if op.name == "barrier_count":
+            self.count(op)
+        elif op.name == "fork":
+            self.fork(op)
+        else:
             self.close()
-            return
+            if op.name == "meet_groups":
+                self.uniform(op.args[0])
+                self.op(op)
+            elif op.attr is ir.Hint.WHOLE_GRID:
+                self.b.emit("grid_sync")
+
+    def fork(self, op: ir.Op) -> None:
+        """The `fork` that is left says whether to make a new group, and then which one this is."""
+        b, (condition,) = self.b, op.args
+        any_go, any_stay = new_slot(ir.SHARED, ir.TRUE), new_slot(ir.SHARED, ir.TRUE)
+        spill(b, any_go, ir.FALSE)
+        spill(b, any_stay, ir.FALSE)
+        voter, goes = self.region.b, self.fetch(condition)
+        with voter.inside(voted := ir.Block()):
+            with voter.only_if(goes):
+                spill(voter, any_go, ir.TRUE)
+                voter.leave(voted)
+            spill(voter, any_stay, ir.TRUE)
+            voter.leave(voted)
+        self.close()
+        all_go = b.op("not", fill(b, any_stay, ir.BOOL))
+        disagree = b.op("and", fill(b, any_go, ir.BOOL), b.op("not", all_go))
+        with b.only_if(disagree):
+            groups = fill(b, members.GROUP_COUNT, ir.I32), fill(b, members.GROUP, ir.I32)
+            members.join(self.region.b, self.region.b.op("select", self.fetch(condition), *groups))
+            self.close()
+        (is_offshoot,) = b.emit("fork", (disagree,), (ir.BOOL,))
+        self.bind(op.results, [b.op("or", all_go, is_offshoot)])
+
+    def count(self, op: ir.Op) -> None:
         count, zero = ir.Allocation(ir.SHARED, 4, is_spill=True), ir.const(ir.I32, 0)
         spill(self.b, count, zero)
         b = self.region.b
@@ -244,13 +286,14 @@ class _Splitter(ir.Rewriter):
             if is_cheap and self.uniformity.varies(s.results[0]):
                 self.costs[s.results[0]] = cost
                 return
-        else:
+        elif not (isinstance(s, ir.Op) and s.name == "load"):
             region.has_effects = True
+            region.has_waits |= contains([s], {"retry"})
         inner = defined_in([s])
         for value in (v for statement in walk([s]) for v in operands(statement) if v not in inner):
             self.fetch(value)
         if self.exit and exits(s):
-            region.blocks[self.exit] = region.whole
+            region.blocks[self.exit] = region.whole if self.in_tail else region.returned
             region.has_returns = not self.in_tail
         region.body([s])
         self.homes |= dict.fromkeys(s.results, region)
@@ -308,19 +351,12 @@ class _Splitter(ir.Rewriter):
         if not region.b.body:
             return
         self.closed.append(region)
-        start = ir.Builder(region.whole.body)
-        region.loop_over_threads.body.append(region.whole)
         region.outer_body = b.body
-        if self.alive:
-            start.leave(region.whole, (), start.op("not", fill(start, self.alive, ir.BOOL)))
-        if not (self.alive and region.has_returns):
+        if not region.has_returns:
             b.body.append(region.loop_over_threads)
             return
-        # A thread counts as dead until it reaches the region's end.
-        survivors = ir.Allocation(ir.SHARED, 4, is_spill=True)
-        spill(start, self.alive, ir.FALSE, masked=True)
+        survivors = new_slot(ir.SHARED, ir.TRUE)
         if not region.b.ended:
-            spill(region.b, self.alive, ir.TRUE, masked=True)
             spill(region.b, survivors, ir.TRUE)
         spill(b, survivors, ir.FALSE)
         b.body.append(region.loop_over_threads)

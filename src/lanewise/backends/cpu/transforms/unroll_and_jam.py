@@ -11,6 +11,8 @@ from collections.abc import Sequence
 from lanewise import ir
 from lanewise.backends.cpu.planning.costs import weighted
 from lanewise.backends.cpu.planning.plan import Plan
+from lanewise.backends.cpu.transforms import members
+from lanewise.backends.cpu.transforms.spills import fill
 from lanewise.ir.ops import PURE
 from lanewise.ir.walk import operations, size, walk
 from lanewise.passes import driver
@@ -35,10 +37,11 @@ def unroll_and_jam(kernel: ir.Function, plan: Plan) -> ir.Function:
     for region in walk(kernel.body):
         if isinstance(region, ir.Threads) and _can_jam(region, rows):
             count = _rows_worth_jamming(region, plan, lanes, rows)
-            while block[plan.row_axis] % count:
+            while (region.row_limit or block[plan.row_axis]) % count:
                 count -= 1
             if count > 1:
                 counts[region] = count
+    absentees = members.with_absentees(kernel) if counts else set()
 
     class Copier(ir.Rewriter):
         keeps_ranges = True
@@ -48,8 +51,18 @@ def unroll_and_jam(kernel: ir.Function, plan: Plan) -> ir.Function:
                 super().threads(region)
                 return
             driver.count(Pass.UNROLL_AND_JAM)
+            if region not in absentees:
+                self.jam(region)
+                return
+            is_whole = fill(self.b, members.IS_WHOLE, ir.BOOL)
+            with self.b.only_if(is_whole):
+                self.jam(region)
+            with self.b.only_if(self.b.op("not", is_whole)):
+                super().threads(region)
+
+        def jam(self, region: ir.Threads) -> None:
             copy = ir.Threads(region.limit and self.value(region.limit))
-            copy.rows = counts[region]
+            copy.rows, copy.row_limit = counts[region], region.row_limit
             values = [dict(self.values) for _ in range(copy.rows)]
             with self.b.inside(copy):
                 _Jammer(self.b, values, plan.row_axis, gangs_in_row, rows).body(region.body)
@@ -64,6 +77,8 @@ def _can_jam(region: ir.Threads, rows: Uniformity) -> bool:
         if not isinstance(s, ir.Op):
             return not (isinstance(s, ir.Break) and rows.varies(s.condition))
         if s.name == "allocate":
+            if s.memory is members.IS_WHOLE:
+                return False
             return s.memory.space is not ir.LOCAL or s.memory.is_spill
         if s.name in ("check", "expect_turns"):
             return not rows.varies(s.args[0])

@@ -5,23 +5,27 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable
 from contextlib import ExitStack
+from functools import partial
 
 from lanewise import ir, limits
 from lanewise.backends.cpu import abi
 from lanewise.backends.cpu.abi import Mode
 from lanewise.backends.cpu.codegen.entries.launch import Launch, declared, round_up
 from lanewise.backends.cpu.codegen.function import FunctionEmitter, Program
-from lanewise.backends.cpu.codegen.masks import Mask
+from lanewise.backends.cpu.codegen.masks import Mask, Masks
 from lanewise.backends.cpu.codegen.worker import ATTRIBUTES
 from lanewise.backends.cpu.llvm.assembler import Reg, i64
-from lanewise.backends.cpu.planning.functions import plan_gang_kernel
+from lanewise.backends.cpu.planning.functions import plan_function, plan_gang_kernel
 from lanewise.backends.cpu.planning.index_sets import Interior, Sum
-from lanewise.ir.walk import operations, repeated, walk
+from lanewise.backends.cpu.transforms.narrow_gangs import as_function
+from lanewise.ir.ops import COORDINATES
+from lanewise.ir.walk import defined_in, operations, repeated, walk
 from lanewise.passes import driver
 from lanewise.passes.analysis.intervals import range_of
 from lanewise.passes.catalogue import Pass
 
 _MAX_STACK_BYTES = 32 * 1024
+_KERNEL_OPERATIONS = COORDINATES | {"allocate", "dynamic_shared_size"}
 
 
 class GangEntry:
@@ -100,8 +104,13 @@ class GangEntry:
         launch.thread_idx = [i64(0)] * 3
         fixed = plan.assumptions.block
         most = fixed[plan.axis] if fixed and not self.is_rows else abi.TILE_THREADS
-        with self.emitter.memory.privatising(region), ExitStack() as loops:
-            run_gang = self._prepare_gangs(region)
+        width = region.width or plan.width
+        with ExitStack() as loops:
+            if region.width:
+                run_gang: Callable[[], object] = partial(self._narrow_gang, region)
+            else:
+                loops.enter_context(self.emitter.memory.privatising(region))
+                run_gang = self._prepare_gangs(region)
             loops.enter_context(self.values.scope())
             if region.limit:
                 most = min(most, range_of(region.limit)[1])
@@ -109,12 +118,14 @@ class GangEntry:
                 loops.enter_context(a.when(a.compare("sgt", extent, 0)))
             row = i64(0)
             for axis in () if self.is_rows else plan.axes[:0:-1]:
-                step = region.rows if axis == plan.row_axis else 1
-                index = loops.enter_context(a.count(launch.block[axis], step))
+                count, step = launch.block[axis], 1
+                if axis == plan.row_axis:
+                    count, step = i64(region.row_limit) if region.row_limit else count, region.rows
+                index = loops.enter_context(a.count(count, step))
                 launch.thread_idx[axis] = index
                 row = a.binary("add", a.binary("mul", row, launch.block[axis]), index)
-            stop = i64(1) if most <= plan.width else extent
-            start = launch.thread_idx[plan.axis] = loops.enter_context(a.count(stop, plan.width))
+            stop = i64(1) if most <= width else extent
+            start = launch.thread_idx[plan.axis] = loops.enter_context(a.count(stop, width))
             before = a.binary("mul", row, gangs_in_row)
             self.gang_number = a.binary("add", before, a.binary("udiv", start, plan.width))
             run_gang()
@@ -124,12 +135,26 @@ class GangEntry:
         self.masks.current, worker.failed = self.masks.everyone, outer_failed
         launch.thread_idx = [i64(0)] * 3
 
+    def _narrow_gang(self, region: ir.Threads) -> None:
+        """It has an emitter of its own, which borrows what the kernel's knows."""
+        main, plan = self.emitter, self.plan._replace(width=region.width)
+        function = as_function(region, self.plan)
+        planned = plan_function(function, plan)
+        emitter = FunctionEmitter(main.program._replace(plan=plan), planned, self.a)
+        emitter.handlers |= {name: main.handlers[name] for name in _KERNEL_OPERATIONS}
+        emitter.worker.failed = main.worker.failed
+        emitter.worker.iterations = main.worker.iterations
+        for value in planned.used - defined_in(function.body):
+            emitter.gang.values.held[value] = self.values.get(value)
+        emitter.gang.masks.current = self._existing_lanes(emitter.gang.masks)
+        emitter.control.body(function.body)
+
     def _prepare_gangs(self, region: ir.Threads) -> Callable[[], object]:
         """Emits what comes before a region's loop, and gives what emits its body."""
         a, interior = self.a, self.planned.interiors.get(region)
 
         def any_gang() -> None:
-            self.masks.current = self._existing_lanes()
+            self.masks.current = self._existing_lanes(self.masks)
             self.emitter.control.body(region.body)
 
         if interior is None:
@@ -170,16 +195,16 @@ class GangEntry:
         length = a.binary("sub", a.intrinsic("smax", stop, start), start)
         return start, a.intrinsic("smax", a.binary("sub", length, values.width - 1), 0)
 
-    def _existing_lanes(self) -> Mask:
-        a, launch, axis, width = self.a, self.launch, self.plan.axis, self.plan.width
+    def _existing_lanes(self, masks: Masks) -> Mask:
+        a, launch, axis, width = self.a, self.launch, self.plan.axis, masks.width
         fixed = self.plan.assumptions.block
         if width == 1 or (fixed and fixed[axis] % width == 0):
-            return self.masks.everyone
+            return masks.everyone
         if self.is_rows:
             left = a.binary("sub", self.totals[axis], launch.global_idx(axis))
         else:
             left = a.binary("sub", launch.block[axis], launch.thread_idx[axis])
-        return self.masks.first_lanes(left)
+        return masks.first_lanes(left)
 
 
 class _LocalMemory:

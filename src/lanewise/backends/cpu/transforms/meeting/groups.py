@@ -1,0 +1,127 @@
+"""Lets the groups of a block that has forked take turns, each from one barrier to its next.
+
+So a barrier holds every thread until all have come to some barrier, as on the general path. What a
+group's control knows lies in cells, which are copied to a frame while another group runs. As long
+as there is one group, it goes straight through its barriers.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+from lanewise import ir, limits
+from lanewise.backends.cpu.planning.plan import Plan
+from lanewise.backends.cpu.transforms.meeting.resumption import RUNNING, Pieces, Resumer
+from lanewise.backends.cpu.transforms.members import GROUP, GROUP_COUNT
+from lanewise.backends.cpu.transforms.spills import fill, spill
+from lanewise.ir.walk import contains
+
+_ENDED = ir.const(ir.I32, -1)
+_ZERO, _ONE = ir.const(ir.I32, 0), ir.const(ir.I32, 1)
+_FIELD_BYTES = 8
+
+
+def take_turns(kernel: ir.Function, plan: Plan) -> ir.Function:
+    """For a kernel that has been split."""
+    if not contains(kernel.body, {"fork"}):
+        return kernel
+    most_groups = math.prod(plan.assumptions.block or [limits.MAX_THREADS_PER_BLOCK])
+    scheduled = ir.Function(kernel.name, kernel.params)
+    pieces = Pieces(kernel.body, {"fork", "meet_groups"}, ir.SHARED)
+    _Scheduler(ir.Builder(scheduled.body), pieces, most_groups).build()
+    return scheduled
+
+
+def _cell() -> ir.Allocation:
+    return ir.Allocation(ir.SHARED, 4, is_spill=True)
+
+
+class _Scheduler(Resumer):
+    def __init__(self, b: ir.Builder, pieces: Pieces, most_groups: int) -> None:
+        super().__init__(b, pieces, _cell())
+        self.is_offshoot = _cell()  # The group has just been forked off.
+        self.living, self.votes, self.tally = _cell(), _cell(), _cell()
+        # The place comes first.
+        self.fields = {self.place: ir.I32, self.is_offshoot: ir.I32}
+        for value, slot in pieces.slots.items():
+            self.fields[slot] = ir.I32 if value.type is ir.BOOL else value.type
+        self.frame_bytes = _FIELD_BYTES * len(self.fields)
+        self.frames = ir.Allocation(ir.SHARED, most_groups * self.frame_bytes, is_spill=True)
+
+    def build(self) -> None:
+        b = self.b
+        for cell in (self.place, self.is_offshoot, self.votes, GROUP):
+            spill(b, cell, _ZERO)
+        for cell in (self.living, GROUP_COUNT):
+            spill(b, cell, _ONE)
+        with b.inside(end := ir.Block()), b.inside(ir.Loop(())):
+            self.copy(can_start=True, finish=lambda: self.end_group(end))
+            is_fork = b.cast(self.read(self.is_offshoot), ir.BOOL)
+            self.save(b.op("select", is_fork, self.read(GROUP_COUNT), self.read(GROUP)))
+            with b.only_if(is_fork):  # The group that stays goes on at once.
+                self.add(GROUP_COUNT, _ONE)
+                self.add(self.living, _ONE)
+                spill(b, self.is_offshoot, _ZERO)
+            with b.only_if(b.op("not", is_fork)):
+                self.switch()
+
+    def arrive(self, stop: ir.Op, args: Sequence[ir.Value]) -> None:
+        b = self.b
+        if stop.name == "fork":
+            with b.only_if(args[0]):
+                spill(b, self.is_offshoot, _ONE)
+                self.suspend(stop)
+            return
+        self.add(self.votes, args[0])
+        with b.only_if(b.op("ne", self.read(self.living), 1)):
+            self.suspend(stop)
+        self.count_votes()
+
+    def depart(self, stop: ir.Op) -> Sequence[ir.Value]:
+        if stop.name == "meet_groups":
+            return [self.read(self.tally)]
+        is_offshoot = self.b.cast(self.read(self.is_offshoot), ir.BOOL)
+        spill(self.b, self.is_offshoot, _ZERO)
+        return [is_offshoot]
+
+    def end_group(self, end: ir.Block) -> None:
+        b = self.b
+        b.leave(end, (), b.op("eq", self.add(self.living, ir.const(ir.I32, -1)), 0))
+        spill(b, self.place, _ENDED)
+        b.leave(self.suspended)
+
+    def switch(self) -> None:
+        """After the last group, all have come to a barrier, and the first may pass it."""
+        b = self.b
+        with b.inside(found := ir.Block()), b.inside(ir.Loop(())):
+            with b.only_if(b.op("eq", self.add(GROUP, _ONE), self.read(GROUP_COUNT))):
+                spill(b, GROUP, _ZERO)
+                self.count_votes()
+            (place,) = b.emit("load", self.field(self.read(GROUP), 0), (ir.I32,), ir.Element())
+            b.leave(found, (), b.op("lt", RUNNING, place))
+        group = self.read(GROUP)
+        for position, (cell, type) in enumerate(self.fields.items()):
+            spill(b, cell, *b.emit("load", self.field(group, position), (type,), ir.Element()))
+
+    def save(self, group: ir.Value) -> None:
+        for position, (cell, type) in enumerate(self.fields.items()):
+            args = *self.field(group, position), fill(self.b, cell, type)
+            self.b.emit("store", args, (), ir.Element())
+
+    def field(self, group: ir.Value, position: int) -> tuple[ir.Value, ir.Value]:
+        b = self.b
+        (frames,) = b.emit("allocate", (), (ir.SHARED,), self.frames)
+        frame = b.op("mul", b.cast(group, ir.I64), self.frame_bytes)
+        return frames, b.op("add", frame, position * _FIELD_BYTES)
+
+    def count_votes(self) -> None:
+        spill(self.b, self.tally, self.read(self.votes))
+        spill(self.b, self.votes, _ZERO)
+
+    def read(self, cell: ir.Allocation) -> ir.Value:
+        return fill(self.b, cell, ir.I32)
+
+    def add(self, cell: ir.Allocation, amount: ir.Value) -> ir.Value:
+        spill(self.b, cell, total := self.b.op("add", self.read(cell), amount))
+        return total
