@@ -10,7 +10,7 @@ FLOATS, INTEGERS = np.zeros(8, np.float32), np.zeros(8, np.int32)
 
 
 def guarded_step(guard, block=(256,)):
-    """The kernel's parameter `half`, and the limit of the region that has the guard."""
+    """The kernel's parameter `half`, and the region that has the guard."""
     kernel = written(f"""
         def kernel(half, out):
             s, t = cuda.shared.array(1024, np.float32), cuda.threadIdx.x
@@ -22,9 +22,9 @@ def guarded_step(guard, block=(256,)):
             out[t] = s[t]
     """)
     function, _ = lowered(kernel, 1, FLOATS, block=block)
-    first, guarded, last = regions(function)
+    first, guarded, *_, last = regions(function)
     assert first.limit is last.limit is None
-    return function.params[0], guarded.limit
+    return function.params[0], guarded
 
 
 @pytest.mark.parametrize("block", [(256,), None])
@@ -42,8 +42,8 @@ def guarded_step(guard, block=(256,)):
 )
 @optimisation(Pass.IDLE_GANGS)
 def test_threads_past_a_guard_are_not_run(guard, block):
-    half, limit = guarded_step(guard, block)
-    assert limit is half
+    half, region = guarded_step(guard, block)
+    assert region.limit is half
 
 
 @pytest.mark.parametrize(
@@ -52,19 +52,33 @@ def test_threads_past_a_guard_are_not_run(guard, block):
 )
 @optimisation(Pass.IDLE_GANGS)
 def test_a_constant_guard_gives_a_constant_limit(guard, end):
-    assert guarded_step(guard)[1] is ir.const(ir.I64, end)
+    assert guarded_step(guard)[1].limit is ir.const(ir.I64, end)
+
+
+@pytest.mark.parametrize("guard", ["cuda.threadIdx.y < 2", "cuda.threadIdx.y * 32 + t < 40"])
+@optimisation(Pass.IDLE_GANGS)
+def test_rows_past_a_guard_are_not_run(guard):
+    assert guarded_step(guard, (32, 8))[1].row_limit == 2
+
+
+@pytest.mark.parametrize(
+    "guard, width", [("t == 0", 1), ("not t", 1), ("t <= 2", 4), ("t < (half & 7)", 8)]
+)
+@optimisation(Pass.NARROW_GANGS)
+def test_few_threads_get_a_narrow_gang(guard, width):
+    assert guarded_step(guard)[1].width == width
 
 
 @pytest.mark.parametrize(
     "guard", ["t >= half", "t != half", "t < half or t > 200", "t < (t ^ half)", "t % 64 == 63"]
 )
 def test_a_guard_that_admits_the_last_thread_gives_no_limit(guard):
-    assert guarded_step(guard)[1] is None
+    assert guarded_step(guard)[1].limit is None
 
 
 def test_the_complement_of_an_unsigned_number_is_not_taken_for_negative():
     # ~0 ends in 615 as a uint64, and -1 % 1000 is 999. So threads from 16 on have work.
-    assert guarded_step("~np.uint64(t) % np.uint64(1000) < np.uint64(600)")[1] is None
+    assert guarded_step("~np.uint64(t) % np.uint64(1000) < np.uint64(600)")[1].limit is None
 
 
 @pytest.mark.parametrize(
@@ -73,6 +87,11 @@ def test_the_complement_of_an_unsigned_number_is_not_taken_for_negative():
         "for i in range(cuda.grid(1), len(a), cuda.gridsize(1)): a[i] += 1",
         "for i in range(cuda.threadIdx.x, a.size, cuda.blockDim.x): a[i] += 1",
         "step = cuda.gridDim.x * cuda.blockDim.x\n    while i < len(a): a[i] += 1; i += step",
+        "while i <= a.size - 1: a[i] += 1; i += cuda.gridDim.x * cuda.blockDim.x",
+        "for base in range(0, len(a), cuda.gridsize(1)): a[min(base + i, len(a) - 1)] += 1",
+        "for turn in range(len(a) // 4096): a[turn * cuda.gridsize(1) + i] += 1",
+        "i = np.int32(i)\n    while i < len(a): a[i] += 1; i = np.int32(i + cuda.gridsize(1))",
+        "while a[i] > 0: a[i] += 1; i += cuda.gridsize(1)",
     ],
 )
 @optimisation(Pass.INTERCHANGE)
@@ -80,6 +99,23 @@ def test_a_stride_loop_goes_round_the_loop_over_threads(loop):
     kernel = written(f"def kernel(a):\n    i = cuda.grid(1)\n    {loop}")
     function, _ = lowered(kernel, FLOATS)
     assert any(regions(loop) for loop in loops(function))
+
+
+@pytest.mark.parametrize(
+    "start, following",
+    [
+        ("np.int32(cuda.grid(1))", "np.int32(i + 32)"),
+        ("np.uint32(cuda.threadIdx.x)", "np.uint32(i + np.uint32(n))"),
+        ("min(cuda.grid(1), n)", "i + 7"),
+    ],
+)
+@optimisation(Pass.DISTANCES)
+def test_an_index_that_starts_nearly_affine_stays_so(start, following):
+    kernel = written(f"def kernel(a, n):\n i = {start}\n while i < n: a[i] = 1; i = {following}")
+    function, plan = lowered(kernel, FLOATS, 1, width=8)
+    forms = plan.lane_forms(function)
+    stores = [op for op in operations(function.body) if op.name == "store"]
+    assert all(forms.of(op.args[1]) for op in stores if op.args[0].type is ir.GLOBAL)
 
 
 @pytest.mark.parametrize(

@@ -95,3 +95,69 @@ def whole_grid_meets(w):
         w.code(f"{cells}[g] += {w.small()}\n{group}.sync()")
         w.absorb(f"{cells}[{w.pick('-1 - g', w.below(w.total))}]")
         w.code(f"{group}.sync()")
+
+
+@idiom(Needs.EVERYONE, _LINES[:4] + _TILES[:2])
+def threads_part(w):
+    """All pass as many barriers, but not the same ones. The votes show who met whom."""
+    tile, met = w.allocate("shared", (2, w.threads), w.pick(*TYPES)), w.let("met", "0")
+    w.code(f"{tile}[0, t] = {tile}[1, t] = 0\ncuda.syncthreads()")
+    # Lock step is not promised in a kernel whose threads may part.
+    own = "b" if any(name.startswith("lock_step") for name in w.idioms) else "g"
+    is_free = own == "g"
+
+    def test():
+        usual = [f"{own} < {w.number(w.rng.randint(0, w.total))}", f"{own} + n > 0", "n % 2 == 0"]
+        return w.pick(*usual, *(["t // 32 == 0", w.condition()] if is_free else []))
+
+    def meet():
+        w.code(f"{tile}[{met} & 1, t] = {w.small()}")
+        w.absorb(f"cuda.syncthreads_count({w.condition()})")
+        w.absorb(f"{tile}[{met} & 1, {w.pick(f'{w.threads - 1} - t', '0', w.below(w.threads))}]")
+        w.code(f"{met} += 1")
+
+    with w.under(w.pick(f"if {test()}:", f"for k in range({own} % 3):", "for k in range(n % 3):")):
+        if w.chance(0.4):
+            with w.under(f"if {test()}:"):
+                meet()
+                w.maybe_return(0.2)
+        meet()
+        w.make_room()
+        if w.chance(0.5):
+            with w.under(f"if {w.condition()}:"):
+                w.absorb("n")
+    with w.under(f"while {met} < 4:"):
+        meet()
+    w.code("cuda.syncthreads()")
+
+
+@idiom(blocks=[(64,), (70,), (128,), (32, 2)])
+def strides_spelled_otherwise(w):
+    """A stride loop gets a barrier, however its index moves and wherever its test stands."""
+    length = w.rng.randint(1, 11 * w.total)
+    cells, i = w.array("cells", length, w.pick(*TYPES)), w.name("i")
+    step = w.pick(w.total, *(["cuda.gridsize(1)"] if w.rank == 1 else []))
+    stop, turn = f"{w.number(length)} + {w.overshoot()}", w.name("turn")
+    start, head, opening, ending = w.pick(
+        ("g", f"while {i} <= {stop} - 1:", "", f"{i} += {step}"),
+        ("np.int32(g)", f"while {i} < {stop}:", "", f"{i} = np.int32({i} + {step})"),
+        ("min(g, 10000)", f"while {i} < {stop}:", "", f"{i} += {step}"),
+        (f"{stop} - 1 - g", f"while {i} >= 0:", "", f"{i} -= {w.total}"),
+        ("g", "while True:", "", f"{i} += {step}\nif {i} >= {stop}:\n    break"),
+        ("0", f"for {turn} in range(0, {stop}, {step}):", f"{i} = {turn} + g", ""),
+        ("0", f"for {turn} in range({w.argument('turns', 6)}):", f"{i} = {turn} * {step} + g", ""),
+    )
+    w.code(f"{i} = {start}")
+    with w.under(head):
+        w.code(opening)
+        with w.under(f"if {i} < {stop}:"):
+            if w.chance(0.7):
+                w.absorb(f"{cells}[{i}]")
+            w.code(f"{cells}[{i}] += {w.small()}")
+            if w.chance(0.3):
+                w.code(f"if {cells}[{i}] % 7 == 0:\n    break")
+            w.make_room()
+            w.maybe_return(0.2)
+        w.code(ending)
+    if w.chance(0.4):
+        w.absorb(i)

@@ -102,7 +102,8 @@ class _Scheduler(Resumer):
             b.leave(found, (), b.op("lt", RUNNING, place))
         group = self.read(GROUP)
         for position, (cell, type) in enumerate(self.fields.items()):
-            spill(b, cell, *b.emit("load", self.field(group, position), (type,), ir.Element()))
+            (value,) = b.emit("load", self.field(group, position), (type,), ir.Element())
+            spill(b, cell, value)
 
     def save(self, group: ir.Value) -> None:
         for position, (cell, type) in enumerate(self.fields.items()):
