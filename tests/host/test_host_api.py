@@ -193,8 +193,8 @@ def test_a_kernel_is_not_compiled_for_a_signature_with_a_result():
 
 
 def test_what_is_unsupported_says_so_by_name():
-    with pytest.raises(NotImplementedError, match=r"cuda\.declare_device is not supported"):
-        cuda.declare_device("f", "int32(int32)")
+    with pytest.raises(NotImplementedError, match=r"cuda\.PTXSource is not supported"):
+        cuda.PTXSource("")
     assert not hasattr(cuda, "no_such_name")
 
 

@@ -100,6 +100,8 @@ _ON_FIRST_USE = {
         for ptx in ("", "_ptx")
         for where in ("", "_for_current_device")
     },
+    "CUSource": "lanewise.cuda.linking:CUSource",
+    "declare_device": "lanewise.cuda.linking:declare_device",
     "Reduce": "lanewise.cuda.array_functions.reduction:Reduce",
     "reduce": "lanewise.cuda.array_functions.reduction:Reduce",
     "guvectorize": "lanewise.cuda.array_functions.ufuncs:guvectorize",
@@ -128,6 +130,7 @@ def __dir__() -> list[str]:
 # Without `compile`, `libdevice` and `random`: `import *` must not hide a program's own.
 # Without `bf16`, which needs a package that may be missing.
 __all__ = [
+    "CUSource",
     "In",
     "InOut",
     "Out",
@@ -151,6 +154,7 @@ __all__ = [
     "const",
     "cuda_error",
     "current_context",
+    "declare_device",
     "default_stream",
     "defer_cleanup",
     "detect",

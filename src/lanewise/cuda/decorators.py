@@ -33,6 +33,7 @@ def jit(
     literals: Any = None,
     cache: bool = True,
     extensions: Iterable[Any] = (),
+    link: Any = None,
     **numba_options: Any,
 ) -> Any:
     """Makes a kernel of a function, or with `device=True` a function that kernels can call.
@@ -41,10 +42,9 @@ def jit(
     "skip" or "unchecked". `debug` makes division by zero raise. `fastmath` allows less exact
     maths. `fma=False` keeps multiplies and adds apart. `cache=False` skips the disk cache.
     `literals="float32"` gives a literal the type of the float that it meets, as in NumPy 2.
+    `link` has the CUDA C++ of functions from `declare_device`.
     A device function takes the options that it does not set from its caller.
     """
-    if numba_options.pop("link", None):
-        raise NotImplementedError("`link` is not supported: lanewise cannot link PTX or CUDA C")
     if numba_options.pop("boundscheck", None):
         bounds = bounds or "raise"
     if unknown := numba_options.keys() - _WITHOUT_EFFECT:
@@ -56,6 +56,10 @@ def jit(
     if literals is not None:
         name = getattr(literals, "__name__", literals)  # np.float32 and lw.float32 will do too.
         options["literals"] = environment.one_of(name, ("float32", "float64"), "literals")
+    if link:
+        from lanewise.cuda.linking import linkables
+
+        options["link"] = linkables(link)
     is_bare = is_function(func_or_sig)
     signatures = [] if is_bare or func_or_sig is None else as_signatures(func_or_sig)
 

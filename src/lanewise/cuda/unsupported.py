@@ -5,10 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, NoReturn
 
-_LINKING = "Archive CUSource Cubin Fatbin LTOIR LinkableCode Object PTXSource compile_all"
+_LINKING = "Archive Cubin Fatbin LTOIR LinkableCode Object PTXSource compile_all"
 REASONS = {
-    **dict.fromkeys(_LINKING.split(), "lanewise cannot link PTX or CUDA C"),
-    "declare_device": "lanewise cannot link PTX or CUDA C; write it as a device function",
+    **dict.fromkeys(_LINKING.split(), "lanewise links only CUDA C++, as a .cu file or a CUSource"),
     "open_ipc_array": "arrays cannot be shared by CUDA IPC; use multiprocessing.shared_memory",
     "set_memory_manager": "Numba's memory plugins do not apply; see `lanewise.memory`",
 }

@@ -21,6 +21,7 @@ class Options(NamedTuple):
     fma: bool = True
     checks_indices: bool = False  # A stray index ends the launch, whatever `bounds` says.
     literals: str = "float64"  # With "float32", see `literals.py`.
+    link: tuple[Any, ...] = ()  # The sources of declared functions; see `cuda/linking.py`.
 
     @property
     def raises(self) -> bool:

@@ -1,0 +1,1 @@
+"""`lw.CudaModule`: kernels that are written in CUDA C++."""
