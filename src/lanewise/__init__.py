@@ -38,6 +38,7 @@ f2, f4, f8, c8, c16 = float16, float32, float64, complex64, complex128
 intc, uintc, intp, uintp, double = int32, uint32, int64, uint64, float64
 
 _ON_FIRST_USE = {
+    "CudaModule": "lanewise.runtime.cxx.module:CudaModule",
     "TmaDescriptor": "lanewise.runtime.arrays.tma:TmaDescriptor",
     "algorithms": "lanewise.algorithms:",
     "memory": "lanewise.memory:",
@@ -60,6 +61,7 @@ def __dir__() -> list[str]:
 __all__ = [
     "Array",
     "CompileError",
+    "CudaModule",
     "Device",
     "LaunchError",
     "LossyCastWarning",
