@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from lanewise import ir
 from lanewise.backends.cpu.codegen.masks import Mask, Masks
@@ -23,11 +23,24 @@ class Gang:
         self.a, self.target, self.width = a or Assembler(module), plan.target, plan.width
         self.masks = Masks(self.a, plan.target, plan.width)
         self.values = Values(self.masks, planned)
+        self.last_lane: int | Reg = plan.width - 1  # Those past it are off from the gang's start.
+        # Where a gang goes to start again, and the operations at which it still may.
+        self.retry, self.repeatable = "", set[ir.Op]()
         self._buffers: dict[str, Reg] = {}
 
     def where(self, condition: ir.Value) -> Mask:
         """The active lanes in which the condition holds."""
         return self.masks.where(self.values.vector(condition, self.masks.element))
+
+    def retry_unless(self, conditions: Sequence[ir.Value]) -> None:
+        """They must hold in all active lanes. One test serves all that vary."""
+        a, values, masks = self.a, self.values, self.masks
+        scalars = [values.first(each) for each in conditions if values.is_uniform(each)]
+        vectors = [values.vector(v, masks.element) for v in conditions if not values.is_uniform(v)]
+        if vectors:
+            passing = a.binary("and", masks.to_bits(a.all(*vectors)), masks.current.bits)
+            scalars.append(a.compare("eq", passing, masks.current.bits))
+        a.jump_if(a.invert(a.all(*scalars)), self.retry, "unlikely")
 
     def buffer(self, role: str) -> Reg:
         """Room on the stack for one vector."""
