@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from lanewise import ir
 from lanewise.backends.cpu.codegen.gang import Gang
-from lanewise.backends.cpu.codegen.values import Affine, Coherent, Values
+from lanewise.backends.cpu.codegen.values import Affine, Coherent
 from lanewise.backends.cpu.llvm.assembler import FALSE, TRUE, Assembler, Reg, i64
 from lanewise.ir.ops import COMPARISONS
 from lanewise.passes.analysis.affine import UNIFORM, Form, Guard, binary_period, usual_side
@@ -19,8 +19,8 @@ _MAX_LOGIC_DEPTH = 8
 _ZERO = ir.const(ir.I64, 0)
 
 
-def guarded(values: Values, op: ir.Op, form: Form) -> Affine | Coherent:
-    guards = _Guards(values, op)
+def guarded(gang: Gang, op: ir.Op, form: Form) -> Affine | Coherent:
+    guards, values = _Guards(gang, op), gang.values
     if op.results[0].type is ir.BOOL:
         return guards.comparison() if form.guard is Guard.SAME_ORDER else guards.logic()
     if form.guard is Guard.ONE_SIDE:
@@ -94,8 +94,8 @@ def _bits(gang: Gang, condition: ir.Value) -> Reg:
 
 
 class _Guards:
-    def __init__(self, values: Values, op: ir.Op) -> None:
-        self.values, self.a, self.op = values, values.a, op
+    def __init__(self, gang: Gang, op: ir.Op) -> None:
+        self.values, self.a, self.op, self.last_lane = gang.values, gang.a, op, gang.last_lane
 
     def affine(self, value: ir.Value) -> Affine:
         held = self.values.get(value)
@@ -113,12 +113,18 @@ class _Guards:
         if stride == 0:
             return first, first, valid
         reach = stride * (self.values.width - 1)
-        last = self.a.binary("add", first, reach)
+        last = self.a.binary("add", first, self._times_last_lane(stride, first))
         low, high = range_of(value)
         if value.type.bits < 64 or fits((low - abs(reach), high + abs(reach)), value.type):
             return first, last, valid
         order = ("s" if value.type.signed else "u") + ("le" if stride > 0 else "ge")
         return first, last, self.a.all(valid, self.a.compare(order, first, last))
+
+    def _times_last_lane(self, factor: int, like: Reg) -> Reg | int:
+        a, last = self.a, self.last_lane
+        if isinstance(last, int):
+            return factor * last
+        return a.binary("mul", a.resize(last, like.bits, False), factor)
 
     def at_both_ends(self, predicate: str, left: ir.Value, right: ir.Value) -> Reg:
         (x_first, x_last, x_valid), (y_first, y_last, y_valid) = self.ends(left), self.ends(right)
@@ -216,7 +222,9 @@ class _Guards:
         index, other = args if self.affine(args[0]).stride else args[::-1]
         (first, last, ordered), mask = self.ends(index), self.values.first(other)
         if guard is Guard.OTHER_BITS:
-            lane_bits = a.binary("sub", last, first)
+            stride = self.affine(index).stride
+            assert isinstance(stride, int)
+            lane_bits = stride * (self.values.width - 1)
             clash = a.binary("and", a.binary("or", first, mask), lane_bits)
             return a.all(ordered, a.compare("eq", clash, 0))
         changed = a.binary("xor", first, last)  # No lane differs from another in a higher bit.
@@ -229,13 +237,12 @@ class _Guards:
         return a.all(ordered, a.compare("ult", changed, lowest))
 
     def in_one_period(self) -> Reg:
-        a, width = self.a, self.values.width
-        first, _, ordered = self.ends(self.op.args[0])
+        a = self.a
+        first, last, ordered = self.ends(self.op.args[0])
         if period := binary_period(self.op):
-            rest = a.binary("and", first, period - 1)
-            return a.all(ordered, a.compare("ule", rest, period - width))
+            return a.all(ordered, a.compare("ult", a.binary("xor", first, last), period))
         divisor = self.values.first(self.op.args[1])
         rest = self.values.compute_first(ir.Op("mod", self.op.args, [self.op.args[0].type]))
-        natural = a.compare("sge", a.binary("or", first, divisor), 0)
-        has_room = a.compare("ule", a.binary("add", rest, width), divisor)
-        return a.all(ordered, a.all(natural, has_room))
+        last_rest = a.binary("add", rest, self._times_last_lane(1, rest))
+        is_positive = a.compare("sgt", divisor, 0)
+        return a.all(ordered, is_positive, a.compare("ult", last_rest, divisor))

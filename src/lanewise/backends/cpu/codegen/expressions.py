@@ -2,17 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-
 from lanewise import ir
 from lanewise.backends.cpu.codegen import affine, small_integers
 from lanewise.backends.cpu.codegen.arranged import ArrangedValues
 from lanewise.backends.cpu.codegen.gang import Gang
-from lanewise.backends.cpu.codegen.values import CERTAIN, Affine, Coherent, Small
+from lanewise.backends.cpu.codegen.values import Affine, Coherent, Small
 from lanewise.backends.cpu.llvm.assembler import FALSE, TRUE, Reg, i64
+from lanewise.backends.cpu.planning.fast_copies.speculation import is_small_cast
 from lanewise.backends.cpu.planning.functions import FunctionPlan
-from lanewise.ir.walk import operations
 from lanewise.passes import driver
 from lanewise.passes.analysis.affine import UNIFORM
 from lanewise.passes.analysis.intervals import range_of
@@ -22,37 +19,25 @@ from lanewise.passes.catalogue import Pass
 class Expressions:
     def __init__(self, gang: Gang, planned: FunctionPlan) -> None:
         self.gang, self.a, self.masks, self.values = gang, gang.a, gang.masks, gang.values
-        self.forms, function = planned.forms, planned.function
+        self.forms = planned.forms
         self._arranged = ArrangedValues(gang.values, planned)
         self._guesses_small = driver.allows(Pass.SMALL_INTEGERS)
-        self._checked = {op.args[0] for op in operations(function.body) if op.name == "in_bounds"}
+        tests = (ir.made_by(value, "in_bounds") for value in planned.used)
+        self._checked = {test.args[0] for test in tests if test}
         self._inside: dict[tuple[ir.Value, ...], Reg | Coherent] = {}  # By (index, extent).
-        self._known: Mapping[ir.Value, ir.Value] = {}
-
-    @contextmanager
-    def knowing(self, known: Mapping[ir.Value, ir.Value]) -> Iterator[None]:
-        """For one of several copies of some statements, in which some values equal others."""
-        values = self.values
-        held, inside, mask = dict(values.held), dict(self._inside), self.masks.current
-        values.held |= {value: values.get(known[value]) for value in known if value in held}
-        # A varying value keeps its lanes, since the forms of its users count on that.
-        self._known = {v: known[v] for v in known if self.forms.of(v) or v.type is ir.BOOL}
-        yield
-        self._known, values.held, self._inside, self.masks.current = {}, held, inside, mask
 
     def emit(self, op: ir.Op) -> None:
         values, (result,) = self.values, op.results
         form = self.forms.of(result)
-        if same := self._known.get(result):
-            is_varying_bool = form != UNIFORM and result.type is ir.BOOL
-            values.held[result] = CERTAIN[same is ir.TRUE] if is_varying_bool else values.get(same)
+        if is_small_cast(op):
+            values.define(result, self._truncated(op.args[0]))
         elif op.name == "in_bounds" and op.args in self._inside:
             values.held[result] = self._inside[op.args]
         elif held := self._arranged.emit(op):
             values.held[result] = held
         elif form and form.guard:
             driver.count(Pass.USUALLY_AFFINE)
-            values.held[result] = affine.guarded(values, op, form)
+            values.held[result] = affine.guarded(self.gang, op, form)
         elif op.name == "wrap" and (form or result in self._checked):
             self._wrap(op)
         elif form is None:
@@ -61,6 +46,10 @@ class Expressions:
             values.held[result] = Affine(i64(0), form.stride)  # The lane's own number.
         else:
             values.define(result, values.compute_first(op))
+
+    def _truncated(self, number: ir.Value) -> Reg:
+        whole = self.a.cast("fptosi", self.values.scalar_or_vector(number), "i32")
+        return self.a.value("i32", whole.lanes, f"freeze {whole}")
 
     def _in_lanes(self, op: ir.Op) -> Small | Reg:
         if self._guesses_small and (small := small_integers.guess(self.gang, op)):

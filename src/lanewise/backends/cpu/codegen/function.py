@@ -21,6 +21,7 @@ from lanewise.backends.cpu.codegen.masks import Mask
 from lanewise.backends.cpu.codegen.memory import Memory
 from lanewise.backends.cpu.codegen.worker import ATTRIBUTES, WORKER, WorkerState
 from lanewise.backends.cpu.llvm.assembler import Assembler, Module, Reg, type_name
+from lanewise.backends.cpu.planning.fast_copies.speculation import RETRY
 from lanewise.backends.cpu.planning.functions import FunctionPlan, plan_function
 from lanewise.backends.cpu.planning.plan import Plan
 from lanewise.ir.ops import LIBRARY_MATH, PURE
@@ -55,7 +56,7 @@ class FunctionEmitter:
             "atomic": memory.atomic,
             "fence": memory.fence,
             "allocate": lambda op: gang.a.buffer(op.memory.size or 0),  # In a recursive function.
-            "check": worker.check,
+            "check": self._check,
             "waited": worker.waited,
             "stack_has_room": worker.stack_has_room,
             "call": self._call,
@@ -75,6 +76,12 @@ class FunctionEmitter:
             self.expressions.emit(s)
         elif (result := self.handlers[s.name](s)) and s.results:
             self.gang.values.define(s.results[0], result)
+
+    def _check(self, op: ir.Op) -> None:
+        if op.fault is RETRY:
+            self.gang.retry_unless(op.args)
+        else:
+            self.worker.check(op)
 
     def _call(self, op: ir.Op) -> None:
         a, values, program = self.gang.a, self.gang.values, self.program

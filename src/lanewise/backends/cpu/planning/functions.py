@@ -7,13 +7,14 @@ from typing import NamedTuple
 
 from lanewise import ir
 from lanewise.backends.cpu.abi import Mode
+from lanewise.backends.cpu.overrides import Schedule
 from lanewise.backends.cpu.planning import streaming
 from lanewise.backends.cpu.planning.accesses import AccessPlan, plan_accesses
-from lanewise.backends.cpu.planning.index_sets import Interior
+from lanewise.backends.cpu.planning.fast_copies import FastCopy, fast_copies
 from lanewise.backends.cpu.planning.memory.arrangements import Arrangements
 from lanewise.backends.cpu.planning.plan import Plan
 from lanewise.backends.cpu.planning.privatisation import privatised
-from lanewise.ir.walk import used_in, walk
+from lanewise.ir.walk import used_in
 from lanewise.passes import driver
 from lanewise.passes.analysis.affine import LaneForms
 from lanewise.passes.analysis.narrowing import narrow_values
@@ -27,7 +28,8 @@ class FunctionPlan(NamedTuple):
     narrow: set[ir.Value]  # The 64-bit integers whose lanes have 32 bits.
     used: set[ir.Value]
     accesses: dict[ir.Op, AccessPlan]
-    interiors: dict[ir.Threads, Interior]
+    fast_copies: dict[ir.Threads, FastCopy]
+    interiors: dict[ir.Threads, None] = {}  # noqa: RUF012
 
 
 def plan_function(
@@ -45,7 +47,13 @@ def plan_function(
 
 def plan_gang_kernel(kernel: ir.Function, plan: Plan) -> FunctionPlan:
     """Adds what can be done only by an entry point that loops over gangs."""
-    planned = plan_function(kernel, plan)
+    has_rows = plan.mode is Mode.ROWS and plan.schedule is Schedule.IN_STEP
+    copies = fast_copies(kernel, plan) if has_rows else {}
+    # The analyses see the fast copies as more regions. All that those use from outside is uniform.
+    with_copies = ir.Function(kernel.name, kernel.params)
+    with_copies.body = [*(copy.region for copy in copies.values()), *kernel.body]
+    cuts_gangs = any(copy.cuts_gangs for copy in copies.values())
+    planned = plan_function(with_copies, plan._replace(cuts_gangs=cuts_gangs))
     accesses = planned.accesses
     if driver.allows(Pass.STREAMING):
         for op in streaming.streamed_stores(kernel, plan):
@@ -56,8 +64,12 @@ def plan_gang_kernel(kernel: ir.Function, plan: Plan) -> FunctionPlan:
     if driver.allows(Pass.PRIVATISATION):
         for op, how in privatised(kernel, plan, planned.used).items():
             accesses[op] = accesses[op]._replace(privatisation=how)
-    if driver.allows(Pass.INDEX_SETS) and plan.mode is Mode.ROWS:
-        for s in walk(kernel.body):
-            if isinstance(s, ir.Threads) and (interior := Interior(s, plan.axis)).known:
-                planned.interiors[s] = interior
-    return planned
+    for copy in copies.values():
+        for op in accesses.keys() & copy.originals.keys():
+            given = accesses[copy.originals[op]]
+            accesses[op] = accesses[op]._replace(
+                is_streamed=given.is_streamed,
+                prefetch_distance=given.prefetch_distance,
+                privatisation=given.privatisation,
+            )
+    return planned._replace(function=kernel, fast_copies=copies)

@@ -38,6 +38,15 @@ def lies_in_place(leader: Access, group: Group, access: Access, member: Member) 
     return a.all(*tests)
 
 
+def _ensured(access: Access, condition: Reg) -> Reg:
+    """A gang that can start again does so if the condition fails, and needs no second path here."""
+    gang = access.gang
+    if condition == TRUE or access.op not in gang.repeatable or access.plan.offsets:
+        return condition
+    gang.a.jump_if(gang.a.invert(condition), gang.retry, "unlikely")
+    return TRUE
+
+
 class GroupedLoads:
     def __init__(self, leader: Access, group: Group, readable: Readable) -> None:
         self.leader, self.group, self.readable = leader, group, readable
@@ -47,6 +56,7 @@ class GroupedLoads:
         self.chunk = max(1 << (group.span - 1).bit_length(), 4)
         a, is_gather = self.a, leader.plan.pattern is Pattern.GATHER
         self.is_loaded, load = self._gathered() if is_gather else self._strided()
+        self.is_loaded = _ensured(leader, self.is_loaded)
         blank = Reg(leader.element, self.width, "poison")
         slots = {member.position: a.variable(blank) for member in group.members}
         with a.when(self.is_loaded, "likely"), leader.values.scope():
@@ -58,7 +68,7 @@ class GroupedLoads:
     def take(self, access: Access) -> Reg:
         member = next(each for each in self.group.members if each.op is access.op)
         holds = self.a.all(self.is_loaded, lies_in_place(self.leader, self.group, access, member))
-        vector = self._vectors[member.position]
+        holds, vector = _ensured(access, holds), self._vectors[member.position]
         return access.values.choose(holds, lambda: vector, access.load_rarely, "likely")
 
     # Each way gives a test, and what then loads. That gives what picks the member at a position.
@@ -109,6 +119,8 @@ class GroupedLoads:
 
             return self._chunks(address)
 
+        if self.group.is_wanted_whole and self.group.span == self.chunk:
+            return TRUE, load
         return self.readable.around(leader.pointer, offsets, self.before, after), load
 
     def _whole_vectors(self, start: Reg) -> Callable[[int], Reg]:

@@ -39,8 +39,10 @@ class _Draft:
     scope: Sequence[ir.Statement]  # The statements that hold its first member.
     stores_before: int
     checks_before: int
+    breaks_before: int
     distances: dict[ir.Op, int] = field(default_factory=dict)
     spans_check: bool = False
+    spans_break: bool = False
 
 
 class _Finder:
@@ -51,13 +53,14 @@ class _Finder:
         self.loading: list[_Draft] = []
         self.storing: list[_Draft] = []
         self.stores: list[ir.Op] = []  # In each place where they may come to be made.
-        self.checks = 0
+        self.checks = self.breaks = 0
 
     def body(self, statements: Sequence[ir.Statement]) -> None:
         for s in statements:
             if isinstance(s, ir.Op):
                 self._op(s, statements)
             elif isinstance(s, ir.Break):
+                self.breaks += 1
                 self.storing = [draft for draft in self.storing if draft.scope is not statements]
             elif isinstance(s, ir.Block):
                 if self.storing and exits(s):
@@ -99,10 +102,11 @@ class _Finder:
         like = (draft for draft in drafts[: -_MAX_OPEN - 1 : -1] if draft.key == key)
         draft = next((each for each in like if self._admits(each, op, distance, scope)), None)
         if draft is None:
-            draft = _Draft(key, scope, len(self.stores), self.checks)
+            draft = _Draft(key, scope, len(self.stores), self.checks, self.breaks)
             drafts.append(draft)
             self.drafts.append(draft)
         draft.distances[op], draft.spans_check = distance, self.checks > draft.checks_before
+        draft.spans_break = self.breaks > draft.breaks_before
         return draft
 
     def _admits(
@@ -179,4 +183,6 @@ class _Finder:
             for start in [draft.distances[first]]
             for op, at in draft.distances.items()
         )
-        return Group(members, span, step, draft.spans_check)
+        is_straight = not (draft.spans_check or draft.spans_break)
+        is_whole = is_straight and all(member.is_sure for member in members)
+        return Group(members, span, step, draft.spans_check, is_whole)

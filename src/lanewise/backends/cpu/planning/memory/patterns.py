@@ -43,6 +43,9 @@ class Group(NamedTuple):
     # moves a chunk of its own, and the chunks are transposed.
     step: int
     spans_check: bool
+    is_wanted_whole: (
+        bool  # Each thread that reaches the first member touches both ends of the span.
+    )
 
 
 class Permutation(NamedTuple):

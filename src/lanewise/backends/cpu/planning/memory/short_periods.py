@@ -7,6 +7,7 @@ arrangement. The region itself serves the longer distances, for which they are c
 from __future__ import annotations
 
 from lanewise import ir
+from lanewise.backends.cpu.planning.fast_copies.copier import FoldingCopier
 from lanewise.backends.cpu.planning.plan import Plan
 from lanewise.ir.fold import fold
 from lanewise.ir.ops import PURE
@@ -43,7 +44,9 @@ def copy_for_short_periods(kernel: ir.Function, plan: Plan) -> ir.Function:
         cases = _cases(region, cuts, forms, plan.width)
         if cases and (needed := len(cases[1]) * size(region.body)) <= room:
             chosen[region], room = cases, room - needed
-    return remove_dead_code(_Copier(chosen).run(kernel)) if chosen else kernel
+    if not chosen:
+        return kernel
+    return driver.run(Pass.DEAD_CODE, remove_dead_code, _Copier(chosen).run(kernel))
 
 
 def _doubled_or_halved(loop: ir.Loop) -> list[ir.Value]:
@@ -143,18 +146,3 @@ class _Copier(ir.Rewriter):
                     b.leave(done)
             super().threads(region)
             b.leave(done)
-
-
-class FoldingCopier(ir.Rewriter):
-    """Folds what has become constant. No operation moves, so a copied value keeps its range."""
-
-    keeps_ranges = True
-
-    def op(self, op: ir.Op) -> None:
-        if not op.args or op.name not in PURE:
-            super().op(op)
-            return
-        (result,), count = op.results, len(self.b.body)
-        copy = self.values[result] = self.b.pure(op.name, self.mapped(op.args), result.type)
-        if len(self.b.body) > count and copy.op is self.b.body[-1]:
-            copy.range = result.range
