@@ -11,18 +11,17 @@ from lanewise import ir, limits
 from lanewise.backends.cpu import abi
 from lanewise.backends.cpu.abi import Mode
 from lanewise.backends.cpu.codegen.entries.launch import Launch, declared, round_up
+from lanewise.backends.cpu.codegen.entries.rows import RowLoop
 from lanewise.backends.cpu.codegen.function import FunctionEmitter, Program
 from lanewise.backends.cpu.codegen.masks import Mask, Masks
 from lanewise.backends.cpu.codegen.worker import ATTRIBUTES
 from lanewise.backends.cpu.llvm.assembler import Reg, i64
+from lanewise.backends.cpu.planning.fast_copies import FastCopy
 from lanewise.backends.cpu.planning.functions import plan_function, plan_gang_kernel
-from lanewise.backends.cpu.planning.index_sets import Interior, Sum
 from lanewise.backends.cpu.transforms.narrow_gangs import as_function
 from lanewise.ir.ops import COORDINATES
 from lanewise.ir.walk import defined_in, operations, repeated, walk
-from lanewise.passes import driver
 from lanewise.passes.analysis.intervals import range_of
-from lanewise.passes.catalogue import Pass
 
 _MAX_STACK_BYTES = 32 * 1024
 _KERNEL_OPERATIONS = COORDINATES | {"allocate", "dynamic_shared_size"}
@@ -97,6 +96,9 @@ class GangEntry:
         return a.binary("udiv", a.binary("add", threads, width - 1), width)
 
     def _region(self, region: ir.Threads) -> None:
+        if fast := self.planned.fast_copies.get(region):
+            self._row(region, fast)
+            return
         a, plan, launch, worker = self.a, self.plan, self.launch, self.emitter.worker
         extent = self.tile_threads if self.is_rows else launch.block[plan.axis]
         gangs_in_row = self._gangs_in(extent)
@@ -110,7 +112,7 @@ class GangEntry:
                 run_gang: Callable[[], object] = partial(self._narrow_gang, region)
             else:
                 loops.enter_context(self.emitter.memory.privatising(region))
-                run_gang = self._prepare_gangs(region)
+                run_gang = partial(self._gang, region)
             loops.enter_context(self.values.scope())
             if region.limit:
                 most = min(most, range_of(region.limit)[1])
@@ -149,51 +151,20 @@ class GangEntry:
         emitter.gang.masks.current = self._existing_lanes(emitter.gang.masks)
         emitter.control.body(function.body)
 
-    def _prepare_gangs(self, region: ir.Threads) -> Callable[[], object]:
-        """Emits what comes before a region's loop, and gives what emits its body."""
-        a, interior = self.a, self.planned.interiors.get(region)
+    def _gang(self, region: ir.Threads) -> None:
+        self.masks.current = self._existing_lanes(self.masks)
+        self.emitter.control.body(region.body)
 
-        def any_gang() -> None:
-            self.masks.current = self._existing_lanes(self.masks)
-            self.emitter.control.body(region.body)
+    def _row(self, region: ir.Threads, fast: FastCopy) -> None:
+        def enter(start: Reg) -> None:
+            self.launch.thread_idx[self.plan.axis] = start
+            self.gang_number = self.a.binary("udiv", start, self.plan.width)
 
-        if interior is None:
-            return any_gang
-        driver.count(Pass.INDEX_SETS)
-        first, count = self._first_threads(interior)
-
-        def interior_gang() -> None:
-            with self.emitter.expressions.knowing(interior.known):
-                self.emitter.control.body(region.body)
-
-        def either_gang() -> None:
-            distance = a.binary("sub", self.launch.global_idx(self.plan.axis), first)
-            self.values.choose(a.compare("ult", distance, count), interior_gang, any_gang, "likely")
-
-        return either_gang
-
-    def _first_threads(self, interior: Interior) -> tuple[Reg, Reg]:
-        """The least first thread of a gang in the interior, and the number of such threads."""
-        a, values = self.a, self.values
-
-        def total(terms: Sum) -> Reg:
-            result = i64(0)
-            for opcode, group in zip(("add", "sub"), terms, strict=True):
-                for value in group:
-                    result = a.binary(opcode, result, values.first(value))
-            return result
-
-        start, stop = i64(0), self.totals[self.plan.axis]
-        for terms in interior.starts:
-            start = a.intrinsic("smax", start, total(terms))
-        for terms in interior.stops:
-            stop = a.intrinsic("smin", stop, total(terms))
-        for condition, outcome in interior.known.items():
-            if condition not in interior.inner:
-                holds = a.compare("eq", values.first(condition), values.first(outcome))
-                stop = a.select(holds, stop, 0)
-        length = a.binary("sub", a.intrinsic("smax", stop, start), start)
-        return start, a.intrinsic("smax", a.binary("sub", length, values.width - 1), 0)
+        self.launch.thread_idx = [i64(0)] * 3
+        with self.emitter.memory.privatising(region):
+            loop = RowLoop(self.emitter, self.launch, fast, enter)
+            loop.emit(region, self.tile_threads, lambda: self._existing_lanes(self.masks))
+        self.launch.thread_idx = [i64(0)] * 3
 
     def _existing_lanes(self, masks: Masks) -> Mask:
         a, launch, axis, width = self.a, self.launch, self.plan.axis, masks.width
