@@ -42,6 +42,10 @@ def problems(bits):
         x = 2 * t / (1 - t)
         return mp.erfc(x) * mp.exp(x * x) * (1 + 2 * x)
 
+    def stirling_tail(inverse):
+        x = 1 / inverse
+        return (mp.loggamma(x) - (x - 0.5) * mp.log(x) + x - mp.log(2 * mp.pi) / 2) * x
+
     found = {
         "exp": Problem(
             lambda r: (mp.expm1(r) - r) / r**2, lambda r: r**2 / mp.exp(r), (-half_ln2, half_ln2)
@@ -84,6 +88,10 @@ def problems(bits):
             (-0.5, erfc_end / (erfc_end + 2) - 0.5),
             0.5,
         ),
+        "lgamma": Problem(
+            lambda t: mp.loggamma(2 + t) / t, lambda t: t / mp.loggamma(2 + t), (-0.76, 0.26), 0.7
+        ),
+        "stirling": Problem(of_root(stirling_tail), of_root(lambda r: r / 8), (0, 1 / 64)),
     }
     if bits == 32:
         return found | {

@@ -13,6 +13,8 @@ REFERENCES = {
     "exp2": lambda x: mpmath.power(2, x),
     "log2": lambda x: mpmath.log(x, 2),
     "pow": mpmath.power,
+    "cbrt": lambda x: mpmath.sign(x) * mpmath.cbrt(abs(x)),
+    "lgamma": lambda x: mpmath.inf if x < 0 and x == int(x) else mpmath.loggamma(x).real,
     "fmod": lambda x, y: mpmath.sign(x) * mpmath.fmod(abs(x), abs(y)),
 }
 
@@ -62,6 +64,8 @@ def arguments(name, dtype, count, seed=0):
         columns[0] += [small(), between(-1.2, 1.01) * (info.maxexp if name == "exp2" else reach)]
     elif name in ("erf", "erfc", "tanh"):
         columns[0] += [small(), between(0, 1.1 * math.sqrt(reach))]
+    elif name == "lgamma":
+        columns[0] += [between(0, 12), rng.choice([1, 2], count) + small()]
     elif name == "pow":
         bases = [abs(anything()), between(0.5, 2), (1 + small() / 2).astype(dtype)]
         powers = [between(-1.1, 1) * reach / (np.log(base) + 1e-30) for base in bases]

@@ -103,6 +103,8 @@ def test_results_that_people_expect_to_be_exact(dtype):
         ("pow", [np.full(tens.size, 10), tens], [float(10**n) for n in tens.tolist()]),
         ("pow", [bases, powers], bases**powers),
         ("pow", [roots**4, np.full(roots.size, 0.25)], roots),
+        ("cbrt", [-(roots**3)], -roots),
+        ("lgamma", [[1, 2]], [0, 0]),
         ("hypot", [3 * roots, 4 * roots], 5 * roots),
         ("atan", [[1, np.inf]], [np.pi / 4, np.pi / 2]),
         ("acos", [[-1, 0, 1]], [np.pi, np.pi / 2, 0]),

@@ -100,3 +100,46 @@ def divided(w):
         for symbol in w.pick(["//"], ["%"], ["//", "%"]):
             dividend = w.pick(number, number, binary("-", same("i8", "g"), same("i8", "n")))
             w.absorb(cast("i8", binary(symbol, dividend, divisor)))
+
+
+@idiom()
+def with_double_literals(w):
+    """Float32 data meets float64 constants, and lies on them and just beside them."""
+    literals = [w.pick(0.0, -0.0, 0.5, 3.0, 255.0, 0.1, -0.3, 1e-42, 1e39) for _ in range(2)]
+    near = np.float32(np.clip(w.data.choice(literals, (2, w.total)), -3e38, 3e38))
+    beside = np.nextafter(near, np.float32(w.data.choice([-np.inf, np.inf], near.shape)))
+    start = np.choose(
+        w.data.integers(0, 3, near.shape), [near, beside, w.data.normal(0, 9, near.shape)]
+    )
+    singles = w.array("singles", near.shape, "f4", fill=start)
+    terms = [same("f4", f"{singles}[{row}, g]") for row in range(2)] + [
+        same("u1", "octets[g % 97]")
+    ]
+    constants = [same("f8", f"({literal})") for literal in literals]
+
+    def mixed():
+        pair = [w.pick(*terms), w.pick(*constants, cast("f8", terms[1]))][:: w.pick(1, -1)]
+        return w.pick(cast("f8", terms[0]), binary(w.pick(*"+ - * / min max".split()), *pair))
+
+    terms.append(same("f8", value := w.let("value", w.pick(mixed(), constants[0]))))
+    with w.under(w.pick(f"if {w.condition()}:", f"for k in range({w.pick('n % 3', 'g % 3')}):")):
+        w.absorb(f"{w.pick(*terms)} {w.pick('<', '<=', '>', '>=', '==')} {w.pick(*constants)}")
+        w.code(f"{value} = {w.pick('', '', '-', 'abs')}({mixed()})")
+    w.code(f"{singles}[0, g] = {value}")
+
+
+@idiom()
+def wide_arithmetic(w):
+    """What a processor has no instruction for: high products, and conversions of 64-bit lanes."""
+    type = w.pick("i8", "u8")
+    numbers = w.data.integers(-(2**63), 2**63, w.total) >> w.data.integers(
+        0, w.pick(1, 64), w.total
+    )
+    numbers[::3] = (numbers[::3] >> 38 << 38) + w.pick(0, 1, -1)  # Near ties of float32.
+    x = same(type, f"{w.array('numbers', w.total, type, fill=numbers)}[g]")
+    x = w.pick(x, x, binary(">>", x, same("i8", w.pick("11", "13", "32"))))
+    factor = w.pick(cast("u4", same("i8", w.number(_near_edge(w)))), cast("u4", same("i8", "v0")))
+    high = binary(">>", binary("*", cast("u4", x), factor), same("i8", w.pick("32", "35", "31")))
+    whole = cast(w.pick("u4", "i8", "u8"), cast("f8", x))
+    result = w.pick(cast("f4", x), cast("f8", x), high, whole, binary("%", x, whole))
+    w.code(f"{w.array('results', w.total, result.type)}[g] = {result}")

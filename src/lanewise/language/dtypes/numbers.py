@@ -20,6 +20,7 @@ from lanewise.language.values import Value, make_tuple, number, zero
 ONE_NUMBER, TWO_NUMBERS = (NumberType,), (NumberType, NumberType)
 _FITS_FLOAT32 = {ir.BOOL, ir.I8, ir.I16, ir.U8, ir.F32}
 _MAX_UNROLLED_POWER = 1 << 16
+_MULTIPLIED_POWERS = (0.5, 1, 1.5, 2, 2.5, 3, 3.5, 4)  # Of floats, and their negatives.
 
 
 def _literal(ctx: Context, x: ir.Value) -> Value:
@@ -175,22 +176,29 @@ def _power(ctx: Context, base: Value, exponent: Value) -> Value:
     n = b.cast(exponent.scalar, widened(exponent.scalar.type))
     lowest = -_MAX_UNROLLED_POWER if is_float else 0
     if isinstance(n, ir.Const) and lowest <= n.value <= _MAX_UNROLLED_POWER:
-        result: ir.Value = ir.const(x.type, 1)
-        for bit in reversed(f"{abs(n.value):b}"):
-            result = b.op("mul", result, x) if bit == "1" else result
-            x = b.op("mul", x, x)
+        result = _multiplied(b, x, abs(n.value))
         return number(b.op("div", 1, result) if n.value < 0 else result)
     function = _float_to_integer_power if is_float else _integer_power
     return ctx.call(function, number(x), number(n), number(ir.const(x.type, 1)))
 
 
+def _multiplied(b: ir.Builder, x: ir.Value, count: int) -> ir.Value:
+    result: ir.Value = ir.const(x.type, 1)
+    for position in range(count.bit_length()):
+        x = b.op("mul", x, x) if position else x
+        result = b.op("mul", result, x) if count >> position & 1 else result
+    return result
+
+
 def float_power(b: ir.Builder, x: ir.Value, y: ir.Value) -> ir.Value:
-    exponent = y.value if isinstance(y, ir.Const) else None
-    if exponent in (1, 2):
-        return x if exponent == 1 else b.op("mul", x, x)
-    if exponent == 0.5:
-        return b.op("select", b.op("eq", x, -math.inf), math.inf, b.op("abs", b.op("sqrt", x)))
-    return b.op("pow", x, y)
+    if not isinstance(y, ir.Const) or abs(y.value) not in _MULTIPLIED_POWERS:
+        return b.op("pow", x, y)
+    count, half = divmod(abs(y.value), 1)
+    result = _multiplied(b, b.op("abs", x) if half else x, int(count))
+    if half:
+        root = b.op("select", b.op("eq", x, -math.inf), math.inf, b.op("abs", b.op("sqrt", x)))
+        result = b.op("mul", result, root)
+    return b.op("div", 1, result) if y.value < 0 else result
 
 
 def repeated_squaring(base: Any, count: Any, result: Any) -> Any:

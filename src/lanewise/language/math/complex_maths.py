@@ -1,4 +1,4 @@
-"""The `cmath` module, in double precision whatever the argument's.
+"""The `cmath` module, mostly in double precision whatever the argument's.
 
 The formulas are Kahan's ("Branch Cuts for Complex Elementary Functions", 1987), and infinities
 and NaN follow C99's Annex G. Where Python raises an error, these give NaN or infinity.
@@ -18,6 +18,7 @@ from lanewise.language.values import Value
 _LN2, _LN10 = math.log(2), math.log(10)
 _HUGE, _TINY = 2.0**500, 2.0**-500  # Their squares are still normal numbers.
 _MAX_EXPONENT = 709.0  # Beyond it, exp() is about to overflow.
+_IN_ANY_PRECISION = ("exp", "phase", "polar", "rect")  # These lose no digits on the way.
 
 
 def call(name: str, ctx: Context, *args: Value) -> Any:
@@ -26,11 +27,10 @@ def call(name: str, ctx: Context, *args: Value) -> Any:
         return NotImplemented
     narrow = as_complex(ctx, *args)[0].type
     real = t.NUMBERS[narrow.leaves[0]]
-    wide = [ctx.convert(arg, t.float64 if name == "rect" else complex128) for arg in args]
-    result = ctx.call(_log_to_base if len(args) == 2 and name == "log" else _ALL[name], *wide)
-    polar = t.TupleType((real, real))
-    results: dict[t.Type, t.Type] = {complex128: narrow, t.float64: real, t.boolean: t.boolean}
-    return ctx.convert(result, results.get(result.type, polar))
+    working = narrow if name in _IN_ANY_PRECISION else complex128
+    given = [ctx.convert(arg, real if name == "rect" else working) for arg in args]
+    result = ctx.call(_log_to_base if len(args) == 2 and name == "log" else _ALL[name], *given)
+    return ctx.convert(result, narrow) if result.type is complex128 else result
 
 
 def _turned(z: Any) -> Any:
@@ -56,6 +56,18 @@ def _rescaling(z: Any) -> Any:
 
 
 def _sqrt(z: Any) -> Any:
+    square = z.real * z.real + z.imag * z.imag
+    if not (square > _TINY) & (square < _HUGE):
+        return _sqrt_at_edges(z)
+    larger = math.sqrt((abs(z.real) + math.sqrt(square)) / 2)
+    smaller = z.imag / (2 * larger)
+    is_left = z.real < 0
+    return complex(
+        abs(smaller) if is_left else larger, copysign(larger, z.imag) if is_left else smaller
+    )
+
+
+def _sqrt_at_edges(z: Any) -> Any:
     x, y = abs(z.real), abs(z.imag)
     if isinf(y):
         return complex(inf, z.imag)
@@ -97,20 +109,25 @@ def _log10(z: Any) -> Any:
 
 
 def _rect(length: Any, angle: Any) -> Any:
+    z = complex(length * math.cos(angle), length * math.sin(angle))
+    if isfinite(length) & isfinite(angle):
+        return z
     if angle == 0:
-        return complex(length, 0.0 if isnan(length) else angle * copysign(1.0, length))
+        return type(z)(length, 0.0 if isnan(length) else angle * copysign(1.0, length))
     if not isfinite(angle):
-        return 0j if length == 0 else complex(inf if isinf(length) else nan, nan)
-    return complex(length * math.cos(angle), length * math.sin(angle))
+        return type(z)(0j if length == 0 else complex(inf if isinf(length) else nan, nan))
+    return z
 
 
 def _exp(z: Any) -> Any:
+    length, cosine, sine = math.exp(z.real), math.cos(z.imag), math.sin(z.imag)
+    if (length < inf) & isfinite(z.imag):
+        return complex(length * cosine, length * sine)
     x, y = z.real, z.imag
     if not isfinite(y):
-        return 0j if x == -inf else complex(inf if x == inf else nan, nan)
-    first = math.exp(x / 2 if x > _MAX_EXPONENT else x)
-    second = first if x > _MAX_EXPONENT else 1.0
-    return complex(first * math.cos(y) * second, y if y == 0 else first * math.sin(y) * second)
+        return type(z)(0j if x == -inf else complex(inf if x == inf else nan, nan))
+    root = math.exp(x / type(x)(2))  # The result may be finite where its length is not.
+    return complex(root * cosine * root, y if y == 0 else root * sine * root)
 
 
 def _hyperbolic(x: Any, for_cosh: Any, for_sinh: Any) -> Any:

@@ -30,6 +30,17 @@ def works_on_low_bits(op: ir.Op) -> bool:
     return op.name in _RING and op.results[0].type.is_integer and op.args[-1].type.is_integer
 
 
+def high_product(op: ir.Op) -> ir.Op | None:
+    """The product of two 32-bit natural numbers, if the operation shifts its low half away."""
+    product = ir.made_by(op.args[0], "mul") if op.name == "shr" else None
+    if product is None or product.results[0].type.bits != 64:
+        return None
+    least, most = range_of(op.args[1])
+    is_natural = all(fits(range_of(factor), ir.U32) for factor in product.args)
+    is_high = 32 <= least == most < 64 and range_of(op.args[0])[0] >= 0
+    return product if is_natural and is_high and narrow_type(*op.results) else None
+
+
 def has_narrow_offset(pointer: ir.Value, small_sizes: bool) -> bool:
     return small_sizes or pointer.type not in (ir.GLOBAL, ir.GENERIC)
 
@@ -50,7 +61,7 @@ def narrow_values(
             sources[s.results[0]] = list(s.args)
         elif isinstance(s, ir.Op) and s.name in ACCESSES:
             pending += s.args[2:] if has_narrow_offset(s.args[0], small_sizes) else s.args
-        else:
+        elif not (isinstance(s, ir.Op) and high_product(s)):
             pending += operands(s)
     long = {v for v in defined_in(body) if v.type.is_integer and v.type.bits == 64}
     large = {value for value in long if not narrow_type(value)}

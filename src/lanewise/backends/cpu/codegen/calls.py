@@ -7,13 +7,18 @@ from lanewise.backends.cpu.codegen.arithmetic import element_of
 from lanewise.backends.cpu.codegen.gang import Gang
 from lanewise.backends.cpu.codegen.worker import WORKER, to_word
 from lanewise.backends.cpu.llvm.assembler import Reg, i64
+from lanewise.backends.cpu.maths import FORMULAS
 
 _BYTE_CODE = "%.1s"  # Unlike %c, it writes nothing for a 0.
 _EACH_BYTE = bytes(range(256))
 
 
 def library(gang: Gang, op: ir.Op) -> Reg | None:
-    return _in_each_lane(gang, op, f"{op.name}f" if op.results[0].type is ir.F32 else op.name)
+    name = f"{op.name}f" if op.results[0].type is ir.F32 else op.name
+    result = _in_each_lane(gang, op, name)
+    if op.name in FORMULAS:  # Few arguments come here, so registers should be saved only then.
+        gang.a.module.declarations[name] += " cold"
+    return result
 
 
 def extern(gang: Gang, op: ir.Op) -> Reg | None:

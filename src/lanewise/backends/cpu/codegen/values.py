@@ -16,13 +16,14 @@ from typing import NamedTuple
 from lanewise import ir
 from lanewise.backends.cpu.codegen import arithmetic
 from lanewise.backends.cpu.codegen.arithmetic import element_of
+from lanewise.backends.cpu.codegen.arithmetic.lanes import high_halves
 from lanewise.backends.cpu.codegen.arithmetic.reciprocals import Reciprocals
 from lanewise.backends.cpu.codegen.masks import Masks
 from lanewise.backends.cpu.llvm.assembler import FALSE, TRUE, Odds, Reg, Slot, constant, constants
 from lanewise.backends.cpu.planning.functions import FunctionPlan
 from lanewise.ir.ops import COSTLY
 from lanewise.passes.analysis.intervals import range_of, whole
-from lanewise.passes.analysis.narrowing import narrow_type, works_on_low_bits
+from lanewise.passes.analysis.narrowing import high_product, narrow_type, works_on_low_bits
 
 _SAME_WHEN_NARROW = frozenset(
     "eq ne lt le in_bounds min max abs wrap shr floordiv mod cast".split()
@@ -69,6 +70,7 @@ class Values:
         self.forms, self.narrow = planned.forms, planned.narrow
         self.held: dict[ir.Value, Held] = {}
         self.reciprocals = Reciprocals(self.a, planned.function)
+        self._has_wide_conversions = masks.target.has("avx512dq") or not masks.target.is_x86
         self._spread: dict[tuple[ir.Value, str], Reg] = {}
 
     @contextmanager
@@ -172,7 +174,7 @@ class Values:
             return reg
         if element == "i1":
             return self.a.compare("slt", reg, 0)
-        signed = value.type is ir.BOOL or narrow_type(value) is not ir.U32
+        signed = value.type is ir.BOOL or range_of(value)[0] < 0
         return self.a.resize(reg, int(element[1:]), signed)
 
     def _expand(self, value: ir.Value, affine: Affine, element: str) -> Reg:
@@ -188,6 +190,9 @@ class Values:
     def compute(self, op: ir.Op) -> Reg:
         """A pure operation in every lane, in as few bits as will do."""
         (result,), source = op.results, op.args[-1].type
+        if result in self.narrow and (product := high_product(op)):
+            high = high_halves(self.a, *(self.vector(factor, "i32") for factor in product.args))
+            return self.a.binary("lshr", high, range_of(op.args[1])[0] - 32)
         result_type, ranges = result.type, [range_of(arg) for arg in op.args]
         data = op.args[op.name == "select" :]
         element = element_of(source)
@@ -208,7 +213,9 @@ class Values:
         if op.name == "select":
             args.insert(0, self.scalar_or_vector(op.args[0]))
         inverse = self.reciprocals.of(op, self.held)
-        computed = arithmetic.compute(self.a, op.name, args, source, result_type, ranges, inverse)
+        computed = arithmetic.compute(
+            self.a, op.name, args, source, result_type, ranges, inverse, self._has_wide_conversions
+        )
         return self.stored(result, computed)
 
     def compute_first(self, op: ir.Op) -> Reg:

@@ -15,7 +15,7 @@ FORMULAS: dict[str, Callable[..., Term]] = {
     name: getattr(module, name)
     for module, names in (
         (exponentials, "exp exp2 expm1 sinh cosh tanh erf erfc"),
-        (logarithms, "log log2 log10 log1p asinh acosh atanh pow"),
+        (logarithms, "log log2 log10 log1p asinh acosh atanh pow cbrt lgamma"),
         (angles, "sin cos tan asin acos atan atan2 hypot fmod"),
     )
     for name in names.split()

@@ -24,25 +24,31 @@ def _is_reducible(x: Term) -> Term:
     return abs(x) < (2.0**17 if x.format.type is ir.F32 else 2.0**40)
 
 
-def _turned_sine(turns: Term, sine: Term, cosine: Term) -> Term:
+def _is_odd(turns: Term) -> Term:
+    return (turns << turns.format.word.bits - 1).as_float().has_sign_bit()
+
+
+def _with_sign_of_turns(turns: Term, size: Term) -> Term:
     sign = (turns >> 1) << turns.format.word.bits - 1
-    return (select((turns & 1).equals(0), sine, cosine).bits() ^ sign).as_float()
+    return (size.bits() ^ sign).as_float()
 
 
 def sin(x: Term) -> Term:
-    result = select(x.equals(0), x, _turned_sine(*_quarter_turns(x)))
-    return or_libm(_is_reducible(x), result, "sin", x)
+    turns, sine, cosine = _quarter_turns(x)
+    result = _with_sign_of_turns(turns, select(_is_odd(turns), cosine, sine))
+    return or_libm(_is_reducible(x), select(x.equals(0), x, result), "sin", x)
 
 
 def cos(x: Term) -> Term:
     turns, sine, cosine = _quarter_turns(x)
-    return or_libm(_is_reducible(x), _turned_sine(turns + 1, sine, cosine), "cos", x)
+    result = _with_sign_of_turns(turns + 1, select(_is_odd(turns), sine, cosine))
+    return or_libm(_is_reducible(x), result, "cos", x)
 
 
 def tan(x: Term) -> Term:
     turns, sine, cosine = _quarter_turns(x)
-    is_even = (turns & 1).equals(0)
-    result = select(is_even, sine, -cosine) / select(is_even, cosine, sine)
+    is_odd = _is_odd(turns)
+    result = select(is_odd, -cosine, sine) / select(is_odd, sine, cosine)
     return or_libm(_is_reducible(x), select(x.equals(0), x, result), "tan", x)
 
 

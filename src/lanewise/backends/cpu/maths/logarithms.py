@@ -1,4 +1,4 @@
-"""Logarithms, and the powers and inverse hyperbolic functions that rest on them."""
+"""Logarithms, and what rests on them: powers, inverse hyperbolic functions and `lgamma`."""
 
 from __future__ import annotations
 
@@ -16,6 +16,8 @@ from lanewise.backends.cpu.maths.terms import (
     polynomial,
     select,
 )
+
+_STIRLING_START = 8  # As in tools/fit_maths.py.
 
 
 def _split_normal(x: Term, lift: Term | float = 0) -> tuple[Term, Term]:
@@ -166,3 +168,32 @@ def _power_in_two_parts(x: Term, y: Term) -> Term:
     tail = fma(k, low, fma(k, high, -whole)) + first_loss + second_loss + fma(2, s_tail, curve_tail)
     exponent = y * head
     return exp_of_sum(exponent, fma(y, tail, fma(y, head, -exponent)))
+
+
+def cbrt(x: Term) -> Term:
+    """One of Newton's steps, with an exact residual, mends a rough root."""
+    is_small, lift = abs(x) < 1, 4 * 2.0**x.format.fraction_bits  # It keeps the residual normal.
+    size = abs(x) * select(is_small, lift**3, 1)
+    k, m = _split_normal(size)
+    root = exp2_in_range((k + _in_base(m, "log2_e")) * (1 / 3), x.format.table["exp2"])
+    square = root * root
+    residual = fma(-fma(root, root, -square), root, fma(-square, root, size))
+    root = (root + residual / (3 * square)) * select(is_small, 1 / lift, 1)
+    return select((size > 0) & (size < math.inf), copysign(root, x), x)
+
+
+def lgamma(x: Term) -> Term:
+    """Stirling's series for a large x. A small one is led to 2 + t by gamma's recurrence."""
+    whole = apply("rint", x + 0.25)
+    t, is_large = x - whole, x >= _STIRLING_START
+    factors = select(whole.equals(0), fma(x, x, x), select(whole.equals(1), x, 1))
+    for n in range(2, _STIRLING_START):
+        factors = select(whole > n, factors * (t + n), factors)
+    k, m = _split_normal(select(is_large, x, factors))
+    logarithm = _natural(k, m - 1, _curve(m - 1))
+    small = fma(t, t.polynomial("lgamma"), select(whole < 2, -logarithm, logarithm))
+    inverse = 1 / x
+    tail = fma(inverse, (inverse * inverse).polynomial("stirling"), (math.log(math.tau) - 1) / 2)
+    result = abs(select(is_large, fma(x - 0.5, logarithm - 1, tail), small))
+    result = select((x > 1) & (x < 2), -result, result)  # Both zeros are positive.
+    return or_libm((x >= x.format.smallest_normal) & (x < math.inf), result, "lgamma", x)

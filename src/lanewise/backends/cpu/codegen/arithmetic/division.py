@@ -11,8 +11,8 @@ from functools import partial
 from typing import NamedTuple
 
 from lanewise import ir
-from lanewise.backends.cpu.codegen.arithmetic.lanes import in_a_loop, in_all_lanes
-from lanewise.backends.cpu.llvm.assembler import FALSE, Assembler, Reg, constant, i64
+from lanewise.backends.cpu.codegen.arithmetic.lanes import high_halves, in_a_loop, in_all_lanes
+from lanewise.backends.cpu.llvm.assembler import FALSE, Assembler, Reg, constant, i64, mangled
 from lanewise.ir import Range
 
 _LOW_HALF = ir.U32.max
@@ -40,7 +40,41 @@ def divide(
     ranges: Sequence[Range],
     reciprocal: Reciprocal | None,
 ) -> Reg:
-    """It divides by the magnitude, and mends the result for a negative divisor afterwards."""
+    (x, y), ((x_low, x_high), (y_low, y_high)) = args, ranges
+    in_general = partial(_divide_magnitudes, a, name, args, ranges, reciprocal)
+    has_reciprocal = reciprocal or y_low == y_high
+    if (
+        has_reciprocal
+        or not x.lanes
+        or x.bits < 64
+        or max(x_high, ~x_low, y_high, -y_low) <= _LOW_HALF
+    ):
+        return in_general()
+    in_doubles = partial(_divide_doubles, a, name, x, y, y_low <= 0)
+    if min(x_low, y_low) >= 0 and not max(x_high, y_high) >> _DOUBLE_BITS:
+        return in_doubles()
+    high_bits = a.binary("lshr", a.binary("or", x, y), _DOUBLE_BITS)
+    either = a.call(f"llvm.vector.reduce.or.{mangled(x)}", "i64", 0, high_bits)
+    return a.either(a.compare("eq", either, 0), in_doubles, in_general, "likely")
+
+
+def _divide_doubles(a: Assembler, name: str, x: Reg, y: Reg, may_be_zero: bool) -> Reg:
+    numerator, divisor = _as_double(a, x), _as_double(a, y)
+    result = a.intrinsic("floor", a.binary("fdiv", numerator, divisor))
+    if name == "mod":
+        result = a.binary("fsub", numerator, a.binary("fmul", result, divisor))
+    whole = _as_integer(a, result)
+    return a.select(a.compare("eq", y, 0), 0, whole) if may_be_zero else whole
+
+
+def _divide_magnitudes(
+    a: Assembler,
+    name: str,
+    args: Sequence[Reg],
+    ranges: Sequence[Range],
+    reciprocal: Reciprocal | None,
+) -> Reg:
+    """It mends the result for a negative divisor afterwards."""
     (x, y), ((x_low, x_high), (y_low, y_high)) = args, ranges
     may_be_zero = y_low <= 0 <= y_high
     # All ones where x is negative, since floor(x / d) is ~(~x / d) there.
@@ -133,11 +167,7 @@ class _Magnitudes:
             sign = "s" if self.largest <= ir.I32.max else "u"  # Signed lanes convert faster.
             ratio = a.binary("fdiv", *(a.cast(f"{sign}itofp", v, element) for v in (x, y)))
             return self.with_rest(x, y, a.cast(f"fpto{sign}i", ratio, "i32"))
-        at_once = partial(_quotient_of_doubles, a, x, y)
-        if not self.largest >> _DOUBLE_BITS:
-            return self.with_rest(x, y, at_once())
-        is_small = in_all_lanes(a, a.compare("ult", a.binary("or", x, y), 1 << _DOUBLE_BITS))
-        return self.with_rest(x, y, a.either(is_small, at_once, lambda: self.of_large(x, y)))
+        return self.with_rest(x, y, self.of_large(x, y))
 
     def of_large(self, x: Reg, y: Reg) -> Reg:
         a, low_bits = self.a, _DOUBLE_BITS - 32
@@ -158,12 +188,19 @@ class _Magnitudes:
         )
 
 
-def _quotient_of_doubles(a: Assembler, x: Reg, y: Reg) -> Reg:
+def _as_double(a: Assembler, x: Reg) -> Reg:
     """Below 2**52, an integer is the low bits of the double that is 2**52 more."""
-    biased = (a.cast("bitcast", a.binary("or", v, _TWO_TO_52), "double") for v in (x, y))
-    ratio = a.binary("fdiv", *(a.binary("fsub", v, 2.0**52) for v in biased))
-    whole = a.binary("fadd", a.intrinsic("floor", ratio), 2.0**52)
-    return a.binary("xor", a.cast("bitcast", whole, "i64"), _TWO_TO_52)
+    return a.binary("fsub", a.cast("bitcast", a.binary("or", x, _TWO_TO_52), "double"), 2.0**52)
+
+
+def _as_integer(a: Assembler, x: Reg) -> Reg:
+    return a.binary("xor", a.cast("bitcast", a.binary("fadd", x, 2.0**52), "i64"), _TWO_TO_52)
+
+
+def _quotient_of_doubles(a: Assembler, x: Reg, y: Reg) -> Reg:
+    return _as_integer(
+        a, a.intrinsic("floor", a.binary("fdiv", _as_double(a, x), _as_double(a, y)))
+    )
 
 
 def _halves(a: Assembler, x: Reg) -> tuple[Reg, Reg]:
@@ -171,12 +208,8 @@ def _halves(a: Assembler, x: Reg) -> tuple[Reg, Reg]:
 
 
 def _high_half_32(a: Assembler, x: Reg, scaled: Reg) -> Reg:
-    """Of the product with the high half of `scaled`. Processors multiply every other lane so."""
-    pairs = a.cast("bitcast", x, "i64", x.lanes // 2)
-    factor = a.binary("and", a.splat(a.binary("lshr", scaled, 32), pairs.lanes), _LOW_HALF)
-    products = (a.binary("mul", half, factor) for half in _halves(a, pairs))
-    even, odd = (a.cast("bitcast", product, "i32", x.lanes) for product in products)
-    return a.shuffle(even, [n + x.lanes if n % 2 else n + 1 for n in range(x.lanes)], odd)
+    """Of the product with the high half of `scaled`."""
+    return high_halves(a, x, a.splat(a.resize(a.binary("lshr", scaled, 32), 32, False), x.lanes))
 
 
 def _high_half_64(a: Assembler, x: Reg, scaled: Reg) -> Reg:

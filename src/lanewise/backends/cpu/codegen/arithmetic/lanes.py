@@ -1,10 +1,28 @@
-"""What the rare paths of arithmetic share."""
+"""What the parts of arithmetic share."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 
+from lanewise import ir
 from lanewise.backends.cpu.llvm.assembler import Assembler, Reg, constant
+
+
+def element_of(type: ir.Type) -> str:
+    if type.is_float:
+        return "float" if type is ir.F32 else "double"
+    return "ptr" if type.is_pointer else f"i{type.bits}"
+
+
+def high_halves(a: Assembler, x: Reg, y: Reg) -> Reg:
+    """Of the products of unsigned 32-bit lanes. Processors multiply every other lane so."""
+    factors = []
+    for vector in (x, y):
+        pairs = a.cast("bitcast", vector, "i64", x.lanes // 2)
+        factors.append((a.binary("and", pairs, ir.U32.max), a.binary("lshr", pairs, 32)))
+    products = (a.binary("mul", *pair) for pair in zip(*factors, strict=True))
+    even, odd = (a.cast("bitcast", product, "i32", x.lanes) for product in products)
+    return a.shuffle(even, [n + x.lanes if n % 2 else n + 1 for n in range(x.lanes)], odd)
 
 
 def in_all_lanes(a: Assembler, conditions: Reg) -> Reg:

@@ -1,23 +1,23 @@
-"""Division by a reciprocal is exact, whatever the numbers."""
+"""Cheaper forms of arithmetic are chosen, and give the same numbers."""
 
 import math
 
 import numpy as np
 import pytest
 
-from lanewise import cuda
+from lanewise import cuda, ir
 from lanewise.backends.cpu import abi
 from lanewise.backends.cpu.codegen.module import emit_module
 from lanewise.ir.walk import operations
 from lanewise.passes.catalogue import Pass
-from passes.harness import lowered, optimisation, regions, written
+from passes.harness import lowered, names, optimisation, regions, written
 
 WORDS = np.zeros(8, np.uint32)
 
 
-def lower(text):
+def lower(text, a=WORDS):
     lines = "\n    ".join(["def kernel(a, n):", "i = cuda.grid(1)", *text.split("\n")])
-    return lowered(written(lines, math=math), WORDS, 5, width=8)
+    return lowered(written(lines, math=math), a, 5, width=8)
 
 
 @pytest.mark.parametrize(
@@ -69,3 +69,37 @@ def test_quotients_and_remainders_are_exact(device, dtype):
         out = np.zeros((4, given.size), dtype)
         divide[3, numbers.size](given, divisors, divisor, out)
         np.testing.assert_array_equal(out, expected)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "a[i] = 0.5 * a[i] + a[0] if a[i] > 0.1 else 1 / a[i]",
+        "a[i] = np.uint8(n) / 255.0 if a[i] == 0 else max(a[i], 0)",
+        "peak = -1.0\nfor k in range(n):\n    peak = max(peak, abs(a[k]))\na[i] = math.sqrt(peak)",
+    ],
+)
+@optimisation(Pass.DEMOTION)
+def test_python_numbers_leave_float32_work_in_float32_where_that_is_exact(text):
+    ops = operations(lower(text, np.zeros(8, np.float32))[0].body)
+    assert ir.F64 not in {result.type for op in ops for result in op.results}
+
+
+def test_a_square_is_fused_as_a_product_is():
+    assert "fma" in names(lower("a[i] += a[0] ** 2", np.zeros(8))[0])
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_small_constant_powers_agree_with_the_library(device, dtype):
+    exponents = tuple(np.array([-4, -1.5, -1, -0.5, 0.5, 1.5, 3, 3.5], dtype))
+    lines = [f"out[{n}, i] = x[i] ** exponents[{n}]" for n in range(len(exponents))]
+    source = "\n    ".join(["def kernel(x, out):", "i = cuda.grid(1)", *lines])
+    kernel = written(source, exponents=exponents)
+    x = np.array([0, -0.0, np.inf, -np.inf, np.nan, -2, *np.geomspace(1e-6, 1e6, 58)], dtype)
+    out = np.zeros((len(exponents), x.size), dtype)
+    cuda.jit(kernel)[1, x.size](x, out)
+    with np.errstate(all="ignore"):
+        expected = np.power(*np.array(np.meshgrid(x, exponents), np.longdouble)).astype(dtype)
+    np.testing.assert_allclose(out, expected, rtol=4 * np.finfo(dtype).eps)
+    assert (np.signbit(out) == np.signbit(expected))[~np.isnan(expected)].all()
+    assert "pow" not in names(lowered(kernel, x, out)[0])
