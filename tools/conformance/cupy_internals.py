@@ -128,6 +128,7 @@ def _add_switches() -> None:
     _add("cupy.fft._fft", _fftn=_ignore, _default_fft_func=lambda *args, **options: _ignore)
     _add("cupy._core", create_reduction_func=lambda *args: Placeholder("cupy._core.reduction"))
     _add("cupy._core._scalar", get_typename=lambda dtype: c_name(np.dtype(dtype)))
+    _add("cupy.cuda.cusolver", _getVersion=lambda: (11, 7, 0))
     _add("cupy.cuda.cub", available=False)
     _add("cupy.cuda.cutensor", available=False)
     _add("cupy.cuda._compiler_cache", DiskKernelCacheBackend=_Cache)

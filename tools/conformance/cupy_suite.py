@@ -12,6 +12,7 @@ import ast
 import json
 import os
 import random
+import resource
 import signal
 import sys
 import tempfile
@@ -130,6 +131,7 @@ def work(args: argparse.Namespace, file: str, journal: Path) -> NoReturn:
         "pytest_timeout",
     ]
     options += ["--timeout", str(args.timeout), "-m", "not slow and not multi_gpu"]
+    resource.setrlimit(resource.RLIMIT_DATA, (args.memory << 30,) * 2)
     try:
         pytest.main([file, *options], [Recorder(file, journal, args.cases)])
     except BaseException:
@@ -187,6 +189,7 @@ def main() -> None:
     parser.add_argument("--report", action="store_true", help="only report what the journal has")
     parser.add_argument("--failures", action="store_true", help="give a reason for each failure")
     parser.add_argument("--timeout", type=float, default=120.0, help="seconds per case (120)")
+    parser.add_argument("--memory", type=int, default=3, help="GiB that a worker may take (3)")
     args = parser.parse_intermixed_args()
     args.journal = (args.journal or Path(tempfile.mkdtemp(prefix="cupy-suite-"))).resolve()
     args.journal.mkdir(parents=True, exist_ok=True)

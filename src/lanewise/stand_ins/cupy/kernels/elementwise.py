@@ -34,7 +34,7 @@ class Generated:
         )
         self.preamble, self.options = preamble, tuple(options)
         self._kernels: dict[tuple[Any, ...], Any] = {}
-        self._codes: dict[tuple[Dtype, ...], str] = {}
+        self._cached_codes: dict[tuple[Dtype, ...], str] = {}
 
     def _arguments(self, args: tuple[Any, ...]) -> Arguments:
         if len(args) not in (self.nin, self.nargs):
@@ -55,18 +55,18 @@ class Generated:
                 code = self._code(list(map(Operand, self.params, dtypes, forms)), *details)
                 module = compiling.generated_module(code, self.options)
                 kernel = self._kernels[key] = module.kernel(f"{self.name}_kernel")
-                self._codes.setdefault(dtypes[: self.nin], code)
+                self._cached_codes.setdefault(dtypes[: self.nin], code)
             kernel[shape](*words)
         except (CompileError, LaunchError) as error:
             raise compiling.as_cupys(error) from None
 
     @property
     def cached_codes(self) -> dict[tuple[Dtype, ...], str]:
-        return dict(self._codes)
+        return dict(self._cached_codes)
 
     @property
     def cached_code(self) -> str:
-        return next(iter(self._codes.values()))
+        return next(iter(self._cached_codes.values()))
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_kernels": {}}

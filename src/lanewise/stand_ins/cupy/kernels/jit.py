@@ -155,21 +155,27 @@ def _rank(index: Any, shape: Any) -> Any:
 
 
 class ThreadBlock(NamedTuple):
+    @_device
     def sync(self) -> None:
         simt.syncthreads()
 
+    @_device
     def thread_rank(self) -> Any:
         return _rank(simt.threadIdx, simt.blockDim)
 
+    @_device
     def group_index(self) -> Any:
         return _dim3(simt.blockIdx)
 
+    @_device
     def thread_index(self) -> Any:
         return _dim3(simt.threadIdx)
 
+    @_device
     def dim_threads(self) -> Any:
         return _dim3(simt.blockDim)
 
+    @_device
     def num_threads(self) -> Any:
         return _count(simt.blockDim)
 
@@ -177,31 +183,43 @@ class ThreadBlock(NamedTuple):
 
 
 class Grid(NamedTuple):
+    @_device
     def is_valid(self) -> bool:
         return True
 
+    @_device
     def sync(self) -> None:
         cg.this_grid().sync()
 
+    @_device
     def block_rank(self) -> Any:
         return _rank(simt.blockIdx, simt.gridDim)
 
+    @_device
     def thread_rank(self) -> Any:
         return self.block_rank() * _count(simt.blockDim) + _rank(simt.threadIdx, simt.blockDim)
 
+    @_device
     def block_index(self) -> Any:
         return _dim3(simt.blockIdx)
 
+    @_device
     def dim_blocks(self) -> Any:
         return _dim3(simt.gridDim)
 
+    @_device
     def num_blocks(self) -> Any:
         return _count(simt.gridDim)
 
+    @_device
     def num_threads(self) -> Any:
         return _count(simt.gridDim) * _count(simt.blockDim)
 
     group_dim, size = dim_blocks, num_threads
+
+
+# Kernels see the methods only of classes that are not lanewise's own.
+ThreadBlock.__module__ = Grid.__module__ = "cupyx.jit.cg"
 
 
 def _memcpy_async(

@@ -11,17 +11,28 @@ import scipy.sparse
 import scipy.sparse.linalg
 
 from lanewise.stand_ins.cupy.arrays import proxies
-from lanewise.stand_ins.cupy.arrays.crossing import Function, Wrapper, refuse, to_host
+from lanewise.stand_ins.cupy.arrays.crossing import Function, Wrapper, refuse, to_device, to_host
 from lanewise.stand_ins.cupy.cuda.device import Device
 from lanewise.stand_ins.cupy.scipy.tables import Members, members_of
 
 _TAKING_OPERANDS = "dot multiply maximum minimum".split()
+_HOOKS = "_matvec _rmatvec _matmat _rmatmat _adjoint _transpose".split()
+_BROADCASTING = "maximum minimum __eq__ __ne__ __lt__ __le__ __gt__ __ge__".split()
 _UNSUPPORTED = ("tobsr", "todok", "tolil")
 
 
 def _check_dtype(dtype: Any) -> None:
     if np.dtype(dtype).char not in "?fdFD":
         raise ValueError("Only bool, float32, float64, complex64 and complex128 are supported")
+
+
+def _broadcast(matrix: Matrix, shape: tuple[int, ...]) -> Any:
+    """CuPy repeats a row or a column to compare it with a matrix."""
+    host = matrix._host
+    if host.shape == shape or host.ndim != 2 or np.broadcast_shapes(host.shape, shape) != shape:
+        return matrix
+    rows, columns = (np.arange(new) % old for new, old in zip(shape, host.shape, strict=True))
+    return to_device(host.tocsr()[rows][:, columns])
 
 
 class Matrix(proxies.Proxy):
@@ -44,6 +55,10 @@ class Matrix(proxies.Proxy):
         warnings.warn("`spmatrix.H` is deprecated; use `.conj().T`", DeprecationWarning, 2)
         return self.conj().T
 
+    @property
+    def mT(self) -> Any:
+        return self.T
+
     def get(self, stream: object = None) -> Any:
         """A copy on the host."""
         return self._host.copy()
@@ -55,6 +70,8 @@ class Matrix(proxies.Proxy):
             is_dense_on_host = isinstance(args[0], np.ndarray) and args[0].ndim
             if is_dense_on_host or scipy.sparse.issparse(args[0]):
                 refuse(args[0])
+        if args and name in _BROADCASTING and isinstance(args[0], Matrix):
+            args = _broadcast(args[0], self.shape), *args[1:]
         if name in ("sum", "mean") and (out := kwargs.pop("out", None)) is not None:
             result = super()._call(name, *args, **kwargs)
             if result.shape != out.shape:
@@ -72,12 +89,20 @@ class Operator(proxies.Proxy):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         if "_real_class" in vars(type(self)):
             super().__init__(*args, **kwargs)
-            return
-        hooks = "_matvec _rmatvec _matmat _rmatmat _adjoint _transpose".split()
-        defined = (name for name in hooks if hasattr(type(self), name))
+        else:
+            self._make_host(*args, **kwargs)
+
+    def _make_host(self, *args: Any, **kwargs: Any) -> None:
+        defined = (name for name in _HOOKS if hasattr(type(self), name))
         members = {name: staticmethod(to_host(getattr(self, name), [])) for name in defined}
         kind = type(type(self).__name__, (scipy.sparse.linalg.LinearOperator,), members)
         vars(self)["_host"] = kind(*args, **kwargs)
+
+    def __getattr__(self, name: str) -> Any:
+        if "_host" not in vars(self) and "shape" in vars(self):  # It only set its attributes.
+            self._make_host(vars(self).get("dtype"), self.shape)
+            return getattr(self, name)
+        return super().__getattr__(name)
 
 
 proxies.special_bases[scipy.sparse._base._spbase] = Matrix
@@ -104,8 +129,23 @@ def _factorized(A: Any) -> Any:
     return scipy.sparse.linalg.splu(A.tocsc())
 
 
+def _lsqr(A: Any, b: Any) -> tuple[Any, ...]:
+    """CuPy's solves a square system directly, and reports nothing else."""
+    if A.shape[0] != A.shape[1]:
+        raise np.linalg.LinAlgError("Last 2 dimensions of the array must be square")
+    if b.shape != A.shape[:1]:
+        raise ValueError("b must be 1-d array whose size is same as A")
+    solution = scipy.sparse.linalg.spsolve(scipy.sparse.csr_array(A, dtype=float), b)
+    return solution, *(None,) * 9
+
+
+def _lsmr(A: Any, b: Any, x0: Any = None, *args: Any, **options: Any) -> Any:
+    options.setdefault("maxiter", 5 * min(A.shape))
+    return scipy.sparse.linalg.lsmr(A, b, *args, x0=x0, **options)
+
+
 def linalg() -> Members:
-    found = members_of("sparse.linalg", {"factorized": _factorized})
+    found = members_of("sparse.linalg", {"factorized": _factorized, "lsqr": _lsqr, "lsmr": _lsmr})
     factorise = found["factorized"]
     return found | {"factorized": lambda A: factorise(A).solve}
 
