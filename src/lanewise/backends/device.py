@@ -6,7 +6,7 @@ import os
 import sys
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import TYPE_CHECKING, Any, Literal, Protocol
 
 import numpy as np
@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 
 Bytes = np.ndarray[Any, np.dtype[np.uint8]]  # Contiguous, with one axis.
 DLPACK_CPU, DLPACK_CUDA, DLPACK_OPENCL = 1, 2, 4
+LEGACY_STREAM = 1  # CUDA's default stream, which the handle 0 also means.
+UNKNOWN_STREAM = -1  # In place of that of a library which does not tell it.
 
 COMPILING = threading.RLock()  # Kernels share callees, so one thread compiles at a time.
 os.register_at_fork(
@@ -32,6 +34,10 @@ os.register_at_fork(
 
 class Unavailable(ValueError, RuntimeError):
     """Says why a device, or a whole kind of them, cannot be used here."""
+
+
+class Absent(Unavailable):
+    """There is no such hardware, which is nothing to warn of."""
 
 
 class UnsupportedOnDevice(CompileError):
@@ -85,12 +91,19 @@ class Device(ABC):
         return handle + offset
 
     def _write(self, handle: int, offset: int, source: Bytes, stream: Any) -> None:
-        """Copies from the host, in stream order. `source` may change once this returns."""
+        """Copies from the host, in stream order.
+
+        `source` may change once this returns, unless it is page-locked and there is a `stream`.
+        """
         raise NotImplementedError
 
     def _read(self, target: Bytes, handle: int, offset: int, stream: Any) -> None:
         """Copies to the host, in stream order, and waits for that."""
         raise NotImplementedError
+
+    def _start_read(self, target: Bytes, handle: int, offset: int, stream: Any) -> None:
+        """As `_read`, but it need not wait if `target` is page-locked and there is a `stream`."""
+        self._read(target, handle, offset, stream)
 
     def _copy(
         self, handle: int, offset: int, source: int, source_offset: int, nbytes: int, stream: Any
@@ -149,6 +162,28 @@ class Device(ABC):
     def _order_streams(self, first: int, then: int) -> None:
         """Holds later work on `then` back until the work now on `first` is done."""
         self.synchronize()
+
+    def _note_export(self, handle: int) -> None:  # noqa: B027
+        """Another library is about to get this memory, and may use it on streams of its own."""
+
+    def _keep_until_done(self, thing: object, stream: Any) -> None:
+        """Keeps `thing` alive until the stream's work so far has ended."""
+        self.synchronize()
+
+    def _launch_for_producers(
+        self,
+        executable: Executable,
+        launcher: Launcher,
+        words: Sequence[Any],
+        producers: Collection[int],
+        has_own_arrays: bool,
+    ) -> None:
+        """Launches between the earlier and the later work on the streams of foreign arrays."""
+        raise NotImplementedError
+
+    def _is_current_for_others(self) -> bool:
+        """Whether another library has made this the thread's device."""
+        return False
 
     def _owner_of(self, address: int) -> Device:
         """The device of this kind that holds an address which another library gave us."""
