@@ -10,6 +10,7 @@ from lanewise.backends.cpu import abi
 from lanewise.backends.cpu.codegen.module import emit_module
 from lanewise.backends.cpu.planning.accesses import Pattern
 from lanewise.backends.cpu.planning.functions import plan_gang_kernel
+from lanewise.ir.walk import contains, operations
 from lanewise.passes.analysis.affine import Guard
 from lanewise.passes.catalogue import Pass
 from passes.harness import lowered, optimisation, written
@@ -27,8 +28,9 @@ def compiled(*lines, a=FLOATS, out=FLOATS):
 
 
 def only(name, planned):
-    (access,) = (access for op, access in planned.accesses.items() if op.name == name)
-    return access
+    """In the kernel itself, and not in a fast copy."""
+    (op,) = (op for op in operations(planned.function.body) if op.name == name)
+    return planned.accesses[op]
 
 
 @pytest.mark.parametrize(
@@ -70,7 +72,8 @@ def test_each_load_has_a_plan(element, a, pattern, step):
 def test_a_guess_does_not_pass_through_a_loop():
     lines = "j = i % n", "while out[0] > 0:", "    out[0] -= a[j]", "    j += 1"
     planned, source = compiled(*lines)
-    patterns = {access.pattern for access in planned.accesses.values()}
+    ops = operations(planned.function.body)
+    patterns = {planned.accesses[op].pattern for op in ops if op in planned.accesses}
     assert patterns == {Pattern.UNIFORM, Pattern.GATHER} and source.has_gathers
 
 
@@ -107,15 +110,17 @@ def test_an_atomic_that_could_be_observed_is_not_put_off(lines):
 @optimisation(Pass.INDEX_SETS)
 def test_the_middle_of_a_row_has_a_copy_with_its_tests_decided(lines):
     planned, source = compiled(*lines)
-    known = [value for interior in planned.interiors.values() for value in interior.known]
-    assert {value.op.name for value in known} > {"in_bounds"}
+    assert planned.fast_copies
+    (fast,) = planned.fast_copies.values()
+    assert not contains(fast.region.body, {"check", "in_bounds", "lt", "le", "wrap"})
     assert source.text.count("!nontemporal") == 2
 
 
 @pytest.mark.parametrize("index", ["int(a[i])", "np.int64(a[i]) + 1", "math.floor(a[i]) % 7"])
 @optimisation(Pass.SMALL_INTEGERS)
 def test_an_index_made_from_a_float_is_tested_in_32_bits(index):
-    text = compiled(f"out[{index}] = 1")[1].text
+    # After a store, the gang cannot speculate.
+    text = compiled("a[n] = 1", f"out[{index}] = 1")[1].text
     assert "icmp ult <16 x i32>" in text and "freeze <16 x i32>" in text
 
 

@@ -29,7 +29,6 @@ class FunctionPlan(NamedTuple):
     used: set[ir.Value]
     accesses: dict[ir.Op, AccessPlan]
     fast_copies: dict[ir.Threads, FastCopy]
-    interiors: dict[ir.Threads, None] = {}  # noqa: RUF012
 
 
 def plan_function(
