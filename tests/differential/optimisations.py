@@ -41,6 +41,8 @@ REACHED_BY = {
     Pass.GROUPING: "accesses.interleaved",
     Pass.PERMUTES: "accesses.arranged",
     Pass.SHORT_PERIODS: "accesses.butterfly",
+    Pass.CUT_GANGS: "accesses.flat_rows",
+    Pass.SPECULATION: "accesses.resampled",
     Pass.STREAMING: "rows.shifted_copy",
     Pass.PREFETCHING: "rows.shifted_copy",
 }

@@ -65,7 +65,7 @@ class Pass(Enum):
     PERMUTES = Kind.CHOICE, "moves whole vectors and permutes them, where lanes stay close together"
     SMALL_TABLES = Kind.CHOICE, "looks a small table up in registers"
     CUT_GANGS = Kind.CHOICE, "ends a gang where a flat index passes into the next row"
-    COMMON_STORES = Kind.CHOICE, "makes one store of those with which all sides of a branch end"
+    COMMON_STORES = Kind.OPTIONAL, "makes one store of those with which all sides of a branch end"
     SPECULATION = Kind.CHOICE, "starts a gang again in slower code, if a guess about it fails"
     STREAMING = Kind.CHOICE, "writes a large output past the cache"
     PREFETCHING = Kind.CHOICE, "asks early for a large input"
