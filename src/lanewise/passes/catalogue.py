@@ -49,6 +49,7 @@ class Pass(Enum):
     REGIONS = Kind.REQUIRED, "splits the kernel at barriers into loops over threads"
     IDLE_GANGS = Kind.OPTIONAL, "ends a loop over threads at the last one that has work"
     NARROW_GANGS = Kind.OPTIONAL, "gives a narrower gang to a region in which few threads work"
+    INTERIORS = Kind.OPTIONAL, "runs a block that lies inside its arrays without guards and checks"
     UNROLL_AND_JAM = Kind.OPTIONAL, "runs rows that load the same vectors together"
     ROW_WALKS = Kind.OPTIONAL, "unrolls a loop in which each lane walks a row, to group its loads"
     SHORT_PERIODS = Kind.OPTIONAL, "copies a butterfly for each distance that lies within a gang"
