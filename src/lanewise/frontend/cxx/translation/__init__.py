@@ -15,6 +15,7 @@ from lanewise.errors import CompileError
 from lanewise.frontend.cxx.translation.call_graph import CallGraph
 from lanewise.frontend.cxx.translation.frame import Kernel
 from lanewise.frontend.cxx.translation.functions import Body, Functions
+from lanewise.frontend.cxx.translation.integers import factors
 from lanewise.frontend.cxx.translation.llvm import nodes as llvm
 from lanewise.frontend.cxx.translation.llvm.debug_info import DebugInfo
 from lanewise.frontend.cxx.translation.llvm.module import Module
@@ -166,19 +167,11 @@ def _address(
     target = objects.new(Kind.ARGUMENT, pointer.name, pointer.base.type)
     target.is_readonly |= pointer.readonly
     given[target] = pointer
-    return pointers.advanced(b, pointers.start_of(target), *_factors(pointer.offset))
+    return pointers.advanced(b, pointers.start_of(target), *factors(pointer.offset))
 
 
 def _targets(address: Address) -> Targets:
     return Targets(address.objects, address.unit) | Targets(unit=address.displacement)
-
-
-def _factors(size: ir.Value) -> tuple[ir.Value, int]:
-    """A count and a constant, whose product it is."""
-    product = ir.made_by(size, "mul")
-    if product and isinstance(product.args[1], ir.Const) and product.args[1].value > 0:
-        return product.args[0], product.args[1].value
-    return size, 1
 
 
 def _extents(
@@ -195,7 +188,7 @@ def _extents(
             target.is_readonly = given[target].readonly
         if pointer := given.get(target):
             extents[target] = Extent(
-                pointer.base, *_factors(pointer.size) if pointer.size else (None, 1)
+                pointer.base, *factors(pointer.size) if pointer.size else (None, 1)
             )
             if pointer.base.type is ir.LOCAL:
                 _keep_callers_layout(b, target, pointer.base)

@@ -86,7 +86,7 @@ def _on_integers(frame: Frame, instruction: llvm.Value, first: Scalar, second: S
     if (is_signed := counts_signed(instruction)) is not None:
         return integers.stepped(b, opcode, x, y, is_signed)
     if "exact" in instruction.flags and opcode == "sdiv" and isinstance(y.raw, ir.Const):
-        return Integer(b.op("floordiv", integers.exact(b, x, True), y.raw), x.bits)
+        return Integer(integers.whole_quotient(b, integers.exact(b, x, True), y.raw), x.bits)
     return integers.binary(b, opcode, instruction.flags, x, y)
 
 

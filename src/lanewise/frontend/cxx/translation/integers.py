@@ -113,6 +113,22 @@ def _signed_division(b: ir.Builder, opcode: str, x: Integer, y: Integer) -> Inte
     return Integer(_negated_unless(b, signs[1], result), x.bits, Exact.PRESUMED_SIGNED)
 
 
+def factors(value: ir.Value) -> tuple[ir.Value, int]:
+    """A value and a positive constant, whose product it is."""
+    product = ir.made_by(value, "mul")
+    if product and isinstance(product.args[1], ir.Const) and product.args[1].value > 0:
+        return product.args[0], product.args[1].value
+    return value, 1
+
+
+def whole_quotient(b: ir.Builder, value: ir.Value, divisor: ir.Const) -> ir.Value:
+    """Of a distance between pointers, which has no remainder."""
+    count, unit = factors(value)
+    if divisor.value and unit % divisor.value == 0:
+        return b.op("mul", count, unit // divisor.value)
+    return b.op("floordiv", value, divisor)
+
+
 def extreme(b: ir.Builder, name: str, is_signed: bool, x: Integer, y: Integer) -> Integer:
     value = b.op(name, ordered(b, x, is_signed), ordered(b, y, is_signed))
     return _result(value, x.bits, is_signed)

@@ -123,11 +123,16 @@ def _are_into_one_object(first: Address, second: Address) -> bool:
     return first.which is second.which
 
 
+def _common_unit(first: Address, second: Address) -> int:
+    return math.gcd(first.unit, first.displacement, second.unit, second.displacement)
+
+
 def distance(b: ir.Builder, first: Address, second: Address) -> ir.Value | None:
     """In bytes, if it does not depend on where objects lie."""
     if not _are_into_one_object(first, second):
         return None
-    return b.op("sub", index_in(b, first, 1), index_in(b, second, 1))
+    unit = _common_unit(first, second)
+    return b.op("mul", b.op("sub", index_in(b, first, unit), index_in(b, second, unit)), unit)
 
 
 def compare(
@@ -135,7 +140,7 @@ def compare(
 ) -> ir.Value:
     name = predicate[-2:]
     if _are_into_one_object(first, second):
-        unit = math.gcd(first.unit, first.displacement, second.unit, second.displacement)
+        unit = _common_unit(first, second)
         return integers.relation(b, name, index_in(b, first, unit), index_in(b, second, unit))
     if name in ("eq", "ne") and NULL in (first, second):
         other = second if first == NULL else first
