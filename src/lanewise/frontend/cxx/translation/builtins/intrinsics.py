@@ -47,7 +47,7 @@ def _coordinate(name: str, axis: int, call: Call) -> Results:
 
 
 def _barrier(call: Call) -> Results:
-    if call.words() not in ([], [ir.const(ir.I32, 0)]):
+    if call.words() != [ir.const(ir.I32, 0)]:
         raise call.frame.refusal("named barriers are not supported; use `__syncthreads()`")
     return call.b.emit("barrier")
 
@@ -150,7 +150,7 @@ def _whole_and_fraction(call: Call) -> Results:
 _RULES: dict[str, Rule] = {
     **dict.fromkeys(_HINTS, lambda call: []),
     **dict.fromkeys(("expect", "expect.with.probability", "launder.invariant.group"), _first),
-    **dict.fromkeys(("nvvm.barrier0", "nvvm.barrier.cta.sync.aligned.all"), _barrier),
+    **dict.fromkeys(("nvvm.barrier.cta.sync.all", "nvvm.barrier.cta.sync.aligned.all"), _barrier),
     **dict.fromkeys(("trap", "debugtrap", "ubsantrap"), reports.RULES["trap"]),
     **{
         f"nvvm.read.ptx.sreg.{register}.{letter}": partial(_coordinate, name, axis)
