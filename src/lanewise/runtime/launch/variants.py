@@ -44,7 +44,7 @@ class Variants:
         return self._layouts.setdefault(kernel.function, Layouts(kernel))
 
     def record(self, types: tuple[Type, ...]) -> KernelOverload:
-        overload = KernelOverload(Signature(none, types))
+        overload = KernelOverload(Signature(none, types), self.source)
         self.overloads.setdefault(types, overload)
         return overload
 
