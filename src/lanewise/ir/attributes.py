@@ -93,6 +93,7 @@ class Format(NamedTuple):
     """
 
     texts: tuple[str, ...]
+    codes: tuple[str, ...] = ()  # C's own conversion for each number, with `ll` for 64 bits.
 
 
 class Reported(NamedTuple):

@@ -59,7 +59,7 @@ def hoist_uniform(kernel: ir.Function, varying_axes: Container[int]) -> ir.Funct
     There they run once for all the threads that differ only along `varying_axes`.
     """
     uniform: dict[ir.Value, ir.Op | None] = dict.fromkeys(kernel.params)
-    wanted = []
+    wanted: list[ir.Value] = []
     for op in operations(kernel.body):
         is_own = op.name in ("thread_idx", "global_idx") and op.axis in varying_axes
         is_source = op.name in COORDINATES and not is_own

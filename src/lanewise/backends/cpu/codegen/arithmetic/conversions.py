@@ -21,6 +21,8 @@ def convert(
     element = element_of(result)
     if source.is_pointer:
         return x if result.is_pointer else a.cast("ptrtoint", x, element)
+    if result.is_pointer:
+        return a.cast("inttoptr", a.resize(x, 64, source.signed), element)
     if source.is_float and result.is_float:
         return a.cast("fpext" if result is ir.F64 else "fptrunc", x, element)
     if source.is_float:
