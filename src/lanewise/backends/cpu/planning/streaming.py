@@ -10,6 +10,7 @@ from collections import Counter
 
 from lanewise import ir
 from lanewise.backends.cpu.abi import Mode
+from lanewise.backends.cpu.planning.memory.patterns import AccessPlan, Pattern
 from lanewise.backends.cpu.planning.plan import Plan
 from lanewise.ir.walk import contains, operations, repeated, walk
 
@@ -37,6 +38,12 @@ def prefetched_loads(kernel: ir.Function, plan: Plan) -> dict[ir.Op, int]:
     in_loops = repeated(regions)
     loads = (load for load in _sole_accesses(kernel, "load") if load not in in_loops)
     return dict.fromkeys(loads, _PREFETCH_DISTANCES[plan.mode])
+
+
+def least_prefetched_bytes(accesses: dict[ir.Op, AccessPlan]) -> int:
+    """Among scattered accesses, the processor does not see an input's pattern by itself."""
+    patterns = (plan.pattern for op, plan in accesses.items() if op.args[0].type is ir.GLOBAL)
+    return MIN_PREFETCHED_BYTES // (16 if Pattern.GATHER in patterns else 1)
 
 
 def first_axis(array: ir.Value) -> tuple[ir.Value, ...]:

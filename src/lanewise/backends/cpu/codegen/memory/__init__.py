@@ -72,8 +72,9 @@ class Memory:
                 self._readable.measure(op.args[0])
         stores = [op for op, plan in self.plans.items() if plan.is_streamed]
         loads = [op for op, plan in self.plans.items() if plan.prefetch_distance]
+        least_prefetched = streaming.least_prefetched_bytes(self.plans)
         for op in stores + loads:
-            least = streaming.MIN_STREAMED_BYTES if op in stores else streaming.MIN_PREFETCHED_BYTES
+            least = streaming.MIN_STREAMED_BYTES if op in stores else least_prefetched
             extent, stride = map(self.gang.values.first, streaming.first_axis(op.args[0]))
             self._is_large[op] = self.a.compare("sge", self.a.binary("mul", extent, stride), least)
         yield
