@@ -12,6 +12,7 @@ from lanewise.passes.analysis.flow import copies, reachable
 from lanewise.passes.analysis.loops import step_of
 from lanewise.passes.analysis.uniformity import Uniformity
 
+_MAX_STEPS_TRIED = 32
 _SCRAMBLING_FACTOR = 1 << 12  # A larger constant is no stride or unit.
 
 
@@ -31,30 +32,33 @@ def outermost_uneven(
 
 
 def is_left_at_random(loop: ir.Loop) -> bool:
-    """Whether a random number generator decides when it ends, so that neighbours are not alike."""
+    """Whether a random number generator decides when it ends, so that neighbours are not alike.
+
+    A generator scrambles a state, in a variable or in memory, that came from its own last step.
+    """
     sources: defaultdict[ir.Value, list[ir.Value]] = defaultdict(list)
+    deciders: defaultdict[ir.Value, list[ir.Value]] = defaultdict(list)
     for s in walk([loop]):
         for copy, source in copies(s):
-            sources[copy] += [source, s.condition] if isinstance(s, ir.Break) else [source]
-        if isinstance(s, ir.Op) and s.results:
-            sources[s.results[0]] += s.args
-    deciding = reachable((jump.condition for jump in exits(loop)), sources.__getitem__)
-    made = [op for op in operations(loop.body) if op.name in PURE and op.results[0] in deciding]
-    if not any(map(_scrambles, made)):
-        return False
-    # A hash that picks a slot is no generator: what it decides is a load.
-    addresses = (op.args[1] for op in operations(loop.body) if op.name in ACCESSES)
-    return any(op.results[0].type.is_float for op in made) or not any(
-        value.op and _scrambles(value.op) for value in feeding(addresses)
+            sources[copy].append(source)
+            deciders[copy] += [s.condition] if isinstance(s, ir.Break) else []
+        if isinstance(s, ir.Op) and s.name == "store":
+            sources[s.args[0]].append(s.args[2])  # The pointer stands for its memory.
+        elif isinstance(s, ir.Op) and s.results:
+            sources[s.results[0]] += s.args[:1] if s.name in ACCESSES else s.args
+    conditions = (jump.condition for jump in exits(loop))
+    deciding = reachable(conditions, lambda value: sources[value] + deciders[value])
+    steps = [op for op in operations(loop.body) if _scrambles(op) and op.results[0] in deciding]
+    return any(
+        op.results[0] in reachable(op.args, sources.__getitem__) for op in steps[:_MAX_STEPS_TRIED]
     )
 
 
 def _scrambles(op: ir.Op) -> bool:
-    if not op.results[0].type.is_integer:
+    if op.name not in ("xor", "mul") or not op.results[0].type.is_integer:
         return False
-    factor = op.args[-1] if op.name == "mul" else None
-    is_odd_constant = isinstance(factor, ir.Const) and factor.value % 2
-    return op.name == "xor" or bool(is_odd_constant and abs(factor.value) > _SCRAMBLING_FACTOR)
+    factor = op.args[1].value if isinstance(op.args[1], ir.Const) else 0
+    return op.name == "xor" or (factor % 2 == 1 and abs(factor) > _SCRAMBLING_FACTOR)
 
 
 def feeding(values: Iterable[ir.Value]) -> set[ir.Value]:

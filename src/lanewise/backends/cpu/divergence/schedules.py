@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from lanewise import ir
 from lanewise.backends.cpu.divergence.loops import is_left_at_random, outermost_uneven
-from lanewise.backends.cpu.divergence.packets import walk_in_packets
+from lanewise.backends.cpu.divergence.packets import tree_walks, walk_in_packets
 from lanewise.backends.cpu.divergence.refill import refill_lanes
 from lanewise.backends.cpu.overrides import Schedule
 from lanewise.backends.cpu.planning.plan import Plan
@@ -15,10 +15,19 @@ from lanewise.passes.catalogue import Pass
 
 def default_schedule(kernel: ir.Function, plan: Plan) -> Schedule:
     """The rest is left to timing, since it hangs on the data whether neighbours are alike."""
-    if plan.has_gangs and has_loop(kernel.body) and driver.allows(Pass.REFILL):
-        flow = plan.lane_forms(kernel).usual
-        if any(is_left_at_random(loop) for loop, _ in outermost_uneven(kernel.body, flow)):
-            return Schedule.REFILL
+    if plan.width == 1 or not has_loop(kernel.body):
+        return Schedule.IN_STEP
+    forms = plan.lane_forms(kernel)
+    is_random = any(
+        is_left_at_random(loop) for loop, _ in outermost_uneven(kernel.body, forms.usual)
+    )
+    if tree_walks(kernel, forms.certain):
+        # The threads of a 2-D grid are mostly pixels, whose rays are alike until they scatter.
+        are_pixels = (plan.assumptions.block or (1, 1))[1] > 1
+        if are_pixels and not is_random and driver.allows(Pass.PACKETS):
+            return Schedule.PACKETS
+    elif is_random and driver.allows(Pass.REFILL):
+        return Schedule.REFILL
     return Schedule.IN_STEP
 
 

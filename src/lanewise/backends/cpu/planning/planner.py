@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from lanewise import ir
 from lanewise.backends.cpu.abi import Mode
+from lanewise.backends.cpu.divergence.packets import tree_walks
 from lanewise.backends.cpu.divergence.schedules import default_schedule
 from lanewise.backends.cpu.overrides import Overrides, Schedule
 from lanewise.backends.cpu.planning.accesses import has_gathers
@@ -140,6 +141,10 @@ def _cycles_in_lanes(choice: Choice) -> float:
 def _narrowed(kernel: ir.Function, plan: Plan) -> Plan:
     """The plan with fewer lanes, or with one, where that is faster."""
     extents, scalar, costs = _extents(plan), plan._replace(width=1), Costs(kernel, plan)
+    if tree_walks(kernel, costs.forms.certain):
+        # Lanes that are apart in a tree take every branch, and gather at every step.
+        in_packets = plan._replace(width=min(plan.width, 2 * plan.target.register_lanes))
+        return in_packets if default_schedule(kernel, plan) is Schedule.PACKETS else scalar
     # Data of three dimensions has short rows, where a wide gang is mostly at an edge.
     if min(extents) > 1 or has_gathers(costs.accesses):
         if max(extents) == 1 and any(isinstance(s, ir.Loop) for s in walk(kernel.body)):

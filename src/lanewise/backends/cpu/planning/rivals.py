@@ -59,6 +59,7 @@ def _other_plans(optimised: ir.Function, kernel: ir.Function, plan: Plan) -> Ite
     costs = Costs(kernel, lanes)
     if tree_walks(kernel, costs.forms.certain):
         yield from (lanes._replace(schedule=Schedule.PACKETS), scalar)
+        return
     in_lanes, as_scalar = costs.cycles(), Costs(kernel, scalar).cycles()
     if plan.width == 1 and in_lanes < _DOUBT * as_scalar:
         yield lanes
