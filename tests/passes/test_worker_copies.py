@@ -7,7 +7,7 @@ import pytest
 
 import lanewise as lw
 from lanewise import cuda
-from lanewise.backends.cpu.planning.copies import array_arguments
+from lanewise.backends.cpu.planning.copies import array_arguments, find_runs
 from lanewise.passes.catalogue import Pass
 from passes.harness import lowered, optimisation, written
 
@@ -52,6 +52,31 @@ def test_only_arrays_that_no_thread_looks_at_are_copied(line, copied):
     source = f"def kernel(a, b):\n  i = cuda.grid(1)\n  cuda.atomic.add(a, i % 5, 1)\n  {line}"
     function, _ = lowered(written(source), INDICES, INDICES)
     assert sum(bool(array.reduction) for array in array_arguments(function)) == copied
+
+
+@pytest.mark.parametrize(
+    "places, lengths",
+    [
+        (["(j, i)", "(j, i + 1)", "(j + 1, i)", "(j + 1, i + 1)"], [2, 2]),
+        (["(j, (i + 1) % n)", "(i, 0)", "(j, i % n)"], [2]),
+        (["(i, 3)", "(i, 1)", "(i, 2)", "(i, 0)", "(i, 4)"], [4]),
+        (["(j, i)", "(j, i + 2)", "(j, i)"], []),
+    ],
+)
+def test_updates_of_neighbouring_cells_are_made_as_one(places, lengths):
+    lines = ["i, j = keys[cuda.grid(1)], keys[cuda.grid(1) + 1]"]
+    lines += [f"cuda.atomic.sub(mesh, {place}, 2)" for place in places]
+    kernel = written("\n  ".join(["def kernel(keys, n, mesh):", *lines]))
+    keys, mesh = INDICES[: 1 << 16] % 40, np.full((43, 43), -0.0)
+    function, plan = lowered(kernel, keys, 40, mesh)
+    runs = find_runs(function, plan, array_arguments(function))
+    assert [len(run.atomics) for run in runs] == lengths
+
+    cuda.jit(kernel)[255, 255](keys, 40, mesh)
+    expected, indices = np.full_like(mesh, -0.0), {"i": keys[:65025], "j": keys[1:65026], "n": 40}
+    for place in places:
+        np.subtract.at(expected, eval(place, indices), 2)
+    assert mesh.tobytes() == expected.tobytes()
 
 
 @cuda.jit

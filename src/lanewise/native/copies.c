@@ -83,12 +83,12 @@ void lw_consider_copies(lw_copies *all, const lw_launch *launch, lw_worker *work
         int64_t bytes = (int64_t)(lines.end - lines.start);
         if (to_come * (bytes < LARGE_BYTES ? BYTES_PER_UPDATE : LARGE_BYTES_PER_UPDATE) < (float)bytes) continue;
         copy->updates = INT64_MIN; /* It has one try. */
-        lw_cells *made = is_aliased(launch, array) ? NULL : new_cells(all, launch, array, bytes);
+        lw_cells *made = is_aliased(launch, array) ? NULL : new_cells(all, launch, array, bytes + LW_COPY_PADDING);
         if (!made) continue;
         made->earlier = atomic_exchange(&all->latest[n], made);
         copy->cells = (char *)(made + 1);
         copy->first_offset = (int64_t)lines.start - launch->args[array->word];
-        copy->count = bytes / array->item_size;
+        copy->bytes = bytes;
     }
 }
 
@@ -123,7 +123,7 @@ void lw_merge_copies(lw_copies *all, const lw_launch *launch, lw_pool *pool) {
                                   .grid = {(int64_t)(bytes + PIECE_BYTES - 1) / PIECE_BYTES, 1, 1}});
         for (lw_cells *each = of.latest, *earlier; each; each = earlier) {
             earlier = each->earlier;
-            lw_deallocate(launch->allocator, each, sizeof *each + bytes);
+            lw_deallocate(launch->allocator, each, sizeof *each + bytes + LW_COPY_PADDING);
         }
     }
 }

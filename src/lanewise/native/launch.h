@@ -11,6 +11,7 @@
 #define LW_WARP_SIZE 32
 #define LW_POLL_ITERATIONS 8192
 #define LW_MAX_COPIES 8                  /* Of different arrays, for one worker. */
+#define LW_COPY_PADDING 1024             /* After a copy, for the neutral updates of idle lanes. */
 #define LW_MAX_COPIED_BYTES (256 << 20) /* For all workers of a launch together. */
 
 enum lw_mode { LW_BLOCKS, LW_ROWS, LW_THREADS, LW_COOPERATIVE, LW_COOPERATIVE_BLOCKS };
@@ -27,10 +28,10 @@ typedef struct {
     int64_t values[LW_MAX_FAULT_VALUES];
 } lw_fault;
 
-/* A worker's own copy of an array that is only updated atomically. Without one, `count` is 0. */
+/* A worker's own copy of an array that is only updated atomically. Without one, `bytes` is 0. */
 typedef struct {
     char *cells;
-    int64_t first_offset, count; /* The offset is in bytes, from the array's pointer. */
+    int64_t first_offset, bytes; /* The offset is from the array's pointer. */
     int64_t updates; /* That went to the array itself. */
 } lw_copy;
 

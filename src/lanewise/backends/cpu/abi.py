@@ -78,7 +78,7 @@ class Copy(IntEnum):
 
     CELLS = 0
     FIRST_OFFSET = 8
-    COUNT = 16
+    BYTES = 16
     UPDATES = 24
 
 

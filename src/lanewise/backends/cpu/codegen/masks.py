@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from lanewise.backends.cpu.llvm.assembler import (
+    FALSE,
     TRUE,
     Assembler,
     Odds,
@@ -37,6 +38,10 @@ class Masks:
     def is_full(self) -> Reg:
         bits, all_bits = self.current.bits, self.everyone.bits
         return TRUE if bits == all_bits else self.a.compare("eq", bits, all_bits)
+
+    def is_full_by_rule(self) -> Reg:
+        """False where data decides the mask, since a blend then costs less than a branch."""
+        return FALSE if self.current.vector else self.is_full()
 
     def is_empty(self, mask: Mask) -> Reg:
         return self.a.compare("eq", mask.bits, 0)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from lanewise import ir
 from lanewise.backends.cpu import abi
 from lanewise.backends.cpu.abi import Worker
@@ -16,25 +18,37 @@ WORKER = Reg("ptr", 0, "%worker")
 ATTRIBUTES = 'nounwind "prefer-vector-width"="512" "min-legal-vector-width"="512"'
 
 
-def _poll_convention(target: Target) -> str:
+def _preserving_convention(target: Target) -> str:
     return "ccc" if target.is_x86 else "preserve_allcc"
 
 
-def define_poll(module: Module, target: Target) -> None:
-    """Calls the pool's `poll`, and grants more iterations unless the launch is to stop.
+def finish_preserving(
+    a: Assembler, target: Target, name: str, parameters: Sequence[Reg], attributes: str = ""
+) -> None:
+    """Ends a function that saves every register.
 
-    It saves every register, or the loops that call it would keep their values on the stack.
+    Otherwise the loops that call it, however seldom, would keep their values on the stack.
     """
     # LLVM would clear the registers' upper halves just after it has restored them.
     features = f'"target-features"="{target.features},-vzeroupper"'
     saving = f'"no_caller_saved_registers" {features}' if target.is_x86 else ""
+    a.end("ret void")
+    signature = f"{_preserving_convention(target)} void @{name}({', '.join(map(str, parameters))})"
+    a.finish(f"define internal {signature} {attributes} noinline {saving} {ATTRIBUTES}")
+
+
+def call_preserving(a: Assembler, target: Target, name: str, arguments: Sequence[Reg]) -> None:
+    listed = ", ".join(map(str, arguments))
+    a.line(f"call {_preserving_convention(target)} void @{name}({listed})")
+
+
+def define_poll(module: Module, target: Target) -> None:
+    """Calls the pool's `poll`, and grants more iterations unless the launch is to stop."""
     a = Assembler(module)
     poll = a.load("ptr", 0, a.address(WORKER, Worker.POLL))
     goes_on = a.compare("eq", a.value("i32", 0, f"call i32 {poll.text}({WORKER})"), 0)
     a.store(a.select(goes_on, i64(abi.POLL_ITERATIONS), 0), a.address(WORKER, Worker.ITERATIONS))
-    a.end("ret void")
-    header = f"define internal {_poll_convention(target)} void @poll({WORKER})"
-    a.finish(f"{header} cold noinline {saving} {ATTRIBUTES}")
+    finish_preserving(a, target, "poll", [WORKER], "cold")
 
 
 def to_word(a: Assembler, scalar: Reg, type: ir.Type) -> Reg:
@@ -61,7 +75,7 @@ class WorkerState:
         a = self.a
         a.set(self.iterations, left := a.binary("sub", a.get(self.iterations), iterations or 1))
         with a.when(a.compare("sle" if iterations else "eq", left, 0), "unlikely"):
-            a.line(f"call {_poll_convention(self.gang.target)} void @poll({WORKER})")
+            call_preserving(a, self.gang.target, "poll", [WORKER])
             a.set(self.iterations, granted := self.read(Worker.ITERATIONS))
             a.jump_if(a.compare("eq", granted, 0), self.failed)
 

@@ -12,7 +12,7 @@ from lanewise.backends.cpu.codegen.arithmetic import element_of
 from lanewise.backends.cpu.codegen.function import FunctionEmitter
 from lanewise.backends.cpu.codegen.memory.copies import Copies
 from lanewise.backends.cpu.llvm.assembler import Reg, i64
-from lanewise.backends.cpu.planning.copies import array_arguments
+from lanewise.backends.cpu.planning.copies import array_arguments, find_runs
 from lanewise.ir.walk import contains, operations
 
 
@@ -51,8 +51,9 @@ class Launch:
         shared = declared(emitter.function, ir.SHARED)
         self._offsets = {each: self.reserve(each.size) for each in shared if each.size is not None}
         self.arrays = array_arguments(emitter.function) if plan.has_gangs else []
+        runs = find_runs(emitter.function, plan, self.arrays)
         emitter.handlers |= {
-            "atomic": Copies(emitter.memory, worker, self.arrays).atomic,
+            "atomic": Copies(emitter.memory, worker, self.arrays, runs).atomic,
             "allocate": self._allocate,
             "dynamic_shared_size": lambda op: worker.read(Worker.DYNAMIC_SHARED),
             "grid_dim": lambda op: self.grid[op.axis],

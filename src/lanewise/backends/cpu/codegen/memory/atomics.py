@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import partial
+
 from lanewise import ir
 from lanewise.backends.cpu.codegen import across_lanes, arithmetic
 from lanewise.backends.cpu.codegen.memory.accesses import Access
 from lanewise.backends.cpu.llvm.assembler import Assembler, Reg, constant
+from lanewise.backends.cpu.planning.copies import Reduction
 from lanewise.backends.cpu.planning.privatisation import can_combine, combining_operation
 from lanewise.ir.walk import operations
 from lanewise.language.dtypes import halves
@@ -38,6 +42,43 @@ def updated(a: Assembler, kind: ir.AtomicKind, type: ir.Type, old: Reg, operand:
     return compute(a, kind.removeprefix("nan"), type, old, operand)
 
 
+def prefetch(a: Assembler, address: Reg) -> None:
+    """A locked update waits for its cache line alone. Asked for early, lines come together."""
+    for_writing = (constant("i32", n) for n in (1, 3, 1))
+    a.call("llvm.prefetch.p0", "void", 0, address, *for_writing)
+
+
+def reduce_locked(a: Assembler, reduction: Reduction, address: Reg, operand: Reg) -> None:
+    kind, type = reduction
+    if kind in _INSTRUCTIONS and type.is_integer:
+        _by_instruction(a, kind, address, operand)
+    else:
+        _by_swapping(a, type, address, lambda old: updated(a, kind, type, old, operand))
+
+
+def _by_instruction(a: Assembler, kind: ir.AtomicKind, address: Reg, operand: Reg) -> Reg:
+    order = f"seq_cst, align {operand.bits // 8}"
+    return a.value(
+        operand.element, 0, f"atomicrmw {_INSTRUCTIONS[kind]} {address}, {operand} {order}"
+    )
+
+
+def _by_swapping(a: Assembler, type: ir.Type, address: Reg, change: Callable[[Reg], Reg]) -> Reg:
+    """It takes no lock where nothing would change, as most minima and failed claims do not."""
+    word, order = f"i{type.bits}", f"seq_cst, align {type.size}"
+    seen = a.variable(a.value(word, 0, f"load atomic {word}, {address} {order}"))
+    a.start(retry := a.label())
+    before = a.get(seen)
+    old = a.cast("bitcast", before, arithmetic.element_of(type))
+    after = a.cast("bitcast", change(old), word)
+    with a.when(a.compare("ne", after, before)):
+        text = f"cmpxchg {address}, {before}, {after} seq_cst {order}"
+        pair = a.value(f"{{ {word}, i1 }}", 0, text)
+        a.set(seen, a.value(word, 0, f"extractvalue {pair}, 0"))
+        a.jump_if(a.invert(a.value("i1", 0, f"extractvalue {pair}, 1")), retry, "unlikely")
+    return old
+
+
 class Atomic(Access):
     def run(self, result_is_used: bool) -> Reg | None:
         data = [self.values.scalar_or_vector(value) for value in self.op.args[2:]]
@@ -55,13 +96,24 @@ class Atomic(Access):
             return old if result_is_used else None
 
         if self.pointer.type is not ir.SHARED and self.plan.is_sparse:
-            self.each_lane([], self.prefetch)
+            self.each_lane([], partial(prefetch, self.a))
         return self.each_lane(data, step, unroll=self.pointer.type is ir.SHARED)
 
-    def prefetch(self, address: Reg) -> None:
-        """A locked update waits for its cache line alone. Asked for early, lines come together."""
-        for_writing = (constant("i32", n) for n in (1, 3, 1))
-        self.a.call("llvm.prefetch.p0", "void", 0, address, *for_writing)
+    @property
+    def reduction(self) -> Reduction:
+        """Of one that can be combined."""
+        kind = self.op.update.kind
+        return Reduction("add" if kind == "sub" else kind, self.type)
+
+    def addends(self, idle_are_neutral: bool) -> Reg:
+        """The operands for its `reduction`."""
+        values, given = self.values, self.op.args[2]
+        operands = values.vector(given) if values.width > 1 else values.first(given)
+        if self.op.update.kind == "sub":
+            operands = compute(self.a, "neg", self.type, operands)
+        if idle_are_neutral and operands.lanes:
+            return self.masks.blend(operands, self.neutral(), self.masks.is_full_by_rule())
+        return operands
 
     def neutral(self) -> float:
         return neutral(self.op.update.kind, self.type)
@@ -90,28 +142,14 @@ class Atomic(Access):
         return a.binary(self.op.update.kind, a.splat(start, width), a.binary("sub", sums, amounts))
 
     def update(self, address: Reg, *operands: Reg) -> Reg:
-        a, kind, element = self.a, self.op.update.kind, self.element
-        order = f"seq_cst, align {self.size}"
+        a, (kind, half) = self.a, self.op.update
         if self.pointer.type is ir.SHARED:
-            old = a.load(element, 0, address)
+            old = a.load(self.element, 0, address)
             a.store(self._new_value(old, *operands), address)
             return old
-        is_integer = self.type.is_integer and not self.op.update.half
-        if kind in _INSTRUCTIONS and (is_integer or kind == "exch"):
-            text = f"atomicrmw {_INSTRUCTIONS[kind]} {address}, {operands[0]} {order}"
-            return a.value(element, 0, text)
-        word = f"i{self.type.bits}"
-        seen = a.variable(a.value(word, 0, f"load atomic {word}, {address} {order}"))
-        a.start(retry := a.label())
-        before = a.get(seen)
-        old = a.cast("bitcast", before, element)
-        after = a.cast("bitcast", self._new_value(old, *operands), word)
-        with a.when(a.compare("ne", after, before)):
-            text = f"cmpxchg {address}, {before}, {after} seq_cst {order}"
-            pair = a.value(f"{{ {word}, i1 }}", 0, text)
-            a.set(seen, a.value(word, 0, f"extractvalue {pair}, 0"))
-            a.jump_if(a.invert(a.value("i1", 0, f"extractvalue {pair}, 1")), retry, "unlikely")
-        return old
+        if kind == "exch" or (kind in _INSTRUCTIONS and self.type.is_integer and not half):
+            return _by_instruction(a, kind, address, operands[0])
+        return _by_swapping(a, self.type, address, lambda old: self._new_value(old, *operands))
 
     def _new_half(self, old: Reg, value: Reg) -> Reg:
         """The language's own formulas, so that an atomic rounds as plain arithmetic does."""

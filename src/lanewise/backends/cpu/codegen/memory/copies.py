@@ -4,22 +4,32 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Callable
-from functools import partial
+from functools import cached_property, partial
 
 from lanewise import ir
 from lanewise.backends.cpu import abi
-from lanewise.backends.cpu.codegen.arithmetic import element_of
+from lanewise.backends.cpu.codegen.arithmetic import element_of, in_all_lanes
 from lanewise.backends.cpu.codegen.memory import Memory, atomics
+from lanewise.backends.cpu.codegen.memory.privatisation import ManyCells, OneCell, update_lanes
 from lanewise.backends.cpu.codegen.values import Affine
 from lanewise.backends.cpu.codegen.worker import ATTRIBUTES, WorkerState
-from lanewise.backends.cpu.llvm.assembler import FALSE, Assembler, Module, Reg, constant
+from lanewise.backends.cpu.llvm.assembler import (
+    FALSE,
+    TRUE,
+    Assembler,
+    Module,
+    Reg,
+    constant,
+    constants,
+)
 from lanewise.backends.cpu.planning.accesses import Pattern
-from lanewise.backends.cpu.planning.copies import ArrayArgument, Reduction
+from lanewise.backends.cpu.planning.copies import MAX_RUN_BYTES, ArrayArgument, Reduction, Run
 from lanewise.backends.cpu.target import Target
 from lanewise.passes import driver
 from lanewise.passes.catalogue import Pass
 
 _LINE = 64
+_UNROLLED_LANES = 4
 _ITERATIONS_PER_UPDATE = 8  # So that the pool soon hears of locked updates.
 _INTO, _FROM, _BYTES = Reg("ptr", 0, "%into"), Reg("ptr", 0, "%from"), Reg("i64", 0, "%bytes")
 
@@ -27,80 +37,140 @@ _INTO, _FROM, _BYTES = Reg("ptr", 0, "%into"), Reg("ptr", 0, "%from"), Reg("i64"
 class Copies:
     """Stands in front of `Memory.atomic`, which serves a worker that has no copy."""
 
-    def __init__(self, memory: Memory, worker: WorkerState, arrays: list[ArrayArgument]) -> None:
+    def __init__(
+        self, memory: Memory, worker: WorkerState, arrays: list[ArrayArgument], runs: list[Run]
+    ) -> None:
         self.memory, self.worker, self.gang, self.a = memory, worker, memory.gang, memory.a
         self.numbers: dict[ir.Value, int] = {
             array.pointer: n for n, array in enumerate(arrays) if array.reduction
         }
+        self.runs = {op: run for run in runs for op in run.atomics}
 
     def atomic(self, op: ir.Op) -> Reg | None:
-        plan = self.memory.plans[op]
-        is_one_cell = plan.privatisation and not plan.privatisation.has_table
-        if op.args[0] not in self.numbers or is_one_cell:
+        if op.args[0] not in self.numbers or self._is_one_cell(op):
             return self.memory.atomic(op)
         driver.count(Pass.WORKER_COPIES)
-        a, gang, atomic = self.a, self.gang, atomics.Atomic(self.gang, op, plan)
-        copy = abi.Worker.COPIES + self.numbers[op.args[0]] * abi.COPY_BYTES
-        index, is_inside = self._locate(atomic, copy)
-
-        def in_copy() -> None:
-            self._update(atomic, self.worker.read(copy + abi.Copy.CELLS, "ptr"), index)
-
-        def in_array() -> None:
-            self.memory.atomic(op)
-            lanes = a.resize(a.intrinsic("ctpop", gang.masks.current.bits), 64, False)
-            updates = a.binary("add", self.worker.read(copy + abi.Copy.UPDATES), lanes)
-            a.store(updates, self.worker.field(copy + abi.Copy.UPDATES))
-            self.worker.poll(a.binary("mul", lanes, _ITERATIONS_PER_UPDATE))
-
-        gang.values.choose(is_inside, in_copy, in_array, "likely")
+        run = self.runs.get(op)
+        if run is None or any(map(self._is_one_cell, run.atomics)):
+            run = Run([op], op)
+        if op is run.last:
+            plans = self.memory.plans
+            self._update([atomics.Atomic(self.gang, each, plans[each]) for each in run.atomics])
         return None
 
-    def _locate(self, atomic: atomics.Atomic, copy: int) -> tuple[Reg, Reg]:
-        """The cells' numbers in the copy, and whether it has them all. No copy has no cells."""
-        a, masks = self.a, self.gang.masks
-        offset = atomic.values.first(atomic.offset) if atomic.is_uniform else atomic.offsets()
+    def _is_one_cell(self, op: ir.Op) -> bool:
+        return isinstance(self.memory._private.get(op), OneCell)
 
-        def field(at: int) -> Reg:
-            value = a.resize(self.worker.read(copy + at), offset.bits, False)
-            return a.splat(value, offset.lanes) if offset.lanes else value
+    def _update(self, run: list[atomics.Atomic]) -> None:
+        a, gang, worker, first = self.a, self.gang, self.worker, run[0]
+        copy = abi.Worker.COPIES + self.numbers[first.pointer] * abi.COPY_BYTES
+        places, is_inside = self._locate(run, copy)
 
-        # Rotating makes a huge number of an offset that is not aligned.
-        distance = a.binary("sub", offset, field(abi.Copy.FIRST_OFFSET))
-        index = a.intrinsic("fshr", distance, distance, atomic.size.bit_length() - 1)
-        if not index.lanes:
-            return index, a.compare("ult", index, field(abi.Copy.COUNT))
-        outside = masks.to_bits(a.compare("uge", index, field(abi.Copy.COUNT)))
-        return index, a.compare("eq", a.binary("and", outside, masks.current.bits), 0)
+        def in_copy() -> None:
+            cells = worker.read(copy + abi.Copy.CELLS, "ptr")
+            if places.lanes:
+                self._scatter(run, cells, places)
+                return
+            totals = [each.combine(each.addends(idle_are_neutral=True)) for each in run]
+            operand = a.assemble(totals) if len(run) > 1 else totals[0]
+            _merge_into(first, a.address(cells, places), operand)
 
-    def _update(self, atomic: atomics.Atomic, cells: Reg, index: Reg) -> None:
-        a, gang, element = self.a, self.gang, atomic.element
+        def slowly() -> None:
+            for each in run:
+                private = self.memory._private.get(each.op)
+                table = private.table if isinstance(private, ManyCells) else None
+                update_lanes(each, table, worker.field(copy))
+            worker.poll(constant("i64", len(run) * gang.width * _ITERATIONS_PER_UPDATE))
 
-        def signed(operand: Reg) -> Reg:
-            is_sub = atomic.op.update.kind == "sub"
-            return atomics.compute(a, "neg", atomic.type, operand) if is_sub else operand
+        gang.values.choose(is_inside, in_copy, slowly, "likely")
 
-        def update(index: Reg, operand: Reg, lanes: int = 0) -> None:
-            cell = a.item(cells, element, index)
-            a.store(atomic.merge(a.load(element, lanes, cell), operand), cell)
+    def _locate(self, run: list[atomics.Atomic], copy: int) -> tuple[Reg, Reg]:
+        """Where each lane's run starts in the copy, and whether the worker has them all.
 
-        if not index.lanes:
-            update(index, signed(atomic.combine(atomic.active_operands())))
-            return
-        operand = signed(atomic.values.scalar_or_vector(atomic.op.args[2]))
+        A copy is padded, so that it has room for the rest of a run, and for the lanes that are off.
+        """
+        a, gang, masks, size = self.a, self.gang, self.gang.masks, run[0].size
+        is_uniform = all(each.is_uniform for each in run)
+        offsets = [gang.values.first(each.offset) if is_uniform else each.offsets() for each in run]
+        start, limit = (
+            a.resize(self.worker.read(copy + field), offsets[0].bits, False)
+            for field in (abi.Copy.FIRST_OFFSET, abi.Copy.BYTES)
+        )
+        places = a.binary("sub", offsets[0], start if is_uniform else a.splat(start, gang.width))
+        flaws = a.binary("and", places, size - 1)  # Not 0 for a cell that is out of line.
+        for n, offset in enumerate(offsets[1:], start=1):
+            expected = a.binary("add", offsets[0], n * size)
+            flaws = a.binary("or", flaws, a.binary("xor", offset, expected))
+        # A flaw makes a place that no copy has.
+        tested = a.binary("or", places, a.cast("sext", a.compare("ne", flaws, 0), places.element))
+        if not is_uniform:
+            # Each lane that is off gets cells of its own, so that none waits for another's store.
+            spare = constants(places.element, [n * size * len(run) for n in range(gang.width)])
+            tested = masks.blend(tested, 0, masks.is_full_by_rule())
+            places = masks.blend(places, spare, masks.is_full_by_rule())
+        return places, _are_all_below(a, tested, limit, gang.target)
 
-        def side_by_side() -> None:
-            vector = operand if operand.lanes else a.splat(operand, gang.width)
-            update(a.extract(index, constant("i32", 0)), vector, gang.width)
+    def _scatter(self, run: list[atomics.Atomic], cells: Reg, places: Reg) -> None:
+        a, gang, first, count = self.a, self.gang, run[0], len(run)
+        masks, values, width = gang.masks, gang.values, gang.width
+        vectors = [each.addends(idle_are_neutral=True) for each in run]
+        while len(vectors) > 1:
+            pairs = zip(vectors[::2], vectors[1::2], strict=True)
+            vectors = [a.shuffle(low, range(2 * low.lanes), high) for low, high in pairs]
+        lane_after_lane = [n * width + lane for lane in range(width) for n in range(count)]
+        operands = a.shuffle(vectors[0], lane_after_lane) if count > 1 else vectors[0]
+
+        def update(lane: Reg) -> None:
+            place = a.load(places.element, 0, a.item(gang.buffer("offsets"), places.element, lane))
+            own = a.address(self._operands, a.binary("mul", lane, count * first.size))
+            operand = a.load(first.element, count if count > 1 else 0, own)
+            _merge_into(first, a.address(cells, place), operand)
+
+        def all_lanes() -> None:
+            step = min(width, _UNROLLED_LANES)
+            with a.count(constant("i64", width), step) as start:
+                for lane in range(step):
+                    update(a.binary("add", start, lane))
+
+        def active_lanes() -> None:
+            with a.each_bit(masks.current.bits) as lane:
+                update(lane)
 
         def scattered() -> None:
-            gang.each_lane([index, operand], lambda lane, *pair: update(*pair), unroll=True)
+            # Volatile, or LLVM would take each lane out of its register, which is slower.
+            a.line(f"store volatile {places}, {gang.buffer('offsets')}")
+            a.line(f"store volatile {operands}, {self._operands}, align 64")
+            # A neutral update costs less than a loop whose length the processor has to guess.
+            is_busy = a.compare("ugt", a.intrinsic("ctpop", masks.current.bits), width // 3)
+            a.choose(TRUE if masks.is_full() == TRUE else is_busy, all_lanes, active_lanes)
 
-        held, is_row = atomic.values.get(atomic.offset), FALSE
-        if atomic.plan.pattern is Pattern.CONTIGUOUS and isinstance(held, Affine):
+        def side_by_side() -> None:
+            _merge_into(first, a.address(cells, a.extract(places, constant("i32", 0))), operands)
+
+        held, is_row = values.get(first.offset), FALSE
+        if (first.plan.pattern is Pattern.CONTIGUOUS or count > 1) and isinstance(held, Affine):
             stride = held.stride if isinstance(held.stride, Reg) else constant("i64", held.stride)
-            is_row = a.all(held.valid, gang.masks.is_full(), a.compare("eq", stride, atomic.size))
-        gang.values.choose(is_row, side_by_side, scattered)
+            is_row = a.all(held.valid, masks.is_full(), a.compare("eq", stride, count * first.size))
+        values.choose(is_row, side_by_side, scattered)
+
+    @cached_property
+    def _operands(self) -> Reg:
+        return self.a.buffer(MAX_RUN_BYTES * self.gang.width)
+
+
+def _merge_into(atomic: atomics.Atomic, address: Reg, operand: Reg) -> None:
+    a = atomic.a
+    a.store(atomic.merge(a.load(operand.element, operand.lanes, address), operand), address)
+
+
+def _are_all_below(a: Assembler, lanes: Reg, limit: Reg, target: Target) -> Reg:
+    """The registers are first folded into one, which is cheaper than comparing each."""
+    while lanes.lanes > target.register_lanes:
+        half = lanes.lanes // 2
+        lanes = a.intrinsic("umax", *(a.shuffle(lanes, range(n, n + half)) for n in (0, half)))
+    if not lanes.lanes:
+        return a.compare("ult", lanes, limit)
+    return in_all_lanes(a, a.compare("ult", lanes, a.splat(limit, lanes.lanes)))
 
 
 def define_arrays(
