@@ -6,6 +6,7 @@ from lanewise import ir
 from lanewise.backends.cpu.abi import Mode
 from lanewise.backends.cpu.divergence.schedules import reschedule
 from lanewise.backends.cpu.maths import lower_maths
+from lanewise.backends.cpu.maths.demotion import demote
 from lanewise.backends.cpu.overrides import Overrides, Schedule
 from lanewise.backends.cpu.planning.memory.short_periods import copy_for_short_periods
 from lanewise.backends.cpu.planning.plan import Plan
@@ -45,7 +46,8 @@ _MAX_LOCAL_BYTES_IN_TILE = 256
 def lower(
     kernel: ir.Kernel, assumptions: Assumptions, target: Target, overrides: Overrides
 ) -> tuple[ir.Function, Plan]:
-    function = driver.run(Pass.LONG_WAITS, report_long_waits, optimise(kernel, assumptions))
+    function = driver.run(Pass.DEMOTION, demote, optimise(kernel, assumptions))
+    function = driver.run(Pass.LONG_WAITS, report_long_waits, function)
     annotate_ranges(function, assumptions)
     general = Plan(target, assumptions, Mode.THREADS)
     prepared = function if overrides.general else _for_gangs(function, general, overrides)
