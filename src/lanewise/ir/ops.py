@@ -80,6 +80,7 @@ _TABLE = {
     },
     Effect.READ: {
         "load": "PI",  # (pointer, offset in bytes).
+        "is_mapped": "I",  # Whether there is memory at an address, as far as the device can tell.
         "stack_has_room": "",  # Guards a recursive call.
         "gang_max": "T",  # On the CPU, the greatest integer among a gang's active lanes.
     },
