@@ -94,7 +94,7 @@ def _iterate(self: Proxy) -> Any:
 
 
 def _is_of_library(kind: type) -> bool:
-    return kind.__module__.startswith("scipy.") or kind in _OF_NUMPY
+    return kind.__module__.startswith("scipy.") or kind in _OF_NUMPY or kind in special_bases
 
 
 @cache
@@ -108,7 +108,7 @@ def proxy_class(real: type) -> type[Proxy]:
         "__module__": module.partition("._")[0],
         "__doc__": real.__doc__,
     }
-    special = vars(special_bases.get(real, object)) if real in special_bases else {}
+    special = vars(special_bases[real]) if real in special_bases else {}
     for name, member in vars(real).items():
         is_public_method = inspect.isfunction(member) and not name.startswith("_")
         if name in special:

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from lanewise.errors import CompileError, LaunchError
 from lanewise.stand_ins.cupy.cuda.namespaces import CompileException, CUDADriverError, RefusedLaunch
@@ -42,6 +42,14 @@ def as_cupys_errors(of_compiler: type[CompileException] = CompileException) -> I
         raise CUDADriverError(f"{NOT_FOUND}: {error}") from None
     except (CompileError, LaunchError) as error:
         raise as_cupys(error, of_compiler) from None
+
+
+def launch(launcher: Callable[..., None], words: Sequence[Any]) -> None:
+    """Cheaper than entering `as_cupys_errors`."""
+    try:
+        launcher(*words)
+    except (CompileError, LaunchError) as error:
+        raise as_cupys(error) from None
 
 
 def as_cupys(error: Exception, of_compiler: type[CompileException] = CompileException) -> Exception:

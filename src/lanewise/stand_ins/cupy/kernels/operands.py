@@ -15,6 +15,7 @@ import numpy as np
 
 from lanewise import _native
 from lanewise.runtime.storage import layout as layouts
+from lanewise.stand_ins.cupy.arrays.crossing import quiet
 from lanewise.stand_ins.cupy.kernels.parameters import Dtype, Parameter, Shape, c_name
 
 NUMBER, RAW, FLAT, WALKED = "number", "raw", "flat", "walked"
@@ -25,9 +26,6 @@ class Form(NamedTuple):
     # Of a raw array, its rank and whether it is contiguous. Of a walked one, for each axis the
     # stride if the code has it as a constant, and else None.
     details: tuple[int | None, ...] = ()
-
-
-_A_NUMBER, _A_FLAT_ARRAY = Form(NUMBER), Form(FLAT)
 
 
 def broadcast_strides(host: Any, shape: Shape) -> list[int]:
@@ -55,36 +53,45 @@ def merge_axes(shape: Sequence[int], strides: list[list[int]]) -> tuple[list[int
     return extents, merged
 
 
-def _spanned(host: Any) -> tuple[Any, int]:
-    """The flat memory, and the first item's offset in bytes."""
+def spanned(host: Any) -> Any:
+    """The flat memory from an array's lowest item to its highest."""
     if host.flags.c_contiguous:
-        return host.reshape(-1), 0
+        return host if host.ndim == 1 else host.ravel()
     low, high = layouts.span_of(host)
     count, start = (high - low) // host.itemsize, _native.address_of(host) + low
-    return layouts.at(start, (count,), (host.itemsize,), host.dtype, host), -low
+    return layouts.at(start, (count,), (host.itemsize,), host.dtype, host)
 
 
-def pass_whole(parameter: Parameter, value: Any, words: list[Any]) -> Form:
+def _start_of(host: Any) -> int:
+    """The first item's offset in what the array spans, in bytes."""
+    return -layouts.span_of(host)[0]
+
+
+def parts_of(number: Any, dtype: Dtype) -> tuple[Any, ...]:
+    """The words of a number. They are reals, so that the native fast path can repeat the launch."""
+    number = quiet().run(dtype.type, number)
+    if dtype.kind == "c":
+        return number.real, number.imag
+    return (np.float32(number) if type(number) is np.float16 else number,)
+
+
+def pass_whole(parameter: Parameter, value: Any, dtype: Dtype, words: list[Any]) -> Form:
     """Adds the words of a number, a raw array or a flat one."""
     if type(value) is not np.ndarray:
-        if value.dtype.kind == "c":
-            words += value.real, value.imag
-        else:
-            words.append(np.float32(value) if type(value) is np.float16 else value)
-        return _A_NUMBER
+        words += parts_of(value, dtype)
+        return Form(NUMBER)
+    words.append(spanned(value))
     if not parameter.raw:
-        words.append(value.reshape(-1))
-        return _A_FLAT_ARRAY
-    words += *_spanned(value), value.size, *value.shape, *value.strides
+        return Form(FLAT)
+    words += _start_of(value), value.size, *value.shape, *value.strides
     return Form(RAW, (value.ndim, value.flags.c_contiguous))
 
 
 def pass_walked(host: Any, strides: Sequence[int], innermost: set[int], words: list[Any]) -> Form:
-    memory, offset = _spanned(host)
     known = tuple(
         s if axis in innermost and s in (0, 1) else None for axis, s in enumerate(strides)
     )
-    words += memory, offset // host.itemsize
+    words += spanned(host), _start_of(host) // host.itemsize
     words += (stride for stride, constant in zip(strides, known, strict=True) if constant is None)
     return Form(WALKED, known)
 
@@ -93,12 +100,15 @@ def numbered(stem: str, count: int) -> list[str]:
     return [f"{stem}{n}" for n in range(count)]
 
 
-def unravelling(position: str, indices: Sequence[str], extents: Sequence[str]) -> str:
-    """Declares the indices of a position in C order."""
-    lines, rest = [], f"size_t({position})"
+def unravelling(
+    position: str, indices: Sequence[str], extents: Sequence[str], is_small: bool = False
+) -> str:
+    """Declares the indices of a position in C order. Dividing 32 bits is much the cheaper."""
+    word = "unsigned" if is_small else "size_t"
+    lines, rest = [], f"{word}({position})"
     for index, extent in reversed(list(zip(indices, extents, strict=True))[1:]):
-        lines.append(f"const ptrdiff_t {index} = {rest} % {extent};")
-        rest += f" / {extent}"
+        lines.append(f"const ptrdiff_t {index} = {rest} % {word}({extent});")
+        rest += f" / {word}({extent})"
     return " ".join([*lines, *(f"const ptrdiff_t {index} = {rest};" for index in indices[:1])])
 
 
@@ -163,9 +173,8 @@ class Operand(NamedTuple):
         """Declares `_raw_NAME`, by which a program may reach the whole of a walked array."""
         name, itemsize = self.parameter.name, self.dtype.itemsize
         if self.form.kind == FLAT:
-            return self._array(
-                f"_raw_{name}", True, [f"_data_{name}", "_size", extents, [str(itemsize)]]
-            )
+            steps = [" * ".join([str(itemsize), *extents[n + 1 :]]) for n in range(len(extents))]
+            return self._array(f"_raw_{name}", True, [f"_data_{name}", "_size", extents, steps])
         strides = [f"{stride} * {itemsize}" for stride in self._strides()]
         fields = [f"_data_{name} + _start_{name}", "_size", extents, strides]
         return self._array(f"_raw_{name}", False, fields) if self.form.kind == WALKED else ""

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lanewise.stand_ins.cupy.arrays.array import ndarray, wrap
-from lanewise.stand_ins.cupy.arrays.crossing import operand, quiet
+from lanewise.stand_ins.cupy.arrays.crossing import operand
 
 Dtype = np.dtype[Any]
 Shape = tuple[int, ...]
@@ -96,11 +96,6 @@ class Arguments:
         if any(dtype is None for dtype in of_arrays[inputs:]):
             raise TypeError("Output arguments must be cupy.ndarray")
         self.dtypes = decide_types(parameters, of_arrays)
-        for position, dtype in enumerate(of_arrays):
-            if dtype is None:
-                self.values[position] = quiet().run(
-                    self.dtypes[position].type, self.values[position]
-                )
 
     def common_shape(self, count: int) -> Shape | None:
         """Of the first `count` arguments, raw ones and numbers aside. None if that is all."""

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from lanewise.stand_ins.cupy.kernels import operands
+from lanewise.stand_ins.cupy.kernels import compiling, operands
 from lanewise.stand_ins.cupy.kernels.elementwise import Generated
 from lanewise.stand_ins.cupy.kernels.operands import Operand, numbered
 from lanewise.stand_ins.cupy.kernels.parameters import Arguments, Shape
@@ -91,7 +91,7 @@ class ReductionKernel(Generated):
         forms = tuple(
             operands.pass_walked(value, next(walks), innermost, words)
             if position in strides
-            else operands.pass_whole(parameter, value, words)
+            else operands.pass_whole(parameter, value, given.dtypes[position], words)
             for position, (parameter, value) in enumerate(pairs)
         )
         length, results = math.prod(inner), math.prod(outer)
@@ -101,7 +101,7 @@ class ReductionKernel(Generated):
         stages = {PARTS: parts * results, COMBINE: results} if parts > 1 else {WHOLE: results}
         for stage, threads in stages.items():
             key = given.dtypes, forms, len(inner), len(outer), stage
-            self._launch(key, (-(-threads // _BLOCK), _BLOCK), words)
+            compiling.launch(self._launcher(key, (-(-threads // _BLOCK), _BLOCK)), words)
 
     def _code(self, ours: list[Operand], *details: Any) -> str:
         inner_rank, outer_rank, stage = details

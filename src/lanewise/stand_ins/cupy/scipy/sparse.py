@@ -107,6 +107,7 @@ class Operator(proxies.Proxy):
 
 proxies.special_bases[scipy.sparse._base._spbase] = Matrix
 proxies.special_bases[scipy.sparse.linalg.LinearOperator] = Operator
+proxies.special_bases[scipy.sparse.linalg.SuperLU] = proxies.Proxy
 
 
 def _of_our_matrices(question: Function) -> Function:

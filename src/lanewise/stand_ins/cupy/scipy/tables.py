@@ -144,7 +144,7 @@ def _member(module: str, name: str, host: Any, arrays: int) -> Any:
         return ufunc_for(host, f"cupyx.scipy.{module}")
     if isinstance(host, type):
         return host if issubclass(host, Exception) else proxy_class(host)
-    return on_device(host, arrays, module == "signal", _KEYWORDS.get(name))
+    return on_device(host, arrays, module in ("signal", "sparse.linalg"), _KEYWORDS.get(name))
 
 
 def members_of(module: str, by_hand: Members | None = None) -> Members:
