@@ -126,6 +126,10 @@ class Emitter:
         self.code.line(f"{cuda_helpers.grid_sync(self.prelude)};")
         self._emit_yield(op)
 
+    def _emit_is_mapped(self, op: ir.Op) -> None:
+        """The host cannot take an address in a buffer, so it cannot have given a valid one."""
+        self._define(op, "false" if self.dialect.has_buffers else "true")
+
     def _emit_stack_has_room(self, op: ir.Op) -> None:
         self._define(op, f"lw_stack - {cuda_helpers.stack_pointer(self.prelude)} < {STACK_BYTES}")
 

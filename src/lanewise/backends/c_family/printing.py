@@ -36,7 +36,8 @@ def statements(values: Values, op: ir.Op) -> Iterator[str]:
 def _calls(values: Values, op: ir.Op, bools: dict[ir.Value, bool]) -> Iterator[str]:
     dialect, template = values.prelude.dialect, ""
     items: list[str] = []
-    for text, value in zip(op.format.texts, op.args, strict=False):
+    codes = op.format.codes or [""] * len(op.args)
+    for text, value, code in zip(op.format.texts, op.args, codes, strict=False):
         template += _escaped(dialect, text.removesuffix(_BYTE_FOLLOWS), items)
         type, operand = value.type, values.get(value)
         if text.endswith(_BYTE_FOLLOWS) and dialect.has_buffers:
@@ -47,6 +48,9 @@ def _calls(values: Values, op: ir.Op, bools: dict[ir.Value, bool]) -> Iterator[s
         elif text.endswith(_BYTE_FOLLOWS):  # One call keeps the threads' lines apart.
             template += "%.1s"
             items.append(f"{_ALL_BYTES} + {operand}")
+        elif code:
+            template += code.replace("ll", dialect.long_suffix)
+            items.append(values.get(value, type))
         elif type is ir.BOOL:
             template += str(bools[value])
         elif type.is_float:
