@@ -23,7 +23,7 @@ from lanewise.language.types import int64
 from lanewise.language.values import NONE, Value, integer, number
 from lanewise.runtime.source_kernel import SourceKernel
 from lanewise.sycl.items import LAUNCHED_WITH, ItemType
-from lanewise.sycl.kernels import SyclEvent, SyclKernel, device_func
+from lanewise.sycl.kernels import SyclEvent, SyclKernel, call_kernel, device_func
 from lanewise.sycl.ranges import NdRange, Range, as_range
 
 LOCAL_MEM_FENCE, GLOBAL_MEM_FENCE = 1, 2
@@ -57,7 +57,10 @@ class DpexKernel(SyclKernel):
     def __getitem__(self, configuration: Any) -> Callable[..., None]:  # type: ignore[override]
         space = _index_space(configuration)
         groups = tuple(map(int.__floordiv__, space.global_range, space.local_range))
-        return partial(self._launch, self._without_item[groups, tuple(space.local_range)])
+        try:
+            return partial(self._launch, self._without_item[groups, tuple(space.local_range)])
+        except LaunchError:  # CUDA's limits differ by axis. This makes the last one x.
+            return partial(self._launch, partial(call_kernel, self, space))
 
     def _launch(self, launcher: Callable[..., None], *args: Any) -> None:
         if len(args) + 1 == self.py_func.__code__.co_argcount and not self.py_func.__defaults__:

@@ -179,6 +179,8 @@ class ndarray(UsmArray):
     def get_array(self) -> usm_ndarray:
         return usm_ndarray.over(self._host, self.sycl_queue, self.usm_type)
 
+    _array_obj = property(get_array)  # Programs reach for it.
+
     def __repr__(self) -> str:
         return repr(self._host)
 
