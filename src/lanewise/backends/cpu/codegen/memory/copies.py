@@ -8,7 +8,7 @@ from functools import cached_property, partial
 
 from lanewise import ir
 from lanewise.backends.cpu import abi
-from lanewise.backends.cpu.codegen.arithmetic import element_of, in_all_lanes
+from lanewise.backends.cpu.codegen.arithmetic.lanes import element_of, in_all_lanes
 from lanewise.backends.cpu.codegen.memory import Memory, atomics
 from lanewise.backends.cpu.codegen.memory.privatisation import ManyCells, OneCell, update_lanes
 from lanewise.backends.cpu.codegen.values import Affine
