@@ -180,3 +180,34 @@ def small_table(w):
         w.names[table := w.name("TABLE")] = w.data.integers(0, 99, length).astype(type)
     with _perhaps(w):
         w.absorb(f"{table}[{w.small()} % {length + w.overshoot()} - {w.pick(0, 0, 1)}]")
+
+
+@idiom(blocks=_ROWS)
+def stored_on_each_side(w):
+    members = w.pick(1, 1, 3)
+    _, new = _interleaved(w, "new", w.total, members, w.pick(*_ITEMS))
+    _, old = _interleaved(w, "old", w.total, members, w.pick(*_ITEMS))
+    parity = f"(g + {w.pick('0', '1', 'n')}) % 2 == 0"
+    heads = [f"if {w.pick(parity, w.condition())}:", f"elif {w.condition()}:", "else:"]
+    for head in w.pick(heads, heads[:1], heads[:2], heads[::2]):
+        with w.under(head):
+            for member in w.pick(*[range(members)] * 3, _some_members(w, members)):
+                loaded = f"np.int64({w.pick(old, old, new)('g', member)})"
+                w.code(f"{new('g', member)} = ({w.pick(w.small(), loaded)} + 1) % 100")
+            if w.chance(0.2):
+                w.absorb(w.pick(old(f"g + {w.overshoot()}", 0), new("g", 0)))
+            w.maybe_return(0.1)
+    w.absorb(new("g", 0))
+
+
+@idiom(blocks=_ROWS)
+def row_walk(w):
+    length = w.pick(1, 5, 18, 23)
+    rows = w.array("old", (w.total, length), w.pick(*_ITEMS), spelling=w.pick("a", "a[::-1]"))
+    stop = w.pick(w.argument("stop", length + w.overshoot()), w.below(length + 1))
+    steps = w.pick(stop, stop, f"1, {stop}, 2", f"{stop} - 1, {w.pick(-1, -2)}, -1")
+    with _perhaps(w), w.under(f"for k in range({steps}):"):
+        w.absorb(f"{rows}[g, k]")
+        if w.chance(0.3):
+            with w.under(f"if {rows}[g, k] > 90:"):
+                w.code("break")

@@ -2,21 +2,31 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Sequence
+
 from lanewise import ir
 from lanewise.backends.cpu.planning.memory.arrangements import Arrangements
-from lanewise.backends.cpu.planning.memory.patterns import SCRATCH_PADDING, Permutation, is_dense
+from lanewise.backends.cpu.planning.memory.patterns import (
+    SCRATCH_PADDING,
+    Permutation,
+    Table,
+    is_dense,
+)
 from lanewise.backends.cpu.planning.memory.patterns import AccessPlan as AccessPlan
 from lanewise.backends.cpu.planning.memory.patterns import Pattern as Pattern
 from lanewise.backends.cpu.planning.memory.patterns import Privatisation as Privatisation
 from lanewise.backends.cpu.planning.plan import Plan
 from lanewise.ir.ops import ACCESSES
-from lanewise.ir.walk import operations
+from lanewise.ir.walk import operations, walk
 from lanewise.passes import driver
 from lanewise.passes.analysis.affine import UNIFORM, Form, LaneForms
+from lanewise.passes.analysis.intervals import range_of
 from lanewise.passes.analysis.narrowing import has_narrow_offset
 from lanewise.passes.analysis.provenance import accessed_type
 from lanewise.passes.catalogue import Pass
 
+_MAX_TABLE_LENGTHS = {1: 256, 2: 32, 4: 32, 8: 16}  # By the size of an element.
+_MAX_TEST_DEPTH = 5
 _MAX_WINDOWS = 4  # For each register of a permuted access.
 
 
@@ -26,6 +36,10 @@ def plan_accesses(
     """What follows from the addresses alone."""
     ops = (op for op in operations(function.body) if op.name in ACCESSES)
     accesses = {op: _plan_access(op, plan, forms) for op in ops}
+    if plan.target.masks_stores_slowly and plan.width > 2:
+        for op in _on_checkerboards(function.body, forms):
+            is_plain = accesses[op].pattern is Pattern.CONTIGUOUS and op.args[0].type is ir.GLOBAL
+            accesses[op] = accesses[op]._replace(may_alternate=is_plain)
     scattered = [op for op, access in accesses.items() if access.may_be_grouped]
 
     def permute(pattern: Pattern, arrangements: Arrangements) -> None:
@@ -46,7 +60,47 @@ def plan_accesses(
             for member in group.members:
                 accesses[member.op] = accesses[member.op]._replace(group=group)
     permute(Pattern.STRIDED, arrangements)
+    if plan.target.has("avx2") and driver.allows(Pass.SMALL_TABLES):
+        for op in scattered:
+            access = accesses[op]
+            is_plain = access.pattern is Pattern.GATHER and not (access.group or access.permutation)
+            if is_plain and op.name == "load" and not forms.certain.varies(op.args[0]):
+                table = _table(op.args[1], access.type.size, plan, forms)
+                accesses[op] = access._replace(table=table)
     return accesses
+
+
+def _on_checkerboards(body: Sequence[ir.Statement], forms: LaneForms) -> Iterator[ir.Op]:
+    """The stores that follow a test of whether an index is odd."""
+
+    def tests_parity(value: ir.Value, depth: int) -> bool:
+        if not depth or not (op := ir.made_by(value, "and", "or", "not", "eq", "ne", "cast")):
+            return False
+        if op.name == "and" and op.args[1] is ir.const(value.type, 1):
+            form = forms.of(op.args[0])
+            return form is not None and form.stride % 2 == 1
+        return any(tests_parity(arg, depth - 1) for arg in op.args)
+
+    tested: set[ir.Statement] = set()
+    for s in walk(body):
+        if not isinstance(s, ir.Break) or s.target in tested:
+            continue
+        if forms.certain.varies(s.condition) and tests_parity(s.condition, _MAX_TEST_DEPTH):
+            tested.add(s.target)
+            yield from (op for op in operations(s.target.body) if op.name == "store")
+
+
+def _table(offset: ir.Value, size: int, plan: Plan, forms: LaneForms) -> Table | None:
+    start, total = None, ir.made_by(offset, "add")
+    if total and not all(map(forms.certain.varies, total.args)):
+        start, offset = sorted(total.args, key=forms.certain.varies)
+    product = ir.made_by(offset, "mul")
+    is_whole = size == 1 or (product and product.args[1] is ir.const(ir.I64, size))
+    least, most = range_of(offset)
+    is_wide_enough = plan.width >= (16 if size == 1 else 8)
+    if not is_whole or not is_wide_enough or least < 0 or most >= size * _MAX_TABLE_LENGTHS[size]:
+        return None
+    return Table(start, product.args[0] if product and size > 1 else offset, most // size + 1)
 
 
 def _permutation(

@@ -13,11 +13,12 @@ from lanewise.backends.cpu.codegen.memory.grouped_stores import PendingStores
 from lanewise.backends.cpu.codegen.memory.permutes import PermutedStores, load_permuted
 from lanewise.backends.cpu.codegen.memory.privatisation import ManyCells, OneCell
 from lanewise.backends.cpu.codegen.memory.readable import Readable
+from lanewise.backends.cpu.codegen.memory.tables import look_up
 from lanewise.backends.cpu.codegen.worker import WorkerState
 from lanewise.backends.cpu.llvm.assembler import FALSE, Reg
 from lanewise.backends.cpu.planning import streaming
 from lanewise.backends.cpu.planning.functions import FunctionPlan
-from lanewise.backends.cpu.planning.memory.patterns import Group
+from lanewise.backends.cpu.planning.memory.patterns import Group, Pattern
 from lanewise.passes import driver
 from lanewise.passes.catalogue import Pass
 
@@ -36,8 +37,11 @@ class Memory:
         if permutation := access.plan.permutation:
             driver.count(Pass.PERMUTES)
             return load_permuted(access, permutation, self._readable)
+        if table := access.plan.table:
+            driver.count(Pass.SMALL_TABLES)
+            return look_up(access, table, self._readable)
         if (group := access.plan.group) is None:
-            return access.load(self._is_large.get(op, FALSE))
+            return access.load(self._is_large.get(op, FALSE), self._readable)
         if op is group.members[0].op:
             driver.count(Pass.GROUPING)
             self._loaded[group] = GroupedLoads(access, group, self._readable)
@@ -67,8 +71,10 @@ class Memory:
     @contextmanager
     def streaming(self) -> Iterator[None]:
         """Stands around all of a worker's items."""
+        has_masked_load = self.gang.target.has_masked_load
         for op, plan in self.plans.items():
-            if op.name == "load" and plan.reads_past_elements:
+            is_masked = plan.pattern is Pattern.CONTIGUOUS and has_masked_load(plan.type.size)
+            if op.name == "load" and plan.pattern is not Pattern.UNIFORM and not is_masked:
                 self._readable.measure(op.args[0])
         stores = [op for op, plan in self.plans.items() if plan.is_streamed]
         loads = [op for op, plan in self.plans.items() if plan.prefetch_distance]

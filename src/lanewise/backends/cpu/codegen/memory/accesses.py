@@ -13,6 +13,7 @@ from lanewise import ir
 from lanewise.backends.cpu.codegen.arithmetic import element_of
 from lanewise.backends.cpu.codegen.gang import Gang
 from lanewise.backends.cpu.codegen.masks import Mask
+from lanewise.backends.cpu.codegen.memory.readable import Readable
 from lanewise.backends.cpu.codegen.values import Affine, Arranged
 from lanewise.backends.cpu.llvm.assembler import FALSE, TRUE, Odds, Reg, constants, i64
 from lanewise.backends.cpu.planning.accesses import AccessPlan, Pattern
@@ -75,21 +76,21 @@ class Access:
     def load_rarely(self) -> Reg:
         """For a rare path, where little code matters more than speed."""
         if self.plan.pattern is Pattern.GATHER and self._has_gather_instruction:
-            return self._gather()
+            return self.gather()
         return self.each_lane([], partial(self.a.load, self.element, 0)) or TRUE
 
     def store_rarely(self, unroll: bool = False) -> None:
         vector = self.values.vector(self.op.args[2])
         self.each_lane([vector], lambda address, item: self.a.store(item, address), unroll)
 
-    def load(self, is_large: Reg) -> Reg:
+    def load(self, is_large: Reg, readable: Readable) -> Reg:
         a, masks, values, width = self.a, self.masks, self.values, self.gang.width
         load_one = partial(a.load, self.element, 0)
         slowly = partial(self.each_lane, [], load_one)
         if self.is_uniform:
             return load_one(self.uniform_address())
         if self.plan.pattern is Pattern.GATHER:
-            return self._gather() if values.is_uniform(self.pointer) else slowly() or TRUE
+            return self.gather() if values.is_uniform(self.pointer) else slowly() or TRUE
         affine = self.affine()
         start = a.address(values.first(self.pointer), affine.first)
         if self.plan.pattern is Pattern.UNIFORM:
@@ -111,8 +112,17 @@ class Access:
         def masked() -> Reg:
             return a.masked_load(self.element, start, masks.to_flags(Mask(masks.current.bits)))
 
-        partly = contiguous if self.is_scratch else masked
-        return self._by_stride(affine, contiguous, strided, partly, slowly)
+        is_contiguous, is_full = self._is_contiguous(affine), masks.is_full()
+        wholly = partial(values.choose, is_contiguous, contiguous, strided)
+        if self.is_scratch and is_contiguous == TRUE:
+            is_full = TRUE
+        elif self.plan.pattern is Pattern.CONTIGUOUS and self.gang.target.has_masked_load(
+            self.size
+        ):
+            return self._by_mask(affine, wholly, masked, slowly)
+        elif is_full != TRUE:  # The lanes that are off may load too, where there is memory.
+            is_full = a.any(is_full, readable.along(self.pointer, affine, 0, self.size))
+        return values.choose(a.all(affine.valid, is_full), wholly, slowly, "likely")
 
     def store(self, is_large: Reg) -> None:
         a, gang, masks, values, value = self.a, self.gang, self.masks, self.values, self.op.args[2]
@@ -144,14 +154,38 @@ class Access:
                 a.store(a.extract(vector, i64(lane)), address)
 
         def masked() -> None:
-            flags = masks.to_flags(masks.current)
-            if gang.target.masks_stores_slowly and not (self.is_scratch or masks.current.vector):
+            target, flags = gang.target, masks.to_flags(masks.current)
+            if not (self.is_scratch or target.has_masked_store(self.size)):
+                gang.each_lane([vector], lambda lane, x: a.store(x, a.item(start, x.element, lane)))
+            elif target.masks_stores_slowly and not (self.is_scratch or masks.current.vector):
                 self._store_at_edge(vector, start, flags)
             else:
                 self.store_masked(vector, start, flags)
 
-        partly = contiguous if self.op.element.ignores_mask else masked
-        self._by_stride(affine, contiguous, strided, partly, slowly)
+        def partly() -> None:
+            alternates = self._alternates() if self.plan.may_alternate else FALSE
+            values.choose(alternates, partial(self._store_every_other, vector, start), masked)
+
+        is_contiguous = self._is_contiguous(affine)
+        wholly = partial(values.choose, is_contiguous, contiguous, strided)
+        if self.op.element.ignores_mask and is_contiguous == TRUE:
+            values.choose(affine.valid, contiguous, slowly, "likely")
+            return
+        self._by_mask(affine, wholly, partly, slowly)
+
+    def _alternates(self) -> Reg:
+        """Whether just the even lanes are active, or just the odd ones."""
+        a, bits, evens = self.a, self.masks.current.bits, ((1 << self.gang.width) - 1) // 3
+        return a.any(a.compare("eq", bits, evens), a.compare("eq", bits, evens << 1))
+
+    def _store_every_other(self, vector: Reg, start: Reg) -> None:
+        a, home = self.a, self.gang.buffer("result")
+        first = a.resize(a.binary("and", a.invert(self.masks.current.bits), 1), 64, False)
+        source, target = (a.item(base, self.element, first) for base in (home, start))
+        a.store(vector, home)
+        for offset in range(0, self.gang.width * self.size, 2 * self.size):
+            item = a.load(f"i{8 * self.size}", 0, a.address(source, offset), volatile=True)
+            a.store(item, a.address(target, offset))
 
     def store_masked(self, vector: Reg, start: Reg, flags: Reg) -> None:
         a = self.a
@@ -176,31 +210,27 @@ class Access:
                     partial(a.masked_store, part, address, part_flags),
                 )
 
-    def _by_stride(
+    def _is_contiguous(self, affine: Affine) -> Reg:
+        if isinstance(affine.stride, int):
+            return TRUE if self.plan.pattern is Pattern.CONTIGUOUS else FALSE
+        return self.a.compare("eq", affine.stride, self.size)
+
+    def _by_mask(
         self,
         affine: Affine,
-        contiguous: Callable[[], Reg | None],
-        strided: Callable[[], Reg | None],
+        wholly: Callable[[], Reg | None],
         masked: Callable[[], Reg | None],
         slowly: Callable[[], Reg | None],
     ) -> Reg:
-        a, gang, masks, values = self.a, self.gang, self.masks, self.values
-        if isinstance(affine.stride, int):
-            is_contiguous = TRUE if self.plan.pattern is Pattern.CONTIGUOUS else FALSE
-        else:
-            is_contiguous = a.compare("eq", affine.stride, self.size)
-        target, is_store = gang.target, self.op.name == "store"
-        has_instruction = target.has_masked_store if is_store else target.has_masked_load
-        can_mask = self.is_scratch or has_instruction(self.size)
-        full = TRUE if masked is contiguous and is_contiguous == TRUE else masks.is_full()
-        wholly = partial(values.choose, is_contiguous, contiguous, strided)
+        """`masked` serves only contiguous elements."""
+        a, masks, values, is_full = self.a, self.masks, self.values, self.masks.is_full()
 
         def partly() -> Reg:
-            possible = a.all(affine.valid, is_contiguous) if can_mask and full != TRUE else FALSE
-            return values.choose(possible, masked, slowly)
+            possible = a.all(affine.valid, self._is_contiguous(affine))
+            return values.choose(FALSE if is_full == TRUE else possible, masked, slowly)
 
         odds: Odds = None if masks.current.vector else "likely"
-        return values.choose(a.all(affine.valid, full), wholly, partly, odds)
+        return values.choose(a.all(affine.valid, is_full), wholly, partly, odds)
 
     def steps(self, start: Reg, stride: int | Reg) -> list[Reg]:
         """Four lanes share a base, which x86 can add to a scaled stride for free."""
@@ -212,7 +242,7 @@ class Access:
             start = a.address(start, multiples[4])
         return addresses[: self.gang.width]
 
-    def _gather(self) -> Reg:
+    def gather(self) -> Reg:
         masks, offsets, pointer = self.masks, self.offsets(), self.values.first(self.pointer)
         if self._has_gather_instruction:
             addresses = self.a.address(pointer, offsets)

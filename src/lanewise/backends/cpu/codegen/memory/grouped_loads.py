@@ -10,11 +10,10 @@ from collections.abc import Callable
 from functools import partial
 
 from lanewise.backends.cpu.codegen.memory.accesses import Access
-from lanewise.backends.cpu.codegen.memory.readable import Readable, in_all_lanes
+from lanewise.backends.cpu.codegen.memory.readable import Readable, in_active_lanes
 from lanewise.backends.cpu.llvm.assembler import FALSE, TRUE, Reg, i64
 from lanewise.backends.cpu.llvm.shuffles import joined, transposed
 from lanewise.backends.cpu.planning.memory.patterns import CHUNK_BYTES, Group, Member, Pattern
-from lanewise.passes.analysis.uniformity import MAX_STRIDE
 
 _FLOATS = {4: "float", 8: "double"}
 
@@ -30,7 +29,7 @@ def lies_in_place(leader: Access, group: Group, access: Access, member: Member) 
         return TRUE
     if access.plan.pattern is Pattern.GATHER:
         expected = a.binary("add", leader.offsets(), distance)
-        return in_all_lanes(access.gang, a.compare("eq", access.offsets(), expected))
+        return in_active_lanes(access.gang, a.compare("eq", access.offsets(), expected))
     first, own = leader.affine(), access.affine()
     tests = [own.valid, a.compare("eq", own.first, a.binary("add", first.first, distance))]
     if own.stride != first.stride:
@@ -75,26 +74,17 @@ class GroupedLoads:
 
     def _strided(self) -> tuple[Reg, Callable[[], Callable[[int], Reg]]]:
         a, leader, step = self.a, self.leader, self.group.step
-        first, stride, valid = leader.affine()
-        if isinstance(stride, int):
-            reach: Reg | int = abs(stride) * (self.width - 1)
-            least = a.binary("add", first, min(stride * (self.width - 1), 0))
-        else:
-            reach = a.binary("mul", a.intrinsic("abs", stride, FALSE), self.width - 1)
-            back = a.binary("mul", a.intrinsic("smin", stride, 0), self.width - 1)
-            least = a.binary("add", first, back)
-            is_modest = a.compare("ult", a.binary("add", stride, MAX_STRIDE), 2 * MAX_STRIDE)
-            valid = a.all(valid, is_modest)
+        first, stride, _ = offsets = leader.affine()
         after = (abs(step) * self.size or self.chunk) - self.before
-        exists = self.readable.between(leader.pointer, least, reach, self.before, after)
+        lowest = min(step * self.size * (self.width - 1), 0)
 
         def load() -> Callable[[int], Reg]:
-            start = a.address(self.pointer, a.binary("sub", least if step else first, self.before))
+            start = a.address(self.pointer, a.binary("add", first, lowest - self.before))
             if step:
                 return self._whole_vectors(start)
             return self._chunks(leader.steps(start, stride).__getitem__)
 
-        return a.all(valid, exists), load
+        return self.readable.along(leader.pointer, offsets, self.before, after), load
 
     def _gathered(self) -> tuple[Reg, Callable[[], Callable[[int], Reg]]]:
         a, leader, masks = self.a, self.leader, self.gang.masks
@@ -142,6 +132,8 @@ class GroupedLoads:
     def _chunks(self, address: Callable[[int], Reg]) -> Callable[[int], Reg]:
         a, unit = self.a, max(self.size, 4)
         element, side = _FLOATS[unit], CHUNK_BYTES // unit
+        if self.chunk == 8 and self.size <= 4 and self.width >= 8:
+            return self._pairs(address)
         if self.chunk < CHUNK_BYTES:
             items = [a.load(_FLOATS[self.chunk], 0, address(lane)) for lane in range(self.width)]
             words = a.cast("bitcast", a.assemble(items), f"i{8 * self.chunk}")
@@ -157,6 +149,23 @@ class GroupedLoads:
             column = joined(a, [columns[position // unit] for columns in registers])
             words = a.cast("bitcast", a.shuffle(column, range(self.width)), f"i{8 * unit}")
             return self._from_words(words, position % unit)
+
+        return pick
+
+    def _pairs(self, address: Callable[[int], Reg]) -> Callable[[int], Reg]:
+        """The chunks are so placed that no shuffle has to cross a half of a register."""
+        a, registers = self.a, []
+        lanes = min(self.width, self._register_lanes(4))
+        for first in range(0, self.width, lanes):
+            chunks = [a.load("double", 0, address(first + lane)) for lane in range(lanes)]
+            sides = ([x for n, x in enumerate(chunks) if n & 2 == side] for side in (0, 2))
+            registers.append([a.cast("bitcast", a.assemble(x), "float", lanes) for x in sides])
+
+        def pick(position: int) -> Reg:
+            places = (0, 2, lanes, lanes + 2)
+            order = [at + n + position // 4 for at in range(0, lanes, 4) for n in places]
+            column = joined(a, [a.shuffle(low, order, high) for low, high in registers])
+            return self._from_words(a.cast("bitcast", column, "i32"), position % 4)
 
         return pick
 

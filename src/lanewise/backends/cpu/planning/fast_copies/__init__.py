@@ -20,6 +20,7 @@ from lanewise.backends.cpu.planning.fast_copies.speculation import (
     gather_retries,
     guessed_checks,
 )
+from lanewise.backends.cpu.planning.memory.common_stores import merge_in_place
 from lanewise.backends.cpu.planning.plan import Plan
 from lanewise.ir.walk import operations, repeated, size, walk
 from lanewise.passes import driver
@@ -64,7 +65,9 @@ def _fast_copy(
         body = speculator.b.body
     copier = InteriorCopier(body, plan, decides=driver.allows(Pass.INDEX_SETS))
     copier.body(body)
-    is_worth_it = copier.has_edges or (copier.decided and length <= _MAX_SIZE_FOR_TESTS)
+    is_butterfly = copier.needs_alignment and not is_only  # It may have many copies already.
+    is_short = length <= _MAX_SIZE_FOR_TESTS and not is_butterfly
+    is_worth_it = copier.has_edges or (copier.decided and is_short)
     if not (is_worth_it or speculator.guessed):
         return None
     has_own_memory = is_only or not any(map(_is_local, operations(body)))
@@ -72,6 +75,8 @@ def _fast_copy(
     cuts = may_cut and plan.width > 1 and driver.allows(Pass.CUT_GANGS)
     fast, interior = ir.Threads(), copier.interior(cuts)
     fast.body = copier.b.body
+    if driver.allows(Pass.COMMON_STORES):  # No checks stand between them any more.
+        merge_in_place(fast.body)
     _tidy(fast, interior, plan)
     originals = {copy: speculator.originals.get(op, op) for copy, op in copier.originals.items()}
     repeatable = set(before_side_effects(fast.body, is_only)) if speculator.guessed else set()

@@ -60,6 +60,14 @@ class Permutation(NamedTuple):
         return sorted({position - position % self.lanes for position in self.positions})
 
 
+class Table(NamedTuple):
+    """A gather from a few elements, which lie `start` bytes into the array."""
+
+    start: ir.Value | None  # It is uniform.
+    index: ir.Value
+    length: int
+
+
 class AccessPlan(NamedTuple):
     pattern: Pattern
     type: ir.Type  # Of one element.
@@ -68,6 +76,8 @@ class AccessPlan(NamedTuple):
     has_narrow_offset: bool
     group: Group | None = None
     permutation: Permutation | None = None
+    table: Table | None = None
+    may_alternate: bool = False  # A store is likely to be made by every other lane.
     is_streamed: bool = False  # If the array is large.
     prefetch_distance: int = 0  # In bytes, if the array is large.
     privatisation: Privatisation | None = None
@@ -75,16 +85,12 @@ class AccessPlan(NamedTuple):
     @property
     def is_sparse(self) -> bool:
         """Whether the elements lie too far apart to be worth moving as a vector."""
-        is_shuffled = self.shuffled_step or self.permutation
+        is_shuffled = self.shuffled_step or self.permutation or self.table
         return not is_shuffled and not (self.offsets and is_dense(self.offsets, self.type))
 
     @property
     def shuffled_step(self) -> int:
         return self.group.step if self.group else 0
-
-    @property
-    def reads_past_elements(self) -> bool:
-        return bool(self.group or self.permutation)
 
     @property
     def may_be_grouped(self) -> bool:
