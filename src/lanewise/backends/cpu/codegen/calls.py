@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from itertools import zip_longest
+
 from lanewise import ir
 from lanewise.backends.cpu.codegen.arithmetic import element_of
 from lanewise.backends.cpu.codegen.gang import Gang
@@ -43,7 +45,8 @@ def print_line(gang: Gang, op: ir.Op) -> None:
     def string(text: str) -> Reg:
         return a.module.constant(text.encode(errors="replace") + b"\0", key=object())
 
-    codes = [*map(_printf_code, op.format.texts, types), ""]
+    usual = map(_printf_code, op.format.texts, types)
+    codes = [*(own or code for code, own in zip_longest(usual, op.format.codes)), ""]
     texts = (text.removesuffix("\0").replace("%", "%%") for text in op.format.texts)
     template = string("".join(map(str.__add__, texts, codes)))
     a.module.declarations["dprintf"] = "declare i32 @dprintf(i32, ptr, ...)"

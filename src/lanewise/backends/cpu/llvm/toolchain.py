@@ -21,7 +21,8 @@ VERSION = llvm.llvm_version_info
 
 # LLVM may emit calls that nothing defines, which would crash when run. These are libc's and libm's.
 _MATH = LIBRARY_MATH | {"fma", "floor", "ceil", "trunc", "roundeven", "sqrt"}
-ALLOWED_SYMBOLS = {"memcpy", "memmove", "memset", "dprintf", *_MATH, *(n + "f" for n in _MATH)}
+_LIBC = {"memcpy", "memmove", "memset", "dprintf", "msync"}
+ALLOWED_SYMBOLS = {*_LIBC, *_MATH, *(n + "f" for n in _MATH)}
 RUNTIME_SYMBOLS: dict[str, int] = {}  # Addresses of the functions that `extern` operations name.
 
 # Our own passes have done the optimising. LLVM's instruction combiner is left out on purpose:
