@@ -24,6 +24,7 @@ from lanewise.passes.transforms.dead_code import remove_dead_code
 
 MAX_CELLS = 128
 _MAX_SELECTS = 3  # For each access that they spare, on average.
+_MAX_SELDOM_SET = 4  # Cells that a loop sets only under a test. It would move them all each time.
 _ITERATIONS = 8  # A guess for any loop.
 _MAX_DEPTH = 12  # To which an offset's arithmetic is followed.
 
@@ -41,7 +42,9 @@ def promote_local_arrays(function: ir.Function, assumptions: Assumptions) -> ir.
     for memory, weights in _private_arrays(function).items():
         cells = {op: _cells_reached(op, memory, ranges) for op in weights}
         selects = sum(weight * (len(cells[op]) - 1) for op, weight in weights.items())
-        if selects <= _MAX_SELECTS * sum(weights.values()) and _are_separate(cells):
+        if selects > _MAX_SELECTS * sum(weights.values()) or not _are_separate(cells):
+            continue
+        if len(_seldom_set(function.body, cells)) <= _MAX_SELDOM_SET:
             driver.count(Pass.LOCAL_ARRAYS)
             reached |= cells
     return remove_dead_code(_Promoter(reached).run(function)) if reached else function
@@ -98,6 +101,22 @@ def _congruence(value: ir.Value, depth: int) -> tuple[int, int]:
     if op.name == "mul":
         return math.gcd(m * n, m * y, n * x), x * y
     return math.gcd(m, n), x + y if op.name == "add" else x - y
+
+
+def _seldom_set(
+    body: Sequence[ir.Statement], reached: dict[ir.Op, list[_Cell]], in_loop: bool = False
+) -> set[_Cell]:
+    found: set[_Cell] = set()
+    for s in body:
+        if isinstance(s, ir.Block):
+            found |= _seldom_set(s.body, reached, in_loop)
+        elif isinstance(s, ir.Loop):
+            blocks = [each for each in s.body if not isinstance(each, ir.Op)]
+            always = _seldom_set([op for op in s.body if isinstance(op, ir.Op)], reached, True)
+            found |= _seldom_set(blocks, reached, True) - always
+        elif in_loop and isinstance(s, ir.Op) and s.name == "store":
+            found.update(reached.get(s, ()))
+    return found
 
 
 def _are_separate(reached: dict[ir.Op, list[_Cell]]) -> bool:
