@@ -120,3 +120,8 @@ def test_what_only_cuda_has_compiles_to_a_cubin():
         assert instruction in ptx
     for architecture in (75, 90, 120):
         assert kernel_code(compiled, Assumptions(), architecture, "CUBIN").startswith(b"\x7fELF")
+
+
+def test_cuda_resources_need_a_gpu():
+    with pytest.raises(ValueError, match="CudaResource needs a CUDA device, and cpu is not one"):
+        lw.memory.CudaResource("cpu")

@@ -17,7 +17,7 @@ from lanewise.export.host_code import Site
 from lanewise.language import types as t
 from lanewise.passes.assumptions import Assumptions
 from lanewise.passes.guard import compiling
-from lanewise.runtime.launch.specialisation import default_options
+from lanewise.runtime.launch.variants import default_options
 
 
 class Fact(IntFlag):

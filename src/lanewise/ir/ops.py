@@ -59,7 +59,7 @@ COMPARISONS = frozenset({"eq", "ne", "lt", "le", "in_bounds"})
 COMMUTATIVE = frozenset({"add", "mul", "and", "or", "xor", "eq", "ne"})
 # i64 coordinates; `attr` is the axis. `global_idx` is block_idx * block_dim + thread_idx.
 COORDINATES = frozenset({"thread_idx", "block_idx", "block_dim", "grid_dim", "global_idx"})
-WARP_OPS = frozenset({"warp_sync", "shuffle", "ballot", "active_mask"})
+WARP_OPS = frozenset({"warp_sync", "shuffle", "ballot", "active_mask", "cuda_match"})
 ACCESSES = frozenset({"load", "store", "atomic"})
 BARRIERS = frozenset({"barrier", "barrier_count", "fork", "meet_groups"})
 
@@ -77,6 +77,11 @@ _TABLE = {
         " ".join(COORDINATES): "",
         "allocate": "",  # Gives a pointer to its memory.
         "dynamic_shared_size": "",  # In bytes.
+        # CUDA's own instructions, only with `Options.for_cuda`. A half is its bits, as a u16.
+        "cuda_from_half cuda_to_half cuda_to_bfloat": "A",
+        "cuda_half_add cuda_half_sub cuda_half_mul cuda_fast_pow cuda_fast_fdivide": "TT",
+        "cuda_fast_exp cuda_fast_exp10 cuda_fast_log cuda_fast_log2 cuda_fast_log10": "T",
+        "cuda_fast_sin cuda_fast_cos cuda_fast_tan": "T",
     },
     Effect.READ: {
         "load": "PI",  # (pointer, offset in bytes).
@@ -111,6 +116,7 @@ _TABLE = {
         "warp_sync": "U",
         "shuffle": "UTI",  # (mask, value, source lane in 0..31)
         "ballot": "UB",
+        "cuda_match": "UA",  # Gives the u32 mask of the lanes whose u32 or u64 is this one's.
         "active_mask": "",
     },
 }

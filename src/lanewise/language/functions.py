@@ -22,6 +22,7 @@ class Options(NamedTuple):
     checks_indices: bool = False  # A stray index ends the launch, whatever `bounds` says.
     literals: str = "float64"  # With "float32", see `literals.py`.
     link: tuple[Any, ...] = ()  # The sources of declared functions; see `cuda/linking.py`.
+    for_cuda: bool = False  # Rules may emit the operations that stand for CUDA's instructions.
 
     @property
     def raises(self) -> bool:

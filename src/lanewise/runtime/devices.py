@@ -6,11 +6,13 @@ import ctypes
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from contextvars import ContextVar
+from functools import cache
 from typing import Any, NamedTuple
 
 from lanewise import environment
 from lanewise.backends.cpu.device import CPU as CPU
-from lanewise.backends.device import Device, Unavailable
+from lanewise.backends.device import Absent, Device, Unavailable
+from lanewise.errors import warn_user
 
 _NVIDIA_DRIVER = "libcuda.so.1"
 
@@ -45,7 +47,7 @@ def _find_cuda() -> Sequence[Device | Unavailable]:
     try:
         ctypes.CDLL(_NVIDIA_DRIVER)  # Most machines stop here, before anything is imported.
     except OSError:
-        raise Unavailable(f"no NVIDIA driver is installed ({_NVIDIA_DRIVER} is missing)") from None
+        raise Absent(f"no NVIDIA driver is installed ({_NVIDIA_DRIVER} is missing)") from None
     from lanewise.backends.cuda.device import find
 
     return find()
@@ -107,9 +109,25 @@ def as_device(device: Device | str | None) -> Device:
 def current_device() -> Device:
     """Where new arrays go, and where a launch on host arrays runs.
 
-    Unless one was chosen, it is the first usable NVIDIA GPU, or else the CPU.
+    Unless one was chosen, it is the NVIDIA GPU whose context is current, or the first usable one,
+    or else the CPU.
     """
-    return SCOPE.get().device or as_device(environment.device() or (*devices_of("cuda"), CPU)[0])
+    return SCOPE.get().device or as_device(environment.device() or _default_device())
+
+
+def _default_device() -> Device:
+    if gpus := devices_of("cuda"):
+        return next((gpu for gpu in gpus if gpu._is_current_for_others()), gpus[0])
+    for reason in survey("cuda").values():
+        if not isinstance(reason, Absent):
+            _warn_of_unused_gpu(str(reason))
+    return CPU
+
+
+@cache
+def _warn_of_unused_gpu(reason: str) -> None:
+    message = f"kernels run on the CPU, since the GPU cannot be used: {reason}"
+    warn_user(f"{message}. LANEWISE_DEVICE=cpu hides this warning", RuntimeWarning)
 
 
 def use_device(device: Device | str) -> AbstractContextManager[Device]:

@@ -21,8 +21,8 @@ from lanewise.runtime.launch import binding, configuration, dispatch
 from lanewise.runtime.launch.arguments import Argument
 from lanewise.runtime.launch.overloads import KernelOverload, kernel_types
 from lanewise.runtime.launch.repeats import Repeats
-from lanewise.runtime.launch.specialisation import default_options, specialise
-from lanewise.runtime.launch.variants import Variants, guarded
+from lanewise.runtime.launch.specialisation import specialise
+from lanewise.runtime.launch.variants import Variants, default_options, guarded
 from lanewise.runtime.picklable import Picklable
 
 if TYPE_CHECKING:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from lanewise import ir
+from lanewise.backends.c_family.cuda import helpers as cuda_helpers
+from lanewise.backends.c_family.cuda import instructions as cuda_instructions
 from lanewise.backends.c_family.prelude import Prelude, unsigned
 from lanewise.backends.c_family.values import Values
 from lanewise.ir.ops import COMPARISONS
@@ -25,12 +27,17 @@ def compute(values: Values, op: ir.Op) -> Typed:
         type = values.held_as(result)
         when_true, when_false = (values.get(arg, type) for arg in args[1:])
         return f"{values.get(args[0])} ? {when_true} : {when_false}", type
+    if name.startswith("cuda_"):
+        function = cuda_instructions.function_for(values.prelude, op)
+        return f"{function}({', '.join(map(values.get, args))})", result.type
     if name in ("cast", "bitcast"):
         return _cast(values, op)
     if args[0].type.is_float:
         operands = [values.get(arg) for arg in args]
         return _float(values.prelude, name, operands, args[0].type), result.type
     type = _working_type(values, op)
+    if type.bits == 64 and name in ("lt", "le") and (text := _compared_in_32_bits(values, op)):
+        return text, ir.BOOL
     return _integer(values, op, type), ir.BOOL if name in COMPARISONS else type
 
 
@@ -49,6 +56,8 @@ def _float(prelude: Prelude, name: str, operands: list[str], type: ir.Type) -> s
         return f"-{operands[0]}"
     if name in ("min", "max"):
         return extreme(name, operands[0], operands[1], type)
+    if name == "pow" and type is ir.F32 and prelude.dialect.has_fast_power:
+        return f"{cuda_helpers.fast_power(prelude)}({', '.join(operands)})"
     suffix = prelude.dialect.float_suffix if type is ir.F32 else ""
     return f"{'fabs' if name == 'abs' else name}{suffix}({', '.join(operands)})"
 
@@ -60,6 +69,31 @@ def _working_type(values: Values, op: ir.Op) -> ir.Type:
     if works_on_low_bits(op):
         return values.held_as(result)
     return narrow_type(*op.args, *(() if op.name in COMPARISONS else op.results)) or type
+
+
+def _compared_in_32_bits(values: Values, op: ir.Op) -> str | None:
+    """For `i < n - 1`, and for an `i` that only a u32 holds beside an `n` that may be negative."""
+    left, right = op.args
+    symbol = SYMBOLS[op.name]
+    for side, (wide, other) in enumerate([(left, right), (right, left)]):
+        total = ir.made_by(wide, "add")
+        if not total or not isinstance(total.args[1], ir.Const) or left.type is not ir.I64:
+            continue
+        rest, shift = total.args[0], int(total.args[1].value)
+        low, high = range_of(other)
+        bounds = range_of(rest), (low, high), (low - shift, high - shift), (shift, shift)
+        if all(fits(each, ir.I32) for each in bounds):
+            moved = f"{values.get(other, ir.I32)} - {values.prelude.literal(ir.I32, shift)}"
+            return f" {symbol} ".join([values.get(rest, ir.I32), moved][:: -1 if side else 1])
+    signed, positive = (right, left) if op.name == "lt" else (left, right)
+    if narrow_type(signed) is ir.I32 and fits(range_of(positive), ir.U32):
+        limit = values.get(signed, ir.I32)
+        spelt = {
+            signed: f"(u32)({limit} < 0 ? 0 : {limit})",
+            positive: values.get(positive, ir.U32),
+        }
+        return f"{spelt[left]} {symbol} {spelt[right]}"
+    return None
 
 
 def _integer(values: Values, op: ir.Op, type: ir.Type) -> str:

@@ -30,6 +30,7 @@ class Dialect(NamedTuple):
     round: str = "static"  # What declares the function that takes a thread through a round.
     cuts_loops_short: bool = False  # The driver silently ends loops after so many iterations.
     trusts_sign_extension: bool = True
+    has_fast_power: bool = False  # `powf` is CUDA's fast intrinsic.
 
 
 _WORDS = (ir.U32, ir.U64)
@@ -70,6 +71,7 @@ CUDA = Dialect(
         "warp_sync": "__syncwarp({})",
         "shuffle": "__shfl_sync({}, {}, (i32){})",
         "ballot": "(__ballot_sync({0}, {1}) & {0})",
+        "cuda_match": "__match_any_sync({}, {})",
         "active_mask": "__activemask()",
     },
     fences={
@@ -88,6 +90,11 @@ CUDA = Dialect(
     has_buffers=False,
     barriers_need_all=False,
 )
+
+
+def cuda_for(kernel: ir.Kernel) -> Dialect:
+    return CUDA._replace(has_fast_power=kernel.fastmath)
+
 
 _BOTH_FENCES = "CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE"
 OPENCL_EXTENSIONS = {"float64": "cl_khr_fp64", "64-bit atomics": "cl_khr_int64_base_atomics"}

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from lanewise import ir
-from lanewise.backends.c_family import arithmetic, cuda_helpers, printing, rounds
+from lanewise.backends.c_family import arithmetic, printing, rounds
 from lanewise.backends.c_family.control import Statements
+from lanewise.backends.c_family.cuda import helpers as cuda_helpers
 from lanewise.backends.c_family.memory import Access, atomic
 from lanewise.backends.c_family.program import Program
 from lanewise.backends.c_family.source import STACK_BYTES, State
@@ -74,6 +75,9 @@ class Emitter:
     def _emit_reinterpret_local(self, op: ir.Op) -> None:
         """C does not interleave the threads' local memory, and its cells may alias."""
 
+    def _emit_expect_turns(self, op: ir.Op) -> None:
+        """Only the CPU counts a loop's turns."""
+
     def _emit_dynamic_shared_size(self, op: ir.Op) -> None:
         if self.dialect.has_buffers:
             self._define(op, "lw_shared_size")
@@ -112,6 +116,9 @@ class Emitter:
         if isinstance(self.code, rounds.Resumable):
             self.code.stop(f"{rounds.WAITING} | {self.values.get(op.args[0], ir.U32)}")
             self._define(op, f"lw_tally & {rounds.COUNT_MASK}", ir.U32)
+        elif self._barrier == "divergent_barrier":
+            count = cuda_helpers.count_apart(self.prelude)
+            self._define(op, f"{count}({self.values.get(op.args[0])})", ir.I32)
         else:
             self._builtin(op.name, op)
 

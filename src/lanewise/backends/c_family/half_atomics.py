@@ -27,7 +27,7 @@ def _widen(prelude: Prelude, format: str) -> str:
     return prelude.helper(ir.F32, f"from_{format}", "u32 half_bits", body)
 
 
-def _narrow(prelude: Prelude, format: str) -> str:
+def narrow_helper(prelude: Prelude, format: str) -> str:
     """Rounds to nearest, with ties to even."""
     if format == "bfloat16":
         body = f"""
@@ -56,7 +56,7 @@ def _new_half(prelude: Prelude, update: ir.Update) -> str:
     if kind in _REPLACES:
         result = f"{_REPLACES[kind]} ? operand : old"
     else:
-        result = f"{_narrow(prelude, format)}(x {'+' if kind == 'add' else '-'} y)"
+        result = f"{narrow_helper(prelude, format)}(x {'+' if kind == 'add' else '-'} y)"
     return f"f32 x = {widen}(old), y = {widen}(operand); u32 result = {result};"
 
 

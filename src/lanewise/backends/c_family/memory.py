@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from lanewise import ir
 from lanewise.backends.c_family.arithmetic import SYMBOLS, extreme
+from lanewise.backends.c_family.cuda.addresses import as_an_index
 from lanewise.backends.c_family.half_atomics import half_atomic
 from lanewise.backends.c_family.prelude import Prelude, unsigned
 from lanewise.backends.c_family.source import Alignment
@@ -15,6 +16,7 @@ from lanewise.passes.analysis.narrowing import has_narrow_offset
 from lanewise.passes.analysis.provenance import Provenance, access_size
 
 _ARGUMENT_SPACES = (ir.GLOBAL, ir.GENERIC)
+_STRIDES = (ir.Role.STRIDE, ir.Role.LAST_STRIDE)
 
 
 def alignments(kernel: ir.Function) -> tuple[Alignment, ...]:
@@ -48,6 +50,9 @@ class Access:
         self.is_packed = _breaks_alignment(offset, self.type.size) or (
             not aligned and self.space in _ARGUMENT_SPACES and self.type.size > 1
         )
+        is_cuda_global = self.space is ir.GLOBAL and not self.prelude.dialect.has_buffers
+        if is_cuda_global and values.small_sizes and not self.is_packed:
+            self.address = as_an_index(values, pointer, offset, self.type) or self.address
 
     def _cell(self, volatile: bool = False) -> str:
         qualifiers = f"volatile {self.qualifier}" if volatile else self.qualifier
@@ -84,7 +89,10 @@ class Access:
 
 
 def _breaks_alignment(offset: ir.Value, size: int) -> bool:
-    """Whether a constant term or factor is no multiple of `size`, as in a packed record."""
+    """Whether a constant term or factor is no multiple of `size`, as in a packed record.
+
+    A stride is a multiple of it, or else the launch picks the variant for misaligned arrays.
+    """
 
     def summands(value: ir.Value) -> tuple[ir.Value, ...]:
         return total.args if (total := ir.made_by(value, "add", "sub")) else ()
@@ -97,9 +105,15 @@ def _breaks_alignment(offset: ir.Value, size: int) -> bool:
         if isinstance(term, ir.Const):
             if factor * term.value % size:
                 return True
-        elif factor != 1 and factor % size:
+        elif factor != 1 and factor % size and not _has_a_stride(term):
             return True
     return False
+
+
+def _has_a_stride(term: ir.Value) -> bool:
+    if product := ir.made_by(term, "mul"):
+        return any(map(_has_a_stride, product.args))
+    return isinstance(term, ir.Parameter) and term.role in _STRIDES
 
 
 def atomic(

@@ -9,6 +9,7 @@ from lanewise.backends.c_family import rounds
 from lanewise.backends.c_family.dialects import Dialect
 from lanewise.backends.c_family.prelude import Prelude
 from lanewise.ir.walk import all_operations, functions, walk
+from lanewise.passes.analysis.intervals import range_of
 from lanewise.passes.analysis.ranges import annotate_ranges
 from lanewise.passes.assumptions import Assumptions
 
@@ -29,6 +30,18 @@ def _place(memories: list[ir.Allocation]) -> tuple[dict[ir.Allocation, int], int
     return offsets, end
 
 
+def _tighten_loop_ranges(function: ir.Function) -> None:
+    """A loop's variable has no value but its first and those that come round."""
+    for loop in (s for s in walk(function.body) if isinstance(s, ir.Loop)):
+        for param, *given in zip(loop.params, loop.args, loop.nexts, strict=False):
+            if param.type.is_integer:
+                lows, highs = zip(*map(range_of, given), strict=True)
+                low, high = range_of(param)
+                low, high = max(low, min(lows)), min(high, max(highs))
+                if low <= high:
+                    param.range = low, high
+
+
 class Program:
     """Unless `aligned`, the arrays that are arguments may be at any address."""
 
@@ -40,6 +53,7 @@ class Program:
         self.functions = functions(root)
         for function in self.functions:
             annotate_ranges(function, assumptions)
+            _tighten_loop_ranges(function)
         self.names = {f: f"f{n}_{identifier(f.name)}" for n, f in enumerate(self.functions)}
         ops = list(all_operations(root))
         self.used = {op.name for op in ops}

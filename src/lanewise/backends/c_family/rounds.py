@@ -16,7 +16,7 @@ from lanewise import ir
 from lanewise.backends.c_family.control import Statements
 from lanewise.backends.c_family.dialects import Dialect
 from lanewise.backends.c_family.values import Values
-from lanewise.ir.ops import SYNC
+from lanewise.ir.ops import BARRIERS, SYNC
 from lanewise.ir.walk import all_operations, breaks_by_target, contains, operands, walk
 from lanewise.passes.analysis.flow import held_across_stops
 from lanewise.passes.analysis.uniformity import across_block
@@ -29,7 +29,7 @@ _PLACE = ("thread_idx", "block_dim", "block_idx", "grid_dim")  # Each has three 
 
 def has_divergent_barrier(kernel: ir.Function, assumptions: Assumptions, strict: bool) -> bool:
     """If `strict`, a thread that has returned also counts as missing."""
-    barriers = [op for op in all_operations(kernel) if op.name == "barrier"]
+    barriers = [op for op in all_operations(kernel) if op.name in BARRIERS]
     if not barriers:
         return False
     axes = [axis for axis in range(3) if not assumptions.block or assumptions.block[axis] > 1]

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable
+from functools import partial
 
 from lanewise import ir
-from lanewise.backends.c_family import cuda_helpers, rounds
-from lanewise.backends.c_family.dialects import CUDA, Dialect
+from lanewise.backends.c_family import rounds
+from lanewise.backends.c_family.cuda import helpers as cuda_helpers
+from lanewise.backends.c_family.dialects import Dialect, cuda_for
 from lanewise.backends.c_family.emitter import Emitter
 from lanewise.backends.c_family.memory import alignments
 from lanewise.backends.c_family.program import ALIGNMENT, Program, identifier
@@ -16,11 +18,15 @@ from lanewise.backends.c_family.values import Values
 from lanewise.backends.device import dump
 from lanewise.errors import CompileError
 from lanewise.ir.walk import defined_in, used_in
+from lanewise.passes import driver
+from lanewise.passes.analysis.ranges import annotate_ranges
 from lanewise.passes.assumptions import Assumptions
+from lanewise.passes.catalogue import Pass
 from lanewise.passes.guard import compiling
 from lanewise.passes.lock_step import Scope, keep_warps_in_step
 from lanewise.passes.pipeline import optimise
 from lanewise.passes.transforms.inline import recursive_functions
+from lanewise.passes.transforms.loop_checks import check_before_loops
 
 _LOCAL_ALIGNMENT = 16
 # Once llvmpipe's allowance of iterations is spent, every loop ends after its first.
@@ -45,6 +51,8 @@ def translate(
     with compiling(kernel.function):
         scope = Scope.BLOCK if dialect.barriers_need_all else Scope.WARP
         function = prepare(keep_warps_in_step(optimise(kernel, assumptions), assumptions, scope))
+        if not dialect.has_buffers:
+            function = ir.rewrite_all(function, partial(_with_plain_loops, assumptions))
         dump("optimised", function.name, lambda: ir.to_text(function))
         ir.verify(function)
         source = _kernel(Program(function, assumptions, dialect, aligned))
@@ -52,10 +60,15 @@ def translate(
     return source
 
 
+def _with_plain_loops(assumptions: Assumptions, function: ir.Function) -> ir.Function:
+    annotate_ranges(function, assumptions)
+    return driver.run(Pass.LOOP_CHECKS, check_before_loops, function, None)
+
+
 def translate_to_link(unit: ir.Kernel, name: str, returns_by_pointer: bool) -> str:
     """A CUDA function. By pointer, its results come first, and it returns a status of 0."""
     root = optimise(unit, Assumptions())
-    program = Program(root, Assumptions(), CUDA)
+    program = Program(root, Assumptions(), cuda_for(unit))
     if program.context or program.constants or program.carved:
         raise CompileError(
             f"`{root.name}` cannot be compiled apart from a kernel, because it recurses, "

@@ -2,22 +2,35 @@
 
 from __future__ import annotations
 
+import warnings
+from collections.abc import Collection, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, cast
 
 from lanewise import ir
 from lanewise.backends.c_family.executable import Variant
 from lanewise.backends.cuda import nvrtc, resources, tensor_maps
+from lanewise.backends.cuda.copies import Copies
 from lanewise.backends.cuda.driver import Context, api, call
 from lanewise.backends.cuda.executable import CudaExecutable
-from lanewise.backends.cuda.queues import CudaQueue, stream_handle
-from lanewise.backends.device import DLPACK_CUDA, Bytes, Device, Unavailable
+from lanewise.backends.cuda.ordering import PER_THREAD_STREAM, Borrowed, StreamOrder, stream_handle
+from lanewise.backends.cuda.queues import CudaQueue
+from lanewise.backends.device import (
+    DLPACK_CUDA,
+    LEGACY_STREAM,
+    UNKNOWN_STREAM,
+    Absent,
+    Bytes,
+    Device,
+    Executable,
+    Unavailable,
+)
 from lanewise.backends.resource import MemoryResource
 
 if TYPE_CHECKING:
+    from lanewise._native import Launcher
     from lanewise.passes.assumptions import Assumptions
 
-_LEGACY_STREAM = 1  # CU_STREAM_LEGACY, which the handle 0 also means.
 _NAME_BYTES = 256
 
 
@@ -26,12 +39,14 @@ def find() -> list[Device | Unavailable]:
     try:
         call("cuInit", 0)
     except RuntimeError as error:
-        raise Unavailable(f"the NVIDIA driver found no GPU that it can use: {error}") from None
+        has_none = any(name in str(error) for name in ("NO_DEVICE", "STUB_LIBRARY"))
+        reason = Absent if has_none else Unavailable
+        raise reason(f"the NVIDIA driver found no GPU that it can use: {error}") from None
     driver, (compiler, _) = call("cuDriverGetVersion") // 1000, nvrtc.version()
     if driver < compiler:
         raise Unavailable(
             f"the NVIDIA driver is for CUDA {driver}, and cannot load what NVRTC {compiler} "
-            "compiles; update the driver"
+            f"compiles; run `pip install 'lanewise[cuda12]'`, or update the driver"
         )
     gpus: list[CudaDevice] = []  # Each of them holds this list.
     gpus += [CudaDevice(index, gpus) for index in range(call("cuDeviceGetCount"))]
@@ -48,6 +63,15 @@ def _usable(device: CudaDevice) -> Device | Unavailable:
     )
 
 
+class _LauncherOn(NamedTuple):
+    """A launcher's configuration, with another stream."""
+
+    griddim: tuple[int, ...]
+    blockdim: tuple[int, ...]
+    sharedmem: int
+    stream: Borrowed
+
+
 class CudaDevice(Device):
     _default_bounds = "unchecked"
 
@@ -55,6 +79,8 @@ class CudaDevice(Device):
         self._index, self._gpus = index, gpus
         self._handle = call("cuDeviceGet", index)
         self._context = Context(self._handle)
+        self._order, self._exports = StreamOrder(self._context), resources.Exports()
+        self._copies = Copies(self._context, self._order)
         major, minor = (self._attribute(f"COMPUTE_CAPABILITY_{n}") or 0 for n in ("MAJOR", "MINOR"))
         self._architecture = 10 * major + minor
 
@@ -68,20 +94,21 @@ class CudaDevice(Device):
 
     def synchronize(self) -> None:
         self._context.call("cuCtxSynchronize")
+        self._order.tidy()
 
     def _compile(
         self, kernel: ir.Kernel, assumptions: Assumptions, cache: bool, aligned: bool = True
     ) -> CudaExecutable:
-        from lanewise.backends.c_family.dialects import CUDA
+        from lanewise.backends.c_family.dialects import cuda_for
         from lanewise.backends.c_family.translation import translate
 
-        source = translate(kernel, assumptions, CUDA, aligned=aligned)
+        source = translate(kernel, assumptions, cuda_for(kernel), aligned=aligned)
         twin = partial(self._compile, kernel, assumptions, cache, aligned=False)
         variant = Variant(self, kernel, source, cache, twin)
         return CudaExecutable(variant, self._context, self._architecture)
 
     def _queue(self, handle: int | None) -> CudaQueue:
-        return CudaQueue(self._context, handle)
+        return CudaQueue(self._context, self._order, handle)
 
     def _memory_info(self) -> tuple[int, int]:
         free, total = self._context.call("cuMemGetInfo")
@@ -94,41 +121,52 @@ class CudaDevice(Device):
         return int(call("cuDeviceGetAttribute", attribute, self._handle))
 
     def _cooperative_blocks(self, threads: int) -> int:
-        """Kernels are compiled for their block's size, so a multiprocessor always holds one."""
+        """Of any kernel: each is compiled for its block's size, so a multiprocessor holds one."""
         return self._attribute("MULTIPROCESSOR_COUNT") or 0
+
+    def _is_current_for_others(self) -> bool:
+        current = call("cuCtxGetCurrent")
+        if not int(current) or int(call("cuCtxGetDevice")) != int(self._handle):
+            return False
+        if int(current) != int(self._context.handle):
+            warnings.warn(
+                f"the current CUDA context is not the primary one of {self}, which lanewise uses; "
+                "its memory and streams cannot be passed to kernels",
+                RuntimeWarning,
+                stacklevel=1,  # So it is shown once.
+            )
+        return True
 
     @property
     def _dlpack_device(self) -> tuple[int, int]:
         return DLPACK_CUDA, self._index
 
     def _new_resource(self) -> MemoryResource:
-        return resources.DeviceMemory(self)
+        has_pools = self._attribute("MEMORY_POOLS_SUPPORTED")
+        return (resources.DefaultMemory if has_pools else resources.DeviceMemory)(self)
 
     def _host_resource(self, kind: Literal["pinned", "managed"]) -> MemoryResource:
         return (resources.PinnedMemory if kind == "pinned" else resources.ManagedMemory)(self)
 
-    def _transfer(self, function: str, target: int, source: int, nbytes: int, stream: Any) -> None:
-        self._context.call(function, target, source, nbytes, stream_handle(stream))
-        self._context.call("cuStreamSynchronize", stream_handle(stream))
-
     def _write(self, handle: int, offset: int, source: Bytes, stream: Any) -> None:
-        start = handle + offset
-        self._transfer("cuMemcpyHtoDAsync", start, source.ctypes.data, source.size, stream)
+        self._copies.write(handle + offset, source, stream)
 
     def _read(self, target: Bytes, handle: int, offset: int, stream: Any) -> None:
-        start = handle + offset
-        self._transfer("cuMemcpyDtoHAsync", target.ctypes.data, start, target.size, stream)
+        self._copies.read(target, handle + offset, stream, may_overlap=False)
+
+    def _start_read(self, target: Bytes, handle: int, offset: int, stream: Any) -> None:
+        self._copies.read(target, handle + offset, stream, may_overlap=True)
 
     def _copy(
         self, handle: int, offset: int, source: int, source_offset: int, nbytes: int, stream: Any
     ) -> None:
         places = handle + offset, source + source_offset
-        self._context.call("cuMemcpyDtoDAsync", *places, nbytes, stream_handle(stream))
+        self._order.submit("cuMemcpyDtoDAsync", (*places, nbytes), stream)
 
     def _fill(self, handle: int, offset: int, nbytes: int, pattern: bytes, stream: Any) -> None:
         function, item = f"cuMemsetD{8 * len(pattern)}Async", int.from_bytes(pattern, "little")
         count = nbytes // len(pattern)
-        self._context.call(function, handle + offset, item, count, stream_handle(stream))
+        self._order.submit(function, (handle + offset, item, count), stream)
 
     def _encode_tensor_map(self, arguments: tuple[Any, ...], capability: tuple[int, int]) -> bytes:
         if divmod(self._architecture, 10) < capability:
@@ -145,8 +183,45 @@ class CudaDevice(Device):
         return self._gpus[int(self._context.call("cuPointerGetAttribute", ordinal, address))]
 
     def _stream_handle(self, stream: Any) -> int:
-        return stream_handle(stream) or _LEGACY_STREAM
+        return stream_handle(stream) or LEGACY_STREAM
 
     def _order_streams(self, first: int, then: int) -> None:
-        if (first or _LEGACY_STREAM) != (then or _LEGACY_STREAM):
-            self._queue(then).wait_for(self._queue(first).mark())
+        self._order.settle()
+        self._order.order(first, then)
+
+    def _note_export(self, handle: int) -> None:
+        self._exports.add(handle)
+        self._order.settle()
+
+    def _keep_until_done(self, thing: object, stream: Any) -> None:
+        self._order.settle()
+        self._order.keep_until_done(thing, stream)
+
+    def _launch_for_producers(
+        self,
+        executable: Executable,
+        launcher: Launcher,
+        words: Sequence[Any],
+        producers: Collection[int],
+        has_own_arrays: bool,
+    ) -> None:
+        ours = stream_handle(launcher.stream) or LEGACY_STREAM
+        if ours == LEGACY_STREAM and len(producers) == 1:
+            (theirs,) = producers
+            if theirs > PER_THREAD_STREAM:
+                self._check_launch_stream(launcher.stream)
+                stream = Borrowed(theirs, self, has_own_arrays)
+                moved = _LauncherOn(launcher.griddim, launcher.blockdim, launcher.sharedmem, stream)
+                launcher = cast("Launcher", moved)
+            if theirs != UNKNOWN_STREAM:  # The default streams are in order by themselves.
+                executable.launch(launcher, words)
+                return
+        self._check_launch_stream(launcher.stream)
+        for theirs in producers:
+            self._order.order(LEGACY_STREAM if theirs == UNKNOWN_STREAM else theirs, ours)
+        executable.launch(launcher, words)
+        for theirs in producers:
+            if theirs == UNKNOWN_STREAM:
+                self._context.call("cuStreamSynchronize", ours)
+            else:
+                self._order.order(ours, theirs)

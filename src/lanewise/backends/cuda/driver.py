@@ -36,6 +36,11 @@ def call(name: str, *args: Any) -> Any:
     return _unwrap(name, *getattr(api, name)(*args))
 
 
+def _call_both(name: str, args: Any, next_name: str, next_args: Any) -> None:
+    _unwrap(name, *getattr(api, name)(*args))
+    _unwrap(next_name, *getattr(api, next_name)(*next_args))
+
+
 class Context:
     """A device's primary context, which CuPy, PyTorch and JAX use too. It is made on first use.
 
@@ -48,12 +53,16 @@ class Context:
         self._handle = None
         self._opening = threading.Lock()
 
-    def _while_current(self, function: Any, *args: Any) -> Any:
+    @property
+    def handle(self) -> Any:
         if self._handle is None:
             with self._opening:
                 if self._handle is None:
                     self._handle = call("cuDevicePrimaryCtxRetain", self._device)
-        _unwrap("cuCtxPushCurrent", *api.cuCtxPushCurrent(self._handle))
+        return self._handle
+
+    def _while_current(self, function: Any, *args: Any) -> Any:
+        _unwrap("cuCtxPushCurrent", *api.cuCtxPushCurrent(self._handle or self.handle))
         try:
             return function(*args)
         finally:
@@ -61,6 +70,10 @@ class Context:
 
     def call(self, name: str, *args: Any) -> Any:
         return _unwrap(name, *self._while_current(getattr(api, name), *args))
+
+    def call_both(self, name: str, args: Any, next_name: str, next_args: Any) -> None:
+        """Two calls, for the price of making the context current once."""
+        self._while_current(_call_both, name, args, next_name, next_args)
 
     def call_by_address(self, name: str, version: int, prototype: Any, *args: Any) -> None:
         """Goes round the bindings. `prototype` is the ctypes type of that CUDA version's ABI."""

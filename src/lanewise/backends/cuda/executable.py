@@ -75,6 +75,9 @@ class CudaExecutable(GpuExecutable):
             granted = self._context.call("cuCtxGetLimit", limit)  # The driver may clamp it.
             self._require(nbytes, granted, "bytes of stack for each thread")
 
+    def resident_blocks(self, threads: int, shared_bytes: int) -> int:
+        return self._function.resident_blocks(threads, shared_bytes)
+
     def _enqueue(self, launcher: Launcher, words: Sequence[Any]) -> None:
         self._layout.pack_into(self._slots, 0, *[words[n] for n in self._positions], *self._hidden)
         self._function.launch(launcher, self._arguments)

@@ -6,11 +6,11 @@ import ctypes
 import math
 import weakref
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from lanewise.backends.c_family.executable import require
 from lanewise.backends.cuda.driver import Context, api
-from lanewise.backends.cuda.queues import stream_handle
+from lanewise.backends.cuda.resources import Gpu
 from lanewise.backends.device import Device
 
 if TYPE_CHECKING:
@@ -29,7 +29,7 @@ class LoadedFunction:
         is_cooperative: bool,
         carved_shared: int = 0,
     ) -> None:
-        self._device, self._context = device, context
+        self._device, self._context, self._order = device, context, cast(Gpu, device)._order
         self._is_cooperative, self._carved_shared = is_cooperative, carved_shared
         self._module = context.call("cuModuleLoadData", cubin)
         weakref.finalize(self, _unload, context, self._module).atexit = False
@@ -55,17 +55,20 @@ class LoadedFunction:
     def launch(self, launcher: Launcher, arguments: int) -> None:
         """`arguments` is the address of a list of the parameters' addresses."""
         grid, block = launcher.griddim, launcher.blockdim
-        dynamic = self._allow_shared(launcher.sharedmem)
-        launch = (self._function, *grid, *block, dynamic, stream_handle(launcher.stream), arguments)
+        shape = (self._function, *grid, *block, self._allow_shared(launcher.sharedmem))
         if self._is_cooperative:
-            query = "cuOccupancyMaxActiveBlocksPerMultiprocessor"
-            each = int(self._context.call(query, self._function, math.prod(block), dynamic))
-            most = each * (self._device._attribute("MULTIPROCESSOR_COUNT") or 0)
+            most = self.resident_blocks(math.prod(block), launcher.sharedmem)
             what = "blocks alive at once for its grid barrier"
             require(self._device, math.prod(grid), most, what)
-            self._context.call("cuLaunchCooperativeKernel", *launch)
+            self._order.submit("cuLaunchCooperativeKernel", shape, launcher.stream, arguments)
         else:
-            self._context.call("cuLaunchKernel", *launch, 0)
+            self._order.submit("cuLaunchKernel", shape, launcher.stream, arguments, 0)
+
+    def resident_blocks(self, threads: int, shared_bytes: int) -> int:
+        """How many blocks the whole GPU holds at once."""
+        query = "cuOccupancyMaxActiveBlocksPerMultiprocessor"
+        each = self._context.call(query, self._function, threads, self._allow_shared(shared_bytes))
+        return int(each) * (self._device._attribute("MULTIPROCESSOR_COUNT") or 0)
 
     def _allow_shared(self, asked: int) -> int:
         """The dynamic shared memory to launch with. Past 48 KiB, a function has to opt in."""

@@ -10,6 +10,8 @@ from typing import Any, Literal
 from lanewise.backends.device import Unavailable
 from lanewise.errors import CompileError
 
+_HAS_A_CACHE = 12, 9
+
 
 @cache
 def _library() -> Any:
@@ -61,6 +63,8 @@ def build_with_names(
     text: str, flags: list[str], output: Literal["CUBIN", "PTX"], expressions: Sequence[str]
 ) -> tuple[bytes, list[str]]:
     """Also gives the symbol of each expression, which names a kernel or a variable's address."""
+    if version() >= _HAS_A_CACHE:  # That cache calls `cuInit`, after which a fork has no CUDA.
+        flags = [*flags, "--no-cache"]
     source = text.encode(errors="surrogateescape")
     program = _call("nvrtcCreateProgram", source, b"kernel.cu", 0, [], [])
 

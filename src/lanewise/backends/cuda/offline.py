@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Literal
 
 from lanewise import ir
-from lanewise.backends.c_family.dialects import CUDA
+from lanewise.backends.c_family.dialects import cuda_for
 from lanewise.backends.c_family.translation import translate, translate_to_link
 from lanewise.backends.cuda import nvrtc
 from lanewise.passes.assumptions import Assumptions
@@ -21,7 +21,7 @@ def kernel_code(
     lineinfo: bool = False,
 ) -> bytes:
     flags = nvrtc.options(architecture, kernel.fastmath, lineinfo)
-    return nvrtc.build(translate(kernel, assumptions, CUDA).text, flags, output)
+    return nvrtc.build(translate(kernel, assumptions, cuda_for(kernel)).text, flags, output)
 
 
 def function_ptx(

@@ -2,19 +2,13 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from lanewise.backends.cuda.driver import Context
+from lanewise.backends.cuda.ordering import StreamOrder
 from lanewise.backends.queues import Mark, Queue
 
-if TYPE_CHECKING:  # `lw.memory` imports this file, and must load without NVIDIA's bindings.
-    from lanewise.backends.cuda.driver import Context
-
 _NO_FLAGS = 0  # A stream that is ordered around the default one; an event that can be timed.
-
-
-def stream_handle(stream: Any) -> int:
-    """Of the user's stream object, or of None."""
-    return 0 if stream is None else int(stream)
 
 
 class CudaMark(Mark):
@@ -37,21 +31,25 @@ class CudaMark(Mark):
 class CudaQueue(Queue):
     """A new stream, or one that belongs to someone else."""
 
-    def __init__(self, context: Context, handle: int | None) -> None:
-        self._context = context
+    def __init__(self, context: Context, order: StreamOrder, handle: int | None) -> None:
+        self._context, self._order = context, order
         if handle is None:
             handle = int(context.call("cuStreamCreate", _NO_FLAGS))
             context.release_with(self, "cuStreamDestroy", handle)
         self.handle = handle
 
     def synchronize(self) -> None:
+        self._order.settle()
         self._context.call("cuStreamSynchronize", self.handle)
+        self._order.tidy()
 
     def mark(self) -> Mark:
+        self._order.settle()
         return CudaMark(self._context, self.handle)
 
     def wait_for(self, mark: Mark) -> None:
         if isinstance(mark, CudaMark):
+            self._order.settle()
             self._context.call("cuStreamWaitEvent", self.handle, mark.event, _NO_FLAGS)
         else:
             mark.wait()

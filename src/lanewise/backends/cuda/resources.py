@@ -1,10 +1,13 @@
-"""CUDA's four kinds of memory. Freeing discards the driver's error."""
+"""CUDA's kinds of memory. Freeing discards the driver's error."""
 
 from __future__ import annotations
 
+from bisect import bisect_left, insort
+from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING, Any, Protocol
 
-from lanewise.backends.cuda.queues import stream_handle
+from lanewise.backends.cuda.ordering import StreamOrder, stream_handle
 from lanewise.backends.resource import MemoryResource, checked_size
 
 if TYPE_CHECKING:
@@ -14,8 +17,32 @@ _PORTABLE_AND_MAPPED = 0x01 | 0x02  # CU_MEMHOSTALLOC_PORTABLE, CU_MEMHOSTALLOC_
 _ATTACH_GLOBAL = 0x01  # CU_MEM_ATTACH_GLOBAL
 
 
+class Exports:
+    """The addresses that other libraries were given. We cannot know what their streams do there."""
+
+    def __init__(self) -> None:
+        self._sorted: list[int] = []
+
+    def add(self, address: int) -> None:
+        if self._within(address, 1) == []:
+            insort(self._sorted, address)
+
+    def _within(self, start: int, nbytes: int) -> list[int]:
+        addresses = self._sorted
+        return addresses[bisect_left(addresses, start) : bisect_left(addresses, start + nbytes)]
+
+    def forget(self, start: int, nbytes: int) -> bool:
+        """Whether the range had any."""
+        found = self._within(start, max(nbytes, 1))
+        for address in found:
+            self._sorted.remove(address)
+        return bool(found)
+
+
 class Gpu(Protocol):
     _context: Context
+    _order: StreamOrder
+    _exports: Exports
 
 
 class DeviceMemory(MemoryResource):
@@ -37,6 +64,31 @@ class DeviceMemory(MemoryResource):
         # A kernel may still be using it, and `cuMemFree` does not promise to wait.
         self._context.release("cuCtxSynchronize")
         self._context.release("cuMemFree", ptr)
+
+
+class DefaultMemory(DeviceMemory):
+    """From the driver's pool. Any stream may use it at once, and freeing it does not wait."""
+
+    def __init__(self, device: Gpu) -> None:
+        super().__init__(device)
+        self._order, self._exports = device._order, device._exports
+
+    def allocate(self, nbytes: int, stream: Any = None) -> int:
+        idle = self._order.private_stream("allocating")
+        try:
+            address = self._allocate("cuMemAllocAsync", nbytes, idle)
+        except MemoryError:  # Memory that was freed comes back only as the work on it ends.
+            self._order.tidy()
+            self._context.call("cuCtxSynchronize")
+            address = self._allocate("cuMemAllocAsync", nbytes, idle)
+        self._context.call("cuStreamSynchronize", idle)  # There is no work on it to wait for.
+        return address
+
+    def deallocate(self, ptr: int, nbytes: int, stream: Any = None) -> None:
+        if self._exports.forget(ptr, nbytes):
+            self._context.release("cuCtxSynchronize")
+        with suppress(RuntimeError):
+            self._order.after_all_work(partial(self._context.release, "cuMemFreeAsync", ptr))
 
 
 class ManagedMemory(DeviceMemory):

@@ -22,6 +22,7 @@ from lanewise.language.values import Value, number, zero
 _SIGN = 0x8000
 _FORMATS = {ir.F32: (23, 127), ir.F64: (52, 1023)}  # Bits of fraction, and the exponent's bias.
 _FIT_IN_A_HALF = (t.boolean, t.int8, t.uint8)
+_INSTRUCTIONS = {f: f"cuda_half_{f.__name__}" for f in (operator.add, operator.sub, operator.mul)}
 
 
 class HalfType(t.DtypeType):
@@ -102,10 +103,18 @@ def updated(b: ir.Builder, kind: str, format: str, old: ir.Value, operand: ir.Va
     return b.op("select", replaces, operand, old)
 
 
+def _has_instructions(ctx: Context, *operands: ir.Value) -> bool:
+    """Constants take the portable way, which folds."""
+    return ctx.options.for_cuda and not all(isinstance(each, ir.Const) for each in operands)
+
+
 @conversion(HalfType, t.ElementType)
 def _from_half(ctx: Context, value: Value, wanted: Type) -> Value:
     assert isinstance(value.type, HalfType)
-    return ctx.convert(number(widen(ctx.b, value.type, value.parts[0])), wanted)
+    (bits,) = value.parts
+    if value.type is float16 and _has_instructions(ctx, bits):
+        return ctx.convert(number(ctx.b.op("cuda_from_half", bits, type=ir.F32)), wanted)
+    return ctx.convert(number(widen(ctx.b, value.type, bits)), wanted)
 
 
 def _fit_in_a_double(b: ir.Builder, x: ir.Value) -> ir.Value:
@@ -120,7 +129,11 @@ def _to_half(ctx: Context, value: Value, wanted: HalfType) -> Value:
     is_exact = x.type is ir.F32 or x.type.bits <= 16 or (wanted is float16 and x.type.is_integer)
     if x.type.is_integer and x.type.bits == 64 and not is_exact:
         x = _fit_in_a_double(ctx.b, x)
-    return Value(wanted, [narrow(ctx.b, wanted, ctx.b.cast(x, ir.F32 if is_exact else ir.F64))])
+    x = ctx.b.cast(x, ir.F32 if is_exact else ir.F64)
+    if _has_instructions(ctx, x) and (wanted is float16 or is_exact):
+        name = "cuda_to_half" if wanted is float16 else "cuda_to_bfloat"
+        return Value(wanted, [ctx.b.op(name, x, type=ir.U16)])
+    return Value(wanted, [narrow(ctx.b, wanted, x)])
 
 
 def in_single_precision(function: Any, ctx: Context, *args: Value) -> Any:
@@ -128,6 +141,10 @@ def in_single_precision(function: Any, ctx: Context, *args: Value) -> Any:
     common = t.unify_all([arg.type for arg in args])
     if not isinstance(common, HalfType):
         return NotImplemented
+    if common is float16 and function in _INSTRUCTIONS:
+        bits = [ctx.convert(arg, common).parts[0] for arg in args]
+        if _has_instructions(ctx, *bits):
+            return Value(common, [ctx.b.op(_INSTRUCTIONS[function], *bits)])
     result = ctx.try_apply(function, *(ctx.convert(arg, t.float32) for arg in args))
     return ctx.convert(result, common) if result else NotImplemented
 

@@ -19,7 +19,7 @@ from lanewise.language.math import bessel, real_maths
 from lanewise.language.math import directed_rounding as directed
 from lanewise.language.math import libdevice as extra
 from lanewise.language.registry import Intrinsic
-from lanewise.language.values import Value, make_tuple, static
+from lanewise.language.values import Value, make_tuple, number, static
 
 # A signature is the result's letters, a colon and the arguments'. R is a real of either width.
 _TYPES: dict[str, t.Type] = {
@@ -51,6 +51,20 @@ def _define(name: str, signature: str, function: Any, *leading: object) -> None:
 def _both(name: str, signature: str, function: Any) -> None:
     _define(name, signature.replace("R", "d"), function)
     _define(f"{name}f", signature.replace("R", "f"), function)
+
+
+def _define_fast(name: str, count: int, exact: Intrinsic) -> None:
+    """CUDA has approximate instructions for these. Elsewhere they are the exact functions."""
+
+    def rule(ctx: Context, *args: Value) -> Any:
+        if len(args) != count:
+            return NotImplemented
+        if not ctx.options.for_cuda:
+            return ctx.apply(exact, *args)
+        operands = (ctx.convert(arg, t.float32).scalar for arg in args)
+        return number(ctx.b.op(f"cuda_fast_{name}", *operands))
+
+    FUNCTIONS[f"fast_{name}f"] = Intrinsic(rule, f"libdevice.fast_{name}f")
 
 
 def _define_reals() -> None:
@@ -100,14 +114,18 @@ def _define_reals() -> None:
         ("remquo", "Ri:RR", extra.remquo),
     ):
         _both(name, signature, function)
-    for name in "cosf exp10f expf log10f log2f logf powf sincosf sinf tanf".split():
-        FUNCTIONS[f"fast_{name}"] = FUNCTIONS[name]
+    _define("fast_fdividef", "f:ff", operator.truediv)
+    _define_fast("fdivide", 2, FUNCTIONS["fast_fdividef"])
+    _define_fast("pow", 2, FUNCTIONS["powf"])
+    for name in "cos exp10 exp log10 log2 log sin tan".split():
+        _define_fast(name, 1, FUNCTIONS[f"{name}f"])
+    fast_sin, fast_cos = FUNCTIONS["fast_sinf"], FUNCTIONS["fast_cosf"]
+    _define("fast_sincosf", "ff:f", lambda x: (fast_sin(x), fast_cos(x)))
     for name, test in (("isinf", math.isinf), ("isnan", math.isnan), ("signbit", np.signbit)):
         _define(f"{name}d", "i:d", test)
         _define(f"{name}f", "i:f", test)
     _define("isfinited", "i:d", math.isfinite)
     _define("finitef", "i:f", math.isfinite)
-    _define("fast_fdividef", "f:ff", operator.truediv)
     _define("saturatef", "f:f", lambda x: min(max(x, 0.0), 1.0))
 
 

@@ -144,6 +144,9 @@ def match_any_sync(ctx: Context, mask: Value, value: Value) -> Value:
     count = x.type.bits
     if x.type.is_float:
         x = ctx.b.op("bitcast", x, type=ir.UNSIGNED[count])
+    if ctx.options.for_cuda:
+        operands = _integer(ctx, mask, ir.U32), ctx.b.cast(x, ir.U64 if count > 32 else ir.U32)
+        return number(ctx.b.cast(ctx.b.emit("cuda_match", operands, (ir.U32,))[0], ir.I32))
     return ctx.call(_peers, mask, number(x), integer(count))
 
 

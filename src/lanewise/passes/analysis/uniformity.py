@@ -27,7 +27,7 @@ def is_thread_specific(op: ir.Op) -> bool:
     if op.name == "call":
         inner = (o for f in functions(op.callee) for o in operations(f.body) if o.name != "call")
         return any(map(is_thread_specific, inner))
-    return op.name in ("atomic", "extern", "print", "shuffle", "next_thread")
+    return op.name in ("atomic", "extern", "print", "shuffle", "cuda_match", "next_thread")
 
 
 def combined_stride(op: ir.Op, strides: Sequence[int]) -> Stride:

@@ -5,7 +5,7 @@ The original loop stays, for indices that wrap round or stray. It reads and keep
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial, reduce
 
 from lanewise import ir
@@ -25,19 +25,22 @@ _Test = tuple[ir.Value, ir.Value]  # An index before it is wrapped, and an exten
 
 
 def check_before_loops(
-    function: ir.Function, across_gang: Callable[[ir.Function], Uniformity]
+    function: ir.Function, across_gang: Callable[[ir.Function], Uniformity] | None
 ) -> ir.Function:
-    """Only indices that are uniform count, so that a gang never runs both copies."""
+    """Only indices that are uniform count, so that a gang never runs both copies.
+
+    A GPU has no gangs, and its own compiler unrolls loops.
+    """
     if not any(isinstance(s, ir.Loop) for s in walk(function.body)):
         return function
-    versioned = _Versioner(across_gang(function)).run(function)
+    versioned = _Versioner(across_gang(function) if across_gang else None).run(function)
     return driver.run(Pass.DEAD_CODE, remove_dead_code, versioned)
 
 
 class _Versioner(ir.Rewriter):
     keeps_ranges = True
 
-    def __init__(self, uniformity: Uniformity) -> None:
+    def __init__(self, uniformity: Uniformity | None) -> None:
         super().__init__()
         self.uniformity = uniformity
         # These describe the fast copy, while it is being made.
@@ -45,6 +48,9 @@ class _Versioner(ir.Rewriter):
         self.retried: set[ir.Op] = set()  # Wraps that hand their iteration to the original loop.
         self.fast = ir.Block()
         self.iteration: Sequence[ir.Value] = ()  # The loop's parameters as this iteration began.
+
+    def any_varies(self, values: Iterable[ir.Value]) -> bool:
+        return self.uniformity is not None and any(map(self.uniformity.varies, values))
 
     def op(self, op: ir.Op) -> None:
         b = self.b
@@ -82,12 +88,12 @@ class _Versioner(ir.Rewriter):
         least_step, most_step = range_of(induction.step)
         if least_step <= 0 or range_of(induction.stop)[1] + most_step - 1 > ir.I64.max:
             return []
-        inner, varies = defined_in([loop]), self.uniformity.varies
+        inner = defined_in([loop])
         return [
             (index, extent)
             for index, extent in dict.fromkeys(_tests(loop.body[loop.body.index(induction.exit) :]))
             if index in inner and extent not in inner
-            if not any(map(varies, (index, extent, induction.param, induction.stop)))
+            if not self.any_varies((index, extent, induction.param, induction.stop))
             if _monotonic_range(index, induction, inner)
         ]
 
@@ -119,7 +125,7 @@ class _Versioner(ir.Rewriter):
         self, loop: ir.Loop, induction: InductionVariable, steady: list[_Test]
     ) -> None:
         """A tiny scalar loop also takes several iterations for each jump back."""
-        is_scalar = not any(map(self.uniformity.varies, defined_in([loop])))
+        is_scalar = self.uniformity is not None and not self.any_varies(defined_in([loop]))
         self.safe = set(steady) - set(_tests(loop.body[: loop.body.index(induction.exit)]))
         if is_scalar:
             self.retried = {op for op in _early_wraps(loop) if _test_of(op) not in self.safe}

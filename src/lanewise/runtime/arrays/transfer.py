@@ -30,7 +30,7 @@ def download(array: DeviceView, stream: Any, into: NDArray | None = None) -> NDA
         return host
     if array.alloc_size > 2 * array.nbytes + _CHEAP_GAPS:
         return download(_compact_copy(array, layouts.order_of(layout), stream), stream, host)
-    read_items(host, layout, array.device, array._place, stream)
+    read_items(host, layout, array.device, array._place, stream, may_overlap=into is not None)
     return host
 
 

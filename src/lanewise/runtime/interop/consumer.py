@@ -3,22 +3,18 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from lanewise import _native
-from lanewise.backends.device import DLPACK_CUDA, Device
+from lanewise.backends.device import DLPACK_CUDA, LEGACY_STREAM, UNKNOWN_STREAM, Device
 from lanewise.runtime.devices import CPU, as_device, current_device
 from lanewise.runtime.interop import dlpack, stand_in
-from lanewise.runtime.interop.dlpack import LEGACY_STREAM
 from lanewise.runtime.interop.pytorch import untraced
 from lanewise.runtime.storage import layout as layouts
 from lanewise.runtime.storage.view import DeviceView, storable, wrap
-
-UNKNOWN_STREAM = -1
 
 
 class Consumed(NamedTuple):
@@ -34,6 +30,23 @@ def consume(producer: Any, stream: Any = None) -> Consumed:
     has_api = hasattr(type(producer), "__dlpack_c_exchange_api__")
     if not has_api and not hasattr(producer, "__dlpack__"):
         return from_interface(producer.__cuda_array_interface__, producer, stream)
+    try:
+        return _by_dlpack(producer, stream)
+    except (BufferError, NotImplementedError, RuntimeError, TypeError):
+        # DLPack has no records, for one. What PyTorch hides, `from_interface` refuses again.
+        if (interface := interface_or_none(producer)) is None:
+            raise
+    return from_interface(interface, producer, stream)
+
+
+def interface_or_none(producer: Any) -> Any:
+    try:
+        return producer.__cuda_array_interface__
+    except (AttributeError, BufferError, RuntimeError, TypeError, KeyError):
+        return None
+
+
+def _by_dlpack(producer: Any, stream: Any) -> Consumed:
     ours = None
     if not dlpack.is_torch(type(producer)) or producer.is_cuda:
         where = producer.__dlpack_device__() if hasattr(producer, "__dlpack_device__") else None
@@ -44,8 +57,8 @@ def consume(producer: Any, stream: Any = None) -> Consumed:
         return Consumed(array, None)
     theirs = _native.work_stream(producer, tensor.device)
     if theirs is None:
-        interface = getattr(producer, "__cuda_array_interface__", {})
-        return Consumed(array, interface.get("stream") or UNKNOWN_STREAM)
+        interface = interface_or_none(producer)
+        return Consumed(array, stream_of(interface) if interface else UNKNOWN_STREAM)
     if not hasattr(producer, "__dlpack__"):
         _wait_for(theirs or LEGACY_STREAM, array.device, stream)
     return Consumed(array, theirs or LEGACY_STREAM)
@@ -122,29 +135,20 @@ def from_interface(
         device = device._owner_of(address)
     if theirs is not None and sync:
         _wait_for(theirs, device, stream)
-    return Consumed(view_on(device, stream), theirs or UNKNOWN_STREAM)
+    return Consumed(view_on(device, stream), stream_of(interface))
+
+
+def stream_of(interface: Mapping[str, Any]) -> int:
+    """From version 3, a producer that names no stream has nothing to be ordered with."""
+    return interface.get("stream") or (
+        LEGACY_STREAM if interface["version"] >= 3 else UNKNOWN_STREAM
+    )
 
 
 def _wait_for(theirs: int, device: Device, stream: Any) -> None:
     ours = device._stream_handle(stream) or LEGACY_STREAM
     if theirs != ours:
         device._order_streams(theirs, ours)
-
-
-@contextmanager
-def between_producers(device: Device, stream: Any, producers: set[int]) -> Iterator[None]:
-    """Puts a launch on `stream` between the earlier and the later work of its arrays' producers.
-
-    The arrays were consumed for the default stream.
-    """
-    _wait_for(LEGACY_STREAM, device, stream)
-    yield
-    ours = device._stream_handle(stream) or LEGACY_STREAM
-    if UNKNOWN_STREAM in producers:
-        device.synchronize()
-        return
-    for theirs in producers - {ours}:
-        device._order_streams(ours, theirs)
 
 
 def admit(kind: Any) -> None:

@@ -18,7 +18,6 @@ READ_ONLY, COPIED = 1, 2
 CUDA_PINNED, CUDA_MANAGED = 3, 13
 HOST_TYPES = (DLPACK_CPU, CUDA_PINNED)
 CUDA_TYPES = (DLPACK_CUDA, CUDA_MANAGED)
-LEGACY_STREAM = 1  # CUDA's default stream.
 
 _FLOAT8 = "e3m4 e4m3 e4m3b11fnuz e4m3fn e4m3fnuz e5m2 e5m2fnuz e8m0fnu".split()
 # By code and bits. Those that NumPy lacks have the names that ml_dtypes gives them.

@@ -9,7 +9,7 @@ from types import FrameType
 from typing import Any
 
 from lanewise import _native
-from lanewise.backends.device import DLPACK_CUDA, Device
+from lanewise.backends.device import DLPACK_CUDA, LEGACY_STREAM, Device
 from lanewise.runtime.devices import CPU
 from lanewise.runtime.interop import dlpack, stand_in
 from lanewise.runtime.storage import layout as layouts
@@ -51,6 +51,7 @@ def to_capsule(
         flags |= dlpack.READ_ONLY
     handle, offset = array._place if layout.size else (0, 0)
     if there[0] == DLPACK_CUDA:
+        array.device._note_export(handle)
         handle, offset = handle + offset, 0  # Many consumers mishandle a byte offset.
         if consumer is not None:
             _order_before(array, consumer)
@@ -72,13 +73,13 @@ def _consumer_stream(stream: int | None, device_type: int) -> int | None:
         raise ValueError(
             f"{number} is no DLPack stream: 1 is CUDA's legacy default, 2 the per-thread default"
         )
-    return number or dlpack.LEGACY_STREAM
+    return number or LEGACY_STREAM
 
 
 def _order_before(array: DeviceView, consumer: int) -> None:
     device = array.device
     for ours in {device._stream_handle(array._stream), device._stream_handle(None)} - {consumer}:
-        device._order_streams(ours or dlpack.LEGACY_STREAM, consumer)
+        device._order_streams(ours or LEGACY_STREAM, consumer)
 
 
 def _has_whole_strides(array: DeviceView) -> bool:
@@ -94,7 +95,8 @@ def cuda_array_interface(array: DeviceView) -> dict[str, Any]:
         raise AttributeError(
             f"an array on {array.device} has no __cuda_array_interface__, which is for CUDA memory"
         )
-    stream = array.device._stream_handle(array._stream) or dlpack.LEGACY_STREAM
+    array.device._note_export(array._handle)
+    stream = array.device._stream_handle(array._stream) or LEGACY_STREAM
     _order_before(array, stream)  # Waiting on that one stream must be enough.
     return _interface(array, stream)
 

@@ -59,7 +59,25 @@ def note_write(layout: object) -> None:
     """Lets autograd know that an array is about to change, if it is a view of a tensor."""
     if (tensor := tensor_of(layout)) is not None:
         refuse_transformed(tensor)
-        _torch()._C._increment_version((tensor,))
+        note_change(tensor)
+
+
+def note_change(tensor: Any) -> None:
+    _torch()._C._increment_version((tensor,))
+
+
+def is_ordinary(tensor: Any) -> bool:
+    """A quick test, as the native fast path makes it, that `refuse_unusable` has nothing to say."""
+    torch = _torch()
+    return not (
+        tensor.requires_grad
+        or tensor.is_conj()
+        or tensor.is_neg()
+        or torch._C._is_tracing()
+        or torch._C._len_torch_dispatch_stack()
+        or torch.autograd.forward_ad._current_level != -1
+        or torch.utils._python_dispatch._is_in_torch_dispatch_mode
+    )
 
 
 def is_plain(tensor: Any) -> bool:

@@ -19,6 +19,9 @@ from lanewise.language.dtypes.records import RecordType
 from lanewise.language.functions import JitFunction
 from lanewise.runtime.storage.view import DeviceView, is_foreign, refuse_masked
 
+# For each foreign type that has been on a GPU, the quick way to look at it, if there is one.
+GLANCES: dict[type, Callable[[Any], Any] | None] = {}
+
 
 class Argument(NamedTuple):
     type: t.Type
@@ -50,12 +53,15 @@ def describe(arg: object) -> Argument:
     if not is_foreign(arg):
         raise TypeError(f"a kernel cannot take a {type(arg).__name__}")
     from lanewise.runtime.interop.consumer import admit, consume
+    from lanewise.runtime.interop.glances import glance_for
 
     try:
         array, stream = consume(arg)
     except BufferError as error:
         raise UnusableArray(error) from None
     if array._host is None:
+        if type(arg) not in GLANCES:
+            GLANCES[type(arg)] = glance_for(arg, array.device)
         return device_array(array)._replace(producer_stream=stream)
     admit(type(arg))
     return _host_array(array._layout)

@@ -30,9 +30,7 @@ def launch(
 ) -> None:
     """With None for the `known` repeats, no fast path may take a later launch like this one."""
     summary = None if kwargs else repeats.summarise(launcher, args)
-    repeat = known.get(summary[0]) if summary and known else None
-    if summary and repeat and (same := repeat.executables.get(repeat.key(launcher, summary[1]))):
-        same.launch(launcher, summary[1] + repeat.captured)
+    if summary and known and repeats.launch_again(known, launcher, summary):
         return
 
     given = binding.bind(variants.source, args, kwargs)
@@ -62,7 +60,7 @@ def launch(
                     _as_int64s(chosen.separation.numbers),
                 )
             if summary and conversions == b"" and not chosen.separation.arrays:
-                repeats.remember(known, launcher, summary, executable, guarded, captured)
+                repeats.remember(known, launcher, summary, executable, chosen, captured)
     execution.run(executable, chosen, launcher)
 
 

@@ -6,6 +6,7 @@ import math
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
+from lanewise.backends.device import DLPACK_CUDA
 from lanewise.frontend.source import KernelSource
 from lanewise.language.signatures import Signature, as_signature
 from lanewise.language.types import Type, none
@@ -35,11 +36,15 @@ class ByTypes(dict[tuple[Type, ...], Any]):
         return self[types]
 
 
-class KernelOverload(NamedTuple):
-    """One compilation of a kernel."""
-
+class _Compiled(NamedTuple):
     signature: Signature
     source: KernelSource | None = None
+
+
+class KernelOverload(_Compiled):
+    """One compilation of a kernel."""
+
+    _variants: Any = None  # A weak reference to the kernel's `Variants`, which hold this.
 
     @property
     def entry_name(self) -> str:
@@ -57,6 +62,11 @@ class KernelOverload(NamedTuple):
         return text
 
     def max_cooperative_grid_blocks(self, blockdim: Any, dynsmemsize: int = 0) -> int:
-        """The most blocks of this shape that a launch with `grid.sync()` should have."""
-        _, block, _, _ = configuration.checked((1, blockdim, 0, dynsmemsize))
-        return current_device()._cooperative_blocks(math.prod(block))
+        """The most blocks of this shape that a launch with `grid.sync()` may have."""
+        _, block, _, shared_bytes = configuration.checked((1, blockdim, 0, dynsmemsize))
+        device, threads = current_device(), math.prod(block)
+        variants = self._variants and self._variants()
+        if not variants or device._dlpack_device[0] != DLPACK_CUDA:
+            return device._cooperative_blocks(threads)
+        executables = variants.for_any_launch(self.signature.args, device, block)
+        return min(int(each.resident_blocks(threads, shared_bytes)) for each in executables)

@@ -4,17 +4,16 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from lanewise import _native, environment, ir
+from lanewise import _native, ir
 from lanewise.backends.device import Device
 from lanewise.errors import LaunchError
-from lanewise.language.functions import Options
 from lanewise.passes.assumptions import Assumptions
 from lanewise.runtime.devices import CPU, current_device
 from lanewise.runtime.launch import captures, smallness
 from lanewise.runtime.launch.arguments import Argument, leaves_of
 from lanewise.runtime.launch.separation import Separation, separation_of
 from lanewise.runtime.launch.translation import Translation, launch_values
-from lanewise.runtime.launch.variants import Variants, guarded
+from lanewise.runtime.launch.variants import Variants, default_options, guarded
 
 
 class Specialisation(NamedTuple):
@@ -26,10 +25,6 @@ class Specialisation(NamedTuple):
     leaves: list[Argument]  # The same, with tuples taken apart.
     separation: Separation
     guarded: tuple[int, ...]  # The positions of the launch's values that the kernel was made for.
-
-
-def default_options(device: Device) -> Options:
-    return Options(environment.bounds() or device._default_bounds)  # type: ignore[arg-type]
 
 
 def specialise(

@@ -2,26 +2,31 @@
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from itertools import product
+from typing import Any
 
-from lanewise import ir
-from lanewise.backends.device import COMPILING, Device, dump
+from lanewise import environment, ir
+from lanewise.backends.device import COMPILING, DLPACK_CUDA, Device, dump
 from lanewise.frontend.source import KernelSource
 from lanewise.language.functions import Options
 from lanewise.language.signatures import Signature
 from lanewise.language.types import Type, none
+from lanewise.passes.assumptions import Assumptions
 from lanewise.runtime.checking import Checker
 from lanewise.runtime.interop.pytorch import untraced
 from lanewise.runtime.launch.layouts import Layouts
 from lanewise.runtime.launch.overloads import ByTypes, KernelOverload
 from lanewise.runtime.launch.translation import Translation
 
-if TYPE_CHECKING:
-    from lanewise.passes.assumptions import Assumptions
-
 _MAX_BLOCK_SHAPES = 12  # Compiled separately for one set of types; one variant serves all others.
+
+
+def default_options(device: Device) -> Options:
+    bounds: Any = environment.bounds() or device._default_bounds
+    return Options(bounds, for_cuda=device._dlpack_device[0] == DLPACK_CUDA)
 
 
 @contextmanager
@@ -45,8 +50,21 @@ class Variants:
 
     def record(self, types: tuple[Type, ...]) -> KernelOverload:
         overload = KernelOverload(Signature(none, types), self.source)
+        overload._variants = weakref.ref(self)
         self.overloads.setdefault(types, overload)
         return overload
+
+    def for_any_launch(
+        self, types: tuple[Type, ...], gpu: Device, block: tuple[int, ...]
+    ) -> Iterator[Any]:
+        """Each executable that a launch may choose, whatever the sizes of its arguments."""
+        translation = self.translation(types, default_options(gpu))
+        kernel = translation.kernel
+        if translation.late_shapes:
+            with guarded(kernel):
+                kernel = translation.without_a_launch(block)
+        for small_sizes, small_integers in product((True, False), repeat=2):
+            yield self.executable(kernel, Assumptions(block, small_sizes, small_integers), gpu)
 
     def forget(self) -> None:
         self.source.forget()

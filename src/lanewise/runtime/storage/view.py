@@ -103,6 +103,7 @@ class DeviceView(_native.ArrayBase):
         """The address of the item at index 0, on the CPU or on CUDA."""
         if self._device._dlpack_device[0] == DLPACK_OPENCL:
             raise AttributeError(f"an array on {self._device} has no address")
+        self._device._note_export(self._handle)
         return ctypes.c_void_p(sum(self._place))
 
     @property

@@ -1,0 +1,1 @@
+"""What only CUDA C++ has."""
