@@ -43,6 +43,9 @@ REACHED_BY = {
     Pass.SHORT_PERIODS: "accesses.butterfly",
     Pass.CUT_GANGS: "accesses.flat_rows",
     Pass.SPECULATION: "accesses.resampled",
+    Pass.SMALL_TABLES: "accesses.small_table",
+    Pass.COMMON_STORES: "accesses.stored_on_each_side",
+    Pass.ROW_WALKS: "accesses.row_walk",
     Pass.STREAMING: "rows.shifted_copy",
     Pass.PREFETCHING: "rows.shifted_copy",
 }
