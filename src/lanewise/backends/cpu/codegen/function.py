@@ -18,7 +18,7 @@ from lanewise.backends.cpu.codegen.control import Control
 from lanewise.backends.cpu.codegen.expressions import Expressions
 from lanewise.backends.cpu.codegen.gang import Gang
 from lanewise.backends.cpu.codegen.masks import Mask
-from lanewise.backends.cpu.codegen.memory import Memory
+from lanewise.backends.cpu.codegen.memory import Memory, pages
 from lanewise.backends.cpu.codegen.worker import ATTRIBUTES, WORKER, WorkerState
 from lanewise.backends.cpu.llvm.assembler import Assembler, Module, Reg, type_name
 from lanewise.backends.cpu.planning.fast_copies.speculation import RETRY
@@ -59,6 +59,7 @@ class FunctionEmitter:
             "check": self._check,
             "waited": worker.waited,
             "stack_has_room": worker.stack_has_room,
+            "is_mapped": partial(pages.is_mapped, gang),
             "call": self._call,
             "extern": partial(calls.extern, gang),
             "print": partial(calls.print_line, gang),
