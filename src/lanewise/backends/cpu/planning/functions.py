@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from lanewise import ir
@@ -18,6 +18,7 @@ from lanewise.ir.walk import used_in
 from lanewise.passes import driver
 from lanewise.passes.analysis.affine import LaneForms
 from lanewise.passes.analysis.narrowing import narrow_values
+from lanewise.passes.analysis.uniformity import Stride
 from lanewise.passes.catalogue import Pass
 
 
@@ -32,10 +33,10 @@ class FunctionPlan(NamedTuple):
 
 
 def plan_function(
-    function: ir.Function, plan: Plan, varying: Sequence[ir.Value] = ()
+    function: ir.Function, plan: Plan, given: Mapping[ir.Value, Stride] = {}
 ) -> FunctionPlan:
-    """`varying` are the parameters that are not uniform."""
-    forms, narrow = plan.lane_forms(function, varying), set[ir.Value]()
+    """`given` has the strides of the parameters that are not uniform."""
+    forms, narrow = plan.lane_forms(function, given), set[ir.Value]()
     if plan.width > 1:
         narrow = narrow_values(function.body, function.results, plan.assumptions.small_sizes)
     arrangements = Arrangements(function.body, forms, plan.width)
