@@ -38,7 +38,7 @@ __global__ void structs(float *out, Settings s, Flags f, Table t) {
 struct View { float *data; int size; };
 __global__ void fill(View view) { for (int n = 0; n < view.size; n++) view.data[n] = n; }
 
-__constant__ float weights[2][2] = {{1, 2}};
+static __constant__ float weights[2][2] = {{1, 2}};
 __device__ int calls = 10;
 __device__ View last;
 static __device__ short unused[3] = {7};

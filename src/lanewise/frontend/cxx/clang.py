@@ -48,7 +48,7 @@ _FLAGS = (
     "-fno-strict-return -fcuda-allow-variadic-functions "
     "-O0 -disable-O0-optnone -debug-info-kind=standalone -dwarf-version=4 "
     "-fdebug-compilation-dir=. -disable-free -disable-llvm-verifier -o - "
-    "-ferror-limit 10 -fno-caret-diagnostics -Wno-c++11-narrowing -Wno-register "
+    "-ferror-limit 10 -fno-caret-diagnostics -Wno-c++11-narrowing -Wno-register -Wunused-variable "
     "-Wno-unknown-attributes -Wno-pragma-once-outside-header -Wno-reserved-user-defined-literal "
     "-D_GNU_SOURCE -U__CUDA_ARCH__"
 ).split()

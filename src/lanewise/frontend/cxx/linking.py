@@ -127,7 +127,7 @@ def _passed(ctx: Context, value: Value, declared: t.Type) -> Iterator[Argument]:
         element = getattr(given, "dtype", None)
         is_typed = element == declared.dtype or declared.dtype == t.uint8  # `voidptr` takes any.
         if isinstance(given, PointerType) and is_typed:
-            yield Pointer(*value.parts, None, value.name)
+            yield Pointer(value.parts[0], value.parts[1], None, value.name)
         elif isinstance(given, t.ArrayType) and is_typed and given.layout != "A":
             yield as_pointer(ctx.b, value, value.name or "an array")
         else:

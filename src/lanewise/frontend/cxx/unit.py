@@ -9,6 +9,8 @@ from lanewise.frontend.cxx import clang
 from lanewise.frontend.cxx.interface.declarations import Declarations
 from lanewise.frontend.cxx.translation import Program
 
+_STATIC_CONSTANT = re.compile(r'(?m)^@"?([^\s"]+)"? = [\w ]*addrspace\(4\) (?=constant )')
+
 
 class Unit:
     def __init__(self, compiled: clang.Compiled) -> None:
@@ -17,7 +19,14 @@ class Unit:
 
     @cached_property
     def program(self) -> Program:
-        return Program(self.compiled.llvm)
+        """Clang takes a static `__constant__` variable to be fixed if no host code names it."""
+
+        def opened(definition: re.Match[str]) -> str:
+            variable = self.declarations.variables.get(definition[1])
+            is_open = variable and not variable.is_fixed
+            return f"{definition[0]}externally_initialized " if is_open else definition[0]
+
+        return Program(_STATIC_CONSTANT.sub(opened, self.compiled.llvm))
 
     @cached_property
     def _mentions(self) -> dict[str, list[str]]:

@@ -155,6 +155,7 @@ class CudaKernel(SourceKernel):
         self._module: CudaModule
         self._module, self._name, extensions = state
         module = self._module._module
-        source = CxxSource(module, *module.kernel(self._name), self._module._options)
+        unit, function = module.kernel(self._name)
+        source = CxxSource(module, unit, function, self._module._options)
         super()._restore(source, self._module._cache, extensions)
         self._direct: dict[Device, DirectKernel | None] = {}

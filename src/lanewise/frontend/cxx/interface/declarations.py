@@ -83,8 +83,8 @@ class Declarations:
         for written, linkage, definition, number in _VARIABLE.findall(self._llvm):
             symbol, node = _unquoted(written), self._node(self._node(number)["var"])
             if "name" in node and "extern" not in linkage:  # A string literal has no name.
-                is_fixed = definition.startswith("constant")
                 is_constant = definition.removeprefix("externally_initialized ")[:8] == "constant"
+                is_fixed = is_constant and self._is_const(node["type"])
                 name, location = self._qualified(node), self._location(node)
                 is_in_function = self._node(node["scope"])["class"] not in _OUTER_SCOPES
                 flags = is_constant, is_fixed, is_in_function
@@ -152,6 +152,11 @@ class Declarations:
         if "baseType" in node and tag != "ptr_to_member_type":  # An alias, a qualifier or an enum.
             return replace(self._type(node["baseType"]), name=name)
         return Number(name, size, "i") if tag == "enumeration_type" else CType(name, size)
+
+    def _is_const(self, number: str) -> bool:
+        node = self._node(number)
+        is_wrapped = node["tag"] in ("typedef", "array_type", "volatile_type")
+        return self._is_const(node["baseType"]) if is_wrapped else node["tag"] == "const_type"
 
     def _number(self, number: str) -> Number | None:
         """The basic type behind any aliases. It enters no struct, which may point at itself."""

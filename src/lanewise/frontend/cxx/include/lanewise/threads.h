@@ -22,6 +22,7 @@ constexpr int warpSize = 32;
 
 __device__ unsigned __lw_laneid() __LW_BUILTIN("laneid");
 // `__syncthreads` is Clang's own.
+__LW_DEVICE void __barrier_sync(unsigned id) { __nvvm_barrier_sync(id); }
 __device__ int __syncthreads_count(int) __LW_BUILTIN("syncthreads_count");
 __device__ int __syncthreads_and(int) __LW_BUILTIN("syncthreads_and");
 __device__ int __syncthreads_or(int) __LW_BUILTIN("syncthreads_or");
