@@ -222,10 +222,13 @@ def like(template: ndarray, host: Any) -> ndarray:
     return array
 
 
+def _is_plain_record(dtype: np.dtype[Any]) -> bool:
+    return dtype.kind == "V" and dtype.itemsize > 0 and not (dtype.hasobject or dtype.shape)
+
+
 def supported(dtype_like: Any) -> np.dtype[Any]:
     dtype: np.dtype[Any] = np.dtype(dtype_like)
-    is_opaque = dtype.kind == "V" and dtype.itemsize and not (dtype.hasobject or dtype.shape)
-    if dtype.char not in _NUMBERS and not is_opaque:
+    if dtype.char not in _NUMBERS and not _is_plain_record(dtype):
         raise ValueError(f"Unsupported dtype {dtype}")
     if not dtype.isnative:
         raise ValueError(f"Unsupported dtype {dtype}: CuPy has only this machine's byte-order")

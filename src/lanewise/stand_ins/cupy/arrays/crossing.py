@@ -19,18 +19,19 @@ import numpy as np
 from lanewise import _native
 from lanewise.runtime.interop.consumer import from_interface
 from lanewise.runtime.storage import layout as layouts
-from lanewise.stand_ins.cupy.arrays.array import ndarray, view_of, wrap
+from lanewise.stand_ins.cupy.arrays.array import blank, ndarray, view_of, wrap
 
 Function = Callable[..., Any]
 
 NUMPY_SCALARS = frozenset(np.dtype(code).type for code in "?bhilqBHILQefdFD")
 SCALARS = NUMPY_SCALARS | {bool, int, float, complex}
-_PLAIN = SCALARS | {str, type, type(None), type(...)}
+_PLAIN = SCALARS | {str, type, type(None), type(...), np.random.RandomState, np.random.Generator}
+_PLAIN |= {type(np.dtype(kind)) for kind in NUMPY_SCALARS}
 _DEVICE_KEYWORDS = frozenset(("out", "output"))
 _CALLBACKS = (FunctionType, MethodType, functools.partial)
 ALL = 1 << 30
 # Bits of NumPy's flags. Asking by name warns, for an array that would warn of a write.
-_WRITEABLE, _WRITING = 0x400, 0x80000400
+_C_CONTIGUOUS, _WRITEABLE, _WRITING = 0x1, 0x400, 0x80000400
 
 # Running in a copy of this is several times cheaper than entering `np.errstate`.
 _QUIET = contextvars.Context()
@@ -89,6 +90,8 @@ def to_host(value: Any, seen: list[ndarray], is_strict: bool = False) -> Any:
         seen.append(value)
         return value._host
     if isinstance(value, (list, tuple)):
+        if not is_strict and _PLAIN.issuperset(map(type, value)):
+            return value
         count = len(seen)
         items = [to_host(item, seen, is_strict) for item in value]
         if is_strict and items and count == len(seen):
@@ -127,7 +130,7 @@ def to_device(result: Any, seen: Sequence[ndarray] = (), keeps_order: bool = Fal
     if kind is np.ndarray:
         return _array_result(result, seen, keeps_order)
     if kind in NUMPY_SCALARS:
-        return wrap(np.asarray(result))
+        return wrap(np.array(result))
     if kind in _PLAIN:
         return result
     if isinstance(result, (list, tuple)):
@@ -145,16 +148,17 @@ def to_device(result: Any, seen: Sequence[ndarray] = (), keeps_order: bool = Fal
 
 
 def _array_result(host: Any, seen: Sequence[ndarray], keeps_order: bool) -> Any:
-    base, flags = host.base, host.flags
+    base, bits = host.base, host.flags.num
     for array in seen:
         given = array._host
         if given is host:
             return array
         if base is not None and (base is given or base is given.base or _overlap(host, given)):
-            return view_of(array, host if flags.num & _WRITING == _WRITEABLE else _writeable(host))
-    if flags.num & _WRITING != _WRITEABLE:
-        return wrap(host.copy())
-    return wrap(host if keeps_order or flags.c_contiguous else host.copy())
+            return view_of(array, host if bits & _WRITING == _WRITEABLE else _writeable(host))
+    is_fit = bits & _WRITING == _WRITEABLE and (keeps_order or bits & _C_CONTIGUOUS)
+    result: ndarray = blank(ndarray)
+    result._host = host if is_fit else host.copy()
+    return result
 
 
 def _writeable(host: Any) -> Any:
@@ -175,7 +179,7 @@ def on_device(
 
     `keywords` gives the host's name for each that CuPy spells otherwise, or None if CuPy lacks it.
     """
-    name = getattr(function, "__name__", "function")
+    name, renamed = getattr(function, "__name__", "function"), keywords or {}
 
     def call(*args: Any, **kwargs: Any) -> Any:
         seen: list[ndarray] = []
@@ -183,12 +187,18 @@ def on_device(
         for arg in args:
             if type(arg) is ndarray:
                 seen.append(arg)
-                hosts.append(arg._host)
-            else:
-                hosts.append(to_host(arg, seen, len(hosts) < arrays))
-        if kwargs:
-            kwargs = _host_keywords(name, kwargs, keywords or {}, seen)
-        return to_device(quiet().run(function, *hosts, **kwargs), seen, keeps_order)
+                arg = arg._host
+            elif type(arg) not in _PLAIN:
+                arg = to_host(arg, seen, len(hosts) < arrays)
+            hosts.append(arg)
+        for keyword in kwargs:
+            if type(kwargs[keyword]) not in _PLAIN or keyword in renamed:
+                kwargs = _host_keywords(name, kwargs, renamed, seen)
+                break
+        result = quiet().run(function, *hosts, **kwargs)
+        if type(result) is np.ndarray:
+            return _array_result(result, seen, keeps_order)
+        return to_device(result, seen, keeps_order)
 
     call.__name__ = call.__qualname__ = name
     call.__doc__, call.__wrapped__ = function.__doc__, function  # type: ignore[attr-defined]

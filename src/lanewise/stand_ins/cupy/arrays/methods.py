@@ -54,6 +54,7 @@ _TO_PYTHON = """
     __len__ __bool__ __int__ __float__ __complex__ __repr__ __str__ __format__ tolist tobytes
     tofile
 """.split()
+_USUAL_OPTIONS = frozenset(("axis", "keepdims"))
 _REDUCTIONS = "all any max mean min prod std sum var".split()
 # The count of leading arguments, the array itself included, that must be on the device.
 _SHARED_METHODS = {
@@ -182,9 +183,17 @@ def _reduction(name: str) -> Function:
     general = on_device(differences.reduction(host_method))
 
     def method(self: ndarray, *args: Any, **options: Any) -> Any:
-        if args or options or self._host.dtype.char == "e":
+        host = self._host
+        is_usual = type(options.get("axis", 0)) is int and options.keys() <= _USUAL_OPTIONS
+        if (
+            args[1:]
+            or not is_usual
+            or host.dtype.char == "e"
+            or (args and type(args[0]) is not int)
+        ):
             return general(self, *args, **options)
-        return wrap(np.asarray(quiet().run(host_method, self._host)))
+        result = np.asarray(quiet().run(host_method, host, *args, **options))
+        return wrap(result if result.flags.c_contiguous else result.copy())
 
     return method
 

@@ -11,6 +11,7 @@ import numpy as np
 from lanewise.stand_ins.cupy.arrays import indexing
 from lanewise.stand_ins.cupy.arrays.array import blank, like, ndarray
 from lanewise.stand_ins.cupy.arrays.crossing import (
+    SCALARS,
     Wrapper,
     on_device,
     operand,
@@ -41,15 +42,24 @@ class ufunc(Wrapper):
         return [loop for loop in self._host.types if not set(loop) & set("gGmMO")]
 
     def __call__(self, *args: Any, **options: Any) -> Any:
-        if not options and len(args) == self.nin and self.nout == 1:
-            hosts = [arg._host if type(arg) is ndarray else arg for arg in args]
-            for arg in args:
-                if type(arg) is not ndarray and type(arg) not in (int, float):
-                    break
-            else:
+        hosts = []
+        for arg in args:
+            if type(arg) is ndarray:
+                arg = arg._host
+            elif type(arg) not in SCALARS:
+                return self._call_generally(args, options)
+            hosts.append(arg)
+        if self.nout == 1 and len(args) == self.nin:
+            if not options:
                 result = blank(ndarray)
                 result._host = np.asarray(quiet().run(self._host, *hosts, order="C"))
                 return result
+            if type(out := options.get("out")) is ndarray and len(options) == 1:
+                quiet().run(self._host, *hosts, out._host)
+                return out
+        elif self.nout == 1 and len(args) == self.nargs and not options:
+            quiet().run(self._host, *hosts)
+            return args[-1]
         return self._call_generally(args, options)
 
     def _call_generally(self, args: tuple[Any, ...], options: dict[str, Any]) -> Any:

@@ -22,6 +22,7 @@ from lanewise.stand_ins.cupy.cuda.memory import BaseMemory, MemoryPointer, Pinne
 from lanewise.stand_ins.cupy.cuda.streams import get_current_stream
 
 Allocator = Callable[[int], Any]
+limited: set[int] = set()  # The pools that have a limit. With none, allocating checks nothing.
 
 
 class PooledMemory(BaseMemory):
@@ -96,6 +97,9 @@ class MemoryPool(_Pool):
         if size is not None and size < 0:
             raise ValueError(f"memory limit size out of range: {size}")
         self._limit = int(size or (fraction or 0) * Device().mem_info[1])
+        limited.discard(id(self))
+        if self._limit:
+            limited.add(id(self))
 
     def get_limit(self) -> int:
         return self._limit

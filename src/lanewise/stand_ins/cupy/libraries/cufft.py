@@ -25,7 +25,6 @@ DTYPES = {
     CUFFT_Z2D: "Dd",
 }
 _INVALID_VALUE, _INVALID_SIZE = 4, 8
-_of_thread = threading.local()
 
 __all__ = [
     *(name for name in list(globals()) if name.startswith("CUFFT_")),
@@ -47,8 +46,15 @@ def getVersion() -> int:
     return 11400
 
 
+class _OfThread(threading.local):
+    plan: Plan | None = None
+
+
+_of_thread = _OfThread()
+
+
 def get_current_plan() -> Plan | None:
-    return getattr(_of_thread, "plan", None)
+    return _of_thread.plan
 
 
 Layout = tuple[Sequence[int] | None, int, int]  # cuFFT's embedding, stride and distance.

@@ -5,7 +5,6 @@ Unless one says otherwise, it takes and gives NumPy's arrays, and `table.py` wra
 
 from __future__ import annotations
 
-import builtins
 import functools
 import warnings
 from typing import Any
@@ -21,7 +20,6 @@ _WORTH_A_PLAN = 10_000  # Items in the operands of an einsum.
 argmax, argmin, argsort, sort = (
     getattr(differences, name) for name in ("argmax", "argmin", "argsort", "sort")
 )
-sum, prod, std, var = map(differences.reduction, (np.sum, np.prod, np.std, np.var))
 put, take = differences.put, differences.take
 nanargmax, nanargmin = differences.searching(np.nanargmax), differences.searching(np.nanargmin)
 
@@ -65,7 +63,7 @@ def einsum(*operands: Any, dtype: Any = None, optimize: Any = False, **options: 
         # All get the result's type first, or else a sum over one of them might overflow.
         dtype = np.result_type(*operands[1:]) if dtype is None else dtype
         operands = operands[0], *(np.asarray(each, dtype) for each in operands[1:])
-        optimize = optimize or builtins.sum(map(np.size, operands[1:])) > _WORTH_A_PLAN
+        optimize = optimize or sum(map(np.size, operands[1:])) > _WORTH_A_PLAN
     return np.einsum(*operands, dtype=dtype, casting="unsafe", optimize=optimize)
 
 

@@ -23,7 +23,8 @@ def _allocate(make: Function, shape: Any, dtype: Any, order: str | None) -> Any:
     except MemoryError:
         items = math.prod(np.ravel(shape).tolist())
         raise memory.OutOfMemoryError(items * dtype.itemsize, 0) from None
-    pools.check_limit(host.nbytes)
+    if pools.limited:
+        pools.check_limit(host.nbytes)
     return host
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from lanewise.stand_ins.cupy.arrays.array import ndarray, wrap
-from lanewise.stand_ins.cupy.arrays.crossing import Function, on_device, published, to_host
+from lanewise.stand_ins.cupy.arrays.crossing import Function, Wrapper, on_device, published, to_host
 
 # Each takes `size` and then `dtype` after this many parameters.
 _DISTRIBUTIONS = {
@@ -28,19 +28,24 @@ _ONLY_REAL_FLOATS = "lognormal normal random_sample standard_normal uniform".spl
 _IN_UNIT_INTERVAL = "random_sample"
 
 
-def _drawing(name: str, dtype_position: int | None) -> Function:
+def _drawing(
+    name: str, dtype_position: int | None, host_class: type = np.random.RandomState
+) -> Function:
     """A method that draws from `self._host`, and converts to a dtype that NumPy does not take."""
+
+    of_device = on_device(getattr(host_class, name), 0)
 
     def draw(self: Any, *args: Any, **options: Any) -> Any:
         dtype = None
-        if dtype_position is not None:
-            extra, args = args[dtype_position:], args[:dtype_position]
-            dtype = extra[0] if extra else options.pop("dtype", None)
+        if dtype_position is not None and len(args) > dtype_position:
+            *args, dtype = args  # type: ignore[assignment]
+        elif dtype_position is not None:
+            dtype = options.pop("dtype", None)
+        result = of_device(self._host, *args, **options)
+        if type(result) is ndarray and (dtype is None or result.dtype == dtype):
+            return result
         if dtype is not None and name in _ONLY_REAL_FLOATS and np.dtype(dtype).char not in "fd":
             raise TypeError("cupy.random only supports float32 and float64")
-        result = on_device(getattr(self._host, name), 0)(*args, **options)
-        if dtype is None and isinstance(result, ndarray):
-            return result
         host = np.asarray(to_host(result, []), dtype)
         if name == _IN_UNIT_INTERVAL:  # Rounding to float32 must not give 1.
             np.minimum(host, np.nextafter(1, 0, dtype=host.dtype), out=host)
@@ -60,7 +65,7 @@ def _seed_of(seed: Any) -> Any:
     return values.astype(np.uint64).ravel().tolist()
 
 
-class RandomState:
+class RandomState(Wrapper):
     __module__ = "cupy.random"
     random_sample: Function
     standard_normal: Function
@@ -115,7 +120,7 @@ class BitGenerator:
         return wrap(bits) if output else None
 
 
-class Generator:
+class Generator(Wrapper):
     __module__ = "cupy.random"
 
     def __init__(self, bit_generator: BitGenerator) -> None:
@@ -126,7 +131,11 @@ for _count, _names in _DISTRIBUTIONS.items():
     for _name in _names.split():
         setattr(RandomState, _name, _drawing(_name, _count + 1))
 for _name in _OF_GENERATORS:
-    setattr(Generator, _name, _drawing(_name, 3 if _name in ("beta", "uniform") else None))
+    setattr(
+        Generator,
+        _name,
+        _drawing(_name, 3 if _name in ("beta", "uniform") else None, np.random.Generator),
+    )
 
 _BIT_GENERATORS = {
     name: type(name, (BitGenerator,), {"__module__": "cupy.random"})

@@ -76,6 +76,7 @@ _METHODS = """
     amax amin argmax argmin argsort choose clip copy diagonal dot imag max mean min prod ptp ravel
     real repeat reshape squeeze std sum swapaxes take trace transpose var
 """.split()
+_REDUCTIONS = "amax amin max mean min prod std sum var".split()
 _KEEPING_ORDER = frozenset("astype copy eye ravel reshape".split())
 # These answer in Python's own types.
 _QUESTIONS = """
@@ -131,9 +132,13 @@ def _shared(name: str, arrays: int) -> Function:
 def _like_a_method(name: str) -> Function:
     of_device, of_host = _shared(name, 2 if name == "dot" else 1), getattr(np, name)
 
+    method = getattr(ndarray, name.removeprefix("a")) if name in _REDUCTIONS else of_device
+
     @functools.wraps(of_device)
     def call(a: Any, *args: Any, **kwargs: Any) -> Any:
-        if type(a) is not ndarray and isinstance(a, np.ndarray):
+        if type(a) is ndarray:
+            return method(a, *args, **kwargs)
+        if isinstance(a, np.ndarray):
             return of_host(a, *args, **kwargs) if name != "dot" else a.dot(*args, **kwargs)
         return of_device(a, *args, **kwargs)
 

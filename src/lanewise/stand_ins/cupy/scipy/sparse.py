@@ -114,14 +114,8 @@ def _of_our_matrices(question: Function) -> Function:
     return lambda x: isinstance(x, Wrapper) and question(x._host)
 
 
-def _random(make: Function, *args: Any, **options: Any) -> Any:
-    options["rng"] = getattr(options.get("rng"), "_host", options.get("rng"))
-    return make(*args, **options)
-
-
 def members() -> Members:
-    drawing = {n: partial(_random, getattr(scipy.sparse, n)) for n in ("rand", "random")}
-    found = members_of("sparse", drawing)
+    found = members_of("sparse")
     questions = (name for name in found if name.startswith("issp"))
     return found | {name: _of_our_matrices(getattr(scipy.sparse, name)) for name in questions}
 
