@@ -163,7 +163,7 @@ def _array_result(host: Any, seen: Sequence[ndarray], keeps_order: bool) -> Any:
 
 def _writeable(host: Any) -> Any:
     """CuPy has no read-only views."""
-    return layouts.at(_native.address_of(host), host.shape, host.strides, host.dtype, host)
+    return layouts.at(_native.address_of(host), host.shape, host.strides, host.dtype, host.base)
 
 
 _overlap = np.may_share_memory
