@@ -10,7 +10,7 @@ from lanewise.backends.cpu.planning.accesses import AccessPlan, Pattern, plan_ac
 from lanewise.backends.cpu.planning.memory.patterns import CHUNK_BYTES
 from lanewise.backends.cpu.planning.plan import Plan
 from lanewise.ir.ops import LIBRARY_MATH
-from lanewise.ir.walk import exits, operations, walk
+from lanewise.ir.walk import exits, operations, used_in, walk
 from lanewise.passes.analysis.loops import is_innermost, step_of
 from lanewise.passes.analysis.uniformity import Uniformity
 
@@ -71,6 +71,12 @@ class Costs:
         self.accesses = plan_accesses(kernel, plan, self.forms)
         self._registers = plan.width / plan.target.register_lanes
 
+    def takes_tickets(self) -> bool:
+        used = used_in(self.kernel.body)
+        atomics = (op for op in self.accesses if op.name == "atomic" and op.results[0] in used)
+        shared_by_all = (op for op in atomics if op.args[0].type is not ir.SHARED)
+        return any(self.accesses[op].pattern is Pattern.UNIFORM for op in shared_by_all)
+
     def walks_rows(self) -> bool:
         """Whether much of the time goes on each lane's way along a row of its own."""
         walks = set()
@@ -113,7 +119,8 @@ class Costs:
             return max(scalar, _VECTOR_CYCLES) * max(self._registers * bits / 32, 1)
         is_scattered_atomic = op.name == "atomic" and access.pattern is not Pattern.UNIFORM
         if not access.is_sparse and not is_scattered_atomic:
-            shuffles = access.reads_past_elements * _SHUFFLE_CYCLES * self._registers
+            is_shuffled = access.group or access.permutation or access.table
+            shuffles = _SHUFFLE_CYCLES * self._registers if is_shuffled else 0
             return scalar * (1 + self._registers) + shuffles
         per_lane = _STRIDED_CYCLES if _is_far_strided(op, access) else _GATHER_CYCLES
         if access.group:  # Each lane moves a chunk for all the members at once.

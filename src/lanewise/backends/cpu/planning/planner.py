@@ -146,7 +146,8 @@ def _narrowed(kernel: ir.Function, plan: Plan) -> Plan:
         in_packets = plan._replace(width=min(plan.width, 2 * plan.target.register_lanes))
         return in_packets if default_schedule(kernel, plan) is Schedule.PACKETS else scalar
     # Data of three dimensions has short rows, where a wide gang is mostly at an edge.
-    if min(extents) > 1 or has_gathers(costs.accesses):
+    # A queue's counter takes one locked update for each gang, however wide.
+    if min(extents) > 1 or (has_gathers(costs.accesses) and not costs.takes_tickets()):
         if max(extents) == 1 and any(isinstance(s, ir.Loop) for s in walk(kernel.body)):
             return scalar  # Such threads each walk a long chunk, and would fight for the cache.
         most = _CACHE_WAYS if costs.walks_rows() else 2 * plan.target.register_lanes
