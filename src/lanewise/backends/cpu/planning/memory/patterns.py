@@ -93,6 +93,11 @@ class AccessPlan(NamedTuple):
         return self.group.step if self.group else 0
 
     @property
+    def reads_past_elements(self) -> bool:
+        """Whether it moves more than the lanes' own elements, and shuffles."""
+        return bool(self.group or self.permutation or self.table)
+
+    @property
     def may_be_grouped(self) -> bool:
         is_scattered = self.pattern in (Pattern.STRIDED, Pattern.GATHER)
         return (
