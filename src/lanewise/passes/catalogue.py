@@ -47,6 +47,7 @@ class Pass(Enum):
     HOIST_UNIFORM = Kind.OPTIONAL, "computes once what is the same for a block's threads"
     LOOP_CHECKS = Kind.OPTIONAL, "checks a loop's first and last index before it starts"
     REGIONS = Kind.REQUIRED, "splits the kernel at barriers into loops over threads"
+    TREES = Kind.OPTIONAL, "packs the threads and the cells of a tree's sparse steps together"
     IDLE_GANGS = Kind.OPTIONAL, "ends a loop over threads at the last one that has work"
     NARROW_GANGS = Kind.OPTIONAL, "gives a narrower gang to a region in which few threads work"
     INTERIORS = Kind.OPTIONAL, "runs a block that lies inside its arrays without guards and checks"
