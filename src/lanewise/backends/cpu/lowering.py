@@ -8,6 +8,8 @@ from lanewise.backends.cpu.divergence.schedules import reschedule
 from lanewise.backends.cpu.maths import lower_maths
 from lanewise.backends.cpu.maths.demotion import demote
 from lanewise.backends.cpu.overrides import Overrides, Schedule
+from lanewise.backends.cpu.planning.memory.common_stores import merge_common_stores
+from lanewise.backends.cpu.planning.memory.row_walks import unroll_row_walks
 from lanewise.backends.cpu.planning.memory.short_periods import copy_for_short_periods
 from lanewise.backends.cpu.planning.plan import Plan
 from lanewise.backends.cpu.planning.planner import choose_in_lock_step
@@ -39,6 +41,7 @@ from lanewise.passes.catalogue import Pass
 from lanewise.passes.pipeline import optimise
 from lanewise.passes.transforms.hoist import hoist_uniform, optimise_loops
 from lanewise.passes.transforms.loop_checks import check_before_loops
+from lanewise.passes.transforms.simplify import run_and_tidy
 
 _MAX_LOCAL_BYTES_IN_TILE = 256
 
@@ -48,6 +51,7 @@ def lower(
 ) -> tuple[ir.Function, Plan]:
     function = driver.run(Pass.DEMOTION, demote, optimise(kernel, assumptions))
     function = driver.run(Pass.LONG_WAITS, report_long_waits, function)
+    function = run_and_tidy(Pass.COMMON_STORES, merge_common_stores, function)
     annotate_ranges(function, assumptions)
     general = Plan(target, assumptions, Mode.THREADS)
     prepared = function if overrides.general else _for_gangs(function, general, overrides)
@@ -82,6 +86,7 @@ def _on_regions(function: ir.Function, plan: Plan) -> ir.Function:
         function = driver.run(Pass.UNROLL_AND_JAM, unroll_and_jam, function, plan)
     if plan.schedule is Schedule.IN_STEP:
         function = driver.run(Pass.SHORT_PERIODS, copy_for_short_periods, function, plan)
+        function = driver.run(Pass.ROW_WALKS, unroll_row_walks, function, plan)
         function = driver.run(Pass.NARROW_GANGS, narrow_gangs, function, plan)
     function = driver.run(Pass.RETRIES, retry_alone, function)
     function = driver.run(Pass.REGIONS, admit_members, function)
