@@ -82,7 +82,7 @@ def test_a_table_of_addresses(device, module, line):
     assert other.tolist() == list(range(70))
     with pytest.raises(IndexError, match="`passed`" + line("span")):
         launch[1, 32](spans, passed, 1)
-    for address in (0, 4096, 2**63 + 8, 2**62 + 2**55):
+    for address in (0, 4096, 0xDEADBEEF << 8, 2**63 + 8, 2**62 + 2**55):
         spans["items"][0] = address
         with pytest.raises(IndexError, match=line("span")):
             launch[1, 32](spans, passed, 0)
@@ -112,3 +112,10 @@ def test_the_sanitizer_names_the_lines(module, line, name, lines):
         with pytest.raises(lw.SanitizerError) as caught:
             module.kernel(f"{name}<false>")[1, 64, 0, 256](*arrays)
     assert all(re.match(line(each), str(caught.value)) for each in lines)
+
+
+def test_an_address_of_nothing_is_an_error_on_any_device(device, module, line):
+    if str(device).startswith("cuda"):
+        pytest.skip("a GPU cannot tell which addresses are mapped")
+    with pytest.raises(IndexError, match="0xdeadbeef00" + line("span")):
+        module.kernel("add_to_spans")[1, 1](np.array([(0xDEADBEEF00, 1)], SPAN), ints(0), 0)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -71,6 +72,9 @@ class Frame(ABC):
     def refusal(self, reason: str) -> CompileError:
         return CompileError(reason, *self.kernel.debug.chain(self._line))
 
+    def undefined(self, symbol: str) -> CompileError:
+        return self.refusal(f"`{_as_written(symbol)}` is declared, but no definition was given")
+
     def all(self, value: llvm.Value) -> list[Scalar]:
         """A scalar for each leaf of its type."""
         if value.name:
@@ -78,6 +82,9 @@ class Frame(ABC):
         if value.opcode in ("number", "zero", "aggregate", "bytes"):
             return [self._constant(leaf) for leaf in constants.leaves(value)]
         if value.opcode == "symbol":
+            module = self.points_to.calls.module
+            if value.literal in module.variables and module.variable(value.literal).is_undefined:
+                raise self.undefined(value.literal)
             return [pointers.start_of(self.points_to.objects.of_symbol(value.literal))]
         return self.compute(value)
 
@@ -191,6 +198,12 @@ class Frame(ABC):
         exact = yes.exact & no.exact if yes.bits < 64 else Exact.NEVER
         chosen = b.op("select", condition, integers.wide(b, yes), integers.wide(b, no))
         return Integer(chosen, yes.bits, exact)
+
+
+def _as_written(symbol: str) -> str:
+    """The plain name of a C++ function outside any namespace, or else the symbol."""
+    mangled = re.match(r"_ZL?(\d+)(.*)", symbol)
+    return mangled[2][: int(mangled[1])] if mangled else symbol
 
 
 def _is_signed_sum(value: llvm.Value, seen: set[llvm.Value]) -> bool:

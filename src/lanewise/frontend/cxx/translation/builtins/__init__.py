@@ -25,12 +25,5 @@ def call_builtin(frame: Frame, instruction: llvm.Value) -> list[Scalar]:
         raise reports.refusal(call)
     rule = _RULES.get(name) or maths.find(name)
     if not rule:
-        raise frame.refusal(f"`{_as_written(symbol)}` is declared, but no definition was given")
+        raise frame.undefined(symbol)
     return call.results(rule(call))
-
-
-def _as_written(symbol: str) -> str:
-    """The plain name of a C++ function outside any namespace, or else its symbol."""
-    rest = symbol.removeprefix("_Z").removeprefix("L").lstrip("0123456789")
-    digits = symbol[: len(symbol) - len(rest)].removeprefix("_Z").removeprefix("L")
-    return rest[: int(digits)] if symbol.startswith("_Z") and digits else symbol

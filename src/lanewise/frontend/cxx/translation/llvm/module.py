@@ -62,6 +62,7 @@ class Module:
         variable = Variable(symbol, parser.type(), int(space[1]) if space else 0, is_constant)
         if flags.isdisjoint({"external", "extern_weak"}):
             variable.initial = parser.value(variable.type)
+        variable.is_undefined = "external" in flags and variable.space != Variable.SHARED
         variable.record = parser.after("!dbg")[1:]
         return variable
 

@@ -160,4 +160,5 @@ class Variable:
         self.symbol, self.type, self.space = symbol, type, space
         self.is_constant = is_constant  # Not even the host can change it.
         self.initial: Value | None = None
+        self.is_undefined = False  # It is `extern`, and no other source has it.
         self.record = ""  # The number of its debug record.

@@ -244,7 +244,9 @@ class Memory:
         offset = pointers.index_in(b, pointer, 1)
         place = b.op("add", pointer.which, offset)
         is_possible = b.op("in_bounds", b.op("sub", place, MAX_OBJECTS), _HIGHEST_ADDRESS)
-        check(b, is_possible, IndexError, "the pointer {0:#x} is not into any memory", [place])
+        (is_mapped,) = b.emit("is_mapped", (pointer.which,), (ir.BOOL,))
+        message = "the pointer {0:#x} is not into any memory of this device"
+        check(b, b.op("and", is_possible, is_mapped), IndexError, message, [b.cast(place, ir.U64)])
         is_near = b.op("in_bounds", b.op("add", offset, _NEAR), 2 * _NEAR)
 
         def at(start: ir.Value, offset: ir.Value) -> Callable[[], Sequence[ir.Value]]:
