@@ -152,3 +152,13 @@ def test_formulas_reach_device_functions_that_stay_calls():
     wanted = run("cos", run("cos", x))
     kernel[4, 128](x)
     np.testing.assert_array_equal(x, wanted)
+
+
+@each_precision
+def test_a_constant_argument_gives_the_same_bits(dtype):
+    cases = [(name, dtype(x)) for name in ("sin", "exp", "log", "tanh") for x in (0.3, -7, 1e20)]
+    lines = (f"out[{n}] = math.{name}(cases[{n}])" for n, (name, _) in enumerate(cases))
+    scope = {"math": math, "cases": tuple(x for _, x in cases)}
+    exec("\n    ".join(["def kernel(out):", *lines]), scope)
+    cuda.jit(scope["kernel"])[1, 1](out := np.zeros(len(cases), dtype))
+    assert same_bits(out) == same_bits(np.ravel([run(name, np.array([x])) for name, x in cases]))

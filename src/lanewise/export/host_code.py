@@ -22,6 +22,7 @@ from lanewise.passes.transforms.simplify import tidy
 
 # As close to Python as kernels come: stray indices and division by zero raise, and nothing fuses.
 _OPTIONS = Options(bounds="raise", debug=True, fma=False)
+_SHAPE_WORDS = 7  # The grid, the block and the bytes of shared memory.
 _MAX_BLOCK_SHAPES = 4  # That one launch gets its own code for.
 
 
@@ -106,9 +107,10 @@ class _Lowering(ir.Rewriter):
             super().op(op)
             return
         b = self.b
-        contiguous, small_sizes, small_integers, *shape = op.args
+        conditions, shape = op.args[:-_SHAPE_WORDS], op.args[-_SHAPE_WORDS:]
+        small_integers = conditions[2]
         facts: ir.Value = ir.const(ir.I64, 0)
-        for bit, fact in enumerate(self.mapped([contiguous, small_sizes, small_integers])):
+        for bit, fact in enumerate(self.mapped(conditions)):
             facts = b.op("or", facts, b.op("shl", b.cast(fact, ir.I64), bit))
         args = ir.const(ir.I64, len(self.sites)), facts, *self.mapped(shape)
         self.bind(op.results, b.emit("extern", args, (ir.I64,), ir.Symbol("lw_host_launch")))

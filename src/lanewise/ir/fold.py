@@ -33,6 +33,7 @@ _INTEGER: dict[str, Callable[..., Any]] = {
     "wrap": lambda index, extent: index + extent if index < 0 else index,
     "in_bounds": lambda index, extent: 0 <= index < extent,
 }
+_MAX_FUSED = 1e150  # Such numbers have a finite product.
 _ROUNDINGS: dict[str, Callable[[float], int]] = {
     "floor": math.floor,
     "ceil": math.ceil,
@@ -55,7 +56,7 @@ def fold(name: str, args: Sequence[Const], result: Type) -> Const | None:
     if name in _ANY_TYPE:
         return const(result, _ANY_TYPE[name](*values))
     if source.is_float:
-        value = _float(name, values)
+        value = _fused(values, result) if name == "fma" else _float(name, values)
         return None if value is None else const(result, value)
     if name == "not":
         return const(result, not values[0] if result is BOOL else ~values[0])
@@ -81,11 +82,29 @@ def _float(name: str, values: list[float]) -> float | None:
     first = values[0]
     if name == "div" and values[1]:
         return first / values[1]
+    if name == "copysign" and not any(map(math.isnan, values)):
+        return math.copysign(first, values[1])
     if name == "sqrt" and first >= 0:
         return math.sqrt(first)
     if name in _ROUNDINGS and math.isfinite(first):
         return math.copysign(_ROUNDINGS[name](first), first)
     return None
+
+
+def _fused(values: list[float], type: Type) -> float | None:
+    if not all(abs(value) < _MAX_FUSED for value in values):
+        return None
+    (x, x_unit), (y, y_unit), (z, z_unit) = (value.as_integer_ratio() for value in values)
+    numerator, denominator = x * y * z_unit + z * x_unit * y_unit, x_unit * y_unit * z_unit
+    if not numerator:
+        return values[0] * values[1] + values[2]  # With the right sign.
+    nearest = numerator / denominator
+    found, found_unit = nearest.as_integer_ratio()
+    missing = numerator * found_unit - found * denominator
+    is_even = not struct.pack("<d", nearest)[0] & 1
+    if type is F32 and missing and is_even:  # An odd double is rounded again without harm.
+        return math.nextafter(nearest, math.inf if missing > 0 else -math.inf)
+    return nearest
 
 
 def _cast(value: Any, source: Type, result: Type) -> Const | None:

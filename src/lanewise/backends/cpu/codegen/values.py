@@ -10,12 +10,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import partial
+from functools import cache, partial
 from typing import NamedTuple
 
 from lanewise import ir
 from lanewise.backends.cpu.codegen import arithmetic
 from lanewise.backends.cpu.codegen.arithmetic import element_of
+from lanewise.backends.cpu.codegen.arithmetic.extremes import Numbers, extreme
 from lanewise.backends.cpu.codegen.arithmetic.lanes import high_halves
 from lanewise.backends.cpu.codegen.arithmetic.reciprocals import Reciprocals
 from lanewise.backends.cpu.codegen.masks import Masks
@@ -71,6 +72,7 @@ class Values:
         self.held: dict[ir.Value, Held] = {}
         self.reciprocals = Reciprocals(self.a, planned.function)
         self._has_wide_conversions = masks.target.has("avx512dq") or not masks.target.is_x86
+        self._numbers = cache(lambda: Numbers(planned.function))
         self._spread: dict[tuple[ir.Value, str], Reg] = {}
 
     @contextmanager
@@ -193,6 +195,9 @@ class Values:
         if result in self.narrow and (product := high_product(op)):
             high = high_halves(self.a, *(self.vector(factor, "i32") for factor in product.args))
             return self.a.binary("lshr", high, range_of(op.args[1])[0] - 32)
+        if op.name in ("min", "max") and source.is_float and (pair := self._numbers().operands(op)):
+            x, y = map(self.vector, pair)
+            return extreme(self.a, op.name, x, y, may_be_nan=False)
         result_type, ranges = result.type, [range_of(arg) for arg in op.args]
         data = op.args[op.name == "select" :]
         element = element_of(source)

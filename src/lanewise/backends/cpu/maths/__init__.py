@@ -42,7 +42,12 @@ def lower_maths(kernel: ir.Function, fastmath: bool) -> ir.Function:
                 super().op(op)
                 return
             type = op.results[0].type
-            callee = formula(op.name, type, len(op.args))
-            self.bind(op.results, self.b.emit("call", self.mapped(op.args), (type,), callee))
+            args = self.mapped(op.args)
+            if all(isinstance(arg, ir.Const) for arg in args):  # The formula folds.
+                terms = (Term(self.b, formats[type], arg) for arg in args)
+                self.bind(op.results, [FORMULAS[op.name](*terms).value])
+            else:
+                callee = formula(op.name, type, len(args))
+                self.bind(op.results, self.b.emit("call", args, (type,), callee))
 
     return inline(ir.rewrite_all(kernel, lambda function: Lowering().run(function)))

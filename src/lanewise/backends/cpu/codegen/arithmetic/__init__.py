@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from lanewise import ir
 from lanewise.backends.cpu.codegen.arithmetic.conversions import convert
 from lanewise.backends.cpu.codegen.arithmetic.division import Reciprocal, divide
+from lanewise.backends.cpu.codegen.arithmetic.extremes import extreme
 from lanewise.backends.cpu.codegen.arithmetic.lanes import element_of as element_of
 from lanewise.backends.cpu.llvm.assembler import FALSE, Assembler, Reg
 from lanewise.ir import Range
@@ -51,10 +52,7 @@ def _float(a: Assembler, name: str, args: Sequence[Reg]) -> Reg:
     if name == "neg":
         return a.value(x.element, x.lanes, f"fneg {x}")
     if name in ("min", "max"):
-        # Spelt out, because LLVM's minnum leaves the choice between 0.0 and -0.0 open.
-        y = args[1]
-        better = a.select(a.compare("olt" if name == "min" else "ogt", y, x), y, x)
-        return a.select(a.compare("uno", x, x), y, better)
+        return extreme(a, name, x, args[1])
     return a.intrinsic(_FLOAT_INTRINSICS.get(name, name), *args)
 
 
