@@ -202,7 +202,9 @@ def wrap(host: Any) -> ndarray:
 
 
 def _unpickled(host: NDArray) -> ndarray:
-    return wrap(np.require(host, requirements="WO"))  # It may lie in a buffer of the caller's.
+    return wrap(
+        np.require(host, requirements=["W", "O"])
+    )  # It may lie in a buffer of the caller's.
 
 
 def view_of(parent: ndarray, host: Any, kind: type[ndarray] | None = None) -> ndarray:

@@ -118,7 +118,7 @@ def _equality(host_ufunc: Any) -> Function:
             return compare(self, other)
         if self._host.dtype.names:
             return of_records(self, other)
-        is_only_itself = other is None or type(other).__eq__ is object.__eq__
+        is_only_itself = other is None or other.__class__.__eq__ is object.__eq__
         if is_only_itself and not _defers_to(other):
             return wrap(np.full(self.shape, host_ufunc is np.not_equal))
         return compare(self, other)
@@ -217,12 +217,16 @@ def _transposed(self: ndarray) -> ndarray:
     return self if self._host.ndim < 2 else view_of(self, self._host.T)
 
 
+def _is_array_class(thing: Any) -> bool:
+    return isinstance(thing, type) and issubclass(thing, ndarray)
+
+
 def _view(self: ndarray, dtype: Any = None, type: Any = None) -> ndarray:
-    if isinstance(dtype, ndarray.__class__) and issubclass(dtype, ndarray):
+    if _is_array_class(dtype):
         if type is not None:
             raise ValueError("Cannot specify output type twice.")
         dtype, type = None, dtype
-    if type is not None and not (isinstance(type, ndarray.__class__) and issubclass(type, ndarray)):
+    if type is not None and not _is_array_class(type):
         raise ValueError("Type must be a sub-type of ndarray type")
     return view_of(self, self._host.view() if dtype is None else self._host.view(dtype), type)
 
@@ -270,8 +274,7 @@ def _members() -> dict[str, Any]:
         members[f"__i{name}__"] = _in_place(host_ufunc)
     for name, host_ufunc in _COMPARISONS.items():
         members[f"__{name}__"] = (_equality if name in ("eq", "ne") else _binary)(host_ufunc)
-    for name, host_ufunc in _UNARY.items():
-        members[f"__{name}__"] = _unary(host_ufunc)
+    members |= {f"__{name}__": _unary(each) for name, each in _UNARY.items()}
     for count, names in _SHARED_METHODS.items():
         members |= {name: on_device(getattr(np.ndarray, name), count) for name in names.split()}
     for name in ("reshape", "ravel", "flatten", "byteswap"):

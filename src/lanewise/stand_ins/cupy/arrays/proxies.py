@@ -97,8 +97,14 @@ def _is_of_library(kind: type) -> bool:
     return kind.__module__.startswith("scipy.") or kind in _OF_NUMPY or kind in special_bases
 
 
-@cache
+_classes: dict[type, type[Proxy]] = {}
+
+
 def proxy_class(real: type) -> type[Proxy]:
+    return _classes.get(real) or _classes.setdefault(real, _new_class(real))
+
+
+def _new_class(real: type) -> type[Proxy]:
     bases = tuple(proxy_class(base) for base in real.__bases__ if _is_of_library(base))
     if real in special_bases:
         bases = (special_bases[real], *bases)

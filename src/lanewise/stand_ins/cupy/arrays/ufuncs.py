@@ -42,7 +42,7 @@ class ufunc(Wrapper):
         return [loop for loop in self._host.types if not set(loop) & set("gGmMO")]
 
     def __call__(self, *args: Any, **options: Any) -> Any:
-        hosts = []
+        hosts: list[Any] = []
         for arg in args:
             if type(arg) is ndarray:
                 arg = arg._host
@@ -55,7 +55,7 @@ class ufunc(Wrapper):
                 result._host = np.asarray(quiet().run(self._host, *hosts, order="C"))
                 return result
             if type(out := options.get("out")) is ndarray and len(options) == 1:
-                quiet().run(self._host, *hosts, out._host)
+                quiet().run(self._host, *hosts, out=out._host)
                 return out
         elif self.nout == 1 and len(args) == self.nargs and not options:
             quiet().run(self._host, *hosts)

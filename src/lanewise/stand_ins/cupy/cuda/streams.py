@@ -145,7 +145,7 @@ Stream.null, Stream.ptds = Stream(null=True), Stream(ptds=True)
 class _Current(threading.local):
     def __init__(self) -> None:
         self.stream: BaseStream = Stream.null
-        self.entered = [self.stream]
+        self.entered: list[BaseStream] = [Stream.null]
         self.may_synchronize = True
 
 

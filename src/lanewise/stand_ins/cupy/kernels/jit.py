@@ -179,8 +179,6 @@ class ThreadBlock(NamedTuple):
     def num_threads(self) -> Any:
         return _count(simt.blockDim)
 
-    group_dim, size = dim_threads, num_threads
-
 
 class Grid(NamedTuple):
     @_device
@@ -215,11 +213,11 @@ class Grid(NamedTuple):
     def num_threads(self) -> Any:
         return _count(simt.gridDim) * _count(simt.blockDim)
 
-    group_dim, size = dim_blocks, num_threads
 
-
-# Kernels see the methods only of classes that are not lanewise's own.
-ThreadBlock.__module__ = Grid.__module__ = "cupyx.jit.cg"
+_GROUPS: dict[Any, Any] = {ThreadBlock: ThreadBlock.dim_threads, Grid: Grid.dim_blocks}
+for _group, _shape in _GROUPS.items():
+    _group.group_dim, _group.size = _shape, _group.num_threads  # The older names.
+    _group.__module__ = "cupyx.jit.cg"  # Kernels do not see the methods of lanewise's own classes.
 
 
 def _memcpy_async(

@@ -94,8 +94,8 @@ def _raw_nrm2(t: Dtype, handle: int, n: int, x: int, step: int, result: int) -> 
 
 
 def raw_members() -> dict[str, Any]:
-    of_all = {"gemm": _raw_gemm, "gemmStridedBatched": _raw_batched_gemm, "gemv": _raw_gemv}
-    of_all |= {"axpy": _raw_axpy, "scal": _raw_scal}
+    of_all: dict[str, Any] = {"gemm": _raw_gemm, "gemmStridedBatched": _raw_batched_gemm}
+    of_all |= {"gemv": _raw_gemv, "axpy": _raw_axpy, "scal": _raw_scal}
     of_reals: dict[str, Any] = {"dot": _raw_dot, "nrm2": _raw_nrm2}
     return {
         **{

@@ -103,6 +103,7 @@ class Plan:
     def fft(self, a: Any, out: Any, direction: int) -> None:
         source, target = self._signals(a, 0), self._signals(out, 1)
         options: Any = {"s": self.shape, "axes": range(1, source.ndim)}
+        transform: Any
         if source.dtype.kind == "f":
             transform = np.fft.rfftn
         elif target.dtype.kind == "f":

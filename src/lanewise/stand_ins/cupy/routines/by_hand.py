@@ -24,7 +24,7 @@ put, take = differences.put, differences.take
 nanargmax, nanargmin = differences.searching(np.nanargmax), differences.searching(np.nanargmin)
 
 
-def _giving_an_array(function: Function) -> Function:
+def _giving_an_array(function: Any) -> Function:
     return functools.wraps(function)(lambda *args, **kwargs: np.asarray(function(*args, **kwargs)))
 
 

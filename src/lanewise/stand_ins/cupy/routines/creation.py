@@ -142,7 +142,7 @@ def array(
     return result
 
 
-def _from_host(obj: Any, dtype: Any, copy: bool | None, order: str, ndmin: int) -> ndarray:
+def _from_host(obj: Any, dtype: Any, copy: bool | None, order: Any, ndmin: int) -> ndarray:
     if isinstance(obj, (list, tuple)):
         obj = _nested_on_host(obj)
     elif copy is False:

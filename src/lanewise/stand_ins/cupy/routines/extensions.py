@@ -125,7 +125,8 @@ def benchmark(
 ) -> Timings:
     for _ in range(n_warmup):
         func(*args, **(kwargs or {}))
-    times, total = [], 0.0
+    times: list[float] = []
+    total = 0.0
     while len(times) < n_repeat and total <= max_duration:
         start = time.perf_counter()
         func(*args, **(kwargs or {}))

@@ -42,7 +42,7 @@ def _drawing(
         elif dtype_position is not None:
             dtype = options.pop("dtype", None)
         result = of_device(self._host, *args, **options)
-        if type(result) is ndarray and (dtype is None or result.dtype == dtype):
+        if type(result) is ndarray and (dtype is None or result._host.dtype == dtype):
             return result
         if dtype is not None and name in _ONLY_REAL_FLOATS and np.dtype(dtype).char not in "fd":
             raise TypeError("cupy.random only supports float32 and float64")
@@ -114,6 +114,7 @@ class BitGenerator:
 
     def __init__(self, seed: Any = None, *, size: int = -1) -> None:
         self._host = np.random.PCG64(seed)
+        self._seed_seq = self._host.seed_seq  # Dask spawns a generator for each chunk from it.
 
     def random_raw(self, size: Any = None, output: bool = True) -> Any:
         bits = np.asarray(self._host.random_raw(size)).astype(np.int32)

@@ -51,7 +51,7 @@ def _failing_quietly(name: str) -> Function:
             if errors["linalg"] == "raise" or a.ndim < 2 or a.shape[-1] != a.shape[-2]:
                 raise
         is_vector = bool(others) and others[0].ndim == 1
-        unchecked = getattr(np.linalg._umath_linalg, "solve1" if is_vector else kernel)  # type: ignore[attr-defined]
+        unchecked = getattr(np.linalg._umath_linalg, "solve1" if is_vector else kernel)
         return unchecked(a, *others)
 
     call.__name__, call.__doc__ = name, function.__doc__
