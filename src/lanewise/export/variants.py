@@ -17,16 +17,18 @@ from lanewise.export.host_code import Site
 from lanewise.language import types as t
 from lanewise.passes.assumptions import Assumptions
 from lanewise.passes.guard import compiling
+from lanewise.runtime.launch.translation import Translation
 from lanewise.runtime.launch.variants import default_options
 
 
 class Fact(IntFlag):
-    """What is true of a launch, in the order of its first three operands."""
+    """What is true of a launch, in the order of its first four operands."""
 
     NONE = 0
     CONTIGUOUS = 1  # Each array that may have any strides is in C order.
     SMALL_SIZES = 2
     SMALL_INTEGERS = 4
+    SEPARATE = 8  # No two arrays overlap.
 
 
 class Variant(NamedTuple):
@@ -61,7 +63,14 @@ class Objects:
     def add_variants(self, site: Site) -> list[Variant]:
         """The fastest come first, and the last can run any launch of the site."""
         try:
-            return [self._variant(site, *choice) for choice in _choices(site)]
+            variants = [self._variant(site, *choice) for choice in _choices(site)]
+            fastest = [each for each in variants if each.needs is variants[0].needs]
+            separate = [
+                self._variant(site, each.needs | Fact.SEPARATE, each.block)
+                for each in fastest
+                if _gains_by_separation(each.kernel)
+            ]
+            return separate + variants
         except CompileError as error:
             add_caller(error, site.launch.loc)
             raise error.with_traceback(None) from error.__cause__
@@ -71,12 +80,18 @@ class Objects:
         if Fact.CONTIGUOUS in needs:
             types = tuple(map(_contiguous, types))
         kernel = site.launch.kernel._translate(types, default_options(CpuDevice()), block)
-        assumptions = Assumptions(block, Fact.SMALL_SIZES in needs, Fact.SMALL_INTEGERS in needs)
+        facts = Fact.SMALL_SIZES, Fact.SMALL_INTEGERS, Fact.SEPARATE
+        assumptions = Assumptions(block, *(fact in needs for fact in facts))
         symbols = {
             level: self.add(kernel, assumptions, Overrides(target))
             for level, target in self.targets.items()
         }
         return Variant(needs, block, kernel, symbols)
+
+
+def _gains_by_separation(kernel: ir.Kernel) -> bool:
+    arrays = [param for param in kernel.function.params if param.type.is_pointer]
+    return len(arrays) > 1 and Translation(kernel).reads_after_writing
 
 
 def _contiguous(type: t.Type) -> t.Type:
