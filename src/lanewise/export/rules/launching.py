@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import combinations
 
 from lanewise import ir, limits
 from lanewise.errors import CompileError, LaunchError
@@ -19,13 +20,14 @@ from lanewise.runtime.launch.configuration import DEFAULT_BLOCK
 from lanewise.runtime.source_kernel import SourceKernel
 
 _ZERO, _ONE = integer(0), ir.const(ir.I64, 1)
+_MAX_SEPARATE_ARRAYS = 24  # Each pair of them is compared.
 
 
 @dataclass(frozen=True, eq=False)
 class Launch(ir.Mark):
     """The `attr` of an `extern` operation, until `host_code` gives the launch a number.
 
-    Its operands are the three facts, the grid, the block and the bytes of dynamic shared memory.
+    Its operands are the four facts, the grid, the block and the bytes of dynamic shared memory.
     """
 
     kernel: SourceKernel
@@ -121,11 +123,22 @@ class _Launcher:
         packed = _Packer(ctx, shape.parts[:3], shape.parts[3:6])
         types = tuple(map(packed.add, values))
         write_words(b, packed.words)
-        facts = map(b.all, (packed.contiguous, packed.small_sizes, packed.small_integers))
+        conditions = packed.contiguous, packed.small_sizes, packed.small_integers
+        facts = [*map(b.all, conditions), _are_separate(b, packed.spans)]
         launch = Launch(kernel, types, len(packed.words), ctx.user_location)
         (status,) = b.emit("extern", [*facts, *shape.parts], (ir.I64,), launch)
         # The runtime has set the error by then, and keeps it.
         ctx.check(b.op("eq", status, 0), ir.Fault(RuntimeError, "the launch failed", None))
+
+
+def _are_separate(b: ir.Builder, spans: Sequence[tuple[ir.Value, ir.Value]]) -> ir.Value:
+    """Unlike a launch from Python, it does not know which of the arrays are only read."""
+    if len(spans) > _MAX_SEPARATE_ARRAYS:
+        return ir.FALSE
+    return b.all(
+        b.op("or", b.op("le", stop, other_start), b.op("le", other_stop, start))
+        for (start, stop), (other_start, other_stop) in combinations(spans, 2)
+    )
 
 
 def _bound(
@@ -164,6 +177,7 @@ class _Packer:
     def __init__(self, ctx: Context, grid: Sequence[ir.Value], block: Sequence[ir.Value]) -> None:
         self.ctx, b = ctx, ctx.b
         self.words: list[ir.Value] = []
+        self.spans: list[tuple[ir.Value, ir.Value]] = []  # Where each array starts and stops.
         self.contiguous: list[ir.Value] = []
         self.small_integers: list[ir.Value] = []
         self.small_sizes = [
@@ -194,11 +208,16 @@ class _Packer:
         self.words += [address, *view.shape, *view.strides]
         span: ir.Value = ir.const(ir.F64, 0)
         step: ir.Value = ir.const(ir.I64, view.type.dtype.dtype.itemsize)
+        start, stop = address, b.op("add", address, step)
         for extent, stride in reversed(list(zip(view.shape, view.strides, strict=True))):
+            reach = b.op("mul", b.op("sub", extent, 1), stride)
+            start = b.op("add", start, b.op("min", reach, 0))
+            stop = b.op("add", stop, b.op("max", reach, 0))
             factors = [b.op("max", factor, 1) for factor in (extent, b.op("abs", stride))]
             span = b.op("add", span, rough_product(b, factors))
             if view.type.layout == "A":
                 self.contiguous.append(b.op("or", b.op("eq", extent, 1), b.op("eq", stride, step)))
                 step = b.op("mul", step, extent)
+        self.spans.append((start, stop))
         self.small_sizes.append(b.op("le", span, limits.SMALL))
         return replace(view.type, space=ir.GLOBAL)
