@@ -23,7 +23,11 @@
 enum {
     MAX_SHARES = 256,
     EXTRA = MAX_SHARES, /* The index of a thread that is not the pool's. */
-    CHUNKS_PER_SHARE = 16,
+    /* Of a share. Short chunks let others help where a few items hold most of the work. */
+    FEWEST_CHUNKS = 16,
+    FIRST_CHUNKS = 64, /* While the pace is unknown. */
+    MOST_CHUNKS = 1024,
+    CHUNK_NS = 50000,
     WORTH_HELP_NS = 12000,
     WORTH_TIMING_NS = 1000, /* Reading the clock would be much of a shorter launch. */
     SPIN_NS = 100000,        /* How long a thread looks for more work before it sleeps. */
@@ -392,6 +396,12 @@ static int64_t count_items(const lw_launch *launch) {
     return items;
 }
 
+static int64_t count_chunks(float share_ns) {
+    float wanted = share_ns / CHUNK_NS;
+    if (!share_ns) return FIRST_CHUNKS;
+    return wanted < FEWEST_CHUNKS ? FEWEST_CHUNKS : wanted > MOST_CHUNKS ? MOST_CHUNKS : (int64_t)wanted;
+}
+
 /* Runs every item once. For a cooperative launch, that is up to the next grid barrier. */
 static void run_round(lw_job *job) {
     _Atomic float *pace = job->launch->pace;
@@ -406,7 +416,7 @@ static void run_round(lw_job *job) {
         job->shares[n].end = start += each + (n < extra);
     }
     job->share_count = shares;
-    int64_t chunk = is_brief ? each + 1 : each / CHUNKS_PER_SHARE + 1, least = kernel->least_chunk;
+    int64_t chunk = is_brief ? each + 1 : each / count_chunks(known * (float)each) + 1, least = kernel->least_chunk;
     job->chunk = kernel->most_waiting_blocks ? 1 : chunk < least ? least : chunk;
     job->has_pool = job->has_asked = job->extra_count = 0;
     job->extras = NULL;

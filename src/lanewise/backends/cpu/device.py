@@ -74,9 +74,12 @@ class CpuDevice(Device):
         if self._overrides != Overrides() or not environment.tune():
             return CpuExecutable(kernel, self._code(kernel, assumptions, key, uses_disk))
 
-        def code_for(overrides: Overrides) -> LoadedCode:
-            device = CpuDevice(overrides) if overrides != self._overrides else self
-            return device._code(kernel, assumptions, key, uses_disk)
+        def compile_for(overrides: Overrides) -> CpuExecutable:
+            of_code = overrides._replace(is_serial=False)
+            device = self if of_code == self._overrides else CpuDevice(of_code)
+            executable = CpuExecutable(kernel, device._code(kernel, assumptions, key, uses_disk))
+            executable._is_serial = overrides.is_serial
+            return executable
 
         def list_plans() -> dict[str, Overrides]:
             from lanewise.backends.cpu.planning.rivals import plans_to_time
@@ -86,13 +89,13 @@ class CpuDevice(Device):
 
         def build(overrides: Overrides) -> CpuExecutable:
             with COMPILING, compiling(kernel.function):
-                return CpuExecutable(kernel, code_for(overrides))
+                return compile_for(overrides)
 
         archive = tuning.Archive(key, threads, uses_disk)
         record = archive.read()
-        code = code_for(record.overrides)
-        tuner = tuning.Tuner(CpuExecutable(kernel, code), record, archive, list_plans, build)
-        return TunedExecutable(kernel, code, tuner, record.first_rest_ns(len(key)))
+        best = compile_for(record.overrides)
+        tuner = tuning.Tuner(best, record, archive, list_plans, build)
+        return TunedExecutable(kernel, best, tuner, record.first_rest_ns(len(key)))
 
     def _record(self, kernel: ir.Kernel, assumptions: Assumptions) -> tuning.Record:
         """What timing has shown so far, for `explain`."""
@@ -172,15 +175,16 @@ class TunedExecutable(CpuExecutable):
     """It holds the champion's code, so the fast paths need not know that it changes."""
 
     def __init__(
-        self, kernel: ir.Kernel, code: LoadedCode, tuner: tuning.Tuner, rest_ns: int
+        self, kernel: ir.Kernel, best: CpuExecutable, tuner: tuning.Tuner, rest_ns: int
     ) -> None:
-        super().__init__(kernel, code)
-        self._tuner, self._trial_ns = tuner, rest_ns
+        super().__init__(kernel, best.code)
+        self._tuner, self._trial_ns, self._is_serial = tuner, rest_ns, best._is_serial
         self._word_count = len(kernel.function.params)
 
     def _try(self, launcher: _native.Launcher, words: bytes) -> None:
         rest_ns = self._tuner.launch(launcher, words)
         if rest_ns is not None:
-            assert isinstance(self._tuner.champion, CpuExecutable)
-            self._load(self._tuner.champion.code)
-            self._busy_ns, self._trial_ns = 0, rest_ns
+            best = self._tuner.champion
+            assert isinstance(best, CpuExecutable)
+            self._load(best.code)
+            self._busy_ns, self._trial_ns, self._is_serial = 0, rest_ns, best._is_serial

@@ -77,7 +77,7 @@ def explain(kernel: ir.Kernel, assumptions: Assumptions) -> Explanation:
     findings = {
         Finding(loc.file, loc.line, kind, text, _REMEDIES[kind]) for loc, kind, text in found if loc
     }
-    how = f"{plan.name} ({plan.target.description}), {_MODES[plan.mode]}"
+    how = f"{record.best or plan.name} ({plan.target.description}), {_MODES[plan.mode]}"
     summary = f"{kernel.function.name}: {how}{_times(record)}"
     return Explanation(summary, plan.width, sorted(findings))
 

@@ -23,5 +23,6 @@ class Overrides(NamedTuple):
     general: bool = False
     # For the sanitizer: one block runs at a time, and a race within a warp is left as it is.
     is_checked: bool = False
+    is_serial: bool = False  # One thread runs it. The code is the same.
     axis: int | None = None
     schedule: Schedule | None = None  # It is ignored where it would not be legal.

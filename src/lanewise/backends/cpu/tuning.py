@@ -44,13 +44,19 @@ class Record(NamedTuple):
 
     def to_bytes(self) -> bytes:
         chosen = self.overrides
-        choices = chosen.width, chosen.axis, chosen.schedule and chosen.schedule.name
+        choices = (
+            chosen.width,
+            chosen.axis,
+            chosen.schedule and chosen.schedule.name,
+            chosen.is_serial,
+        )
         return json.dumps([self.times, self.best, choices, self.rest_ns]).encode()
 
     @classmethod
     def from_bytes(cls, text: bytes) -> Record:
-        times, best, (width, axis, schedule), rest_ns = json.loads(text)
-        overrides = Overrides(width=width, axis=axis, schedule=schedule and Schedule[schedule])
+        times, best, (width, axis, name, is_serial), rest_ns = json.loads(text)
+        schedule = name and Schedule[name]
+        overrides = Overrides(width=width, axis=axis, schedule=schedule, is_serial=is_serial)
         return cls(times, best, overrides, rest_ns)
 
     def first_rest_ns(self, ir_characters: int) -> int:

@@ -188,7 +188,7 @@ class _Suspender(ir.Rewriter):
         if loop is not self.inner:
             super().loop(loop)
             return
-        b, firsts = self.b, []
+        b, firsts = self.b, list[ir.Value]()
         for param, first in zip(loop.params, self.mapped(loop.args), strict=True):
             firsts += b.emit("select", (self.resumes, self.carried[param], first), [param.type])
             firsts[-1].range = self.carried[param].range

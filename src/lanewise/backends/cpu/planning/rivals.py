@@ -20,7 +20,7 @@ from lanewise.backends.cpu.planning.planner import (
     needs_one_lane,
 )
 from lanewise.backends.cpu.target import Target
-from lanewise.ir.walk import all_operations, has_loop
+from lanewise.ir.walk import all_operations, has_loop, operations, used_in
 from lanewise.passes.analysis.ranges import annotate_ranges
 from lanewise.passes.assumptions import Assumptions
 from lanewise.passes.pipeline import optimise
@@ -43,11 +43,20 @@ def plans_to_time(
     shows_order = "print" in names or "extern" in names or ("atomic" in names and threads == 1)
     if shows_order or needs_one_lane(optimised) or not are_threads_free(optimised, plan):
         return plans
+    if _has_locked_updates(function):
+        plans[f"{plan.name}, on one thread"] = Overrides(is_serial=True)
     for other in _other_plans(optimised, function, plan):
         if len(plans) <= _MOST_RIVALS:
             forced = Overrides(width=other.width, axis=other.axis, schedule=other.schedule)
             plans.setdefault(other.name, forced)
     return plans
+
+
+def _has_locked_updates(kernel: ir.Function) -> bool:
+    """Those that cannot be put off. Cores that pass their lines around may lose to one alone."""
+    used = used_in(kernel.body)
+    atomics = (op for op in operations(kernel.body) if op.name == "atomic")
+    return any(op.args[0].type is not ir.SHARED and op.results[0] in used for op in atomics)
 
 
 def _other_plans(optimised: ir.Function, kernel: ir.Function, plan: Plan) -> Iterator[Plan]:
