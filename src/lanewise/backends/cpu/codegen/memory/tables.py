@@ -22,7 +22,7 @@ def look_up(access: Access, table: Table, readable: Readable) -> Reg:
     def in_registers() -> Reg:
         address = a.address(values.first(access.pointer), start)
         pieces = [a.load(f"i{8 * size}", unit, a.address(address, n * size)) for n in firsts]
-        indices = values.vector(table.index, "i32")
+        indices = values.vector(table.entry, "i32")
         if size == 1:
             return _bytes(a, pieces, a.resize(indices, 8, False))
         found = _halves(a, pieces, indices) if size == 8 else _words(a, pieces, indices)

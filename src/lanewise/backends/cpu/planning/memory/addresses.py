@@ -58,7 +58,7 @@ class Polynomials:
         if name == "shl" and isinstance(args[1], ir.Const) and 0 <= args[1].value < 32:
             return _collected(_products(self.of(args[0]), Polynomial(constant=1 << args[1].value)))
         usual = self._usual_operand(op) if self._is_hopeful else None
-        return usual and self.of(usual)
+        return self.of(usual) if usual else None
 
     def _usual_operand(self, op: ir.Op) -> ir.Value | None:
         if op.name in ("wrap", "cast"):

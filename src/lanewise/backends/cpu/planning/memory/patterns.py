@@ -64,7 +64,7 @@ class Table(NamedTuple):
     """A gather from a few elements, which lie `start` bytes into the array."""
 
     start: ir.Value | None  # It is uniform.
-    index: ir.Value
+    entry: ir.Value
     length: int
 
 
@@ -91,11 +91,6 @@ class AccessPlan(NamedTuple):
     @property
     def shuffled_step(self) -> int:
         return self.group.step if self.group else 0
-
-    @property
-    def reads_past_elements(self) -> bool:
-        """Whether it moves more than the lanes' own elements, and shuffles."""
-        return bool(self.group or self.permutation or self.table)
 
     @property
     def may_be_grouped(self) -> bool:

@@ -1,0 +1,80 @@
+"""Wide loads and stores stay inside the memory that exists, and variants follow the layout."""
+
+import ctypes
+import mmap
+
+import numpy as np
+import pytest
+
+import lanewise as lw
+from lanewise import cuda
+from lanewise.runtime.launch.layouts import MAX_LAYOUTS
+
+
+def fenced(values, at_end):
+    """A copy that starts, or ends, at a page which may not be touched."""
+    page = mmap.PAGESIZE
+    room = -(-values.nbytes // page) * page
+    memory = np.frombuffer(mmap.mmap(-1, room + 2 * page), np.uint8)
+    for fence in (memory.ctypes.data, memory.ctypes.data + page + room):
+        assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(fence), ctypes.c_size_t(page), 0) == 0
+    start = page + (room - values.nbytes) * at_end
+    copy = memory[start : start + values.nbytes].view(values.dtype).reshape(values.shape)
+    copy[...] = values
+    return copy
+
+
+@cuda.jit
+def reads_widely(rows, flat, table, at, out):
+    i = cuda.grid(1)
+    if i < out.shape[0]:
+        j = at[i]
+        out[i, 0] = rows[i, 1] + rows[i, 2]
+        out[i, 1] = rows[j, 2] + rows[j, 0] + rows[j, 1]
+        out[i, 2] = flat[i] + flat[i // 2] + flat[flat.size - 1 - i] + table[j & 15]
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.float32])
+def test_no_load_touches_the_pages_next_to_an_array(dtype):
+    for n in (5, 77):
+        rows = np.arange(3 * n).reshape(n, 3).astype(dtype) % 50
+        flat, table, at = rows[:, 1].copy(), np.arange(5, dtype=dtype), np.arange(n) % 5
+        at[-1] = n - 1 if (n - 1) & 15 < 5 else 64
+        last = flat + flat[np.arange(n) // 2] + flat[::-1] + table[at & 15]
+        expected = np.stack([rows[:, 1:].sum(1), rows[at].sum(1), last], 1)
+        for at_end in (False, True):
+            arrays = [fenced(each, at_end) for each in (rows, flat, table, at, 0 * rows)]
+            with lw.use_device("cpu"):
+                reads_widely[2, 64](*arrays)
+            np.testing.assert_array_equal(arrays[-1], expected)
+
+
+def test_each_count_of_channels_is_right_and_only_a_few_are_compiled():
+    @cuda.jit
+    def brighten(image, out):
+        x, y = cuda.grid(2)
+        if y < image.shape[0] and x < image.shape[1]:
+            for c in range(image.shape[2]):
+                out[y, x, c] = image[y, x, c] + c
+
+    for channels in (3, 4, 3, 2, 5, 6, 4, 3):
+        image = np.arange(120 * channels, dtype=np.int16).reshape(3, 40, channels)
+        out = np.zeros_like(image)
+        with lw.use_device("cpu"):
+            brighten[(3, 1), (16, 4)](image, out)
+        np.testing.assert_array_equal(out, image + np.arange(channels))
+    assert sum(map(len, brighten._variants.executables.values())) == MAX_LAYOUTS + 1
+
+
+def test_stores_that_precede_a_failed_check_are_made():
+    @cuda.jit
+    def fill(out, at):
+        i = cuda.grid(1)
+        out[3 * i] = 1
+        out[3 * i + 1] = 2
+        out[3 * i + 2] = at[i]
+
+    out = np.zeros(3 * 32, np.float32)
+    with lw.use_device("cpu"), pytest.raises(IndexError):
+        fill[1, 32](out, np.zeros(0, np.float32))
+    assert list(out[:3]) == [1, 2, 0]
