@@ -155,6 +155,10 @@ def compare(
         (presumed if is_trusted else ordered)(b, operand, is_signed)
         for operand, is_trusted in zip((x, y), trusted, strict=True)
     )
+    if any(trusted) and predicate[1:] == ("le" if trusted[0] else "ge"):
+        # Analyses know a loop by a bound that its counter stays below.
+        counter, bound = (left, right) if trusted[0] else (right, left)
+        return b.op("lt", counter, b.op("add", bound, 1))
     return relation(b, predicate[1:], left, right)
 
 
