@@ -7,6 +7,7 @@ branches, votes and memory. Only these reads are cleared:
 - One that moves on with the loop's induction variable, and so never comes back to a cell.
 - A plain one of an array that nothing writes between the barriers around the loop.
 - A plain one of what the loop itself rewrites in every iteration, as when it sifts a heap.
+- A compare-and-swap that probes a table whose cells, once taken, nothing in the kernel frees.
 - In a loop of bounded length: plain ones if it is brief or has real work to do, and an atomic that
   is the array's only writer and gets on by itself, as when it probes a table or draws a ticket.
 
@@ -48,7 +49,10 @@ def find_waits(kernel: ir.Function) -> dict[ir.Loop, Wait]:
     if not loops:
         return {}
     memory = _Memory(kernel)
-    found = {loop: _Loop(loop, memory.writers_during(loop), memory.arrays).wait() for loop in loops}
+    claims = memory.lasting_claims()
+    found = {
+        loop: _Loop(loop, memory.writers_during(loop), memory.arrays).wait(claims) for loop in loops
+    }
     return {loop: wait for loop, wait in found.items() if wait}
 
 
@@ -97,6 +101,27 @@ class _Memory:
 
     def arrays(self, op: ir.Op) -> Set[int]:
         return self.provenance.arrays_of(_pointers(op))
+
+    def lasting_claims(self) -> set[ir.Op]:
+        """The compare-and-swaps of arrays in which a cell, once taken, stays so."""
+
+        def vacancy(op: ir.Op) -> ir.Value | None:
+            """What it swaps out, if that is the same for all threads."""
+            if op.name != "atomic" or op.update.kind != "cas":
+                return None
+            cast = ir.made_by(op.args[2], "cast")
+            value = cast.args[0] if cast else op.args[2]
+            return value if isinstance(value, (ir.Const, ir.Parameter)) else None
+
+        writes = list(_writes(self.top))
+        return {
+            claim
+            for claim in filter(vacancy, writes)
+            if all(
+                vacancy(op) is vacancy(claim) or self.arrays(op).isdisjoint(self.arrays(claim))
+                for op in writes
+            )
+        }
 
     def writers_during(self, loop: ir.Loop) -> Writers:
         writes = list(_writes(list(self._between_barriers(loop))))
@@ -158,8 +183,9 @@ class _Loop:
         self.changing = _Dependence(loop, unsteady, loop.params)  # From one iteration to the next.
         self.advancing = self._advancing_values()
 
-    def wait(self) -> Wait | None:
+    def wait(self, claims: Container[ir.Op] = ()) -> Wait | None:
         reads = [op for op in _reads(self.loop.body) if _is_public(op) and not self.advances(op)]
+        reads = [op for op in reads if not (op in claims and self.moves(op))]
         likely = [op for op in reads if self.is_poll(op)]
         polls = likely if self.decides(likely, exits(self.loop)) else self.repeated_reads(reads)
         if polls:

@@ -18,6 +18,8 @@ from lanewise.backends.cpu.transforms.meeting.grid_barriers import suspends_bloc
 from lanewise.ir.walk import contains, walk
 from lanewise.passes.transforms.inline import recursive_functions
 
+_LEAST_THREADS_FOR_A_LANE = 64
+
 
 def emit_module(
     kernel: ir.Function, plan: Plan, shared_bytes: int, is_serial: bool, symbol: abi.Symbol
@@ -33,6 +35,8 @@ def emit_module(
         for s in walk(kernel.body)
     )
     least_chunk = abi.TILE_THREADS // plan.width if has_tiles else 1
+    if contains(kernel.body, {"next_thread"}):  # At the end of each chunk, lanes fall idle.
+        least_chunk = _LEAST_THREADS_FOR_A_LANE
     recursion_bytes = abi.RECURSION_BYTES if recursive_functions(kernel) else 0
     most_waiting_blocks = 1 if is_serial else limits.MAX_WAITING_BLOCKS
     arrays = entry.launch.arrays
