@@ -143,3 +143,17 @@ def test_a_launch_that_fails_half_way_leaves_nothing_for_the_next():
     counts[:] = 0
     count[UPDATES // 256, 256](INDICES, counts)
     np.testing.assert_array_equal(counts, np.bincount(INDICES))
+
+
+def test_the_mask_outlives_the_call_that_updates_a_table():
+    def kernel(counts, out):
+        total = first = cuda.grid(1)
+        for i in range(first, counts.size, 128):
+            total = total * 3 + counts[i]
+            cuda.atomic.add(counts, i, 1)
+        out[first] = total
+
+    counts, out = np.arange(174, dtype=np.int32), np.zeros(128, np.int64)
+    cuda.jit(kernel)[2, 64](counts, out)
+    assert out.tolist() == [13 * i + 128 if i < 46 else 4 * i for i in range(128)]
+    assert counts.tolist() == list(range(1, 175))

@@ -38,6 +38,9 @@ def finish_preserving(
 
 
 def call_preserving(a: Assembler, target: Target, name: str, arguments: Sequence[Reg]) -> None:
+    """The callee does not save the registers of its arguments. LLVM tells the caller so only of
+    the part that an argument fills, so each must fill a whole register."""
+    assert all(argument.bits == 64 and not argument.lanes for argument in arguments)
     listed = ", ".join(map(str, arguments))
     a.line(f"call {_preserving_convention(target)} void @{name}({listed})")
 

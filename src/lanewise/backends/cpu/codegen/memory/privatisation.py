@@ -25,7 +25,7 @@ _NONE = constant("ptr", 0)
 _ARRAY, _TABLE, _COPY, _LANE_OFFSETS, _LANE_OPERANDS = (
     Reg("ptr", 0, f"%{name}") for name in ("array", "table", "copy", "offsets", "operands")
 )
-_MASK = Reg("i32", 0, "%mask")
+_MASK = Reg("i64", 0, "%mask")
 
 
 class OneCell:
@@ -69,10 +69,10 @@ def update_lanes(atomic: atomics.Atomic, table: Reg | None, copy: Reg | None = N
     """
     a, gang, values = atomic.a, atomic.gang, atomic.values
     if values.is_uniform(atomic.offset):
-        offsets, mask = values.first(atomic.offset), constant("i32", 1)
+        offsets, mask = values.first(atomic.offset), i64(1)
         operands = atomic.combine(atomic.addends(idle_are_neutral=True))
     else:
-        offsets, mask = atomic.offsets(), gang.masks.current.bits
+        offsets, mask = atomic.offsets(), a.resize(gang.masks.current.bits, 64, False)
         operands = atomic.addends(idle_are_neutral=False)
     homes = gang.buffer("operand 0"), gang.buffer("operand 1")
     a.store(a.resize(offsets, 64, True), homes[0])
