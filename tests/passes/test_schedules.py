@@ -195,3 +195,21 @@ def test_bounds_checks_do_not_sway_the_plan(kernel, has_lanes, bounds):
     translation = cuda.jit(kernel)._translate(types, Options(bounds=bounds))
     plan = lowering.lower(translation, assumed((64,)), AVX2, Overrides())[1]
     assert (plan.width > 1) == has_lanes
+
+
+@pytest.mark.parametrize("ending, is_free", [("pass", True), ("table[i] = -1", False)])
+def test_probing_a_table_is_no_wait_unless_cells_are_freed(ending, is_free):
+    source = f"""
+        def kernel(keys, table):
+            i = cuda.grid(1)
+            slot = keys[i] % table.size
+            while cuda.atomic.cas(table, slot, -1, keys[i]) not in (-1, keys[i]):
+                slot = (slot + 1) % table.size
+            {ending}
+    """
+    kernel, keys = written(source), SEEDS.astype(np.int64) % 700 * 11
+    plans = plans_to_time(translated(kernel, keys, keys), assumed((100,)), AVX2, threads=2)
+    assert any(overrides.is_serial for overrides in plans.values()) == is_free
+    if is_free:
+        cuda.jit(kernel)[10, 100](keys, table := np.full(800, -1))
+        np.testing.assert_array_equal(np.sort(table[table >= 0]), np.unique(keys))

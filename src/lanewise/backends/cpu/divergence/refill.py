@@ -20,7 +20,7 @@ from lanewise.passes import driver
 from lanewise.passes.analysis.intervals import range_of
 from lanewise.passes.catalogue import Pass
 
-_EIGHTHS_BUSY = 5  # A loop is suspended when no more than this share of the lanes is still in it.
+_EIGHTHS_BUSY = 6  # A loop is suspended when no more than this share of the lanes is still in it.
 
 
 def refill_lanes(kernel: ir.Function, plan: Plan) -> ir.Function:
