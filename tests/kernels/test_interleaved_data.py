@@ -78,3 +78,18 @@ def test_stores_that_precede_a_failed_check_are_made():
     with lw.use_device("cpu"), pytest.raises(IndexError):
         fill[1, 32](out, np.zeros(0, np.float32))
     assert list(out[:3]) == [1, 2, 0]
+
+
+def test_fields_of_different_types_share_a_load(device):
+    @cuda.jit
+    def weigh(items, at, out):
+        i = cuda.grid(1)
+        own, other = items[i], items[at[i]]
+        out[i].count, out[i].mass = own.count + other.count, own.mass * other.mass
+
+    items = np.rec.fromarrays([np.arange(64) / 4, np.arange(64)], [("mass", "f4"), ("count", "i4")])
+    items, at = np.asarray(items), np.arange(64) * 7 % 64
+    out = np.zeros_like(items)
+    weigh[1, 64](items, at, out)
+    np.testing.assert_array_equal(out["count"], items["count"] + items["count"][at])
+    np.testing.assert_array_equal(out["mass"], items["mass"] * items["mass"][at])

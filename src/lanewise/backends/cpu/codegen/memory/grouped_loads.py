@@ -67,7 +67,8 @@ class GroupedLoads:
     def take(self, access: Access) -> Reg:
         member = next(each for each in self.group.members if each.op is access.op)
         holds = self.a.all(self.is_loaded, lies_in_place(self.leader, self.group, access, member))
-        holds, vector = _ensured(access, holds), self._vectors[member.position]
+        holds = _ensured(access, holds)
+        vector = self.a.cast("bitcast", self._vectors[member.position], access.element)
         return access.values.choose(holds, lambda: vector, access.load_rarely, "likely")
 
     # Each way gives a test, and what then loads. That gives what picks the member at a position.
