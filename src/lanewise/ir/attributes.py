@@ -51,6 +51,7 @@ class Element(NamedTuple):
 
     array_name: str = ""  # As the source has it, for reports.
     ignores_mask: bool = False  # The cells of the lanes that are off are dead, so may be written.
+    is_copy: bool = False  # What it loads is only moved, as padding is, so it may be unwritten.
 
 
 class Update(NamedTuple):
