@@ -111,3 +111,28 @@ def test_an_exported_library_agrees(kernel, tmp_path):
         found = assumed(library.launch, on_the_host, np.zeros(1, "i8"), changes)
         # A library has fewer variants, so it may assume less than it could, but never more.
         assert found & ~small == 0 and found & SIZES == small & SIZES, changes
+
+
+def test_an_exported_library_knows_whether_its_arrays_overlap(monkeypatch, tmp_path):
+    emit = CpuDevice._emit
+
+    def marked(self, kernel, assumptions, *symbol):
+        source, code = emit(self, kernel, assumptions, *symbol), int(assumptions.separate_arrays)
+        return source._replace(text=source.text.replace(str(MARK), str(code)))
+
+    @cuda.jit(cache=False)
+    def tell(source, told):
+        told[0] = MARK
+        told[1] = source[0]
+
+    @lw.entry("void(int64[::1], int64[::1])")
+    def launch(source, told):
+        tell[1, 1](source, told)
+
+    monkeypatch.setattr(CpuDevice, "_emit", marked)
+    lw.export(tmp_path / "libapart.so", launch, cpu="native")
+    library, cells = tvm_ffi.load_module(str(tmp_path / "libapart.so")), np.zeros(6, "i8")
+    for run in (library.launch, tell[1, 1], tell[1, 1]):
+        for start, is_separate in enumerate([True, False, False, False, True]):
+            run(cells[start : start + 2], cells[2:4])
+            assert cells[2] == is_separate
