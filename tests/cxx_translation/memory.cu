@@ -64,3 +64,17 @@ template <bool fixed> __global__ void shift(int *data) {
     int *end = data + blockDim.x;
     if (!fixed || threadIdx.x) end[-int(threadIdx.x)] = 1;  // stray
 }
+
+struct Best { double score; char tag; unsigned flags : 3; };
+
+template <bool fixed> __global__ void padded(int *data) {
+    __shared__ Best cells[64], copies[64];
+    Best &own = cells[threadIdx.x];
+    own.tag = 1, own.flags = 2;
+    if (fixed) own.score = 3;
+    __syncthreads();
+    copies[threadIdx.x] = cells[63 - threadIdx.x];
+    Best other = cells[threadIdx.x ^ 1];  // unwritten
+    data[threadIdx.x] = other.score + other.flags;
+    copies[threadIdx.x] = other;
+}

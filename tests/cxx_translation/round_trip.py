@@ -10,14 +10,11 @@ As a program it is the campaign of generated kernels:
 """
 
 import ctypes
-import re
 import sys
 from functools import partial
 
-import numpy as np
-
 from lanewise import ir
-from lanewise.backends.c_family.dialects import CUDA
+from lanewise.backends.c_family.dialects import cuda_for
 from lanewise.backends.c_family.executable import GpuExecutable, Variant
 from lanewise.backends.c_family.translation import translate
 from lanewise.backends.cpu.device import CPU, CpuDevice
@@ -27,17 +24,12 @@ from lanewise.frontend.python.roots import as_kernel
 from lanewise.language.functions import Options
 from lanewise.passes.assumptions import Assumptions
 
-# The back end's two lines of PTX. The front end guards recursion by itself.
-WITHOUT_PTX = {
-    r'asm\("mov.u32 %0, %%dynamic_smem_size;".*': "size = shared_bytes;",
-    r'asm volatile\("stacksave.*': "top = 0;",
-}
 WIDEST_ITEM = 16
 
 
 class RoundTrip(CpuDevice):
     def _compile(self, kernel, assumptions, cache, aligned=True):
-        source = translate(kernel, assumptions, CUDA, aligned=aligned)
+        source = translate(kernel, assumptions, cuda_for(kernel), aligned=aligned)
         twin = partial(self._compile, kernel, assumptions, cache, aligned=False)
         return _Executable(Variant(self, kernel, source, cache, twin), assumptions)
 
@@ -68,21 +60,20 @@ class _Executable(GpuExecutable):
                 params.declare(ir.I64, role)
             return Pointer(base, start, size, "an array")
 
-        *arguments, variable = map(receive, [*(p.type for p in source.parameters), ir.GLOBAL])
+        arguments = [receive(parameter.type) for parameter in source.parameters]
         function.params = tuple(params)
-        text = "__device__ unsigned shared_bytes;\n" + source.text
-        for ptx, plain in WITHOUT_PTX.items():
-            text = re.sub(ptx, plain, text)
-        compiled = clang.compile_source(clang.Source.of(text), options.parse(["--fmad=false"]))
+        compiled = clang.compile_source(
+            clang.Source.of(source.text), options.parse(["--fmad=false"])
+        )
         # The kernel has its own checks, and ours must agree that it keeps to its arrays.
         settings = Options(fastmath=variant.kernel.fastmath, fma=False)
         b = ir.Builder(function.body)
-        Program(compiled.llvm).call(b, source.entry, arguments, settings, lambda *_: variable)
+        Program(compiled.llvm).call(b, source.entry, arguments, settings, None)
         kept = Assumptions(assumptions.block, assumptions.small_sizes, assumptions.small_integers)
         self._inner = CpuDevice()._compile(as_kernel(function, settings), kept, False)
 
     def _enqueue(self, launcher, words):
-        passed, shared_bytes = [], np.array(launcher.sharedmem + self.source.carved_shared, "u4")
+        passed, shared_bytes = [], launcher.sharedmem + self.source.carved_shared
         hidden = {
             "state": _span(self._state, [8 * 128], [1]),
             "constants": _span(self._constants, [len(self.source.constants)], [1]),
@@ -98,8 +89,7 @@ class _Executable(GpuExecutable):
                 passed += _span(words[position], sizes[:ndim], sizes[ndim : 2 * ndim])
             else:
                 passed.append(words[position])
-        passed += _span(shared_bytes.ctypes.data, [1], [4])
-        shape = launcher.griddim, launcher.blockdim, launcher.stream, int(shared_bytes)
+        shape = launcher.griddim, launcher.blockdim, launcher.stream, shared_bytes
         self._inner.launch(
             launcher.dispatcher[shape] if self.source.carved_shared else launcher, passed
         )

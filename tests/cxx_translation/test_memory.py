@@ -102,6 +102,7 @@ def test_a_pointer_lasts_from_one_launch_to_the_next(device, module):
     [
         ("reverse", ["racing write", "racing read"]),
         ("count", ["whole struct", "one field"]),
+        ("padded", ["unwritten"]),
         ("shift", ["stray"]),
     ],
 )

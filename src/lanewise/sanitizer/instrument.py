@@ -28,6 +28,7 @@ class Site(NamedTuple):
     operation: str
     chain: _Chain
     objects: frozenset[int]
+    is_copy: bool = False  # It may read what nobody has written.
 
 
 class Stray(Exception):
@@ -192,7 +193,8 @@ class _Instrumenter(ir.Rewriter):
         if len(sites) == native.MAX_SITES:
             reason = f"the sanitizer can follow at most {native.MAX_SITES} accesses in one kernel"
             raise CompileError(reason, *self.chain(op))
-        sites.append(Site(op.name, self.chain(op), frozenset(objects)))
+        is_copy = op.name == "load" and op.element.is_copy
+        sites.append(Site(op.name, self.chain(op), frozenset(objects), is_copy))
         return len(sites) - 1
 
     def tag(self, low_bits: int) -> ir.Value:

@@ -102,16 +102,22 @@ class _CheckedLaunch(NamedTuple):
             except Exception as error:
                 if isinstance(error, LaunchError):
                     native.explain_deadlock(state)
-                if not state.finding_count:
+                if not _findings(state, sites):
                     raise
                 failure = error  # It may well come of what was found.
             finally:
                 shadow.buffers.clear()  # A traceback would keep them alive.
             _require_whole(state)
-            if state.finding_count or stray:
+            if (noted := _findings(state, sites)) or stray:
                 name = self.variants.kernel.function.name
-                noted = state.findings[: state.finding_count]
                 raise Reporter(name, sites, memories, grid, block).error(noted, stray) from failure
+
+
+def _findings(state: native.State, sites: Sequence[Site]) -> list[native.RawFinding]:
+    def is_harmless(raw: native.RawFinding) -> bool:
+        return raw.bug == native.Bug.UNWRITTEN and sites[native.site_of(raw.accesses[0])].is_copy
+
+    return [raw for raw in state.findings[: state.finding_count] if not is_harmless(raw)]
 
 
 def _require_whole(state: native.State) -> None:

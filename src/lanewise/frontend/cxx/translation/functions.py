@@ -21,6 +21,7 @@ from lanewise.frontend.cxx.translation.instructions import RULES
 from lanewise.frontend.cxx.translation.llvm import nodes as llvm
 from lanewise.frontend.cxx.translation.memory import pointers
 from lanewise.frontend.cxx.translation.memory.accesses import check, in_cases, literally
+from lanewise.frontend.cxx.translation.memory.copies import mark_moves
 from lanewise.frontend.cxx.translation.memory.objects import (
     FRAME_BITS,
     STACK_BYTES,
@@ -131,6 +132,7 @@ class Body(Frame):
             param: self.unpacked(params, param.type, partial(points_to.of, param))
             for param in function.params
         }
+        mark_moves(function)
         graph = Graph(function)
         mark_counters(graph)
         find_live_values(graph)
@@ -189,6 +191,8 @@ class Body(Frame):
             return (
                 self._call(instruction) if instruction.callee else self._call_through(instruction)
             )
+        if opcode == "asm":
+            return call_builtin(self, instruction)
         if opcode == "alloca":
             return [self._local(instruction)]
         if opcode not in RULES:

@@ -11,6 +11,7 @@ from lanewise.frontend.cxx.translation.frame import Frame
 from lanewise.frontend.cxx.translation.llvm import nodes as llvm
 from lanewise.frontend.cxx.translation.llvm.parser import BINARY, CASTS, ORDERINGS
 from lanewise.frontend.cxx.translation.memory import pointers
+from lanewise.frontend.cxx.translation.memory.copies import MOVES
 from lanewise.frontend.cxx.translation.scalars import (
     Address,
     Integer,
@@ -287,9 +288,8 @@ def _load(frame: Frame, instruction: llvm.Value) -> list[Scalar]:
     loaded = []
     for place, leaf, align in _members(frame, instruction, instruction.type):
         type = ir.I8 if leaf.bits == 1 else frame.word_type(leaf)
-        loaded.append(
-            frame.from_word(frame.memory.load(place, type, leaf.stored_size, align), leaf)
-        )
+        word = frame.memory.load(place, type, leaf.stored_size, align, MOVES in instruction.flags)
+        loaded.append(frame.from_word(word, leaf))
     _order(frame, instruction)
     return loaded
 
@@ -343,12 +343,4 @@ def _compare_and_swap(frame: Frame, instruction: llvm.Value) -> list[Scalar]:
 @_rule("fence")
 def _fence(frame: Frame, instruction: llvm.Value) -> list[Scalar]:
     _order(frame, instruction)
-    return []
-
-
-@_rule("asm")
-def _assembly(frame: Frame, instruction: llvm.Value) -> list[Scalar]:
-    """An empty one only holds the compiler back."""
-    if instruction.literal.strip('" ') or instruction.type is not llvm.VOID:
-        raise frame.refusal("inline PTX (`asm`) is not supported; use CUDA's functions instead")
     return []

@@ -5,7 +5,13 @@ A header's label may end in `__` and a tag, which tells overloads apart. Most na
 
 from __future__ import annotations
 
-from lanewise.frontend.cxx.translation.builtins import cooperation, intrinsics, maths, reports
+from lanewise.frontend.cxx.translation.builtins import (
+    assembly,
+    cooperation,
+    intrinsics,
+    maths,
+    reports,
+)
 from lanewise.frontend.cxx.translation.builtins.call import Call
 from lanewise.frontend.cxx.translation.frame import Frame
 from lanewise.frontend.cxx.translation.llvm import nodes as llvm
@@ -17,6 +23,9 @@ _RULES = cooperation.RULES | maths.RULES | reports.RULES
 
 def call_builtin(frame: Frame, instruction: llvm.Value) -> list[Scalar]:
     symbol = instruction.callee
+    if instruction.opcode == "asm":
+        text = " ".join(instruction.operands[0].literal.split())
+        return assembly.run_statement(Call(frame, instruction, text, ""))
     if symbol.startswith(_LLVMS):
         return intrinsics.call_intrinsic(Call(frame, instruction, symbol.removeprefix(_LLVMS), ""))
     name, _, tag = symbol.removeprefix(_OURS).lstrip("_").partition("__")

@@ -291,8 +291,13 @@ class Parser:
         self.skip_parentheses()  # The parameters of a variadic function.
         operands = [self.value(POINTER)]
         if operands[0].opcode == "asm":
-            made.opcode, made.literal = "asm", next(t for t in self.tokens[self.at :] if '"' in t)
-            return
+            while not self.peek().startswith('"'):
+                self.take()
+            made.opcode, operands[0].literal = (
+                "asm",
+                unescaped(self.take()).decode(errors="replace"),
+            )
+            self.at += 2  # Its constraints.
         self.accept("(")
         aligns = []
         while not self.accept(")"):

@@ -88,12 +88,17 @@ class Memory:
     def __init__(self, b: ir.Builder, extents: Extents, options: Options) -> None:
         self.b, self.extents, self.options = b, extents, options
 
-    def load(self, pointer: Address, type: ir.Type, size: int, align: int) -> ir.Value:
+    def load(
+        self, pointer: Address, type: ir.Type, size: int, align: int, is_copy: bool = False
+    ) -> ir.Value:
         """`size` may be less than the type's, for a bit field."""
         b = self.b
 
         def read(cell: Cell) -> Sequence[ir.Value]:
-            piece, element = _piece(pointer, cell, size, align), ir.Element(cell.name)
+            piece, element = (
+                _piece(pointer, cell, size, align),
+                ir.Element(cell.name, is_copy=is_copy),
+            )
             if piece == type.size:
                 return b.emit("load", cell[:2], (type,), element)
             whole: ir.Value = ir.const(ir.UNSIGNED[type.bits], 0)

@@ -5,11 +5,26 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from lanewise import ir
+from lanewise.frontend.cxx.translation.llvm import nodes as llvm
 from lanewise.frontend.cxx.translation.memory import pointers
 from lanewise.frontend.cxx.translation.memory.accesses import Memory
 from lanewise.frontend.cxx.translation.scalars import ZERO, Address
 
+MOVES = "only moves its bytes"  # The flag of a load.
 _MAX_UNROLLED = 64
+_ONLY_MOVE = ("store", "phi", "select", "insertvalue", "extractvalue", "ret")
+
+
+def mark_moves(function: llvm.Function) -> None:
+    """Finds the loads that may read padding. Clang's and SROA's names say where each came from."""
+    instructions = function.instructions
+    computing = (each for each in instructions if each.opcode not in _ONLY_MOVE)
+    computed_with = {operand for each in computing for operand in each.operands}
+    for load in (each for each in instructions if each.opcode == "load"):
+        if load.name.startswith("%bf.load") or (
+            "copyload" in load.name and load not in computed_with
+        ):
+            load.flags.add(MOVES)
 
 
 def repeat(b: ir.Builder, count: ir.Value, step: Callable[[ir.Value], None]) -> None:
@@ -56,9 +71,8 @@ def copy(
 
     def move(position: ir.Value) -> None:
         at = b.op("select", goes_up, position, b.op("sub", b.op("sub", count, 1), position))
-        item = memory.load(
-            pointers.advanced(b, source, at, piece), ir.SIGNED[8 * piece], piece, piece
-        )
+        place = pointers.advanced(b, source, at, piece)
+        item = memory.load(place, ir.SIGNED[8 * piece], piece, piece, is_copy=True)
         memory.store(pointers.advanced(b, to, at, piece), item, piece, piece)
 
     repeat(b, count, move)

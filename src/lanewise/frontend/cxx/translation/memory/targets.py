@@ -81,6 +81,8 @@ class PointsTo:
             return self._found.get((value, leaf), Targets())
         if not value.type.bits:
             return self.of(constants.leaves(value)[leaf])
+        if value.opcode == "asm":
+            return Targets()
         if value.opcode == "symbol":
             return Targets(frozenset({self.objects.of_symbol(value.literal)}))
         return Targets(frozenset({NOTHING})) if value.opcode == "zero" else self._made(value, 0)
