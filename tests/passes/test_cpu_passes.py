@@ -17,7 +17,7 @@ def guarded_step(guard, block=(256,)):
             s[t] = t
             cuda.syncthreads()
             if {guard}:
-                s[t] += 1
+                s[t] += out[0]
             cuda.syncthreads()
             out[t] = s[t]
     """)
@@ -74,6 +74,56 @@ def test_few_threads_get_a_narrow_gang(guard, width):
 )
 def test_a_guard_that_admits_the_last_thread_gives_no_limit(guard):
     assert guarded_step(guard)[1].limit is None
+
+
+@pytest.mark.parametrize(
+    "load",
+    [
+        "if c < n: s[t] = a[c]",
+        "if c > n - 1: return\n    s[t] = a[c - 1]",
+        "s[t] = a[c - 1] if 0 <= c - 1 < n else 0",
+        "s[t] = a[min(max(c - 1, 0), n - 1)]",
+        "for k in range(t, 66, 32): s[k] = a[max(cuda.blockIdx.x * 64 + k - 1, 0)]",
+        "if np.int32(2 * c) != n - 1: s[t] = a[c]",
+    ],
+)
+@optimisation(Pass.INTERIORS)
+def test_a_block_inside_the_array_loads_its_tile_without_tests(load):
+    head = "s, t, c = cuda.shared.array(66, np.float32), cuda.threadIdx.x, cuda.grid(1)"
+    tail = "cuda.syncthreads()\n    s[t + 1] += 1"
+    kernel = written(f"def kernel(a, n):\n    {head}\n    {load}\n    {tail}")
+    function, _ = lowered(kernel, FLOATS, 1)
+    first = regions(function)[0]
+    assert any(op.args[0].type is ir.GLOBAL for op in operations(first.body) if op.name == "load")
+    assert not contains(first.body, {"check"})
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        "if t % (2 * d) == 0: s[t] += s[t + d]",
+        "if t & (2 * d - 1) == 0 and t + d < 256: s[t] = max(s[t], s[t + d])",
+        "if (k := 2 * d * t) < 256: s[k] += s[k + d]",
+        "if t < 128 // d: s[d * (2 * t + 2) - 1] += s[d * (2 * t + 1) - 1]",
+    ],
+)
+@optimisation(Pass.TREES)
+def test_the_sparse_steps_of_a_tree_become_dense(step):
+    kernel = written(f"""
+        def kernel(a):
+            s, t = cuda.shared.array(256, np.float32), cuda.threadIdx.x
+            s[t] = a[t]
+            for d in (1, 2, 4, 8):
+                cuda.syncthreads()
+                {step}
+            cuda.syncthreads()
+            a[t] = s[0] + s[255]
+    """)
+    function, plan = lowered(kernel, FLOATS, block=(256,), width=8)
+    stride, steps = plan.across_gang(function).stride, regions(function)[1:4]
+    assert [region.limit for region in steps] == [ir.const(ir.I64, n) for n in (128, 64, 32)]
+    accesses = [op for op in operations(steps) if op.name in ("load", "store")]
+    assert {stride(op.args[1]) for op in accesses} == {4, 8}
 
 
 def test_the_complement_of_an_unsigned_number_is_not_taken_for_negative():

@@ -161,3 +161,70 @@ def strides_spelled_otherwise(w):
         w.code(ending)
     if w.chance(0.4):
         w.absorb(i)
+
+
+@idiom(Needs.EVERYONE, _TILES[:6] + _LINES[:3])
+def tile_with_a_halo(w):
+    """Some blocks lie inside the array, and others hang over its edges."""
+    (width, height, depth), (across, down, _) = w.block, w.extents
+    shape = max(down + w.pick(-3, 0, 2), 1), max(across + w.pick(-5, -1, 0, 0, 9), 1)
+    image = w.array("image", shape, type := w.pick(*TYPES))
+    tile, reach = w.allocate("shared", (height * depth, width + 2), type), w.pick(1, 1, 0, 2)
+    end, index = w.pick(f"{image}.shape[1]", w.number(shape[1])), w.pick("int", "int", "np.int32")
+    w.code(f"""
+        line = cuda.threadIdx.z * {height} + cuda.threadIdx.y
+        r = min(cuda.blockIdx.y * {height} + cuda.threadIdx.y, {shape[0] - 1})
+    """)
+    with w.under(f"for k in range(cuda.threadIdx.x, {width + 2}, {width}):"):
+        w.code(f"c = {index}(cuda.blockIdx.x * {width} + k - {reach})")
+        w.code(
+            w.pick(
+                f"{tile}[line, k] = {image}[r, min(max(c, 0), {end} - 1 + {w.overshoot()})]",
+                f"{tile}[line, k] = {image}[r, c] if 0 <= c < {end} + {w.overshoot()} else 3",
+                f"{tile}[line, k] = {image}[r, c if c < {end} else 0] if c != -2 else 0",
+                f"{tile}[line, k] = 1\nif c <= {end} - 1 and not c < 0:\n"
+                f"    {tile}[line, k] = {image}[r, {end} - 1 - c]",
+            )
+        )
+    w.code("cuda.syncthreads()")
+    with w.under(f"if {w.pick(f'x < {end}', 'x * 2 + 1 >= n', f'x != {end} - 1', 'x // 4 > 0')}:"):
+        w.absorb(f"{tile}[line, cuda.threadIdx.x] + {tile}[line, cuda.threadIdx.x + 2]")
+        w.make_room()
+    w.code("cuda.syncthreads()")
+
+
+@idiom(Needs.EVERYONE, [(32,), (64,), (70,), (128,), (16,)])
+def sparse_tree(w):
+    """Interleaved sums and the sweeps of a scan. Any of the cells may be read in between."""
+    size = 1 << w.threads.bit_length() - 1
+    tile, levels = w.allocate("shared", w.threads, w.pick(*TYPES)), w.pick(2, 3, 9)
+    distances = [1 << level for level in range(levels) if 2 << level <= size] or [size]
+    left, right = "d * (2 * t + 1) - 1", "d * (2 * t + 2) - 1"
+    sometimes = w.pick("", "", "", f" and {w.condition()}", " and t != 4")
+
+    def look():
+        w.code("cuda.syncthreads()")
+        cell = w.pick("0", f"{size - 1}", "t", f"t * 4 % {size}", w.below(w.threads))
+        with w.under(f"if {w.pick('True', 't == 0', 't < 3')}:"):
+            w.absorb(f"{tile}[{cell}]")
+
+    w.code(f"{tile}[t] = {w.small()}")
+    for sweep in range(w.pick(1, 1, 2)):
+        with w.under(f"for d in {tuple(distances[:: -1 if sweep else 1])}:"):
+            w.code("cuda.syncthreads()")
+            guard, step = w.pick(
+                (f"t % (2 * d) == 0 and t + d < {size}", f"{tile}[t] += {tile}[t + d] + x % 2"),
+                (f"2 * d * t + d < {size}", f"{tile}[2 * d * t] += {tile}[2 * d * t + d]"),
+                (f"t < {size} // (2 * d)", f"{tile}[{right}] += {tile}[{left}]"),
+                (
+                    f"t < {size} // (2 * d)",
+                    f"old = {tile}[{left}]\n{tile}[{left}] = {tile}[{right}]\n"
+                    f"{tile}[{right}] += old",
+                ),
+            )
+            with w.under(f"if {guard}{sometimes}:"):
+                w.code(step)
+            if w.chance(0.15):
+                look()
+        look()
+    w.code("cuda.syncthreads()")

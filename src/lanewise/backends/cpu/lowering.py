@@ -17,6 +17,7 @@ from lanewise.backends.cpu.target import Target
 from lanewise.backends.cpu.transforms.distances import share_distances
 from lanewise.backends.cpu.transforms.idle_gangs import skip_idle_gangs
 from lanewise.backends.cpu.transforms.interchange import interchange
+from lanewise.backends.cpu.transforms.interiors import copy_for_interiors
 from lanewise.backends.cpu.transforms.lone_waiters import spin_in_place
 from lanewise.backends.cpu.transforms.long_waits import report_long_waits
 from lanewise.backends.cpu.transforms.meeting.forks import fork_at_divergence
@@ -31,6 +32,7 @@ from lanewise.backends.cpu.transforms.members import admit_members
 from lanewise.backends.cpu.transforms.narrow_gangs import narrow_gangs
 from lanewise.backends.cpu.transforms.regions import can_split, split_regions
 from lanewise.backends.cpu.transforms.resumable import make_resumable
+from lanewise.backends.cpu.transforms.trees import pack_trees
 from lanewise.backends.cpu.transforms.unroll_and_jam import unroll_and_jam
 from lanewise.ir.ops import WARP_OPS
 from lanewise.ir.walk import functions, operations
@@ -82,7 +84,9 @@ def lower(
 
 def _on_regions(function: ir.Function, plan: Plan) -> ir.Function:
     if plan.mode is Mode.BLOCKS:
+        function = driver.run(Pass.TREES, pack_trees, function, plan)
         function = driver.run(Pass.IDLE_GANGS, skip_idle_gangs, function, plan)
+        function = driver.run(Pass.INTERIORS, copy_for_interiors, function, plan)
         function = driver.run(Pass.UNROLL_AND_JAM, unroll_and_jam, function, plan)
     if plan.schedule is Schedule.IN_STEP:
         function = driver.run(Pass.SHORT_PERIODS, copy_for_short_periods, function, plan)

@@ -63,6 +63,13 @@ class Reach:
         nobody = np.zeros_like(self._values.exists)
         return reduce(np.logical_or, (self.threads[s] for s in statements), nobody)
 
+    def always(self, statement: ir.Statement, condition: ir.Value, truth: bool, among: Row) -> bool:
+        """Whether the condition has that truth for those of the threads that reach a statement."""
+        return bool((self._surely(condition, truth) | ~(self.threads[statement] & among)).all())
+
+    def passes(self, check: ir.Op) -> bool:
+        return self.always(check, check.args[0], True, self._values.exists)
+
     def limit(self, body: Sequence[ir.Statement], axis: int) -> Limit | None:
         """A place along the axis, from which on no thread does anything in the body.
 

@@ -42,8 +42,11 @@ class Steps:
                 return step
         return None
 
+    def is_invariant(self, value: ir.Value) -> bool:
+        return value not in self._changing
+
     def before_loop(self, step: ir.Value, copier: ir.Rewriter) -> ir.Value:
-        """Computes a step in front of the loop's copy."""
+        """Computes a step, or another invariant value, in front of the loop's copy."""
         if step in self._invariant and step.op:
             for arg in step.op.args:
                 self.before_loop(arg, copier)

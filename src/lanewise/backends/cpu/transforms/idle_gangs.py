@@ -7,30 +7,67 @@ from lanewise.backends.cpu.planning.plan import Plan
 from lanewise.ir.walk import walk
 from lanewise.passes import driver
 from lanewise.passes.analysis.reach import Reach
-from lanewise.passes.analysis.thread_values import ThreadValues
+from lanewise.passes.analysis.thread_values import Row, ThreadValues
 from lanewise.passes.catalogue import Pass
+from lanewise.passes.transforms.dead_code import remove_dead_code
 
 
 def skip_idle_gangs(kernel: ir.Function, plan: Plan) -> ir.Function:
     """Gives their limits to the regions of a kernel that has just been split."""
-    reach = Reach(kernel, ThreadValues(kernel, plan.assumptions.block))
-    regions = [s for s in walk(kernel.body) if isinstance(s, ir.Threads)]
-    limits = {region: reach.limit(region.body, plan.axis) for region in regions}
-    row_limits = {region: reach.fixed_limit(region.body, plan.row_axis) for region in regions}
+    limiter = _Limiter(kernel, plan)
+    if not any([*limiter.limits.values(), *limiter.row_limits.values()]):
+        return kernel
+    return remove_dead_code(limiter.run(kernel))
 
-    class Limiter(ir.Rewriter):
-        keeps_ranges = True
 
-        def threads(self, region: ir.Threads) -> None:
-            copy = ir.Threads()
-            copy.row_limit = row_limits[region]
-            if limit := limits[region]:
-                end = self.b.op("add", self.b.cast(self.value(limit.value), ir.I64), limit.offset)
-                end.range = end.range or limit.range
-                copy.limit = end
-            if copy.limit or copy.row_limit:
-                driver.count(Pass.IDLE_GANGS)
-            with self.b.inside(copy):
+class _Limiter(ir.Rewriter):
+    """It also drops the tests that a thread's place decides, for the threads that are left."""
+
+    keeps_ranges = True
+
+    def __init__(self, kernel: ir.Function, plan: Plan) -> None:
+        super().__init__()
+        self.plan, self.known = plan, ThreadValues(kernel, plan.assumptions.block)
+        reach = self.reach = Reach(kernel, self.known)
+        regions = [s for s in walk(kernel.body) if isinstance(s, ir.Threads)]
+        self.limits = {region: reach.limit(region.body, plan.axis) for region in regions}
+        self.row_limits = {each: reach.fixed_limit(each.body, plan.row_axis) for each in regions}
+        self.running: Row | None = None  # The threads within a region's constant limits.
+
+    def threads(self, region: ir.Threads) -> None:
+        b, plan, copy = self.b, self.plan, ir.Threads()
+        copy.row_limit = self.row_limits[region]
+        if limit := self.limits[region]:
+            end = copy.limit = b.op("add", b.cast(self.value(limit.value), ir.I64), limit.offset)
+            end.range = end.range or limit.range
+        if copy.limit or copy.row_limit:
+            driver.count(Pass.IDLE_GANGS)
+        with b.inside(copy):
+            if isinstance(copy.limit, ir.Const) and plan.assumptions.block:
+                self.below(copy.limit.value, copy.row_limit, region)
+            else:
                 self.body(region.body)
 
-    return Limiter().run(kernel) if any([*limits.values(), *row_limits.values()]) else kernel
+    def below(self, limit: int, row_limit: int, region: ir.Threads) -> None:
+        """However the guard is spelled, only a last gang that is cut short needs one."""
+        b, plan, place = self.b, self.plan, self.known.place
+        self.running = place(plan.axis) < limit
+        if row_limit:
+            self.running &= place(plan.row_axis) < row_limit
+        with b.inside(idle := ir.Block()):
+            if limit % plan.width:
+                own = b.coordinate("thread_idx", plan.axis)
+                own.range = plan.assumptions.coordinate_range("thread_idx", plan.axis)
+                b.leave(idle, (), b.op("le", limit, own))
+            self.body(region.body)
+            b.leave(idle)
+        self.running = None
+
+    def leave(self, jump: ir.Break) -> None:
+        running = None if jump.condition is ir.TRUE else self.running
+        if running is None or not self.reach.always(jump, jump.condition, False, running):
+            super().leave(jump)
+
+    def op(self, op: ir.Op) -> None:
+        if op.name != "check" or self.running is None or not self.reach.passes(op):
+            super().op(op)

@@ -1,28 +1,33 @@
 """Turns grid-stride and block-stride loops inside out, so that memory is walked in order.
 
 Any order of threads is legal, so a barrier may be added to such a loop. The threads then take turns
-to visit it. A visit is one iteration, or a few if there are sums to keep in registers meanwhile.
+to visit it, for one iteration each.
 """
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial, reduce
+from typing import NamedTuple
 
 from lanewise import ir
 from lanewise.backends.cpu.planning.plan import Plan
 from lanewise.backends.cpu.transforms.distances import bounded
+from lanewise.backends.cpu.transforms.spans import MODEST, Spans
 from lanewise.backends.cpu.transforms.spills import fill, new_slot, spill
 from lanewise.ir.ops import ACCESSES, PURE, SYNC
-from lanewise.ir.walk import contains, exits, operations, walk
+from lanewise.ir.walk import contains, defined_in, exits, operations, walk
 from lanewise.passes import driver
 from lanewise.passes.analysis.affine import LaneForms
 from lanewise.passes.analysis.flow import reachable
+from lanewise.passes.analysis.intervals import range_of
 from lanewise.passes.analysis.steps import LONG_STEP, Steps
 from lanewise.passes.analysis.uniformity import Uniformity, kernel_exit, near_retries
 from lanewise.passes.catalogue import Pass
 
 _MAX_CARRIED = 16
-_ITERATIONS_IN_VISIT = 4
+_MAX_TERMS = 3
 
 
 def interchange(kernel: ir.Function, plan: Plan) -> ir.Function:
@@ -47,7 +52,29 @@ def interchange(kernel: ir.Function, plan: Plan) -> ir.Function:
                 super().loop(loop)
                 return
             driver.count(Pass.INTERCHANGE)
-            _Visits(self, *chosen[loop]).build()
+            steps, target = chosen[loop]
+            visits, count = _Visits(self, steps, target), _count_of(steps, exit, block)
+            if count and count.exit.target is target and (least := self.least(count, steps)):
+                visits.build_counted(count, least)
+            else:
+                visits.build_with_flags()
+
+        def least(self, count: _Count, steps: Steps) -> ir.Value | None:
+            """Of the index that the loop's first test compares, among the block's threads."""
+
+            def shared(value: ir.Value) -> ir.Value | None:
+                if block.varies(value):
+                    return None
+                copy = steps.before_loop(value, self)
+                copy.range = copy.range or value.range
+                return copy
+
+            spans = Spans(self.b, plan, shared)
+            lows = [span.low for term in count.terms if (span := spans.of(term))]
+            if len(lows) < len(count.terms) or len(lows) > _MAX_TERMS:
+                return None
+            floor = range_of(count.stop)[1] - count.furthest
+            return self.b.op("max", reduce(partial(self.b.op, "add"), lows), floor)
 
     return Interchanger().run(kernel) if chosen else kernel
 
@@ -94,107 +121,109 @@ class _Visits:
     def __init__(self, copier: ir.Rewriter, steps: Steps, target: ir.Block) -> None:
         self.copier, self.b = copier, copier.b
         self.loop, self.steps, self.target = steps.loop, steps, target
-        self.starts = dict(zip(self.loop.params, copier.mapped(self.loop.args), strict=True))
+        self.starts = dict(zip(self.loop.params, self.loop.args, strict=True))
         self.carried = {p: new_slot(ir.LOCAL, p) for p in self.loop.params if p not in steps.of}
-        self.results = [new_slot(ir.LOCAL, value) for value in target.results]
-        self.iterations = _ITERATIONS_IN_VISIT if self.carried else 1
-        self.has_left = ir.Allocation(ir.LOCAL, 4, is_spill=True)
-        self.some_have_left = new_slot(ir.SHARED, ir.TRUE)
-        self.some_go_on = new_slot(ir.SHARED, ir.TRUE)
+        self.over = ir.Block()
 
-    def build(self) -> None:
-        b, inductions = self.b, self.steps.of
-        steps = [
-            b.cast(self.steps.before_loop(step, self.copier), param.type)
-            for param, step in inductions.items()
-        ]
+    @contextmanager
+    def each_visit(self) -> Iterator[dict[ir.Value, ir.Value]]:
+        """Gives the distance of each induction variable."""
+        b, copier, inductions = self.b, self.copier, self.steps.of
+        steps = [b.cast(self.steps.before_loop(inductions[p], copier), p.type) for p in inductions]
         for param, slot in self.carried.items():
-            if not isinstance(self.starts[param], ir.Const):
-                spill(b, slot, self.starts[param])
-        spill(b, self.some_have_left, ir.FALSE)
-        over = ir.Block()
-        visits = ir.Loop([ir.TRUE, ir.FALSE, *(ir.const(p.type, 0) for p in inductions)], b.loc)
-        is_first, some_have_left, *distances = visits.params
-        with b.inside(over), b.inside(visits):
-            firsts = {p: self.moved(p, far) for p, far in zip(inductions, distances, strict=True)}
-            spill(b, self.some_go_on, ir.FALSE)
-            with b.inside(visit := ir.Block()):
-                with b.only_if(is_first):
-                    spill(b, self.has_left, ir.const(ir.U8, 0))
-                with b.only_if(some_have_left):
-                    b.leave(visit, (), b.cast(fill(b, self.has_left, ir.U8), ir.BOOL))
-                firsts |= self.recall(is_first)
-                self.visit([firsts[param] for param in self.loop.params], visit)
-            b.emit("barrier", attr=ir.Hint.ADDED)
-            b.leave(over, (), b.op("not", fill(b, self.some_go_on, ir.BOOL)))
-            strides = [b.op("mul", step, self.iterations) for step in steps]
-            further = [b.op("add", *pair) for pair in zip(distances, strides, strict=True)]
-            visits.nexts = (ir.FALSE, fill(b, self.some_have_left, ir.BOOL), *further)
-        pairs = zip(self.results, self.target.results, strict=True)
-        b.leave(self.copier.blocks[self.target], [fill(b, slot, v.type) for slot, v in pairs])
+            spill(b, slot, copier.value(self.starts[param]))
+        visits = ir.Loop([ir.const(param.type, 0) for param in inductions], self.loop.loc)
+        with b.inside(self.over), b.inside(visits):
+            yield dict(zip(inductions, visits.params, strict=True))
+            pairs = zip(visits.params, steps, strict=True)
+            visits.nexts = tuple(b.op("add", distance, step) for distance, step in pairs)
 
-    def moved(self, param: ir.Value, distance: ir.Value) -> ir.Value:
-        start = self.loop.args[self.loop.params.index(param)]
-        distance = bounded(self.b, distance, param, start, self.steps.of[param])
-        return self.b.op("add", self.starts[param], distance)
+    def recall(self, distances: dict[ir.Value, ir.Value]) -> None:
+        b, copier = self.b, self.copier
+        for param, distance in distances.items():
+            start = self.starts[param]
+            distance = bounded(b, distance, param, start, self.steps.of[param])
+            copier.values[param] = b.op("add", copier.value(start), distance)
+        for param, slot in self.carried.items():
+            copier.values[param] = fill(b, slot, param.type)
 
-    def recall(self, is_first: ir.Value) -> dict[ir.Value, ir.Value]:
-        b, values = self.b, {}
-        fresh = [param for param in self.carried if isinstance(self.starts[param], ir.Const)]
-        if fresh:
-            with b.inside(either := ir.Block([ir.Value(param.type) for param in fresh])):
-                b.leave(either, [self.starts[param] for param in fresh], is_first)
-                b.leave(either, [fill(b, self.carried[param], param.type) for param in fresh])
-            values = dict(zip(fresh, either.results, strict=True))
-        kept = (param for param in self.carried if param not in values)
-        return values | {param: fill(b, self.carried[param], param.type) for param in kept}
+    def remember(self, values: Sequence[ir.Value]) -> None:
+        """It is given a value for each of the loop's parameters."""
+        for param, value in zip(self.loop.params, values, strict=True):
+            if param in self.carried:
+                spill(self.b, self.carried[param], value, masked=True)
 
-    def visit(self, firsts: Sequence[ir.Value], visit: ir.Block) -> None:
-        b, blocks = self.b, self.copier.blocks
-        paused = ir.Block([ir.Value(param.type) for param in self.carried])
-        left = ir.Block([ir.Value(value.type) for value in self.target.results])
-        with b.inside(paused):
-            outer, blocks[self.target] = blocks[self.target], left
-            with b.inside(left):
-                self.iterate(firsts, paused)
-            blocks[self.target] = outer
-            for slot, value in zip(self.results, left.results, strict=True):
-                spill(b, slot, value, masked=True)
-            spill(b, self.has_left, ir.const(ir.U8, 1), masked=True)
-            spill(b, self.some_have_left, ir.TRUE)
-            b.leave(visit)
-        for slot, value in zip(self.carried.values(), paused.results, strict=True):
-            spill(b, slot, value)
-        spill(b, self.some_go_on, ir.TRUE)
-        b.leave(visit)
-
-    def iterate(self, firsts: Sequence[ir.Value], paused: ir.Block) -> None:
-        """It pauses after the loop's test, so that no thread comes back only to leave."""
+    def build_counted(self, count: _Count, least: ir.Value) -> None:
+        """A thread that is done fails the test at each visit, until the least index does too."""
         b, copier, loop = self.b, self.copier, self.loop
-        test = _opening_test(loop)
-        if self.iterations == 1:
-            copier.bind(loop.params, firsts)
+        stop = b.cast(self.steps.before_loop(count.stop, copier), ir.I64)
+        with self.each_visit() as distances:
+            distance = distances.pop(count.param)
+            b.leave(self.over, (), b.op(count.name, stop, b.op("add", least, distance)))
+            with b.inside(visit := ir.Block()):
+                self.recall(distances)
+                distance = b.op("and", distance, (1 << count.furthest.bit_length()) - 1)
+                copier.values[count.param] = b.op("add", copier.value(count.terms[0]), distance)
+                position = loop.body.index(count.exit)
+                copier.body(loop.body[:position])
+                b.leave(visit, (), copier.value(count.exit.condition))
+                copier.body(loop.body[position + 1 :])
+                if not b.ended:
+                    self.remember(copier.mapped(loop.nexts))
+                    b.leave(visit)
+            b.emit("barrier", attr=ir.Hint.ADDED)
+        results = [
+            fill(b, self.carried[arg], arg.type) if arg in self.carried else copier.value(arg)
+            for arg in count.exit.args
+        ]
+        b.leave(copier.blocks[self.target], results)
+
+    def build_with_flags(self) -> None:
+        """Each thread notes that it has left. The others need not look until one has."""
+        b, copier = self.b, self.copier
+        has_left = ir.Allocation(ir.LOCAL, 4, is_spill=True)
+        some_have_left, some_go_on = new_slot(ir.SHARED, ir.TRUE), new_slot(ir.SHARED, ir.TRUE)
+        slots = [new_slot(ir.LOCAL, value) for value in self.target.results]
+        paused, left = ir.Block(), ir.Block([ir.Value(v.type) for v in self.target.results])
+        spill(b, has_left, ir.const(ir.U8, 0))
+        spill(b, some_have_left, ir.FALSE)
+        with self.each_visit() as distances:
+            spill(b, some_go_on, ir.FALSE)
+            must_look = fill(b, some_have_left, ir.BOOL)
+            with b.inside(visit := ir.Block()):
+                with b.only_if(must_look):
+                    b.leave(visit, (), b.cast(fill(b, has_left, ir.U8), ir.BOOL))
+                self.recall(distances)
+                with b.inside(paused):
+                    self.iterate(left, paused)
+                    for slot, value in zip(slots, left.results, strict=True):
+                        spill(b, slot, value, masked=True)
+                    spill(b, has_left, ir.const(ir.U8, 1), masked=True)
+                    spill(b, some_have_left, ir.TRUE)
+                    b.leave(visit)
+                spill(b, some_go_on, ir.TRUE)
+                b.leave(visit)
+            b.emit("barrier", attr=ir.Hint.ADDED)
+            b.leave(self.over, (), b.op("not", fill(b, some_go_on, ir.BOOL)))
+        pairs = zip(slots, self.target.results, strict=True)
+        b.leave(copier.blocks[self.target], [fill(b, slot, value.type) for slot, value in pairs])
+
+    def iterate(self, left: ir.Block, paused: ir.Block) -> None:
+        """It pauses after the next test, so that no thread comes back only to leave."""
+        b, copier, loop = self.b, self.copier, self.loop
+        outer, copier.blocks[self.target] = copier.blocks[self.target], left
+        with b.inside(left):
             copier.body(loop.body)
             if not b.ended:
                 copier.bind(loop.params, copier.mapped(loop.nexts))
-                copier.body(test)
+                copier.body(_opening_tests(loop))
             if not b.ended:
-                b.leave(paused, copier.mapped(list(self.carried)))
-            return
-        b.emit("expect_turns", (ir.const(ir.I64, self.iterations),))
-        with b.inside(copy := ir.Loop([*firsts, ir.const(ir.I64, 0)], loop.loc)):
-            *params, count = copy.params
-            copier.bind(loop.params, params)
-            copier.body(test)
-            if not b.ended:
-                is_due = b.op("le", self.iterations, count)
-                b.leave(paused, copier.mapped(list(self.carried)), is_due)
-                copier.body(loop.body[len(test) :])
-            if not b.ended:
-                copy.nexts = (*copier.mapped(loop.nexts), b.op("add", count, 1))
+                self.remember(copier.mapped(loop.params))
+                b.leave(paused)
+        copier.blocks[self.target] = outer
 
 
-def _opening_test(loop: ir.Loop) -> list[ir.Statement]:
+def _opening_tests(loop: ir.Loop) -> list[ir.Statement]:
     """The breaks that come before an iteration does anything, with the arithmetic among them."""
     length = 0
     for position, s in enumerate(loop.body):
@@ -203,3 +232,42 @@ def _opening_test(loop: ir.Loop) -> list[ir.Statement]:
         elif not isinstance(s, ir.Op) or s.name not in PURE:
             break
     return loop.body[:length]
+
+
+class _Count(NamedTuple):
+    """The loop ends once `stop` is `name` than the distance of `param` plus the `terms`."""
+
+    exit: ir.Break
+    name: str
+    stop: ir.Value
+    param: ir.Value
+    terms: list[ir.Value]  # The first is where `param` starts.
+    furthest: int  # No thread passes the test at a greater distance.
+
+
+def _count_of(steps: Steps, exit: ir.Block | None, block: Uniformity) -> _Count | None:
+    loop, opening = steps.loop, _opening_tests(steps.loop)
+    jump = next((s for s in opening if isinstance(s, ir.Break)), None)
+    test = ir.made_by(jump.condition, "le", "lt") if jump else None
+    if not jump or not test or any(j is not jump and j.target is not exit for j in exits(loop)):
+        return None
+    (stop, index), terms, mask = test.args, list[ir.Value](), MODEST
+    while total := ir.made_by(index, "add"):
+        index, term = total.args if steps.is_invariant(total.args[1]) else total.args[::-1]
+        terms.append(term)
+    if (masked := ir.made_by(index, "and")) and isinstance(masked.args[1], ir.Const):
+        index, mask = masked.args[0], masked.args[1].value  # As `distances.py` leaves it.
+    if index not in steps.of or index.type is not ir.I64 or block.varies(stop):
+        return None
+    terms.insert(0, loop.args[loop.params.index(index)])
+    furthest = max(range_of(stop)[1] - sum(range_of(term)[0] for term in terms), 0)
+    least_step, most_step = range_of(steps.of[index])
+    if not (0 < least_step <= most_step <= MODEST and furthest <= MODEST):
+        return None
+    keeps_all = range_of(terms[0]) == (0, 0) and furthest <= mask and (mask + 1).bit_count() == 1
+    if masked and not keeps_all:
+        return None
+    inner = defined_in([loop]) - {param for param in loop.params if param not in steps.of}
+    if all(map(steps.is_invariant, (stop, *terms))) and inner.isdisjoint(jump.args):
+        return _Count(jump, test.name, stop, index, terms, furthest)
+    return None

@@ -3,22 +3,28 @@
 from __future__ import annotations
 
 from lanewise import ir
+from lanewise.passes.analysis.intervals import fits, range_of
 
 _ZERO = ir.const(ir.I64, 0)
 
 
 def new_slot(space: ir.Type, value: ir.Value) -> ir.Allocation:
-    return ir.Allocation(space, max(value.type.size, 4), is_spill=True)
+    """A thread's int64 takes half the room if its range allows."""
+    is_small = space is ir.LOCAL and value.type is ir.I64 and fits(range_of(value), ir.I32)
+    return ir.Allocation(space, 4 if is_small else max(value.type.size, 4), is_spill=True)
+
+
+def _held_type(slot: ir.Allocation, type: ir.Type) -> ir.Type:
+    return ir.I32 if type is ir.BOOL or (type is ir.I64 and slot.size == 4) else type
 
 
 def spill(b: ir.Builder, slot: ir.Allocation, value: ir.Value, masked: bool = False) -> None:
     (pointer,) = b.emit("allocate", (), (slot.space,), slot)
-    stored = b.cast(value, ir.I32) if value.type is ir.BOOL else value
+    stored = b.cast(value, _held_type(slot, value.type))
     b.emit("store", (pointer, _ZERO, stored), (), ir.Element(ignores_mask=not masked))
 
 
 def fill(b: ir.Builder, slot: ir.Allocation, type: ir.Type) -> ir.Value:
     (pointer,) = b.emit("allocate", (), (slot.space,), slot)
-    held = ir.I32 if type is ir.BOOL else type
-    (stored,) = b.emit("load", (pointer, _ZERO), (held,), ir.Element())
+    (stored,) = b.emit("load", (pointer, _ZERO), (_held_type(slot, type),), ir.Element())
     return b.cast(stored, type)
