@@ -21,6 +21,8 @@ REACHED_BY = {
     Pass.FORKS: "barriers.threads_part",
     Pass.GRID_BARRIERS: "barriers.whole_grid_meets",
     Pass.DISTANCES: "barriers.strides_spelled_otherwise",
+    Pass.INTERIORS: "barriers.tile_with_a_halo",
+    Pass.TREES: "barriers.sparse_tree",
     Pass.NARROW_GANGS: "barriers.tree_reduction",
     Pass.WARP_GANGS: "warps.shuffled",
     Pass.INTERCHANGE: "loops.stride_loop",
