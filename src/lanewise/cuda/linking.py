@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 import operator
 import os
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NoReturn
@@ -17,6 +18,7 @@ from lanewise.language.context import Context
 from lanewise.language.registry import Priority, overload
 from lanewise.language.signatures import Signature, as_signature
 from lanewise.language.values import Value
+from lanewise.runtime.interop import stand_in
 
 _SOURCE_SUFFIXES = (".cu", ".cpp", ".cc", ".cxx")
 _COMPILED_SUFFIXES = (".ptx", ".cubin", ".fatbin", ".a", ".lib", ".o", ".ltoir")
@@ -68,9 +70,20 @@ class DeclaredFunction:
     """Made by `cuda.declare_device`."""
 
     name: str
-    sig: Signature
+    _signature: Signature
     _link: tuple[CUSource | Source, ...]
     _abi: str
+
+    @property
+    def sig(self) -> Any:
+        """Its signature. In a program for Numba it has Numba's types, to compare with those."""
+        if not stand_in.is_replacing() or "numba.core.dispatcher" not in sys.modules:
+            return self._signature
+        from lanewise.language.extending.numba_types import shown
+
+        types = self._signature.return_type or t.none, *self._signature.args
+        result, *args = (shown(Value(type), False) for type in types)
+        return result(*args)
 
     def __call__(self, *args: Any, **kwargs: Any) -> NoReturn:
         raise TypeError(f"`{self.name}` is a device function: call it from a kernel")
@@ -106,7 +119,8 @@ def _call(ctx: Context, callee: Value, /, *args: Value) -> Any:
 
     linked = (*function._link, *ctx.options.link)
     sources = [each._source() if isinstance(each, CUSource) else each for each in linked]
-    return call(ctx, function.name, function.sig, function._abi == "c", sources, get_or_build, args)
+    is_c_abi = function._abi == "c"
+    return call(ctx, function.name, function._signature, is_c_abi, sources, get_or_build, args)
 
 
 def _is_from_buffer(function: object) -> bool:

@@ -123,9 +123,15 @@ class CudaKernel(SourceKernel):
             if device not in self._direct:
                 may_cache = self._module._cache
                 self._direct[device] = compile_directly(self._source, self._name, device, may_cache)
-        if direct := self._direct[device]:
+        if not isinstance(direct := self._direct[device], str):
             direct.launch(launcher, passed)
-        return bool(direct)
+            return True
+        try:
+            self._variants.translation(tuple(each.type for each in passed), default_options(device))
+        except CompileError as error:
+            error.add_note(f"NVRTC could not take the source as it is, either:\n{direct}")
+            raise
+        return False
 
     def _translate(
         self, types: tuple[Type, ...], defaults: Options, block: Sequence[int] | None = None
@@ -158,4 +164,4 @@ class CudaKernel(SourceKernel):
         unit, function = module.kernel(self._name)
         source = CxxSource(module, unit, function, self._module._options)
         super()._restore(source, self._module._cache, extensions)
-        self._direct: dict[Device, DirectKernel | None] = {}
+        self._direct: dict[Device, DirectKernel | str] = {}  # Or why NVRTC refused.

@@ -36,8 +36,8 @@ if TYPE_CHECKING:
 
 def compile_directly(
     source: CxxSource, name: str, device: Device, may_cache: bool
-) -> DirectKernel | None:
-    """None if NVRTC refuses the source, as it does host code and the C library's headers."""
+) -> DirectKernel | str:
+    """Or NVRTC's log if it refuses the source, as it does host code and the C library's headers."""
     gpu = cast("CudaDevice", device)
     reached = source.unit.reached_from(source.function.symbol)
     declared = source.unit.declarations.variables
@@ -46,8 +46,8 @@ def compile_directly(
     expressions = [source.name if is_plain(name) else name, *(f"&{v.name}" for v in variables)]
     try:
         cubin, symbols = build(source, expressions, gpu._architecture, may_cache)
-    except CompileError:
-        return None
+    except CompileError as error:
+        return str(error).partition("\n")[2]
     return DirectKernel(source, gpu, cubin, symbols, variables, "__lw_grid_sync" in reached)
 
 
