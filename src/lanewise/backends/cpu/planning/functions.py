@@ -60,7 +60,9 @@ def plan_gang_kernel(kernel: ir.Function, plan: Plan) -> FunctionPlan:
             accesses[op] = accesses[op]._replace(is_streamed=True)
     if driver.allows(Pass.PREFETCHING):
         for op, distance in streaming.prefetched_loads(kernel, plan).items():
-            accesses[op] = accesses[op]._replace(prefetch_distance=distance)
+            leap = streaming.leaps(kernel, op) if plan.mode is Mode.BLOCKS else None
+            factor, step = leap or (distance, None)
+            accesses[op] = accesses[op]._replace(prefetch_distance=factor, prefetch_step=step)
     if driver.allows(Pass.PRIVATISATION):
         for op, how in privatised(kernel, plan, planned.used).items():
             accesses[op] = accesses[op]._replace(privatisation=how)

@@ -24,6 +24,11 @@ from lanewise.passes.catalogue import Pass
 _CACHE_LINE = 64
 
 
+def _is_selected(value: ir.Value) -> bool:
+    cast = ir.made_by(value, "cast")
+    return ir.made_by(cast.args[0] if cast else value, "select") is not None
+
+
 class Access:
     """The addresses of one load, store or atomic."""
 
@@ -102,8 +107,11 @@ class Access:
             if self.plan.prefetch_distance:
                 driver.count(Pass.PREFETCHING)
                 with a.when(is_large):
+                    distance = i64(self.plan.prefetch_distance)
+                    if step := self.plan.prefetch_step:
+                        distance = a.binary("mul", values.first(step), distance)
                     for line in range(0, self.size * width, _CACHE_LINE):
-                        a.prefetch(a.address(start, self.plan.prefetch_distance + line))
+                        a.prefetch(a.address(a.address(start, distance), line))
             return a.load(self.element, width, start)
 
         def strided() -> Reg:
@@ -147,7 +155,12 @@ class Access:
                 misalignment = a.binary("and", a.cast("ptrtoint", start, "i64"), 15)
                 streams = a.all(streams, a.compare("eq", misalignment, 0))
             past_cache = partial(a.store_past_cache, vector, start)
-            a.choose(streams, past_cache, partial(a.store, vector, start))
+            a.choose(streams, past_cache, plainly)
+
+        def plainly() -> None:
+            # LLVM would make a masked store of a select that may keep what was there.
+            is_volatile = gang.target.masks_stores_slowly and _is_selected(value)
+            a.line(f"store {'volatile ' * is_volatile}{vector}, {start}, align 1")
 
         def strided() -> None:
             for lane, address in enumerate(self.steps(start, affine.stride)):
