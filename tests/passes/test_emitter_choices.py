@@ -70,7 +70,7 @@ def test_each_load_has_a_plan(element, a, pattern, step):
 
 
 def test_a_guess_does_not_pass_through_a_loop():
-    lines = "j = i % n", "while out[0] > 0:", "    out[0] -= a[j]", "    j += 1"
+    lines = "j = i % n", "while out[0] > 0:", "    out[0] -= a[j]", "    j += int(out[0])"
     planned, source = compiled(*lines)
     ops = operations(planned.function.body)
     patterns = {planned.accesses[op].pattern for op in ops if op in planned.accesses}
