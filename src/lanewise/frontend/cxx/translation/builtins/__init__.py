@@ -5,6 +5,8 @@ A header's label may end in `__` and a tag, which tells overloads apart. Most na
 
 from __future__ import annotations
 
+import re
+
 from lanewise.frontend.cxx.translation.builtins import (
     assembly,
     cooperation,
@@ -17,7 +19,8 @@ from lanewise.frontend.cxx.translation.frame import Frame
 from lanewise.frontend.cxx.translation.llvm import nodes as llvm
 from lanewise.frontend.cxx.translation.scalars import Scalar
 
-_OURS, _LLVMS = "__lw_", "llvm."
+_PREFIX = re.compile(r"^__(lw_|nv_)?")
+_LLVMS = "llvm."
 _RULES = cooperation.RULES | maths.RULES | reports.RULES
 
 
@@ -28,7 +31,7 @@ def call_builtin(frame: Frame, instruction: llvm.Value) -> list[Scalar]:
         return assembly.run_statement(Call(frame, instruction, text, ""))
     if symbol.startswith(_LLVMS):
         return intrinsics.call_intrinsic(Call(frame, instruction, symbol.removeprefix(_LLVMS), ""))
-    name, _, tag = symbol.removeprefix(_OURS).lstrip("_").partition("__")
+    name, _, tag = _PREFIX.sub("", symbol).partition("__")
     call = Call(frame, instruction, name, tag)
     if name.startswith("refused_"):
         raise reports.refusal(call)

@@ -44,7 +44,7 @@ def _from_libdevice(name: str, call: Call) -> Results:
 
 
 def find(name: str) -> Rule | None:
-    name = name.replace("lround", "llround").replace("lrint", "llrint").replace("lll", "ll")
+    name = f"l{name}" if name.startswith(("lround", "lrint")) else name  # A long has 64 bits too.
     return RULES.get(name) or (partial(_from_libdevice, name) if name in FUNCTIONS else None)
 
 

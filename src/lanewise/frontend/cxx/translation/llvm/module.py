@@ -28,6 +28,7 @@ class Module:
     def __init__(self, text: str) -> None:
         self.text = text
         self.function = cache(self._function)
+        self.signature = cache(self._signature)
         self.variable = cache(self._variable)
         self._named_type = cache(self._parse_type)
 
@@ -66,7 +67,7 @@ class Module:
         variable.record = parser.after("!dbg")[1:]
         return variable
 
-    def signature(self, symbol: str) -> Function:
+    def _signature(self, symbol: str) -> Function:
         """The function without its body."""
         return self._head(self.definitions[symbol].partition("\n")[0], {})
 

@@ -93,9 +93,10 @@ def from_number(b: ir.Builder, extents: Extents, number: ir.Value, targets: Targ
     if len(targets.objects) == 1 and UNKNOWN not in targets.objects:
         first = start_of(*targets.objects)
         return advanced(b, first, b.op("sub", number, to_number(b, extents, first)), 1)
-    is_null = b.op("in_bounds", number, MAX_OBJECTS) if UNKNOWN in targets.objects else ir.TRUE
-    which, offset = b.op("select", is_null, 0, number), b.op("select", is_null, number, 0)
-    best: ir.Value = ir.const(ir.I64, -1)
+    is_null = b.op("in_bounds", number, MAX_OBJECTS)
+    is_lost = is_null if UNKNOWN in targets.objects else ir.TRUE  # Unless an array holds it.
+    which, offset = b.op("select", is_lost, 0, number), b.op("select", is_lost, number, 0)
+    best = b.op("select", is_null, ir.I64.max, -1)  # An empty array may be at address 0.
     for target in in_order(targets.objects):
         if target.has_real_address and extents[target].length:
             size = size_of(b, extents[target])
