@@ -12,6 +12,8 @@ _SOURCES = {
     "cupy.cuda": "top:cuda_members",
     "cupy.cuda.compiler": f"{_CUDA}:compiler_members",
     "cupy.cuda.cublas": "libraries.cublas:raw_members",
+    "cupy.cuda.cudnn": f"{_SMALL}:nothing",
+    "cupy.cudnn": "libraries.cudnn",
     "cupy.cuda.cufft": "libraries.cufft",
     "cupy.cuda.device": f"{_CUDA}:device_members",
     "cupy.cuda.driver": f"{_CUDA}:driver_members",

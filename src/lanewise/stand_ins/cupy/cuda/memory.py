@@ -71,7 +71,7 @@ class UnownedMemory(BaseMemory):
 
 
 def rounded(size: int) -> int:
-    return -(-size // ALIGNMENT) * ALIGNMENT
+    return -(-int(size) // ALIGNMENT) * ALIGNMENT
 
 
 def _address(place: Any) -> int:
@@ -82,7 +82,7 @@ class MemoryPointer:
     __module__ = "cupy.cuda.memory"
 
     def __init__(self, mem: BaseMemory, offset: int) -> None:
-        self.mem, self.ptr, self.device_id = mem, mem.ptr + offset, mem.device_id
+        self.mem, self.ptr, self.device_id = mem, mem.ptr + operator.index(offset), mem.device_id
 
     @property
     def device(self) -> Device:
@@ -97,14 +97,14 @@ class MemoryPointer:
     __radd__ = __add__
 
     def __sub__(self, offset: int) -> MemoryPointer:
-        return self + -offset
+        return self + -operator.index(offset)
 
     def __repr__(self) -> str:
         return f"<MemoryPointer {self.ptr:#x} device={self.device_id} mem={self.mem!r}>"
 
     def _checked(self, size: int) -> int:
         """The address, if `size` bytes from it lie in the block. Programs give 0 for no size."""
-        end = self.mem.ptr + self.mem.size
+        end, size = self.mem.ptr + self.mem.size, operator.index(size)
         if size < 0 or (size and self.mem.size and not self.mem.ptr <= self.ptr <= end - size):
             raise CUDARuntimeError(INVALID_VALUE)
         return self.ptr
