@@ -196,6 +196,14 @@ def test_a_filter_carries_its_state_from_piece_to_piece():
     same(signal.sosfilt(sos, cp.ones(5), zi=signal.sosfilt_zi(sos))[0], np.ones(5))
 
 
+def test_wavelets_have_unit_energy_and_find_their_scale():
+    for wavelet in (signal.ricker, signal.morlet2):
+        assert abs(cp.linalg.norm(wavelet(201, 8)) - 1) < 1e-6
+    assert abs(signal.morlet(2001).sum()) < 1e-5
+    response = signal.cwt(signal.morlet2(201, 8), signal.morlet2, [4, 8, 16])
+    assert abs(response).argmax() == 201 + 100
+
+
 def test_sparse_matrices_and_operators(x):
     matrix = sparse.csr_matrix(x @ x.T + cp.eye(4))
     dense = HOST @ HOST.T + np.eye(4)

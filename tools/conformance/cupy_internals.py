@@ -108,12 +108,10 @@ def _add_switches() -> None:
     accelerators = {f"get_{kind}_accelerators": list for kind in kinds}
     accelerators |= {f"set_{kind}_accelerators": _ignore for kind in kinds}
     _add("cupy._core._accelerator", **accelerators, ACCELERATOR_CUB=1, ACCELERATOR_CUTENSOR=2)
-    public = "ndarray array ElementwiseKernel ReductionKernel".split()
-    _add("cupy._core", **accelerators, **{name: getattr(cupy, name, None) for name in public})
+    _add("cupy._core", **accelerators)
     _add("cupy._core", _get_warpsize=lambda: 32, _full_mask=lambda: 0xFFFFFFFF)
     _add("cupy._core.internal", prod=math.prod)
     _add("cupy._core", get_size=lambda size: () if size is None else np.broadcast_shapes(size))
-    _add("cupy._core.core", ndarray=cupy.ndarray)
     _add("cupy._creation.from_data", array=cupy.array)
     _add("cupy.linalg._util", stacked_identity=_identities)
     _add("cupy_backends.cuda.stream", get_default_stream_ptr=lambda: 1)
@@ -121,7 +119,7 @@ def _add_switches() -> None:
     _add("cupy.cuda.compiler", _compile_module_with_cache=cupy.cuda.compile_with_cache)
     _add("cupy.random._bit_generator", **_public(cupy.random))
     _add("cupy._util", PerformanceWarning=RuntimeWarning, ENABLE_SLICE_COPY=False)
-    _add("cupy._util", clear_memo=cupy.clear_memo, CUDA_ARRAY_INTERFACE_EXPORT_VERSION=3)
+    _add("cupy._util", CUDA_ARRAY_INTERFACE_EXPORT_VERSION=3)
     _add("cupyx.scipy", _scipy_available=True)
     _add("cupyx.scipy.sparse._construct", **_public(importlib.import_module("cupyx.scipy.sparse")))
     # Tests of transforms ask which of CuPy's two ways is taken. Both work for any axes here.

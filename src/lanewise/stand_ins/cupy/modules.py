@@ -8,6 +8,7 @@ _PACKAGES = """
 _SOURCES = {
     **dict.fromkeys(_PACKAGES, f"{_SMALL}:nothing"),
     "cupy": "top:members",
+    **dict.fromkeys(("cupy._core", "cupy._core.core", "cupy._util"), "top:private_members"),
     "cupy.cublas": "libraries.cublas:members",
     "cupy.cuda": "top:cuda_members",
     "cupy.cuda.compiler": f"{_CUDA}:compiler_members",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 from typing import Any
 
 from lanewise.stand_ins.cupy.cuda import namespaces
@@ -15,6 +16,13 @@ from lanewise.stand_ins.cupy.routines import table
 def members() -> dict[str, Any]:
     kernels = ElementwiseKernel, ReductionKernel, raw.RawKernel, raw.RawModule, fuse
     return table.members() | {each.__name__: each for each in kernels}
+
+
+def private_members() -> dict[str, Any]:
+    """Programs often take public things from where CuPy defines them."""
+    public = importlib.import_module("cupy")
+    names = "ndarray ufunc array ElementwiseKernel ReductionKernel RawKernel RawModule memoize"
+    return {name: getattr(public, name) for name in [*names.split(), "clear_memo"]}
 
 
 def cuda_members() -> dict[str, Any]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 import warnings
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,8 @@ def from_here_on(host: Any) -> Any:
     """What a pointer to the first item reaches: the rest of the array's allocation."""
     if host.base is None or not host.size:
         return host if host.flags.forc else host.ravel("K")
+    if host.flags.c_contiguous and host.nbytes == getattr(host.base, "nbytes", None):
+        return host
     root, start = memory.root_of(host), _native.address_of(host)
     end = _native.address_of(root) + layouts.span_of(root)[1]
     end = max(end, start + layouts.span_of(host)[1])
@@ -46,8 +49,25 @@ def _at_address(address: int, owner: object = None) -> Any:
     return layouts.at(address, (end - address,), (1,), _BYTE, owner)
 
 
-def passed(value: Any, wanted: c.CType, subject: str) -> Any:
-    """The argument as `lw.CudaModule` takes it."""
+def adapter(wanted: c.CType, subject: str) -> Callable[[Any], Any]:
+    """A function that gives an argument as `lw.CudaModule` takes it. Usual ones are quick."""
+    is_pointer = isinstance(wanted, c.Pointer)
+    dtype = wanted.dtype if type(wanted) is c.Number else None
+    exact = dtype and dtype.type
+    integers = range(np.iinfo(dtype).max // 2) if dtype and dtype.kind in "iu" else range(0)
+
+    def adapt(value: Any) -> Any:
+        kind = type(value)
+        if kind is ndarray and is_pointer:
+            return from_here_on(value._host)
+        if kind is exact or (kind is int and value in integers):
+            return value
+        return _passed(value, wanted, subject)
+
+    return adapt
+
+
+def _passed(value: Any, wanted: c.CType, subject: str) -> Any:
     if isinstance(value, ndarray):
         return _array(value._host, wanted, subject)
     is_pointer = isinstance(wanted, c.Pointer)

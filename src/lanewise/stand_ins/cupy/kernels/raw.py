@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 import warnings
+from collections.abc import Callable
 from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Any, TextIO
 
@@ -39,13 +40,16 @@ class Function:
     def __init__(self, kernel: Any) -> None:
         self._kernel, self.ptr = kernel, id(kernel)
 
-    def _arguments(self, args: Any) -> list[Any]:
-        from lanewise.stand_ins.cupy.kernels.passing import passed
+    @cached_property
+    def _adapters(self) -> list[Callable[[Any], Any]]:
+        from lanewise.stand_ins.cupy.kernels.passing import adapter
 
         source = self._kernel._source
-        if len(args) < len(source.c_types):
-            source._require_count(len(args))
-        return list(map(passed, args, source.c_types, source._subjects))
+        return list(map(adapter, source.c_types, source._subjects))
+
+    def _arguments(self, args: Any) -> list[Any]:
+        """Those beyond the parameters are ignored, as on a GPU."""
+        return [adapt(arg) for adapt, arg in zip(self._adapters, args, strict=False)]
 
     def __call__(
         self,

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import os
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
 from lanewise.stand_ins.cupy.arrays.array import ndarray, wrap
 from lanewise.stand_ins.cupy.arrays.crossing import Function, Wrapper, on_device, published, to_host
+from lanewise.stand_ins.importer import lacks
 
 # Each takes `size` and then `dtype` after this many parameters.
 _DISTRIBUTIONS = {
@@ -126,6 +127,9 @@ class Generator(Wrapper):
 
     def __init__(self, bit_generator: BitGenerator) -> None:
         self.bit_generator, self._host = bit_generator, np.random.Generator(bit_generator._host)
+
+    def __getattr__(self, name: str) -> NoReturn:
+        raise AttributeError(lacks(f"cupy.random.Generator.{name}"))
 
 
 for _count, _names in _DISTRIBUTIONS.items():

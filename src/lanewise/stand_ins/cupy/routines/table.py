@@ -20,7 +20,7 @@ from lanewise.stand_ins.cupy.arrays.crossing import (
 )
 from lanewise.stand_ins.cupy.arrays.ufuncs import ufunc, ufunc_for
 from lanewise.stand_ins.cupy.cuda import pools
-from lanewise.stand_ins.cupy.routines import by_hand, creation
+from lanewise.stand_ins.cupy.routines import by_hand, creation, small_modules
 from lanewise.stand_ins.importer import VERSIONS
 
 _NUMPYS_OWN = """
@@ -173,6 +173,7 @@ def members() -> dict[str, Any]:
             name: getattr(by_hand, name)
             for name in "broadcast clear_memo load memoize piecewise vectorize".split()
         },
+        **small_modules.exceptions(),
         "byte_bounds": on_device(np.lib.array_utils.byte_bounds),
         "ndarray": ndarray,
         "ufunc": ufunc,

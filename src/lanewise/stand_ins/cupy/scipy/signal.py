@@ -71,6 +71,33 @@ def firls(numtaps: int, bands: Any, desired: Any, weight: Any = None, fs: float 
     return scipy.signal.firls(numtaps, bands, desired, weight=weight, fs=fs)
 
 
+# SciPy no longer has its wavelets.
+
+
+def _centred(count: int) -> Any:
+    return np.arange(count) - (count - 1) / 2
+
+
+def ricker(points: int, a: float) -> Any:
+    squares = (_centred(points) / a) ** 2
+    return 2 / (np.sqrt(3 * a) * np.pi**0.25) * (1 - squares) * np.exp(-squares / 2)
+
+
+def morlet(M: int, w: float = 5.0, s: float = 1.0, complete: bool = True) -> Any:
+    x = np.linspace(-2 * np.pi * s, 2 * np.pi * s, M)
+    return (np.exp(1j * w * x) - complete * np.exp(-w * w / 2)) * np.exp(-x * x / 2) / np.pi**0.25
+
+
+def morlet2(M: int, s: float, w: float = 5) -> Any:
+    x = _centred(M) / s
+    return np.exp(1j * w * x - x * x / 2) / (np.sqrt(s) * np.pi**0.25)
+
+
+def cwt(data: Any, wavelet: Any, widths: Any) -> Any:
+    shapes = (wavelet(int(min(10 * width, len(data))), width) for width in widths)
+    return np.stack([scipy.signal.convolve(data, each[::-1].conj(), "same") for each in shapes])
+
+
 def members() -> Members:
-    ours = lfilter, lfiltic, lfilter_zi, sosfilt, sosfilt_zi, firls
+    ours = lfilter, lfiltic, lfilter_zi, sosfilt, sosfilt_zi, firls, ricker, morlet, morlet2, cwt
     return members_of("signal", {each.__name__: each for each in ours})

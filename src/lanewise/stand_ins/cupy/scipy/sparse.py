@@ -115,7 +115,7 @@ def _of_our_matrices(question: Function) -> Function:
 
 
 def members() -> Members:
-    found = members_of("sparse")
+    found = members_of("sparse") | {"matrix_transpose": lambda A: A.mT}
     questions = (name for name in found if name.startswith("issp"))
     return found | {name: _of_our_matrices(getattr(scipy.sparse, name)) for name in questions}
 

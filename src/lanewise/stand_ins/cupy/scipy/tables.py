@@ -79,7 +79,7 @@ _NAMES = {
             residue residuez savgol_coeffs savgol_filter sawtooth sos2tf sos2zpk sosfilt sosfilt_zi
             sosfiltfilt sosfreqz spectrogram square ss2tf ss2zpk step stft sweep_poly tf2sos tf2ss
             tf2zpk unique_roots unit_impulse upfirdn vectorstrength welch zoom_fft zpk2sos zpk2ss
-            zpk2tf deconvolve peak_prominences peak_widths
+            zpk2tf deconvolve peak_prominences peak_widths ricker morlet morlet2 cwt
         """,
         1: """
             cspline1d cspline1d_eval cspline2d find_peaks hilbert hilbert2 medfilt medfilt2d
