@@ -10,7 +10,8 @@ from typing import Any
 
 import numpy as np
 
-_ACCUMULATING = ("sum", "prod", "std", "var")
+_ACCUMULATING = ("sum", "prod", "mean", "std", "var")
+_HALVES = ("float16", "bfloat16")
 
 
 def cast(host: Any, dtype: np.dtype[Any], order: Any, copy: bool) -> Any:
@@ -41,9 +42,9 @@ def reduction(function: Callable[..., Any]) -> Callable[..., Any]:
                     raise TypeError(f"CuPy's {function.__name__} has no argument {name!r}")
             if isinstance(options.get("axis"), list):
                 options["axis"] = tuple(options["axis"])
-        is_of_halves = args[0].dtype == np.float16 and function.__name__ in _ACCUMULATING
+        is_of_halves = args[0].dtype.name in _HALVES and function.__name__ in _ACCUMULATING
         if is_of_halves and len(args) < 3 and options.get("dtype") is options.get("out") is None:
-            return function(*args, **options | {"dtype": np.float32}).astype(np.float16)
+            return function(*args, **options | {"dtype": np.float32}).astype(args[0].dtype)
         return function(*args, **options)
 
     reduce.__name__, reduce.__doc__ = function.__name__, function.__doc__

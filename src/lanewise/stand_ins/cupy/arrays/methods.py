@@ -114,11 +114,14 @@ def _equality(host_ufunc: Any) -> Function:
     of_records = on_device(operator.eq if host_ufunc is np.equal else operator.ne, 2)
 
     def method(self: ndarray, other: Any) -> Any:
-        if type(other) in SCALARS or (type(other) is ndarray and not other._host.dtype.names):
+        if type(other) in SCALARS or (type(other) is ndarray and other._host.dtype.kind != "V"):
             return compare(self, other)
-        if self._host.dtype.names:
+        if self._host.dtype.type is np.void:
             return of_records(self, other)
-        is_only_itself = other is None or other.__class__.__eq__ is object.__eq__
+        tests = ("__eq__",) if host_ufunc is np.equal else ("__eq__", "__ne__")
+        is_only_itself = other is None or all(
+            getattr(type(other), name) is getattr(object, name) for name in tests
+        )
         if is_only_itself and not _defers_to(other):
             return wrap(np.full(self.shape, host_ufunc is np.not_equal))
         return compare(self, other)
@@ -185,12 +188,7 @@ def _reduction(name: str) -> Function:
     def method(self: ndarray, *args: Any, **options: Any) -> Any:
         host = self._host
         is_usual = type(options.get("axis", 0)) is int and options.keys() <= _USUAL_OPTIONS
-        if (
-            args[1:]
-            or not is_usual
-            or host.dtype.char == "e"
-            or (args and type(args[0]) is not int)
-        ):
+        if args[1:] or not is_usual or host.itemsize == 2 or (args and type(args[0]) is not int):
             return general(self, *args, **options)
         result = np.asarray(quiet().run(host_method, host, *args, **options))
         return wrap(result if result.flags.c_contiguous else result.copy())

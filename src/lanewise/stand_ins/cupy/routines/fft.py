@@ -67,7 +67,7 @@ def _plan_of_several(
 def planned(transform: Function, takes_a_plan: bool) -> Function:
     """A plan changes no result, but it must be one for the array."""
     name = transform.__name__
-    of_device = on_device(transform, 1, False, {"out": None, "workers": None})
+    of_device = on_device(transform, 1, True, {"out": None, "workers": None})
 
     def call(*args: Any, **options: Any) -> Any:
         given = options.pop("plan", None) if takes_a_plan else None
@@ -88,11 +88,13 @@ def planned(transform: Function, takes_a_plan: bool) -> Function:
 def _check_plan(plan: Any, result: Any) -> None:
     if not isinstance(plan, cufft.Plan):
         raise ValueError(f"expected a cuFFT plan, not {type(plan)}")
-    if result.dtype.char.lower() != cufft.DTYPES[plan.fft_type][1].lower():
+    if (result.dtype.char in "dD") != (cufft.DTYPES[plan.fft_type][1] in "dD"):
         raise ValueError("cuFFT plan dtype mismatch.")
     is_packed = result.dtype.kind == "f" and cufft.DTYPES[plan.fft_type][0].islower()  # By fftpack.
     shape = plan.shape if is_packed else plan._shape_of(1)
     if result.size != plan.batch * math.prod(shape):
+        if isinstance(plan, cufft.PlanNd):
+            raise ValueError("The cuFFT plan and a.shape do not match")
         raise ValueError("Target array size does not match the plan.")
 
 
