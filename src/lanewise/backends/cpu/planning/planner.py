@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from itertools import groupby
+
 from lanewise import ir
 from lanewise.backends.cpu.abi import Mode
 from lanewise.backends.cpu.divergence.packets import tree_walks
@@ -174,9 +176,11 @@ def _widest(kernel: ir.Function, plan: Plan) -> int:
         return target.register_lanes
     statements = [s for function in reached for s in walk(function.body)]
     ops = [s for s in statements if isinstance(s, ir.Op)]
-    floats = [op.results[0].type for op in ops if op.results and op.results[0].type.is_float]
+    floats = [op.results[0].type for op in ops if _gives_float(op)]
     # Library maths is long chains of dependent operations, with few values alive at a time.
-    needs_few = len(floats) < _FEW_FLOATS or contains(kernel.body, LIBRARY_MATH)
+    between_barriers = groupby(ops, lambda op: op.name in BARRIERS)
+    most_floats = max((sum(map(_gives_float, each)) for _, each in between_barriers), default=0)
+    needs_few = most_floats < _FEW_FLOATS or contains(kernel.body, LIBRARY_MATH)
     divergent = plan.across_block(kernel).with_divergent_exit
     has_light_loops = all(
         takes_long_steps(loop) or (len(loop.params) <= 2 and loop not in divergent)
@@ -186,6 +190,10 @@ def _widest(kernel: ir.Function, plan: Plan) -> int:
     registers = 4 if needs_few and has_light_loops else 2
     lanes = target.register_lanes // (2 if floats.count(ir.F64) * 2 > len(floats) else 1)
     return min(registers * lanes, MAX_WIDTH)
+
+
+def _gives_float(op: ir.Op) -> bool:
+    return bool(op.results) and op.results[0].type.is_float
 
 
 def _gang_for(extent: int, target: Target) -> int:
