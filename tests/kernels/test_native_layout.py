@@ -6,6 +6,8 @@ from pathlib import Path
 import lanewise
 from lanewise import limits
 from lanewise.backends.cpu import abi
+from lanewise.backends.cpu.planning.copies import MAX_RUN_BYTES
+from lanewise.backends.cpu.planning.planner import MAX_WIDTH
 from lanewise.ir.attributes import MAX_FAULT_VALUES
 
 NATIVE = Path(lanewise.__file__).with_name("native")
@@ -29,6 +31,7 @@ def facts():
     for field in abi.Copy:
         yield f"offsetof(lw_copy, {field.name.lower()})", field
     yield "sizeof(lw_copy)", abi.COPY_BYTES
+    yield "LW_COPY_PADDING", MAX_RUN_BYTES * MAX_WIDTH
     yield "LW_MAX_COPIES", abi.MAX_COPIES
     for field in abi.Thread:
         yield f"offsetof(lw_thread, {field.name.lower()})", field

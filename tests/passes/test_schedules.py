@@ -149,11 +149,26 @@ POPPED_LAST = """
                 node = stack[size]
         out[y, x] = found
 """
+DESCENDING = """
+    def kernel(children, keys, out):
+        x, y = cuda.grid(2)
+        stack = cuda.local.array(32, np.int32)
+        stack[0], top, found = 0, 1, 0
+        while top:
+            top -= 1
+            node = stack[top]
+            while node >= 0 and keys[node] <= x + y:
+                found += 1
+                stack[top] = children[node, 1]
+                top += 1
+                node = children[node, 0]
+        out[y, x] = found
+"""
 CHILDREN = np.where(np.arange(63)[:, None] < 31, 2 * np.arange(63)[:, None] + [1, 2], -1)
 KEYS = np.random.default_rng(1).integers(0, 9, 63) + np.arange(63) // 2
 
 
-@pytest.mark.parametrize("source", [POPPED_FIRST, POPPED_LAST])
+@pytest.mark.parametrize("source", [POPPED_FIRST, POPPED_LAST, DESCENDING])
 @optimisation(Pass.PACKETS)
 def test_pixels_walk_a_tree_without_gathering_its_nodes(source):
     function, plan = lowered(written(source), CHILDREN, KEYS, CHILDREN, block=(16, 16))
@@ -162,7 +177,7 @@ def test_pixels_walk_a_tree_without_gathering_its_nodes(source):
     assert plan.width > 1 and Pattern.GATHER not in [access.pattern for access in loads]
 
 
-@pytest.mark.parametrize("source", [POPPED_FIRST, POPPED_LAST])
+@pytest.mark.parametrize("source", [POPPED_FIRST, POPPED_LAST, DESCENDING])
 def test_a_tree_walk_finds_what_recursion_finds(device, source):
     def count(node, limit):
         is_hit = node >= 0 and KEYS[node] <= limit

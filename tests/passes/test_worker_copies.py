@@ -157,3 +157,17 @@ def test_the_mask_outlives_the_call_that_updates_a_table():
     cuda.jit(kernel)[2, 64](counts, out)
     assert out.tolist() == [13 * i + 128 if i < 46 else 4 * i for i in range(128)]
     assert counts.tolist() == list(range(1, 175))
+
+
+@cuda.jit
+def add_ones(keys, sums):
+    cuda.atomic.add(sums, keys[cuda.grid(1)], 1)
+
+
+@pytest.mark.parametrize("cells, is_copied", [(CELLS, True), (1 << 22, False)])
+def test_a_copy_is_made_only_if_the_updates_repay_it(cells, is_copied):
+    """The keys are too many for a table, so without a copy most ones meet a cell singly."""
+    keys = np.arange(1 << 19) % CELLS
+    sums = np.full(cells, 2**24, np.float32)
+    add_ones[keys.size // 256, 256](keys, sums)
+    assert (sums[:CELLS].mean(dtype=float) > 2**24 + 8) == is_copied

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 from lanewise import ir
 from lanewise.ir.ops import ACCESSES, PURE
@@ -61,20 +61,19 @@ def _scrambles(op: ir.Op) -> bool:
     return op.name == "xor" or (factor % 2 == 1 and abs(factor) > _SCRAMBLING_FACTOR)
 
 
-def feeding(values: Iterable[ir.Value]) -> set[ir.Value]:
-    """The values, and the integers that they are computed from by arithmetic alone."""
+def indices(loop: ir.Loop, name: str, *spaces: ir.Type) -> set[ir.Value]:
+    """The integers from which one iteration computes the addresses of its loads or stores."""
+    copied: defaultdict[ir.Value, list[ir.Value]] = defaultdict(list)
+    for s in walk(loop.body):
+        for copy, source in copies(s):
+            copied[copy].append(source)
 
-    def operands(value: ir.Value) -> list[ir.Value]:
-        args = value.op.args if value.op and value.op.name in PURE else ()
+    def sources(value: ir.Value) -> list[ir.Value]:
+        args = value.op.args if value.op and value.op.name in PURE else copied[value]
         return [arg for arg in args if arg.type.is_integer]
 
-    return reachable(values, operands)
-
-
-def indices(loop: ir.Loop, name: str, *spaces: ir.Type) -> set[ir.Value]:
-    """What the addresses of its loads, or of its stores, are computed from."""
     accesses = (op for op in operations(loop.body) if op.name == name)
-    return feeding(op.args[1] for op in accesses if op.args[0].type in spaces)
+    return reachable((op.args[1] for op in accesses if op.args[0].type in spaces), sources)
 
 
 def stack_pointers(loop: ir.Loop, flow: Uniformity) -> list[ir.Value]:

@@ -67,7 +67,7 @@ def _other_plans(optimised: ir.Function, kernel: ir.Function, plan: Plan) -> Ite
     scalar = in_step._replace(width=1)
     costs = Costs(kernel, lanes)
     if tree_walks(kernel, costs.forms.certain):
-        yield from (lanes._replace(schedule=Schedule.PACKETS), scalar)
+        yield from (lanes._replace(schedule=Schedule.PACKETS), scalar, lanes)
         return
     in_lanes, as_scalar = costs.cycles(), Costs(kernel, scalar).cycles()
     if plan.width == 1 and in_lanes < _DOUBT * as_scalar:
