@@ -98,6 +98,8 @@ def _from_data(function: Function, args: Args, kwargs: Keywords) -> Any:
     is_from_cuda = _is_of_device(data)
     if is_from_cuda and not isinstance(data, Tensor):
         data = _view_of(data)
+        if name_of(function) == "tensor":  # It would warn that it is given a tensor.
+            function, options["copy"] = torch.asarray, True
     device = options.get("device")
     to_cuda = is_from_cuda if device is None else names_cuda(device)
     if not to_cuda and not is_from_cuda:
