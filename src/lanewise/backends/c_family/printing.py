@@ -19,9 +19,8 @@ _ALL_BYTES = '"' + "".join(f"\\{n:03o}" for n in range(256)) + '"'
 
 def statements(values: Values, op: ir.Op) -> Iterator[str]:
     bools = list(dict.fromkeys(arg for arg in op.args if arg.type is ir.BOOL))
-    count = len(op.args)
-    if values.prelude.dialect.has_buffers:  # Each byte of a string has a call of its own.
-        count -= sum(text.endswith(_BYTE_FOLLOWS) for text in op.format.texts[:-1])
+    # The bytes of strings may take several calls.
+    count = sum(not text.endswith(_BYTE_FOLLOWS) for text in op.format.texts[:-1])
     if count > _MAX_PRINTED or len(bools) > _MAX_PRINTED_BOOLS:
         limits = f"{_MAX_PRINTED} numbers, and of them {_MAX_PRINTED_BOOLS} bools"
         raise CompileError(f"on this device, print takes at most {limits}", op.loc)
@@ -38,6 +37,9 @@ def _calls(values: Values, op: ir.Op, bools: dict[ir.Value, bool]) -> Iterator[s
     items: list[str] = []
     codes = op.format.codes or [""] * len(op.args)
     for text, value, code in zip(op.format.texts, op.args, codes, strict=False):
+        if len(items) == _MAX_PRINTED:
+            yield _printf(template, items)
+            template, items = "", []
         template += _escaped(dialect, text.removesuffix(_BYTE_FOLLOWS), items)
         type, operand = value.type, values.get(value)
         if text.endswith(_BYTE_FOLLOWS) and dialect.has_buffers:
