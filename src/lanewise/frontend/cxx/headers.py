@@ -48,6 +48,7 @@ def write_aliases(folder: Path) -> None:
         texts |= dict.fromkeys(names.split(), f"#include <{header}>\n")
     for name in _OF_THE_CXX_LIBRARY.split():
         texts[f"cuda/std/{name}"] = f"#include <{name}>\n#include <cuda_std.h>\n"
+    texts["cuda/std/limits"] += "#include <climits>\n#include <cfloat>\n"  # As NVIDIA's does.
     for parent in {Path(name).parent for name in texts}:
         (folder / parent).mkdir(parents=True, exist_ok=True)
     for name, text in texts.items():
