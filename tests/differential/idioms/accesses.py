@@ -90,8 +90,23 @@ def resampled(w):
 
 
 @idiom(blocks=_ROWS)
+def flat_index_from_data(w):
+    """The terms may be far too large for 32 bits, and cancel."""
+    width, height, far = w.pick(3, 20), w.pick(4, 30), w.pick(0, 0, 0, 2**20, 2**26)
+    image, size = w.array("old", width * height, w.pick(*_ITEMS)), w.number(width)
+    rows = w.data.integers(0, height - 1 + w.overshoot(), w.total)
+    columns, shifts = w.data.integers(0, width - 1, w.total), far * w.data.integers(0, 2, w.total)
+    j = w.array("rows", w.total, w.pick("i4", "i4", "i8"), fill=rows + shifts)
+    i = w.array("columns", w.total, "i4", fill=columns - shifts * width)
+    with _perhaps(w):
+        at = w.let("at", f"np.int64({j}[g]) * {size} + np.int64({i}[g])")
+        for step in w.rng.sample(["0", "1", size, f"{size} + 1"], 3):
+            w.absorb(f"{image}[{at} + {step}]")
+
+
+@idiom(blocks=_ROWS)
 def arranged(w):
-    source, shift = w.array("old", 4 * w.total + 80, w.pick(*_ITEMS)), w.pick(0, 0, 0, 1, 32, -3)
+    source, shift = w.array("old", 4 * w.total + 400, w.pick(*_ITEMS)), w.pick(0, 0, 0, 1, 32, -3)
     i = w.let("i", f"{w.pick('x', 'x', 'g', 'np.int32(x)')} + {w.pick(shift, w.number(shift))}")
     distance = w.pick(1, 2, 4, 8, 16, 32, 64, 3)
     j, log = w.number(distance), w.number(distance.bit_length() - 1)

@@ -59,7 +59,7 @@ def plan_gang_kernel(kernel: ir.Function, plan: Plan) -> FunctionPlan:
         for op in streaming.streamed_stores(kernel, plan):
             accesses[op] = accesses[op]._replace(is_streamed=True)
     if driver.allows(Pass.PREFETCHING):
-        for op, distance in streaming.prefetched_loads(kernel, plan).items():
+        for op, distance in streaming.prefetched_loads(kernel, plan, accesses).items():
             leap = streaming.leaps(kernel, op) if plan.mode is Mode.BLOCKS else None
             factor, step = leap or (distance, None)
             accesses[op] = accesses[op]._replace(prefetch_distance=factor, prefetch_step=step)

@@ -7,6 +7,7 @@ what later gangs will read.
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Container
 
 from lanewise import ir
 from lanewise.backends.cpu.abi import Mode
@@ -32,13 +33,17 @@ def streamed_stores(kernel: ir.Function, plan: Plan) -> list[ir.Op]:
     return _sole_accesses(kernel, "store")
 
 
-def prefetched_loads(kernel: ir.Function, plan: Plan) -> dict[ir.Op, int]:
+def prefetched_loads(
+    kernel: ir.Function, plan: Plan, accesses: dict[ir.Op, AccessPlan]
+) -> dict[ir.Op, int]:
     """Loads whose next gang reads on from where this one stops, and how many bytes to look on."""
     if not _runs_in_order(plan):
         return {}
     regions = [s for s in walk(kernel.body) if isinstance(s, ir.Threads)]
     in_loops = repeated(regions)
-    loads = (load for load in _sole_accesses(kernel, "load") if load not in in_loops)
+    groups = (access.group for access in accesses.values() if access.group)
+    followers = {member.op for group in groups for member in group.members[1:]}
+    loads = (load for load in _sole_accesses(kernel, "load", followers) if load not in in_loops)
     return dict.fromkeys(loads, _PREFETCH_DISTANCES[plan.mode])
 
 
@@ -84,7 +89,7 @@ def first_axis(array: ir.Value) -> tuple[ir.Value, ...]:
     return (*array.extents[:1], *array.strides[:1]) if isinstance(array, ir.Parameter) else ()
 
 
-def _sole_accesses(kernel: ir.Function, name: str) -> list[ir.Op]:
+def _sole_accesses(kernel: ir.Function, name: str, ignored: Container[ir.Op] = ()) -> list[ir.Op]:
     """Those that are the only use of an array argument, with their copies in other regions.
 
     If later regions load the array again, they find it in the cache.
@@ -92,7 +97,7 @@ def _sole_accesses(kernel: ir.Function, name: str) -> list[ir.Op]:
     uses: defaultdict[ir.Value, list[tuple[ir.Op, ir.Threads]]] = defaultdict(list)
     for region in (s for s in walk(kernel.body) if isinstance(s, ir.Threads)):
         for op in operations(region.body):
-            for array in filter(first_axis, op.args):
+            for array in filter(first_axis, () if op in ignored else op.args):
                 uses[array].append((op, region))
     sole = []
     for array, found in uses.items():

@@ -44,7 +44,8 @@ class Memory:
             return access.load(self._is_large.get(op, FALSE), self._readable)
         if op is group.members[0].op:
             driver.count(Pass.GROUPING)
-            self._loaded[group] = GroupedLoads(access, group, self._readable)
+            is_large = self._is_large.get(op, FALSE)
+            self._loaded[group] = GroupedLoads(access, group, self._readable, is_large)
         return self._loaded[group].take(access)
 
     def store(self, op: ir.Op) -> None:

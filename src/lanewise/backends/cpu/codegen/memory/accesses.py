@@ -104,14 +104,7 @@ class Access:
             )
 
         def contiguous() -> Reg:
-            if self.plan.prefetch_distance:
-                driver.count(Pass.PREFETCHING)
-                with a.when(is_large):
-                    distance = i64(self.plan.prefetch_distance)
-                    if step := self.plan.prefetch_step:
-                        distance = a.binary("mul", values.first(step), distance)
-                    for line in range(0, self.size * width, _CACHE_LINE):
-                        a.prefetch(a.address(a.address(start, distance), line))
+            self.prefetch(start, self.size, is_large)
             return a.load(self.element, width, start)
 
         def strided() -> Reg:
@@ -185,6 +178,18 @@ class Access:
             values.choose(affine.valid, contiguous, slowly, "likely")
             return
         self._by_mask(affine, wholly, partly, slowly)
+
+    def prefetch(self, start: Reg, stride: int, is_large: Reg) -> None:
+        a, factor, step = self.a, self.plan.prefetch_distance, self.plan.prefetch_step
+        if not factor or not 0 < stride <= _CACHE_LINE:
+            return
+        driver.count(Pass.PREFETCHING)
+        with a.when(is_large):
+            distance = i64(factor * max(stride // self.size, 1))
+            if step:
+                distance = a.binary("mul", self.values.first(step), factor)
+            for line in range(0, stride * self.gang.width, _CACHE_LINE):
+                a.prefetch(a.address(a.address(start, distance), line))
 
     def _alternates(self) -> Reg:
         """Whether just the even lanes are active, or just the odd ones."""

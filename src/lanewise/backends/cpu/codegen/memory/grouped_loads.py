@@ -47,14 +47,14 @@ def _ensured(access: Access, condition: Reg) -> Reg:
 
 
 class GroupedLoads:
-    def __init__(self, leader: Access, group: Group, readable: Readable) -> None:
+    def __init__(self, leader: Access, group: Group, readable: Readable, is_large: Reg) -> None:
         self.leader, self.group, self.readable = leader, group, readable
         self.gang, self.a, self.width = leader.gang, leader.a, leader.gang.width
         self.pointer, self.size = leader.values.first(leader.pointer), leader.size
         self.before = group.members[0].position  # The bytes below the leader's offset.
         self.chunk = max(1 << (group.span - 1).bit_length(), 4)
         a, is_gather = self.a, leader.plan.pattern is Pattern.GATHER
-        self.is_loaded, load = self._gathered() if is_gather else self._strided()
+        self.is_loaded, load = self._gathered() if is_gather else self._strided(is_large)
         self.is_loaded = _ensured(leader, self.is_loaded)
         blank = Reg(leader.element, self.width, "poison")
         slots = {member.position: a.variable(blank) for member in group.members}
@@ -73,7 +73,7 @@ class GroupedLoads:
 
     # Each way gives a test, and what then loads. That gives what picks the member at a position.
 
-    def _strided(self) -> tuple[Reg, Callable[[], Callable[[int], Reg]]]:
+    def _strided(self, is_large: Reg) -> tuple[Reg, Callable[[], Callable[[int], Reg]]]:
         a, leader, step = self.a, self.leader, self.group.step
         first, stride, _ = offsets = leader.affine()
         after = (abs(step) * self.size or self.chunk) - self.before
@@ -81,6 +81,8 @@ class GroupedLoads:
 
         def load() -> Callable[[int], Reg]:
             start = a.address(self.pointer, a.binary("add", first, lowest - self.before))
+            if isinstance(stride, int):
+                leader.prefetch(start, stride, is_large)
             if step:
                 return self._whole_vectors(start)
             return self._chunks(leader.steps(start, stride).__getitem__)

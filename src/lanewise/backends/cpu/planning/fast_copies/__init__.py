@@ -57,18 +57,19 @@ def _fast_copy(
     length = size(region.body)
     if length > _MAX_SIZE or region.width or region.limit:
         return None
-    body, speculator = region.body, Speculator(set())
-    may_speculate = plan.width > 1 and driver.allows(Pass.SPECULATION)
-    if may_speculate and (guessed := guessed_checks(body, forms, plan.width, is_only)):
-        speculator = Speculator(guessed)
+    body, may_speculate = region.body, plan.width > 1 and driver.allows(Pass.SPECULATION)
+    guessed = guessed_checks(body, forms, plan.width, is_only) if may_speculate else set()
+    earlier: dict[ir.Op, ir.Op] = {}
+    if guessed:
+        speculator = Speculator(guessed, forms())
         speculator.body(body)
-        body = speculator.b.body
+        body, earlier = speculator.b.body, speculator.originals
     copier = InteriorCopier(body, plan, decides=driver.allows(Pass.INDEX_SETS))
     copier.body(body)
     is_butterfly = copier.needs_alignment and not is_only  # It may have many copies already.
     is_short = length <= _MAX_SIZE_FOR_TESTS and not is_butterfly
     is_worth_it = copier.has_edges or (copier.decided and is_short)
-    if not (is_worth_it or speculator.guessed):
+    if not (is_worth_it or guessed):
         return None
     has_own_memory = is_only or not any(map(_is_local, operations(body)))
     may_cut = copier.has_edges and has_own_memory and not copier.needs_alignment
@@ -78,10 +79,10 @@ def _fast_copy(
     if driver.allows(Pass.COMMON_STORES):  # No checks stand between them any more.
         merge_in_place(fast.body)
     _tidy(fast, interior, plan)
-    originals = {copy: speculator.originals.get(op, op) for copy, op in copier.originals.items()}
-    repeatable = set(before_side_effects(fast.body, is_only)) if speculator.guessed else set()
+    originals = {copy: earlier.get(op, op) for copy, op in copier.originals.items()}
+    repeatable = set(before_side_effects(fast.body, is_only)) if guessed else set()
     for which, is_used in (
-        (Pass.SPECULATION, speculator.guessed),
+        (Pass.SPECULATION, guessed),
         (Pass.INDEX_SETS, copier.decided),
         (Pass.CUT_GANGS, cuts),
     ):

@@ -53,7 +53,10 @@ class InteriorCopier(FoldingCopier):
         self._plan, self._decides, self._whole = plan, decides, body[-1]
         self._indices = _indices(body)
         self._stretch, self._position = Stretch(), ir.Value(ir.I64)
-        self._position.range = plan.assumptions.coordinate_range("global_idx", plan.axis)
+        self._own = self.b.coordinate("global_idx", plan.axis)
+        self._own.range = self._position.range = plan.assumptions.coordinate_range(
+            "global_idx", plan.axis
+        )
         self._periods: list[tuple[ir.Value, ir.Value]] = []  # The length of each, and its end.
         self._linear: dict[ir.Value, Linear] = {}
         self._loops: dict[ir.Break, InductionVariable] = {}
@@ -128,8 +131,7 @@ class InteriorCopier(FoldingCopier):
             if self._decide(op.args[0], True) is not ir.TRUE:
                 super().op(op)
         elif op.name == "global_idx" and op.axis == self._plan.axis and self._decides:
-            super().op(op)
-            self._linear[op.results[0]] = OWN_INDEX
+            self.values[op.results[0]], self._linear[op.results[0]] = self._own, OWN_INDEX
         elif op.attr is not None or not op.args or op.name not in PURE:
             super().op(op)
         elif all(map(self._is_shared, op.args)) and not op.results[0].type.is_float:
@@ -200,11 +202,9 @@ class InteriorCopier(FoldingCopier):
     def _widen(self, result: ir.Value, form: Linear) -> Linear:
         """An index that was computed in 32 bits is now affine for certain."""
         if form.low is form.high:
-            own = self.b.coordinate("global_idx", self._plan.axis)
-            own.range = self._position.range
-            wide = self.b.op("add", self.b.op("mul", own, form.scale), form.low)
+            wide = self.b.op("add", self.b.op("mul", self._own, form.scale), form.low)
             copy = self.values[result] = self.b.cast(wide, result.type)
-            if copy is not own:
+            if copy is not self._own:
                 copy.range = result.range
         return form
 

@@ -10,18 +10,22 @@ from collections.abc import Callable, Iterator, Sequence
 
 from lanewise import ir
 from lanewise.backends.cpu.planning.fast_copies.copier import FoldingCopier
+from lanewise.backends.cpu.planning.memory.addresses import Polynomials
 from lanewise.backends.cpu.planning.memory.arrangements import Arrangements
 from lanewise.ir.ops import OPS, PURE, Effect
 from lanewise.ir.walk import operations, walk
 from lanewise.passes.analysis.affine import LaneForms
 from lanewise.passes.analysis.flow import reachable
+from lanewise.passes.analysis.intervals import exact_range, fits, range_of
 
 # A check with this fault has only conditions for operands. If one fails, the gang starts again.
 RETRY = ir.Fault(IndexError, "", None)
 SMALL_RANGE = (-(1 << 28), 1 << 28)  # Of an integer made from a float, with room for arithmetic.
-_MAX_DISTANCE = 64  # Between indices that share a test.
+_RING = ("add", "sub", "mul")
+_MAX_TERM = 1 << 29  # Of a flat index.
+_MAX_DISTANCE = 128  # Between indices that share a test.
 
-_Test = tuple[ir.Value, ir.Value]  # An index without its constant term, and an extent.
+_Test = tuple[ir.Value, ir.Value]  # An index and an extent.
 
 
 def before_side_effects(body: Sequence[ir.Statement], ignores_local: bool) -> Iterator[ir.Op]:
@@ -41,7 +45,7 @@ def before_side_effects(body: Sequence[ir.Statement], ignores_local: bool) -> It
 def guessed_checks(
     body: Sequence[ir.Statement], lane_forms: Callable[[], LaneForms], width: int, is_only: bool
 ) -> set[ir.Op]:
-    """The bounds checks of irregular indices, and the casts from floats that lead to them."""
+    """The bounds checks of irregular indices, with the casts and sums that lead to them."""
     early = list(before_side_effects(body, is_only))
     tests = {op: test for op in early if (test := _bounds_test(op)) and _has_data(test[0])}
     if not tests:
@@ -56,7 +60,25 @@ def guessed_checks(
     sources = reachable(indices.values(), _integer_operands)
     casts = (op for op in early if op.name == "cast" and op.args[0].type.is_float)
     truncated = {op for op in casts if op.results[0] in sources and op.results[0].type.signed}
-    return {*indices, *(op for op in truncated if op.results[0].type.bits >= 32)}
+    terms = reachable(indices.values(), _terms)  # What a hash is made of may well be large.
+    arithmetic = (op for op in early if op.name in _RING and op.results[0] in terms)
+    wide = (op for op in arithmetic if _may_overflow(op) and not forms.of(op.results[0]))
+    return {*indices, *wide, *(op for op in truncated if op.results[0].type.bits >= 32)}
+
+
+def _terms(value: ir.Value) -> Sequence[ir.Value]:
+    op = ir.made_by(value, *_RING)
+    return op.args if op else ()
+
+
+def _may_overflow(op: ir.Op) -> bool:
+    """Whether it might need more than 32 bits. A small step is left to the test of its bounds."""
+    is_step = op.name == "add" and isinstance(op.args[1], ir.Const) and op.args[1].value >= 0
+    return op.results[0].type is ir.I64 and not _is_short(op.results[0]) and not is_step
+
+
+def _is_short(value: ir.Value) -> bool:
+    return fits(range_of(value), ir.I32)
 
 
 def _bounds_test(check: ir.Op) -> _Test | None:
@@ -84,13 +106,6 @@ def _is_inner(value: ir.Value) -> bool:
     return not isinstance(value, (ir.Const, ir.Parameter))
 
 
-def _split(index: ir.Value) -> tuple[ir.Value, int]:
-    total = ir.made_by(index, "add")
-    if total and isinstance(total.args[1], ir.Const) and abs(total.args[1].value) <= _MAX_DISTANCE:
-        return total.args[0], total.args[1].value
-    return index, 0
-
-
 def is_small_cast(op: ir.Op) -> bool:
     """Whether a retry check has shown that the operand of this cast is a small number."""
     return op.name == "cast" and isinstance(op.attr, _Small)
@@ -101,22 +116,24 @@ class _Small(ir.Mark):
 
 
 class Speculator(FoldingCopier):
-    def __init__(self, guessed: set[ir.Op]) -> None:
+    def __init__(self, guessed: set[ir.Op], forms: LaneForms) -> None:
         super().__init__()
-        self.guessed = guessed
+        self.guessed, self._varies = guessed, forms.certain.varies
+        self._polynomials = Polynomials(forms.certain, is_hopeful=False)
         # For the first check of each index in a straight stretch: its neighbours' constant terms.
         self._terms: dict[ir.Op, list[int]] = {}
 
     def body(self, statements: Sequence[ir.Statement]) -> None:
-        stretch: dict[_Test, list[int]] = {}
+        stretch: dict[object, list[int]] = {}
         for s in statements:
             if not isinstance(s, ir.Op):
                 stretch = {}
             elif s in self.guessed and (test := _bounds_test(s)):
-                base, term = _split(test[0])
-                if (base, test[1]) not in stretch:
-                    stretch[base, test[1]] = self._terms[s] = []
-                stretch[base, test[1]].append(term)
+                base, term = self._polynomials.of(test[0])
+                key = base, test[1], (term + _MAX_DISTANCE // 2) // _MAX_DISTANCE
+                if key not in stretch:
+                    stretch[key] = self._terms[s] = []
+                stretch[key].append(term)
         before = dict(self.values)
         super().body(statements)
         self.values |= before  # An index is known to need no wrap only after its check.
@@ -126,8 +143,10 @@ class Speculator(FoldingCopier):
             super().op(op)
         elif test := _bounds_test(op):
             self._test(op, *test)
-        else:
+        elif op.name == "cast":
             self._truncate(op)
+        else:
+            self._keep_narrow(op)
 
     def _retry_unless(self, condition: ir.Value) -> None:
         self.b.emit("check", [condition], (), RETRY)
@@ -135,16 +154,41 @@ class Speculator(FoldingCopier):
     def _test(self, check: ir.Op, index: ir.Value, extent: ir.Value) -> None:
         b = self.b
         if terms := self._terms.get(check):
-            least, spread = (
-                b.op("add", self.value(_split(index)[0]), min(terms)),
-                max(terms) - min(terms),
-            )
-            room = self.value(extent)
+            least = b.op("add", self.value(index), min(terms) - terms[0])
+            room, spread = self.value(extent), max(terms) - min(terms)
             room = b.op("max", b.op("sub", room, spread), 0) if spread else room
             self._retry_unless(b.op("in_bounds", least, room))
         test = check.args[0].op
         assert test
         self.values[test.args[0]] = self.value(index)
+
+    def _keep_narrow(self, op: ir.Op) -> None:
+        """Bounds the operands of a sum or a product, so that its lanes need only 32 bits."""
+        b, (x, y) = self.b, self.mapped(op.args)
+        x, y = (x, y) if self._varies(op.args[0]) else (y, x)
+        bounds: ir.Range | None = None
+        if op.name != "mul":
+            bounds = exact_range(op.name, [self._small(v) for v in self.mapped(op.args)], ir.I64)
+        elif not all(map(self._varies, op.args)) and _is_short(x) and _is_short(y):
+            self._bound(x, b.op("floordiv", _MAX_TERM, b.op("max", b.op("abs", y), 1)))
+            bounds = (-_MAX_TERM, _MAX_TERM)
+        count = len(b.body)
+        super().op(op)
+        copy = self.value(op.results[0])
+        if bounds and len(b.body) > count and copy.op is b.body[-1]:
+            low, high = range_of(copy)
+            copy.range = max(low, bounds[0]), min(high, bounds[1])
+
+    def _small(self, term: ir.Value) -> ir.Range:
+        if _is_short(term) and max(map(abs, range_of(term))) > 2 * _MAX_TERM:
+            self._bound(term, ir.const(ir.I64, _MAX_TERM))
+            return -_MAX_TERM, _MAX_TERM
+        return range_of(term)
+
+    def _bound(self, number: ir.Value, limit: ir.Value) -> None:
+        self._retry_unless(self.b.op("le", number, limit))
+        if range_of(number)[0] < 0:
+            self._retry_unless(self.b.op("le", self.b.op("neg", limit), number))
 
     def _truncate(self, cast: ir.Op) -> None:
         b, number = self.b, self.value(cast.args[0])
