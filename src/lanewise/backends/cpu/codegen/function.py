@@ -40,7 +40,7 @@ class FunctionEmitter:
     """Given an assembler, it adds to the function that another emitter has begun."""
 
     def __init__(self, program: Program, planned: FunctionPlan, a: Assembler | None = None) -> None:
-        self.program, self.function = program, planned.function
+        self.program, self.planned, self.function = program, planned, planned.function
         gang = self.gang = Gang(program.module, program.plan, planned, a)
         worker = self.worker = WorkerState(gang)
         memory = self.memory = Memory(worker, planned)
