@@ -103,3 +103,14 @@ def test_small_constant_powers_agree_with_the_library(device, dtype):
     np.testing.assert_allclose(out, expected, rtol=4 * np.finfo(dtype).eps)
     assert (np.signbit(out) == np.signbit(expected))[~np.isnan(expected)].all()
     assert "pow" not in names(lowered(kernel, x, out)[0])
+
+
+def test_a_uniform_counter_is_divided_in_a_loop(device):
+    @cuda.jit
+    def kernel(table, rows, columns, out):
+        i = cuda.grid(1)
+        for k in range(rows * columns):
+            out[i] += table[k % columns] * (k // columns)
+
+    kernel[1, 32](np.arange(5), np.int32(3), np.int32(5), out := np.zeros(32, np.int64))
+    assert (out == 30).all()

@@ -112,7 +112,18 @@ def ends(body: Sequence[Statement]) -> bool:
 
 def callees(function: Function) -> list[Function]:
     """The function that each call names, in program order."""
-    return [op.callee for op in operations(function.body) if op.name == "call"]
+    found: list[Function] = []
+    _add_callees(function.body, found)
+    return found
+
+
+def _add_callees(body: Sequence[Statement], found: list[Function]) -> None:
+    for statement in body:
+        if isinstance(statement, Op):
+            if statement.name == "call":
+                found.append(statement.callee)
+        elif not isinstance(statement, Break):
+            _add_callees(statement.body, found)
 
 
 def functions(root: Function) -> list[Function]:
@@ -125,10 +136,11 @@ def postorder(entry: T, successors: Callable[[T], Iterable[T]]) -> list[T]:
     seen = {entry}
     path = [(entry, iter(successors(entry)))]
     while path:
-        child = next((child for child in path[-1][1] if child not in seen), None)
-        if child is None:
-            order.append(path.pop()[0])
+        for child in path[-1][1]:
+            if child not in seen:
+                seen.add(child)
+                path.append((child, iter(successors(child))))
+                break
         else:
-            seen.add(child)
-            path.append((child, iter(successors(child))))
+            order.append(path.pop()[0])
     return order

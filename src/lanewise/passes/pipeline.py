@@ -27,7 +27,7 @@ def optimise(kernel: ir.Kernel, assumptions: Assumptions) -> ir.Function:
     function = driver.run(Pass.INLINE, inline, _with_own_parameters(function, assumptions))
     # The block's shape comes after this round, which recognises hand-written global indices.
     shapeless = assumptions._replace(block=None)
-    function = ir.rewrite_all(function, lambda f: _fold(f, shapeless))
+    function = _fold(function, shapeless)
     if block := assumptions.block:
         function = run_and_tidy(Pass.SPECIALISE, specialise_block, function, block)
     # This comes before a wait of a few iterations is unrolled.

@@ -14,7 +14,7 @@ class Target(NamedTuple):
     features: str = ""  # As LLVM lists them: "+avx2,-avx512f".
 
     def has(self, feature: str) -> bool:
-        return f"+{feature}" in self.features.split(",")
+        return f"+{feature}," in f"{self.features},"
 
     def without(self, *prefixes: str) -> Target:
         """The same processor, less the features whose names start so."""

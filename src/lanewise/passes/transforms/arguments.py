@@ -16,7 +16,6 @@ from lanewise.passes.analysis.ranges import Ranges
 from lanewise.passes.assumptions import Assumptions
 from lanewise.passes.catalogue import Pass
 from lanewise.passes.transforms.inline import recursive_functions
-from lanewise.passes.transforms.simplify import tidy
 
 
 def propagate_arguments(kernel: ir.Function, assumptions: Assumptions) -> ir.Function:
@@ -58,7 +57,6 @@ def _specialised(
         rewriter.values[param] = passed.get(column, column[0])
     copy = rewriter.run(function)
     copy.params = tuple(passed.values())
-    copy = tidy(copy)
     for number, call in enumerate(calls):
         call.args, call.attr = tuple(column[number] for column in passed), copy
     return copy

@@ -37,14 +37,16 @@ def recursive_functions(root: ir.Function) -> set[ir.Function]:
 
 def inline(root: ir.Function) -> ir.Function:
     order, recursive = functions(root), recursive_functions(root)
-    sites = Counter(callee for function in order for callee in callees(function))
+    calls = {function: callees(function) for function in order}
+    sites = Counter(callee for each in calls.values() for callee in each)
+    is_tidied = driver.allows(Pass.SIMPLIFY)  # That copies a function too.
     inlined: dict[ir.Function, ir.Function] = {}
     kept: dict[ir.Function, ir.Function] = {}
     total = sum(size(function.body) for function in order)
     allowance, may_keep = _MAX_GROWTH, driver.allows(Pass.KEEP_CALLS)
     readers = cache(lambda: _readers_of_written_memory(root))
     for function in order:
-        copy = _Inliner(inlined).run(function)
+        copy = function if is_tidied and not calls[function] else _Inliner(inlined).run(function)
         if function is root:
             copy = _lower_exits(copy)
         copy = tidy(copy)

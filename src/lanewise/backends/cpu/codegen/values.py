@@ -90,8 +90,12 @@ class Values:
         no: Callable[[], Reg | None],
         odds: Odds = None,
     ) -> Reg:
-        scoped = self.scope
-        return self.a.choose(condition, scoped()(yes), scoped()(no), odds) or TRUE
+        scoped = self._in_scope
+        return self.a.choose(condition, partial(scoped, yes), partial(scoped, no), odds) or TRUE
+
+    def _in_scope(self, build: Callable[[], Reg | None]) -> Reg | None:
+        with self.scope():
+            return build()
 
     def define(self, value: ir.Value, reg: Reg) -> None:
         """Holds `reg` in the form that `value` is certain to have."""

@@ -6,12 +6,13 @@ import itertools
 import struct
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial, reduce
+from functools import lru_cache, partial, reduce
 from typing import Literal, NamedTuple
 
 Odds = Literal["likely", "unlikely", None]
 _WEIGHTS = {None: "", "likely": ", !prof !0", "unlikely": ", !prof !1"}
 _MAX_COPIES_SEARCHED = 4
+_BITS = {"float": 32, "double": 64, "ptr": 64}
 _MANGLED = {"float": "f32", "double": "f64", "ptr": "p0"}
 
 
@@ -28,7 +29,7 @@ class Reg(NamedTuple):
 
     @property
     def bits(self) -> int:
-        return {"float": 32, "double": 64, "ptr": 64}.get(self.element) or int(self.element[1:])
+        return _BITS.get(self.element) or int(self.element[1:])
 
     def __str__(self) -> str:
         element, lanes, text = self
@@ -48,6 +49,10 @@ def type_name(element: str, lanes: int) -> str:
 
 
 def _literal(element: str, value: float) -> str:
+    return _nonzero_literal(element, value) if value else _spelt(element, value)  # 0.0 == -0.0
+
+
+def _spelt(element: str, value: float) -> str:
     if element in ("float", "double"):
         exact = struct.unpack("f", struct.pack("f", value))[0] if element == "float" else value
         return f"0x{struct.pack('>d', exact).hex()}"
@@ -57,6 +62,9 @@ def _literal(element: str, value: float) -> str:
         return "true" if value else "false"
     half = 1 << int(element[1:]) - 1
     return str((int(value) + half) % (2 * half) - half)
+
+
+_nonzero_literal = lru_cache(maxsize=4096)(_spelt)
 
 
 def constant(element: str, value: float, lanes: int = 0) -> Reg:
@@ -233,22 +241,22 @@ class Assembler:
         return Reg(element, lanes, name)
 
     def _pure(self, element: str, lanes: int, text: str) -> Reg:
-        copies = self._computed.setdefault(text, [])
-        for block, reg in reversed(copies[-_MAX_COPIES_SEARCHED:]) if self.reuses_values else ():
-            if block & self._dominators:
-                return reg
+        copies = self._computed.get(text)
+        if copies is None:
+            copies = self._computed[text] = []
+        elif self.reuses_values:
+            for block, reg in reversed(copies[-_MAX_COPIES_SEARCHED:]):
+                if block & self._dominators:
+                    return reg
         reg = self.value(element, lanes, text)
         copies.append((self._block, reg))
         return reg
 
     def _pair(self, left: Operand, right: Operand) -> tuple[Reg, Reg]:
-        like = left if isinstance(left, Reg) else right
-        assert isinstance(like, Reg)
-        first, second = (
-            v if isinstance(v, Reg) else constant(like.element, v, like.lanes)
-            for v in (left, right)
-        )
-        return first, second
+        if not isinstance(left, Reg):
+            assert isinstance(right, Reg)
+            return constant(right.element, left, right.lanes), right
+        return left, right if isinstance(right, Reg) else constant(left.element, right, left.lanes)
 
     def binary(self, opcode: str, left: Operand, right: Operand) -> Reg:
         left, right = self._pair(left, right)

@@ -142,8 +142,6 @@ def _horner(x: Term, terms: Sequence[Term | float]) -> Term:
 
 def or_libm(is_ordinary: Term, result: Term, name: str, *args: Term) -> Term:
     """`result`, except in the rare lanes that are not ordinary: they call the C library."""
-    if is_ordinary.value is ir.TRUE:
-        return result
     b, block = result.b, ir.Block([ir.Value(result.value.type)])
     with b.inside(block):
         b.leave(block, [result.value], when=is_ordinary.value)

@@ -30,7 +30,9 @@ class Reciprocal(NamedTuple):
 def reciprocal_of(a: Assembler, y: Reg, type: ir.Type) -> Reciprocal:
     wide = a.resize(y, 64, type.signed)
     divisor = a.intrinsic("umax", a.intrinsic("abs", wide, FALSE) if type.signed else wide, 1)
-    return Reciprocal(divisor, a.binary("udiv", ir.U64.max, divisor))
+    scaled = a.variable(a.binary("udiv", ir.U64.max, divisor))
+    # Volatile, or LLVM may divide again in 128 bits, by a call that nothing defines.
+    return Reciprocal(divisor, a.load(*scaled, volatile=True))
 
 
 def divide(
