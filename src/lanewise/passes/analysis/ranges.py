@@ -13,7 +13,14 @@ from lanewise import ir, limits
 from lanewise.ir import Range
 from lanewise.ir.ops import COMPARISONS, COORDINATES, PURE
 from lanewise.ir.walk import breaks_by_target
-from lanewise.passes.analysis.intervals import exact_range, fits, range_of, union, whole
+from lanewise.passes.analysis.intervals import (
+    exact_range,
+    fits,
+    range_of,
+    truncated_range,
+    union,
+    whole,
+)
 from lanewise.passes.analysis.loops import step_of
 from lanewise.passes.assumptions import Assumptions
 
@@ -181,6 +188,8 @@ class Ranges:
             return self.assumptions.coordinate_range(name, op.axis)
         if name == "dynamic_shared_size":
             return 0, limits.MAX_SHARED_BYTES
+        if name == "cast" and args[0].type.is_float:
+            return truncated_range(op, self.range)
         if name not in PURE or not all(map(_is_tracked, args)):
             return None
         if same := self.equal_operand(op):

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from lanewise import ir
 from lanewise.backends.cpu.codegen.arithmetic.lanes import element_of, in_a_loop, in_all_lanes
-from lanewise.backends.cpu.llvm.assembler import Assembler, Reg, mangled
+from lanewise.backends.cpu.llvm.assembler import Assembler, Reg, constant, mangled
 from lanewise.ir import Range
 from lanewise.passes.analysis.intervals import fits
 
 # An integer of less than 52 bits is the low bits of the double that is this much more.
 _ROUNDER, _ROUNDER_BITS, _ROUNDER_REACH = 1.5 * 2.0**52, 0x4338 << 48, 1 << 51
 _TWO_TO_52, _TWO_TO_84 = 0x433 << 52, 0x453 << 52  # As the bits of doubles.
+_REGISTER_BITS = 256
 _EXACT_IN_DOUBLE, _LOST_BITS = 1 << 53, (1 << 11) - 1
 
 
@@ -65,6 +66,17 @@ def _rounded_to_odd(a: Assembler, x: Reg, is_signed: bool) -> Reg:
     return a.select(is_short, x, shortened)
 
 
+def _all_within(a: Assembler, x: Reg, reach: int) -> Reg:
+    """Magnitudes have the order of their bits, with NaN last. Registers are joined first."""
+    magnitude = a.cast("bitcast", a.intrinsic("fabs", x), f"i{x.bits}")
+    limit = a.cast("bitcast", constant(x.element, reach, x.lanes), magnitude.element)
+    excess = a.binary("sub", magnitude, limit)
+    while excess.lanes * excess.bits > _REGISTER_BITS:
+        half = excess.lanes // 2
+        excess = a.binary("and", *(a.shuffle(excess, range(n, n + half)) for n in (0, half)))
+    return in_all_lanes(a, a.compare("slt", excess, 0))
+
+
 def _float_to_integer(a: Assembler, x: Reg, result: ir.Type) -> Reg:
     element = element_of(result)
 
@@ -82,9 +94,17 @@ def _float_to_integer(a: Assembler, x: Reg, result: ir.Type) -> Reg:
 
     if not x.lanes:
         return saturate(x)
+    if result.bits <= 16:  # A clamp costs less than a test, and pixels often do saturate.
+        number = a.select(a.compare("ord", x, x), x, 0) if result.signed else x
+        above = a.select(a.compare("ogt", number, result.min), number, result.min)
+        clamped = a.select(a.compare("olt", above, result.max), above, result.max)
+        return a.resize(a.cast("fptosi", clamped, "i32"), result.bits, True)
     is_wide = result.max > ir.I32.max
     reach = _ROUNDER_REACH if is_wide else 1 << 31
-    low, stop = max(result.min, -reach), min(result.max + 1, reach)
-    is_small = in_all_lanes(a, a.binary("and", a.compare("oge", x, low), a.compare("olt", x, stop)))
+    if result.signed:
+        is_small = _all_within(a, x, reach)
+    else:
+        stop = min(result.max + 1, reach)
+        is_small = in_all_lanes(a, a.all(a.compare("oge", x, 0), a.compare("olt", x, stop)))
     quickly = by_its_bits if is_wide else in_32_bits
     return a.either(is_small, quickly, lambda: in_a_loop(a, saturate, x), "likely")
