@@ -7,9 +7,10 @@ import pytest
 
 import lanewise as lw
 from lanewise import cuda
+from lanewise.backends.cpu.device import CpuDevice, Overrides
 from lanewise.backends.cpu.planning.copies import array_arguments, find_runs
 from lanewise.passes.catalogue import Pass
-from passes.harness import lowered, optimisation, written
+from passes.harness import AVX2, assumed, lowered, optimisation, translated, written
 
 CELLS, UPDATES = 8192, 1 << 18
 INDICES = np.random.default_rng(0).integers(0, CELLS, UPDATES)
@@ -71,6 +72,10 @@ def test_updates_of_neighbouring_cells_are_made_as_one(places, lengths):
     function, plan = lowered(kernel, keys, 40, mesh)
     runs = find_runs(function, plan, array_arguments(function))
     assert [len(run.atomics) for run in runs] == lengths
+
+    text = CpuDevice(Overrides(AVX2))._llvm_ir(translated(kernel, keys, 40, mesh), assumed((64,)))
+    single_updates = text.partition("@entry(")[2].count("fadd double")
+    assert (single_updates == 0) == (sum(lengths) == len(places))
 
     cuda.jit(kernel)[255, 255](keys, 40, mesh)
     expected, indices = np.full_like(mesh, -0.0), {"i": keys[:65025], "j": keys[1:65026], "n": 40}

@@ -51,7 +51,10 @@ class Launch:
         shared = declared(emitter.function, ir.SHARED)
         self._offsets = {each: self.reserve(each.size) for each in shared if each.size is not None}
         self.arrays = array_arguments(emitter.function) if plan.has_gangs else []
-        runs = find_runs(emitter.function, plan, self.arrays)
+        emitted = ir.Function(emitter.function.name, emitter.function.params)
+        fast_regions = [copy.region for copy in emitter.planned.fast_copies.values()]
+        emitted.body = [*fast_regions, *emitter.function.body]
+        runs = find_runs(emitted, plan, self.arrays)
         emitter.handlers |= {
             "atomic": Copies(emitter.memory, worker, self.arrays, runs).atomic,
             "allocate": self._allocate,
