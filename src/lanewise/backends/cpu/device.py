@@ -74,7 +74,7 @@ class CpuDevice(Device):
         if self._overrides != Overrides() or not environment.tune():
             return CpuExecutable(kernel, self._code(kernel, assumptions, key, uses_disk))
 
-        def compile_for(overrides: Overrides) -> CpuExecutable:
+        def compile_for(overrides: Overrides, key: str) -> CpuExecutable:
             of_code = overrides._replace(is_serial=False)
             device = self if of_code == self._overrides else CpuDevice(of_code)
             executable = CpuExecutable(kernel, device._code(kernel, assumptions, key, uses_disk))
@@ -89,11 +89,12 @@ class CpuDevice(Device):
 
         def build(overrides: Overrides) -> CpuExecutable:
             with COMPILING, compiling(kernel.function):
-                return compile_for(overrides)
+                # The settings may have changed since, and the cache must not mix them up.
+                return compile_for(overrides, self._key(kernel, assumptions))
 
         archive = tuning.Archive(key, threads, uses_disk)
         record = archive.read()
-        best = compile_for(record.overrides)
+        best = compile_for(record.overrides, key)
         tuner = tuning.Tuner(best, record, archive, list_plans, build)
         return TunedExecutable(kernel, best, tuner, record.first_rest_ns(len(key)))
 
