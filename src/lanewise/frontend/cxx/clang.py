@@ -106,6 +106,8 @@ def compile_source(
     """`appendix` is more C++, to follow the source."""
     source.show_in_errors()
     lines = f'{numbered(source)}\n\n#line 1 "{APPENDIX}"\n{appendix}\n'
+    if options.is_device_by_default:
+        lines = f"#pragma clang force_cuda_host_device begin\n{lines}"
     text, command = _encoded(lines), _command(source, options)
     key = repr((_toolchain_version(), command, text))
 
@@ -148,7 +150,6 @@ def _command(source: Source, options: CompilerOptions) -> _Command:
     flags += [f"-ffp-contract={'fast-honor-pragmas' if options.fma else 'off'}"]
     includes = [f"-D_LIBCPP_{setting}" for setting in _LIBCXX_SETTINGS]
     includes += [f"-D__CUDA_ARCH__={options.architecture}0", "-iquote", source.folder]
-    includes += ["-D__LW_DEFAULT_DEVICE"] * options.is_device_by_default
     includes += ["-include", str(HEADERS / "lanewise" / "prelude.h")]
     includes += ["-I", str(HEADERS / "toolkit"), "-I", _ALIASES]  # Before those of a real toolkit.
     for name, value in options.preprocessor:

@@ -139,6 +139,8 @@ class Declarations:
         tag, name, size = node["tag"], self._spelling(node), int(node.get("size", 0)) // 8
         if node["class"] == "DIBasicType":
             kind = _KINDS.get(node.get("encoding", "").removeprefix("DW_ATE_"), "u")
+            if (kind, size) == ("f", 2):
+                return Half(name, size, kind) if name == "_Float16" else Bfloat16(name, size, "u")
             return Number(name, size, kind) if 0 < size <= 8 else CType(name, size)
         if tag in _POINTERS:
             return Pointer(name, 8, "u", self._number(node["baseType"]))

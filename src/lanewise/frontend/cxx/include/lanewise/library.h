@@ -1,7 +1,7 @@
 // The few functions of the C library that a GPU has, and the names that are refused when reached.
 #pragma once
 
-__device__ int printf(const char *, ...) __LW_BUILTIN("printf");
+extern "C" __device__ int printf(const char *, ...) __LW_BUILTIN("printf");
 __device__ void __assert_fail(const char *, const char *, int, const char *) __LW_BUILTIN("assert_fail");
 __device__ void __trap() __LW_BUILTIN("trap");
 #include <assert.h>

@@ -50,7 +50,3 @@ template <class To, class From> __LW_BOTH constexpr To bits_as(From from) { retu
 #include "packed.h"
 #include "maths.h"
 #include "library.h"
-
-#ifdef __LW_DEFAULT_DEVICE
-#pragma clang force_cuda_host_device begin
-#endif

@@ -12,10 +12,12 @@
 
 #include <cmath>
 #include <limits.h>
+#include <new>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/types.h>
 #include <time.h>
 
 typedef enum cudaError { cudaSuccess } cudaError_t;
