@@ -1,6 +1,7 @@
 #include <cuComplex.h>
 #include <cuda/std/complex>
 #include <cuda/std/limits>
+#include <cuda/std/utility>
 #include <cuda_bf16.h>
 #include <math_constants.h>
 #define EACH(T, ...) { T all[] = {__VA_ARGS__}; for (T x : all) out[i] = x, i += blockDim.x; }
@@ -34,7 +35,8 @@ __global__ void complexes(C *out, const C *zs, C w) {
 __global__ void reals(float *out, const float *xs) {
     int i = threadIdx.x, power;
     float x = xs[i], whole, part = modff(x, &whole), fraction = frexpf(x, &power), s, c;
-    __sincosf(x, &s, &c);
+    __sincosf(x, &c, &s);
+    cuda::std::swap(s, c);
     EACH(float, whole, part, fraction, power, s, c, norm3df(x, 2, 3), std::fmax(x, 1), std::abs(x), pow(x, 2),
          signbit(x), std::isfinite(x * cuda::std::numeric_limits<float>::max()), x * CUDART_PI_F, cyl_bessel_i0f(x))
 }

@@ -45,6 +45,7 @@ _FLAGS = (
     "clang -cc1 -triple nvptx64-nvidia-cuda -aux-triple x86_64-unknown-linux-musl -fcuda-is-device "
     "-target-cpu sm_80 -target-feature +ptx80 -target-sdk-version=12.0 -fgnuc-version=4.2.1 "
     "-fcxx-exceptions -fexceptions -fno-threadsafe-statics "
+    "-foffload-implicit-host-device-templates "
     "-fno-strict-return -fcuda-allow-variadic-functions "
     "-O0 -disable-O0-optnone -debug-info-kind=standalone -dwarf-version=4 "
     "-fdebug-compilation-dir=. -disable-free -disable-llvm-verifier -o - "

@@ -34,7 +34,7 @@ _OTHER_NAMES = {
     ),
     "thrust_complex.h": "thrust/complex.h",
 }
-# Each is also `<cuda/std/NAME>`. Device code may call what is constexpr in them.
+# Each is also `<cuda/std/NAME>`. Device code may call their templates, and what is constexpr.
 _OF_THE_CXX_LIBRARY = (
     "algorithm array bit cassert cfloat climits cmath concepts cstddef cstdint cstdlib cstring "
     "functional initializer_list iterator limits numbers numeric optional ratio span tuple "
