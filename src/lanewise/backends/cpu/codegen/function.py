@@ -19,12 +19,14 @@ from lanewise.backends.cpu.codegen.expressions import Expressions
 from lanewise.backends.cpu.codegen.gang import Gang
 from lanewise.backends.cpu.codegen.masks import Mask
 from lanewise.backends.cpu.codegen.memory import Memory, pages
+from lanewise.backends.cpu.codegen.memory.outlining import outlined_loads
 from lanewise.backends.cpu.codegen.worker import ATTRIBUTES, WORKER, WorkerState
 from lanewise.backends.cpu.llvm.assembler import Assembler, Module, Reg, type_name
 from lanewise.backends.cpu.planning.fast_copies.speculation import RETRY
 from lanewise.backends.cpu.planning.functions import FunctionPlan, plan_function
 from lanewise.backends.cpu.planning.plan import Plan
 from lanewise.ir.ops import LIBRARY_MATH, PURE
+from lanewise.ir.walk import has_loop, operations
 from lanewise.passes.analysis.uniformity import Stride
 
 
@@ -46,6 +48,7 @@ class FunctionEmitter:
         memory = self.memory = Memory(worker, planned)
         self.expressions = Expressions(gang, planned)
         self.control = Control(gang, worker, self._statement)
+        self._outlined = outlined_loads(planned, program.module)
         self.region: Callable[[ir.Threads], None] | None = None
         # What emits each operation that is not plain arithmetic, and gives its only result.
         self.handlers: dict[str, Callable[[ir.Op], Reg | None]] = {
@@ -72,6 +75,8 @@ class FunctionEmitter:
         if isinstance(s, ir.Threads):
             assert self.region, "only a kernel has regions"
             self.region(s)
+        elif s in self._outlined:
+            self._call(self._outlined[s])
         elif s.name not in self.handlers:
             assert s.name in PURE, s.name
             self.expressions.emit(s)
@@ -103,7 +108,9 @@ class FunctionEmitter:
         ]
         listed = ", ".join(map(str, (WORKER, self.gang.masks.current.bits, *args)))
         returned = a.value(record, 0, f"call fastcc {record} @{name}({listed})")
-        a.jump_if(a.value("i1", 0, f"extractvalue {returned}, 0"), self.worker.failed, "unlikely")
+        if _may_fail(op.callee):
+            has_failed = a.value("i1", 0, f"extractvalue {returned}, 0")
+            a.jump_if(has_failed, self.worker.failed, "unlikely")
         for n, (value, element) in enumerate(zip(op.results, elements, strict=True), start=1):
             values.define(value, a.value(element, result_lanes, f"extractvalue {returned}, {n}"))
 
@@ -128,3 +135,9 @@ class FunctionEmitter:
         a.end(f"ret {failure}")
         listed = ", ".join(map(str, params))
         a.finish(f"define internal fastcc {result_type} @{name}({listed}) {ATTRIBUTES}")
+
+
+def _may_fail(function: ir.Function) -> bool:
+    """A check may, and so may a loop, which polls."""
+    only_computes = all(op.name in PURE or op.name == "load" for op in operations(function.body))
+    return not only_computes or has_loop(function.body)
