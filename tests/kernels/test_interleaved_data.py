@@ -93,3 +93,27 @@ def test_fields_of_different_types_share_a_load(device):
     weigh[1, 64](items, at, out)
     np.testing.assert_array_equal(out["count"], items["count"] + items["count"][at])
     np.testing.assert_array_equal(out["mass"], items["mass"] * items["mass"][at])
+
+
+def test_floats_become_pixels_with_or_without_known_bounds(device):
+    @cuda.jit
+    def convert(x, pixels, table, out):
+        i = cuda.grid(1)
+        out[0, i], out[1, i] = np.uint8(x[i]), np.int16(x[i])
+        out[2, i] = np.int32(np.float32(pixels[i]) * np.float32(-1.5) + np.float32(0.25))
+        out[3, i] = table[int(min(max(x[i], 0), 15.99))]
+        out[4, i] = np.int32(min(x[i], 7))
+
+    edges = [np.nan, np.inf, -np.inf, 3e9, -3e9, 255.5, 256, -0.9, -1, 32767.5, -32768.5, 15.5]
+    x, pixels = np.resize(np.float32(edges), 64), np.arange(192, 256, dtype=np.uint8)
+    out, table = np.zeros((5, 64), np.int64), np.arange(100, 116)
+    convert[1, 64](x, pixels, table, out)
+    number = np.nan_to_num(x.astype(float))
+    expected = [
+        number.clip(0, 255),
+        number.clip(-32768, 32767),
+        pixels * -1.5 + 0.25,
+        100 + number.clip(0, 15),
+        np.fmin(x.astype(float), 7).clip(-(2**31)),
+    ]
+    np.testing.assert_array_equal(out, np.trunc(expected))

@@ -174,7 +174,7 @@ def window(w):
 
 @idiom(blocks=_ROWS)
 def flat_rows(w):
-    columns, step = w.pick(3, 8, 14, 37, 64), w.pick(1, 1, 2)
+    columns, step = w.pick(1, 3, 7, 8, 14, 31, 37, 64), w.pick(1, 1, 2)
     rows = -(-w.total // columns)
     source, bias = w.array("old", (rows, columns * step), w.pick(*_ITEMS)), w.array("bias", 5)
     size, target = w.number(columns), w.array("new", w.total, w.pick(*_ITEMS))

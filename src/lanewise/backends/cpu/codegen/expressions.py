@@ -12,8 +12,15 @@ from lanewise.backends.cpu.planning.fast_copies.speculation import is_small_cast
 from lanewise.backends.cpu.planning.functions import FunctionPlan
 from lanewise.passes import driver
 from lanewise.passes.analysis.affine import UNIFORM
-from lanewise.passes.analysis.intervals import range_of
+from lanewise.passes.analysis.intervals import fits, range_of, truncated_range
 from lanewise.passes.catalogue import Pass
+
+
+def _cannot_saturate(op: ir.Op) -> bool:
+    if op.name != "cast" or not op.args[0].type.is_float or not op.results[0].type.is_integer:
+        return False
+    bounds = truncated_range(op)
+    return bounds is not None and fits(bounds, ir.I32)
 
 
 class Expressions:
@@ -29,8 +36,9 @@ class Expressions:
     def emit(self, op: ir.Op) -> None:
         values, (result,) = self.values, op.results
         form = self.forms.of(result)
-        if is_small_cast(op):
-            values.define(result, self._truncated(op.args[0]))
+        if is_small_cast(op) or _cannot_saturate(op):
+            whole = self._truncated(op.args[0])
+            values.define(result, self.a.resize(whole, result.type.bits, True))
         elif op.name == "in_bounds" and op.args in self._inside:
             values.held[result] = self._inside[op.args]
         elif held := self._arranged.emit(op):
