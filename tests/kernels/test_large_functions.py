@@ -1,9 +1,13 @@
 """The front end takes whatever CPython compiles, from any stack."""
 
+import math
+
+import numpy as np
 import pytest
 
 import lanewise as lw
 from lanewise import cuda
+from lanewise.backends.cpu.device import CpuDevice, Overrides
 from lanewise.frontend.python.roots import compile_kernel
 from lanewise.language.functions import Options
 from lanewise.language.types import int64
@@ -70,3 +74,21 @@ def test_deep_nesting_from_a_deep_stack(run_script):
         print(out[0])
     """
     assert run_script(body) == ["201"]
+
+
+def test_a_large_program_shares_its_loads_and_formulas(monkeypatch):
+    def kernel(table, out):
+        i = cuda.grid(1)
+        if i % 3:
+            out[i] = math.sin(table[i, 1]) + math.sin(table[i * i % 40, 0] + table[i, 40])
+
+    table, results = np.random.default_rng(0).random((40, 99)), np.zeros((2, 40))
+    with lw.use_device(CpuDevice(Overrides(width=8))):
+        cuda.jit(kernel, cache=False)[1, 40](table, results[0])
+        monkeypatch.setattr("lanewise.backends.cpu.maths._MAX_GROWTH", 0)
+        monkeypatch.setattr("lanewise.backends.cpu.codegen.memory.outlining._MOST_LOADS", 0)
+        shared = cuda.jit(kernel, cache=False)
+        shared[1, 40](table, results[1])
+        (text,) = shared.inspect_llvm().values()
+    assert results[0, 1] and (results[0] == results[1]).all()
+    assert text.count("call fastcc") >= 5
