@@ -13,7 +13,6 @@ import importlib
 import math
 import os
 import sys
-from collections.abc import Iterator
 from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 from types import ModuleType
@@ -35,10 +34,6 @@ class Placeholder(ModuleType):
 
     def __call__(self, *args: object, **kwargs: object) -> NoReturn:
         raise Absent(importer.lacks(self.__name__))
-
-    def __iter__(self) -> Iterator[object]:
-        """For a file that makes cases of a private table."""
-        return iter([self])
 
     def __mro_entries__(self, bases: object) -> tuple[()]:
         return ()
@@ -122,9 +117,14 @@ def _add_switches() -> None:
     _add("cupy._util", CUDA_ARRAY_INTERFACE_EXPORT_VERSION=3)
     _add("cupyx.scipy", _scipy_available=True)
     _add("cupyx.scipy.sparse._construct", **_public(importlib.import_module("cupyx.scipy.sparse")))
-    # Tests of transforms ask which of CuPy's two ways is taken. Both work for any axes here.
-    _add("cupy.fft._fft", _fftn=_ignore, _default_fft_func=lambda *args, **options: _ignore)
-    _add("cupy._core", create_reduction_func=lambda *args: Placeholder("cupy._core.reduction"))
+    _add("cupy.fft._fft", _fftn=_ignore, _default_fft_func=_way_of_transform)
+    kinds_of_rbf = "_AVAILABLE _SCALE_INVARIANT _NAME_TO_MIN_DEGREE".split()
+    of_scipy = vars(importlib.import_module("scipy.interpolate._rbfinterp"))
+    _add("cupyx.scipy.interpolate._rbfinterp", **{name: of_scipy[name] for name in kinds_of_rbf})
+    _add(
+        "cupy._core",
+        create_reduction_func=lambda *args: Placeholder("cupy._core.create_reduction_func"),
+    )
     _add("cupy._core._scalar", get_typename=lambda dtype: c_name(np.dtype(dtype)))
     _add("cupy.cuda.cusolver", _getVersion=lambda: (11, 7, 0))
     _add("cupy.cuda.cub", available=False)
@@ -143,6 +143,17 @@ def _add_switches() -> None:
 
 def _public(module: ModuleType) -> dict[str, object]:
     return {name: member for name, member in vars(module).items() if not name.startswith("_")}
+
+
+def _way_of_transform(a: object, s: object = None, axes: object = None, **how: str) -> object:
+    """Tests ask whether one plan serves all the axes, and then make that plan."""
+    from lanewise.stand_ins.cupy.routines import fft
+
+    try:
+        plan = fft.get_fft_plan(a, s, axes, how.get("value_type", "C2C"))
+    except (ValueError, IndexError, fft.cufft.CuFFTError):
+        return None
+    return _ignore if isinstance(plan, fft.cufft.PlanNd) else None
 
 
 def _identities(batch: tuple[int, ...], n: int, dtype: object) -> object:

@@ -121,16 +121,9 @@ def name_of(item: Any) -> str:
 
 
 def work(args: argparse.Namespace, file: str, journal: Path) -> NoReturn:
-    options = [
-        "--assert=plain",
-        "-p",
-        "no:terminal",
-        "-p",
-        "no:cacheprovider",
-        "-p",
-        "pytest_timeout",
-    ]
+    options = ["--assert=plain", "--tb=no", "-p", "no:cacheprovider", "-p", "pytest_timeout"]
     options += ["--timeout", str(args.timeout), "-m", "not slow and not multi_gpu"]
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # The journal is the report.
     resource.setrlimit(resource.RLIMIT_DATA, (args.memory << 30,) * 2)
     try:
         pytest.main([file, *options], [Recorder(file, journal, args.cases)])

@@ -29,7 +29,6 @@ _SOURCES = {
     "cupy.cuda.thrust": f"{_CUDA}:thrust_members",
     "cupy.exceptions": f"{_SMALL}:exceptions",
     "cupy.fft": "routines.fft:members",
-    "cupy.fft.config": "routines.fft:config_members",
     "cupy.lib.stride_tricks": f"{_SMALL}:stride_tricks",
     "cupy.linalg": f"{_SMALL}:linalg",
     "cupy.polynomial.polynomial": f"{_SMALL}:polynomial",

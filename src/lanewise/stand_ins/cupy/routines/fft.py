@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import warnings
-from functools import cache
 from types import SimpleNamespace
 from typing import Any
 
@@ -54,6 +53,8 @@ def _plan_of_several(
         raise ValueError("The axes must be next to each other, and include the first or the last")
     order = "C" if host.flags.c_contiguous else "F"
     shape = [length for _, length in sorted(zip(axes, lengths, strict=True), reverse=order == "F")]
+    if codes[0] != codes[1] and axes[-1] != (last if order == "C" else first):
+        raise ValueError("A real transform's last axis must be its innermost")
     is_batch_outside = last == host.ndim - 1 if order == "C" else first == 0
     layouts: list[Any] = []
     for code in codes:
@@ -128,8 +129,7 @@ class PlanCache:
         print("The cuFFT plan cache is empty: lanewise makes no plans.")
 
 
-@cache
-def config_members() -> dict[str, Any]:
+def _config_members() -> dict[str, Any]:
     plans = PlanCache()
     return {
         "enable_nd_planning": True,
@@ -161,4 +161,4 @@ class Config(SimpleNamespace):
 def members() -> dict[str, Any]:
     found = {name: planned(getattr(np.fft, name), takes_a_plan=False) for name in TRANSFORMS}
     found |= {name: on_device(getattr(np.fft, name), 0) for name in HELPERS}
-    return published("cupy.fft", found) | {"config": Config(**config_members())}
+    return published("cupy.fft", found) | {"config": Config(**_config_members())}

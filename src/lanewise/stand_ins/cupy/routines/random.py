@@ -126,7 +126,15 @@ class Generator(Wrapper):
     __module__ = "cupy.random"
 
     def __init__(self, bit_generator: BitGenerator) -> None:
-        self.bit_generator, self._host = bit_generator, np.random.Generator(bit_generator._host)
+        self.bit_generator = bit_generator
+
+    @property
+    def bit_generator(self) -> BitGenerator:
+        return self._bits
+
+    @bit_generator.setter
+    def bit_generator(self, bits: BitGenerator) -> None:
+        self._bits, self._host = bits, np.random.Generator(bits._host)
 
     def __getattr__(self, name: str) -> NoReturn:
         raise AttributeError(lacks(f"cupy.random.Generator.{name}"))

@@ -116,6 +116,7 @@ def _of_our_matrices(question: Function) -> Function:
 
 def members() -> Members:
     found = members_of("sparse") | {"matrix_transpose": lambda A: A.mT}
+    found["_spbase"] = proxies.proxy_class(scipy.sparse._base._spbase)
     questions = (name for name in found if name.startswith("issp"))
     return found | {name: _of_our_matrices(getattr(scipy.sparse, name)) for name in questions}
 

@@ -79,10 +79,10 @@ _NAMES = {
             residue residuez savgol_coeffs savgol_filter sawtooth sos2tf sos2zpk sosfilt sosfilt_zi
             sosfiltfilt sosfreqz spectrogram square ss2tf ss2zpk step stft sweep_poly tf2sos tf2ss
             tf2zpk unique_roots unit_impulse upfirdn vectorstrength welch zoom_fft zpk2sos zpk2ss
-            zpk2tf deconvolve peak_prominences peak_widths ricker morlet morlet2 cwt
+            zpk2tf deconvolve peak_prominences peak_widths ricker morlet morlet2 cwt find_peaks
         """,
         1: """
-            cspline1d cspline1d_eval cspline2d find_peaks hilbert hilbert2 medfilt medfilt2d
+            cspline1d cspline1d_eval cspline2d hilbert hilbert2 medfilt medfilt2d
             order_filter qspline1d qspline1d_eval qspline2d sepfir2d
             spline_filter symiirorder1 symiirorder2 wiener
         """,
@@ -144,7 +144,9 @@ def _member(module: str, name: str, host: Any, arrays: int) -> Any:
         return ufunc_for(host, f"cupyx.scipy.{module}")
     if isinstance(host, type):
         return host if issubclass(host, Exception) else proxy_class(host)
-    return on_device(host, arrays, module in ("signal", "sparse.linalg"), _KEYWORDS.get(name))
+    return on_device(
+        host, arrays, module in ("linalg", "signal", "sparse.linalg"), _KEYWORDS.get(name)
+    )
 
 
 def members_of(module: str, by_hand: Members | None = None) -> Members:
@@ -200,8 +202,20 @@ def fftpack() -> Members:
     return _planned("fftpack", "fft fft2 fftn ifft ifft2 ifftn irfft rfft".split())
 
 
-interpolate, linalg, spatial, special, stats = (
-    partial(members_of, name) for name in "interpolate linalg spatial special stats".split()
+def _solve_triangular(a: Any, b: Any, *args: Any, **options: Any) -> Any:
+    """With one axis fewer than `a`, `b` is a batch of vectors."""
+    is_vectors = np.ndim(b) == np.ndim(a) - 1
+    columns = np.expand_dims(b, -1) if is_vectors else b
+    found = scipy.linalg.solve_triangular(a, columns, *args, **{"check_finite": False} | options)
+    return found[..., 0] if is_vectors else found
+
+
+def linalg() -> Members:
+    return members_of("linalg", {"solve_triangular": _solve_triangular})
+
+
+interpolate, spatial, special, stats = (
+    partial(members_of, name) for name in "interpolate spatial special stats".split()
 )
 windows = partial(members_of, "signal.windows")
 distance = partial(members_of, "spatial.distance")
