@@ -22,7 +22,6 @@ from lanewise.backends.cpu.codegen.arithmetic.reciprocals import Reciprocals
 from lanewise.backends.cpu.codegen.masks import Masks
 from lanewise.backends.cpu.llvm.assembler import FALSE, TRUE, Odds, Reg, Slot, constant, constants
 from lanewise.backends.cpu.planning.functions import FunctionPlan
-from lanewise.ir.ops import COSTLY
 from lanewise.passes.analysis.intervals import range_of, whole
 from lanewise.passes.analysis.narrowing import high_product, narrow_type, works_on_low_bits
 
@@ -74,6 +73,7 @@ class Values:
         self._has_wide_conversions = masks.target.has("avx512dq") or not masks.target.is_x86
         self._numbers = cache(lambda: Numbers(planned.function))
         self._spread: dict[tuple[ir.Value, str], Reg] = {}
+        self.otherwise: dict[ir.Value, Slot] = {}  # The lanes of a costly value whose guard failed.
 
     @contextmanager
     def scope(self) -> Iterator[None]:
@@ -171,8 +171,13 @@ class Values:
         if isinstance(held, Small):
             widened = partial(a.resize, held.low, int(element[1:]), True)
             return self.choose(held.valid, widened, computed, "likely")
-        if isinstance(held, Affine) and op.name in COSTLY:
-            return self.choose(held.valid, partial(self._expand, value, held, element), computed)
+        if isinstance(held, Affine) and (slot := self.otherwise.get(value)):
+
+            def recalled() -> Reg:
+                # Volatile, so that the lanes take no registers on the usual path.
+                return self._convert(value, a.load(*slot, volatile=True), element)
+
+            return self.choose(held.valid, partial(self._expand, value, held, element), recalled)
         return computed()
 
     def _convert(self, value: ir.Value, reg: Reg, element: str) -> Reg:
