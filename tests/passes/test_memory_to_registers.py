@@ -5,7 +5,7 @@ import pytest
 
 from lanewise import cuda, ir
 from lanewise.backends.cpu import lowering
-from lanewise.backends.cpu.overrides import Overrides
+from lanewise.backends.cpu.overrides import Overrides, Schedule
 from lanewise.cuda import random
 from lanewise.ir.walk import operations
 from lanewise.passes.catalogue import Pass
@@ -24,7 +24,9 @@ def kernel_of(text, out=FLOATS):
 
 
 def lowered(text, out=FLOATS):
-    return lowering.lower(kernel_of(text, out), SEPARATE, AVX2, Overrides(width=8))[0]
+    return lowering.lower(
+        kernel_of(text, out), SEPARATE, AVX2, Overrides(width=8, schedule=Schedule.IN_STEP)
+    )[0]
 
 
 def accesses(body, space=ir.GLOBAL):
@@ -129,3 +131,11 @@ def test_arrays_that_begin_to_overlap_get_another_variant(device):
         add_first[1, 1](cells[source], cells[out])
         add_first.py_func(expected[source], expected[out])
         np.testing.assert_array_equal(cells.copy_to_host(), expected)
+
+
+@pytest.mark.parametrize("index", ["i * n + k", "k + start % 9", "i * i - 2 * k"])
+@optimisation(Pass.LOOP_CHECKS)
+def test_each_lane_checks_its_own_row_before_the_loop(index):
+    text = f"start = int(a[i])\ns = 0\nfor k in range(n):\n    s += a[{index}]"
+    found = loops(lowered(f"{text}\nout[i] = s + start"))
+    assert any("check" not in [op.name for op in operations(loop.body)] for loop in found)

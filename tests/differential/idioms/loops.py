@@ -48,6 +48,8 @@ def checked_at_both_ends(w):
     ends = (turns[0], turns[-1] + 1) if step > 0 else (turns[-1], turns[0] - 1)
     cells = w.array("cells", (3, length), w.pick(*TYPES))
     index = f"k * {scale} + {w.number(offset)}"
+    if first >= -3 and w.chance(0.5):  # So that the lanes disagree.
+        index = f"k * {scale} + ({offset} - (g * n + x) % {w.pick(2, 3)})"
     with w.under(
         f"for k in range({w.number(ends[0])}, {w.argument('stop', ends[1])}, {step}):", "k"
     ):

@@ -10,8 +10,9 @@ from functools import partial, reduce
 
 from lanewise import ir
 from lanewise.ir.ops import OPS, SYNC, Effect
-from lanewise.ir.walk import contains, defined_in, operations, size, walk
+from lanewise.ir.walk import contains, defined_in, exits, operations, size, walk
 from lanewise.passes import driver
+from lanewise.passes.analysis.flow import reachable
 from lanewise.passes.analysis.intervals import exact_range, fits, range_of
 from lanewise.passes.analysis.loops import InductionVariable, find_induction_variable, is_innermost
 from lanewise.passes.analysis.uniformity import Uniformity
@@ -27,10 +28,7 @@ _Test = tuple[ir.Value, ir.Value]  # An index before it is wrapped, and an exten
 def check_before_loops(
     function: ir.Function, across_gang: Callable[[ir.Function], Uniformity] | None
 ) -> ir.Function:
-    """Only indices that are uniform count, so that a gang never runs both copies.
-
-    A GPU has no gangs, and its own compiler unrolls loops.
-    """
+    """A GPU has no gangs, and its own compiler unrolls loops."""
     if not any(isinstance(s, ir.Loop) for s in walk(function.body)):
         return function
     versioned = _Versioner(across_gang(function) if across_gang else None).run(function)
@@ -47,6 +45,7 @@ class _Versioner(ir.Rewriter):
         self.safe: set[_Test] = set()
         self.retried: set[ir.Op] = set()  # Wraps that hand their iteration to the original loop.
         self.fast = ir.Block()
+        self.resumed: Sequence[ir.Value] = ()  # The parameters that it hands to the original loop.
         self.iteration: Sequence[ir.Value] = ()  # The loop's parameters as this iteration began.
 
     def any_varies(self, values: Iterable[ir.Value]) -> bool:
@@ -70,14 +69,16 @@ class _Versioner(ir.Rewriter):
         if not induction or not steady:
             super().loop(loop)
             return
-        self.fast = ir.Block([ir.Value(param.type) for param in loop.params])
-        for result, param in zip(self.fast.results, loop.params, strict=True):
+        # Lanes that fail a test all start at the beginning, so that their counter stays uniform.
+        self.resumed = () if self.any_varies(index for index, _ in steady) else loop.params
+        self.fast = ir.Block([ir.Value(param.type) for param in self.resumed])
+        for result, param in zip(self.fast.results, self.resumed, strict=True):
             result.range = param.range
         with self.b.inside(self.fast):
             self.test_both_ends(loop, induction, steady)
             if not self.b.ended:
                 self.copy_unchecked(loop, induction, steady)
-        rest = ir.Loop(self.fast.results, loop.loc)
+        rest = ir.Loop(self.fast.results or loop.args, loop.loc)
         rest.params, rest.body, rest.nexts = loop.params, loop.body, loop.nexts
         super().loop(rest)
 
@@ -88,14 +89,31 @@ class _Versioner(ir.Rewriter):
         least_step, most_step = range_of(induction.step)
         if least_step <= 0 or range_of(induction.stop)[1] + most_step - 1 > ir.I64.max:
             return []
-        inner = defined_in([loop])
+        inner, certain = defined_in([loop]), self.tests_for_all_lanes(loop, induction)
         return [
             (index, extent)
             for index, extent in dict.fromkeys(_tests(loop.body[loop.body.index(induction.exit) :]))
             if index in inner and extent not in inner
-            if not self.any_varies((index, extent, induction.param, induction.stop))
+            if not self.any_varies((extent, induction.param, induction.stop))
+            if not self.any_varies([index]) or (index, extent) in certain
             if _monotonic_range(index, induction, inner)
         ]
+
+    def tests_for_all_lanes(self, loop: ir.Loop, induction: InductionVariable) -> set[_Test]:
+        """The checks that each lane makes in each iteration. A gang whose lanes disagree on one
+        runs both copies, which is rare, since it takes a negative index or an error."""
+        end = induction.exit.target
+        may_diverge = all(self.any_varies([v]) for v in end.results) and not contains(
+            end.body, SYNC
+        )
+        is_simple = exits(loop) == [induction.exit] and loop is end.body[-1]
+        if self.uniformity is None or not may_diverge or not is_simple:
+            return set()
+        pending = [s.args[0] for s in loop.body if isinstance(s, ir.Op) and s.name == "check"]
+        parts = reachable(pending, lambda v: both.args if (both := ir.made_by(v, "and")) else ())
+        tests = (_test_of(test) for part in parts if (test := ir.made_by(part, "in_bounds")))
+        # The check of an affine index costs too little to be worth a copy.
+        return {test for test in tests if self.uniformity.stride(test[0]) is None}
 
     def test_both_ends(
         self, loop: ir.Loop, induction: InductionVariable, steady: list[_Test]
@@ -117,7 +135,11 @@ class _Versioner(ir.Rewriter):
             holds += [b.op("in_bounds", end, shortest) for end in ends]
         for condition in holds:
             if not b.ended:
-                b.leave(self.fast, self.mapped(loop.args), b.op("not", condition))
+                b.leave(
+                    self.fast,
+                    self.mapped(loop.args) if self.resumed else (),
+                    b.op("not", condition),
+                )
         if not b.ended:
             b.emit("expect_turns", (b.op("sub", stop, start),))
 
