@@ -11,7 +11,16 @@ import numpy as np
 
 BLOCK = 256
 PRELUDE = """
-from lanewise import cuda, float32, int32
+import math
+from lanewise import cuda, float32, int32, uint32
+
+@cuda.jit(device=True)
+def is_inside(i, n):
+    return 0 <= i and i < n
+
+@cuda.jit(device=True)
+def is_leader():
+    return cuda.threadIdx.x + cuda.threadIdx.y + cuda.threadIdx.z == 0
 
 @cuda.jit(device=True)
 def block_sum(s, t):
@@ -76,6 +85,16 @@ GUARDS = Family(ragged_map, "i = cuda.grid(1)\n...", {
     "by_hand": f"i = cuda.blockDim.x * cuda.blockIdx.x + cuda.threadIdx.x\nif i < n:\n    {WORK}",
     "constant_block": f"i = cuda.blockIdx.x * 256 + cuda.threadIdx.x\nif i < n:\n    {WORK}",
     "left_in_block": f"if cuda.threadIdx.x < min(256, n - cuda.blockIdx.x * 256):\n    {WORK}",
+    "function": f"if is_inside(i, n):\n    {WORK}",
+    "while_break": f"while i < n:\n    {WORK}\n    break",
+    "unsigned": f"if uint32(i) < uint32(n):\n    {WORK}",
+    "else": f"if i > n - 1:\n    pass\nelse:\n    {WORK}",
+    "unchanged": f"if min(i, n - 1) == i:\n    {WORK}",
+    "min_guard": f"if i < min(n, x.size, out.size):\n    {WORK}",
+    "padded": "v = x[i] if i < n else float32(0)\nif i < n:\n    out[i] = v + v + float32(1)",
+    "clamped_load": "v = x[min(i, n - 1)]\nif i < n:\n    out[i] = v + v + float32(1)",
+    "remainder": f"i %= n\n{WORK}",
+    "float": f"if float(i) < n:\n    {WORK}",
     "one_turn": f"for i in range(i, min(i + 1, n)):\n    {WORK}",
 })  # fmt: skip
 
@@ -108,6 +127,23 @@ STRIDE_LOOPS = Family(strided_map, "i, step = cuda.grid(1), cuda.gridsize(1)\n..
             i = block * 256 + cuda.threadIdx.x
             if i < n:
                 {WORK}""",
+    "guarded": f"if i < n:\n    for i in range(i, n, step):\n        {WORK}\nstate[0] = 1",
+    "return": f"while True:\n    if i >= n:\n        return\n    {WORK}\n    i += step",
+    "backwards": f"for i in range(n - 1 - i, -1, -step):\n    {WORK}",
+    "unsigned": f"i = uint32(i)\nwhile i < n:\n    {WORK}\n    i = uint32(i + step)",
+    "own_turns": f"""
+        for turn in range((n - i + step - 1) // step):
+            i = cuda.grid(1) + turn * step
+            {WORK}""",
+    "slices": """
+        mine, results = x[i::step], out[i::step]
+        for k in range(len(mine)):
+            results[k] = mine[k] * float32(2) + float32(1)""",
+    "block_share": f"""
+        share = (n + cuda.gridDim.x - 1) // cuda.gridDim.x
+        first = cuda.blockIdx.x * share
+        for i in range(first + cuda.threadIdx.x, min(first + share, n), cuda.blockDim.x):
+            {WORK}""",
     "2d_grid": f"""
         block = cuda.blockIdx.y * cuda.gridDim.x + cuda.blockIdx.x
         for i in range(block * 256 + cuda.threadIdx.x, n, step * cuda.gridDim.y):
@@ -123,6 +159,8 @@ def image_map(x, spelling):
     )
     if spelling in ("flat", "divmod", "row_a_block"):
         grid, block = rows if spelling == "row_a_block" else -(-image.size // BLOCK), BLOCK
+    if spelling == "flat_strides":
+        grid, block = 64, BLOCK
     return Job(image, rows, grid, block, 2 * image + 1)
 
 
@@ -145,6 +183,10 @@ INDICES = Family(image_map, "rows, cols = x.shape\n...", {
     "row_a_block": f"""
         r = cuda.blockIdx.x
         for c in range(cuda.threadIdx.x, cols, cuda.blockDim.x):
+            {PIXEL}""",
+    "flat_strides": f"""
+        for i in range(cuda.grid(1), x.size, cuda.gridsize(1)):
+            r, c = i // cols, i % cols
             {PIXEL}""",
     "strides": f"""
         (first_c, first_r), (step_c, step_r) = cuda.grid(2), cuda.gridsize(2)
@@ -180,6 +222,39 @@ REDUCTIONS = Family(block_sums, TILE + "if t == 0:\n    out[cuda.blockIdx.x] = s
                 s[t] += s[t + half]
             cuda.syncthreads()
             half //= 2""",
+    "logarithm": f"""
+for level in range(int(math.log2(cuda.blockDim.x))):
+    half = cuda.blockDim.x >> (level + 1)
+{STEP}""",
+    "run_time": f"half = min(n, 256) // 2\nwhile half >= 1:\n{STEP}\n    half = half // 2",
+    "any_size": """
+        left = cuda.blockDim.x
+        while left > 1:
+            half = (left + 1) // 2
+            if t + half < left:
+                s[t] = s[t] + s[t + half]
+            cuda.syncthreads()
+            left = half""",
+    "own_sum": """
+        value, half = s[t], 128
+        while half > 0:
+            if t < half:
+                s[t] = value = value + s[t + half]
+            cuda.syncthreads()
+            half >>= 1""",
+    "returns": """
+        for half in (128, 64, 32, 16, 8, 4, 2, 1):
+            if t >= half:
+                return
+            s[t] += s[t + half]
+            cuda.syncthreads()""",
+    "barrier_first": """
+        half = int32(cuda.blockDim.x // 2)
+        while half != 0:
+            cuda.syncthreads()
+            if half > t:
+                s[t] += s[t + half]
+            half = int32(half // 2)""",
     "interleaved": """
         step = 1
         while step < cuda.blockDim.x:
@@ -273,6 +348,18 @@ ONE_THREAD = Family(total, SUMMED, {
         if t == first[0]:
             {LOCKED}""",
     "more_work": f"if t == 0:\n    {LOCKED}\nif t == 1:\n    state[1] = 1",
+    "variable": f"leads = t <= 0\nif leads:\n    {LOCKED}",
+    "function": f"if is_leader():\n    {LOCKED}",
+    "lane": f"if cuda.laneid == 0 and t // 32 == 0:\n    {LOCKED}",
+    "one_turn": f"for _ in range(t, 1):\n    {LOCKED}",
+    "ticket": f"if t % 32 == 0 and cuda.atomic.add(s, 1, 1e9) < 1e9:\n    {LOCKED}",
+    "try_again": """
+        done = t != 0
+        while not done:
+            if cuda.atomic.exch(state, 0, 1) == 0:
+                out[0] += s[0]
+                cuda.threadfence()
+                state[0], done = 0, True""",
     "2d": f"if tx == 0 and ty == 0:\n    {LOCKED}",
     "2d_sum": f"if tx + ty == 0:\n    {LOCKED}",
 })  # fmt: skip
@@ -305,10 +392,47 @@ BARRIERS = Family(
     "vote": under("if cuda.syncthreads_or(x[i] > 0):"),
     "loaded": under("if x[i] > 0:"),
     "loaded_count": under("for turn in range(1 + state[i // 256 % 64]):", "    cuda.syncthreads()"),
+    "by_block": under("if cuda.blockIdx.x * cuda.blockDim.x < x.size:"),
+    "derived": under("if (i - t) // 256 < x.size:"),
+    "loaded_once": under("if x[i // cuda.blockDim.x] > 0:"),
+    "while": under("done = False\nwhile not done:", "    done = out[i] > 0"),
     "stride_loop": under("for i in range(i, x.size, cuda.gridsize(1)):", "    cuda.syncthreads()"),
     "divergent_tail": under(
         "if n > 0:", "    if t == n:\n        state[0] = 1\nif i == 0:\n    state[1] = 1"
     ),
+})  # fmt: skip
+
+
+def row_sums(x, spelling):
+    rows = x[: x.size // 2000 * 2000].reshape(-1, 2000)
+    return Job(rows, 2000, len(rows), BLOCK, rows.sum(1))
+
+
+ROW = """\
+s, t, r = cuda.shared.array(256, float32), cuda.threadIdx.x, cuda.blockIdx.x
+value = float32(0)
+...
+s[t] = value
+cuda.syncthreads()
+block_sum(s, t)
+if t == 0:
+    out[r] = s[0]"""
+ROW_SUMS = Family(row_sums, ROW, {
+    "range": "for c in range(t, n, cuda.blockDim.x):\n    value += x[r, c]",
+    "while": "c = t\nwhile c < x.shape[1]:\n    value = value + x[r][c]\n    c += 256",
+    "int32": "c = int32(t)\nwhile c < n:\n    value += x[r, c]\n    c = int32(c + 256)",
+    "tiles": "for c in range(0, n, 256):\n    if c + t < n:\n        value += x[r, c + t]",
+    "padded": """
+        for k in range((n + 255) // 256):
+            c = k * cuda.blockDim.x + t
+            value += x[r, c] if c < n else float32(0)""",
+    "break": """
+        for k in range(n):
+            if k * 256 + t >= n:
+                break
+            value += x[r, k * 256 + t]""",
+    "in_shared": "s[t] = 0\nfor c in range(t, n, 256):\n    s[t] += x[r, c]\nvalue = s[t]",
+    "slice": "for item in x[r, t::256]:\n    value += item",
 })  # fmt: skip
 
 
@@ -355,6 +479,7 @@ FAMILIES = {
     "stride_loops": STRIDE_LOOPS,
     "indices": INDICES,
     "reductions": REDUCTIONS,
+    "row_sums": ROW_SUMS,
     "one_thread": ONE_THREAD,
     "barriers": BARRIERS,
     "finishes": FINISHES,

@@ -126,6 +126,30 @@ def test_the_sparse_steps_of_a_tree_become_dense(step):
     assert {stride(op.args[1]) for op in accesses} == {4, 8}
 
 
+@pytest.mark.parametrize(
+    "step",
+    [
+        "if t < half: s[t] = own = own + s[t + half]",
+        "if t >= half: return\n                s[t] += s[t + half]",
+        "if cuda.grid(1) % 256 < half: s[t] += s[t + half]",
+    ],
+)
+@optimisation(Pass.IDLE_GANGS)
+def test_a_tree_runs_only_its_working_threads(step):
+    kernel = written(f"""
+        def kernel(a):
+            s, t = cuda.shared.array(256, np.float32), cuda.threadIdx.x
+            s[t] = own = a[t]
+            for half in (128, 64, 32):
+                cuda.syncthreads()
+                {step}
+            cuda.syncthreads()
+            a[t] = own
+    """)
+    steps = regions(lowered(kernel, FLOATS, block=(256,))[0])[1:4]
+    assert [region.limit for region in steps] == [ir.const(ir.I64, n) for n in (128, 64, 32)]
+
+
 def test_the_complement_of_an_unsigned_number_is_not_taken_for_negative():
     # ~0 ends in 615 as a uint64, and -1 % 1000 is 999. So threads from 16 on have work.
     assert guarded_step("~np.uint64(t) % np.uint64(1000) < np.uint64(600)")[1].limit is None
@@ -141,6 +165,7 @@ def test_the_complement_of_an_unsigned_number_is_not_taken_for_negative():
         "for base in range(0, len(a), cuda.gridsize(1)): a[min(base + i, len(a) - 1)] += 1",
         "for turn in range(len(a) // 4096): a[turn * cuda.gridsize(1) + i] += 1",
         "i = np.int32(i)\n    while i < len(a): a[i] += 1; i = np.int32(i + cuda.gridsize(1))",
+        "if i < 99:\n        for i in range(i, len(a), cuda.gridsize(1)): a[i] += 1\n    a[0] = 1",
         "while a[i] > 0: a[i] += 1; i += cuda.gridsize(1)",
     ],
 )

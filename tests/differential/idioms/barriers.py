@@ -1,5 +1,7 @@
 """Shared memory and barriers: tiles that rows share, and steps that leave gangs idle."""
 
+from contextlib import nullcontext
+
 from differential.idioms.writer import TYPES, Needs, idiom
 
 _TILES = [(8, 8), (16, 4), (16, 16), (32, 4), (8, 6), (12, 3), (8, 4, 2)]
@@ -44,6 +46,29 @@ def tree_reduction(w):
         w.code("cuda.syncthreads()\nstep //= 2")
     w.absorb(f"{tile}[{w.pick('0', 't')}]")
     w.code("cuda.syncthreads()")
+
+
+@idiom(Needs.EVERYONE, _LINES + _TILES[:2])
+def tree_with_own_sums(w):
+    """Values that few threads change at each step, and threads that return once they are idle."""
+    tile, half = w.allocate("shared", w.threads, "i8"), 1 << w.threads.bit_length() >> 2
+    own, other = w.let("own", w.small()), w.let("other", w.pick("t", "0.5 * n + t", w.small()))
+    place = w.pick("t", "t", f"cuda.grid(1) % {w.threads}" if w.rank == 1 else "t")
+    w.code(f"{tile}[t] = {own}\nstep = {w.number(half)}")
+    with w.under("while step > 0:"):
+        w.code("cuda.syncthreads()")
+        if w.may_return and w.chance(0.3):
+            w.code(f"if {place} >= step:\n    return")
+        before = w.let("before", own)
+        with w.under(f"if {place} < step:"):
+            w.code(f"{tile}[t] = {own} = {own} + {tile}[t + step] * {w.pick(1, 1, 4)}")
+            if w.chance(0.4):
+                w.code(f"if {w.condition()}:\n    {other} += {own} % 5")
+        if w.chance(0.3):
+            w.code(w.pick(f"{other} = {before}", f"{other} += {before}", f"{own} += 1"))
+        w.code("step //= 2")
+    w.code("cuda.syncthreads()")
+    w.absorb(f"{own} + int({other})")
 
 
 @idiom(Needs.TOGETHER, _LINES + _TILES)
@@ -147,8 +172,11 @@ def strides_spelled_otherwise(w):
         ("0", f"for {turn} in range(0, {stop}, {step}):", f"{i} = {turn} + g", ""),
         ("0", f"for {turn} in range({w.argument('turns', 6)}):", f"{i} = {turn} * {step} + g", ""),
     )
+    if w.chance(0.3):  # Its range is not known.
+        head = head.replace(stop, f"({stop}) * {w.argument('one', 1)} * {w.argument('one', 1)}")
     w.code(f"{i} = {start}")
-    with w.under(head):
+    guard = w.under(f"if {w.pick(f'g < {length}', w.condition())}:")
+    with guard if w.chance(0.25) else nullcontext(), w.under(head):
         w.code(opening)
         with w.under(f"if {i} < {stop}:"):
             if w.chance(0.7):

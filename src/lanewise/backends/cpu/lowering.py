@@ -30,6 +30,7 @@ from lanewise.backends.cpu.transforms.meeting.retries import (
 )
 from lanewise.backends.cpu.transforms.members import admit_members
 from lanewise.backends.cpu.transforms.narrow_gangs import narrow_gangs
+from lanewise.backends.cpu.transforms.places import split_global_indices
 from lanewise.backends.cpu.transforms.regions import can_split, split_regions
 from lanewise.backends.cpu.transforms.resumable import make_resumable
 from lanewise.backends.cpu.transforms.trees import pack_trees
@@ -78,7 +79,8 @@ def lower(
     keeps_order = _warps_keep_step(function, plan) and waits_are_isolated(function)
     if not (keeps_order and can_split(function, uniformity)):
         return lower(kernel, assumptions, target, overrides._replace(general=True))
-    function = driver.run(Pass.REGIONS, split_regions, function, uniformity)
+    block = assumptions.block if plan.mode is Mode.BLOCKS else None
+    function = driver.run(Pass.REGIONS, split_regions, function, uniformity, block)
     return _on_regions(function, plan), plan
 
 
@@ -102,6 +104,7 @@ def _on_regions(function: ir.Function, plan: Plan) -> ir.Function:
 def _for_gangs(kernel: ir.Function, general: Plan, overrides: Overrides) -> ir.Function:
     """Does away with what would need the general path, as far as it can."""
     plan = general._replace(mode=Mode.BLOCKS)
+    kernel = driver.run(Pass.SPECIALISE, split_global_indices, kernel, plan.assumptions)
     kernel = driver.run(Pass.DISTANCES, share_distances, kernel, plan)
     kernel = driver.run(Pass.LONE_WAITERS, spin_in_place, kernel, plan)
     if overrides.is_checked:  # The sanitizer follows threads in the general path's order.

@@ -30,6 +30,38 @@ def copies(s: ir.Statement) -> Iterable[tuple[ir.Value, ir.Value]]:
     return zip(s.params * 2, s.args + s.nexts, strict=True) if isinstance(s, ir.Loop) else ()
 
 
+class LastUses:
+    """Where a thread is done with each value."""
+
+    def __init__(self, kernel: ir.Function) -> None:
+        self._position = 0
+        self._last_use: dict[ir.Value, int] = {}
+        self._end: dict[ir.Statement, int] = {}
+        self._loop_around: dict[ir.Value | ir.Statement, ir.Loop | None] = {}
+        self._visit(kernel.body, None)
+
+    def _visit(self, body: Sequence[ir.Statement], loop: ir.Loop | None) -> None:
+        for s in body:
+            self._use(s.args if isinstance(s, ir.Loop) else operands(s))
+            if isinstance(s, ir.Loop):
+                self._loop_around |= dict.fromkeys(s.params, s)
+                self._visit(s.body, s)
+                self._use(s.nexts)
+            elif isinstance(s, (ir.Block, ir.Threads)):
+                self._visit(s.body, loop)
+            self._loop_around |= dict.fromkeys((s, *s.results), loop)
+            self._end[s] = self._position
+
+    def _use(self, values: Sequence[ir.Value]) -> None:
+        self._position += 1
+        self._last_use |= dict.fromkeys(values, self._position)
+
+    def dies_in(self, value: ir.Value, statement: ir.Statement) -> bool:
+        """Nothing uses it after the statement, not even a later iteration of a loop."""
+        is_same_loop = self._loop_around.get(value, 0) is self._loop_around[statement]
+        return is_same_loop and self._last_use[value] <= self._end[statement]
+
+
 def held_across_stops(kernel: ir.Function) -> set[ir.Value]:
     """The values that a thread may need after it has stopped for others, and were made before."""
     held: set[ir.Value] = set()

@@ -78,11 +78,11 @@ class Reach:
         first = next(s for s in walk(body) if isinstance(s, ir.Break) or is_work(s))
         if is_work(first):
             return None
-        inner = defined_in(body)
+        inner, end = defined_in(body), self.fixed_limit(body, axis)
         for test in _reasons_to_idle(body):
-            if (limit := self._compared(test, axis, inner)) and fits(limit.range, ir.I64):
+            limit = self._compared(test, axis, inner)
+            if limit and fits(limit.range, ir.I64) and not 0 < end <= limit.range[0]:
                 return limit
-        end = self.fixed_limit(body, axis)
         return Limit(ir.const(ir.I64, end)) if end else None
 
     def fixed_limit(self, body: Sequence[ir.Statement], axis: int) -> int:

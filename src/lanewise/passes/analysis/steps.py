@@ -8,6 +8,7 @@ from lanewise.ir.walk import defined_in, operations
 from lanewise.passes.analysis.intervals import range_of
 
 LONG_STEP = 64  # Below this, the accesses of a gang's iterations are close together.
+_FEW_BLOCKS = 4
 _PASS_ON = frozenset({"add", "sub", "neg", "cast", "wrap", "min", "max", "select"})
 
 
@@ -69,11 +70,11 @@ class Steps:
 
 
 def _least_size(value: ir.Value, depth: int = 6) -> int:
-    """It takes a block to be of a usual size, and a count of threads not to overflow."""
+    """It takes a launch to be of a usual size, and a count of threads not to overflow."""
     low, high = range_of(value)
     size = max(low, -high, 0)
-    if ir.made_by(value, "block_dim"):
-        return LONG_STEP
+    if extent := ir.made_by(value, "block_dim", "grid_dim"):
+        return LONG_STEP if extent.name == "block_dim" else _FEW_BLOCKS
     if depth and (op := ir.made_by(value, "mul", "cast", "neg")):
         first, *others = (_least_size(arg, depth - 1) for arg in op.args)
         return max(size, first * others[0] if others else first)

@@ -22,19 +22,62 @@ from lanewise.passes import driver
 from lanewise.passes.analysis.affine import LaneForms
 from lanewise.passes.analysis.flow import reachable
 from lanewise.passes.analysis.intervals import range_of
+from lanewise.passes.analysis.ranges import annotate_ranges
 from lanewise.passes.analysis.steps import LONG_STEP, Steps
 from lanewise.passes.analysis.uniformity import Uniformity, kernel_exit, near_retries
 from lanewise.passes.catalogue import Pass
 
 _MAX_CARRIED = 16
 _MAX_TERMS = 3
+_UNREACHED = 2**61 - 1  # `ranges.py` takes it that no index gets this far in small steps.
 
 
 def interchange(kernel: ir.Function, plan: Plan) -> ir.Function:
-    loops = [s for s in walk(kernel.body) if isinstance(s, ir.Loop) and not contains([s], SYNC)]
-    candidates = {loop: steps for loop in loops if (steps := Steps(loop)).long_advances()}
-    if not candidates:
+    if not (candidates := _candidates(kernel)):
         return kernel
+    exit = kernel_exit(kernel)  # Threads that have returned are no obstacle.
+    blocks = (s for s in walk(kernel.body) if isinstance(s, ir.Block) and s is not exit)
+    if guarded := {each for each in blocks if each.body[-1] in candidates and _only_guards(each)}:
+        unguarded = _GuardSinker(guarded).run(kernel)
+        annotate_ranges(unguarded, plan.assumptions)
+        if (inside_out := _interchange(unguarded, _candidates(unguarded), plan)) is not unguarded:
+            return inside_out
+    return _interchange(kernel, candidates, plan)
+
+
+def _candidates(kernel: ir.Function) -> dict[ir.Loop, Steps]:
+    loops = [s for s in walk(kernel.body) if isinstance(s, ir.Loop) and not contains([s], SYNC)]
+    return {loop: steps for loop in loops if (steps := Steps(loop)).long_advances()}
+
+
+def _only_guards(block: ir.Block) -> bool:
+    """Whether all before its loop are tests that skip the loop, and arithmetic."""
+    tests = [s for s in block.body[:-1] if not (isinstance(s, ir.Op) and s.name in PURE)]
+    return bool(tests) and all(isinstance(s, ir.Break) and s.target is block for s in tests)
+
+
+class _GuardSinker(ir.Rewriter):
+    """Repeats such tests in each iteration, so that all threads come to the loop."""
+
+    def __init__(self, guarded: set[ir.Block]) -> None:
+        super().__init__()
+        self.guards = {
+            block.body[-1]: [s for s in block.body if isinstance(s, ir.Break)] for block in guarded
+        }
+        self.sunk = {jump for jumps in self.guards.values() for jump in jumps}
+
+    def leave(self, jump: ir.Break) -> None:
+        if jump not in self.sunk:
+            super().leave(jump)
+
+    def loop(self, loop: ir.Loop) -> None:
+        tests = [ir.Break(s.target, s.condition, s.args, s.loc) for s in self.guards.get(loop, ())]
+        longer = ir.Loop(loop.args, loop.loc)
+        longer.params, longer.body, longer.nexts = loop.params, [*tests, *loop.body], loop.nexts
+        super().loop(longer)
+
+
+def _interchange(kernel: ir.Function, candidates: dict[ir.Loop, Steps], plan: Plan) -> ir.Function:
     lanes = plan._replace(width=max(plan.width, 2))  # Scalar code gains from the order too.
     forms, block = lanes.lane_forms(kernel), plan.across_block(kernel)
     exit, waiting = kernel_exit(kernel), near_retries(kernel)
@@ -73,14 +116,15 @@ def interchange(kernel: ir.Function, plan: Plan) -> ir.Function:
             lows = [span.low for term in count.terms if (span := spans.of(term))]
             if len(lows) < len(count.terms) or len(lows) > _MAX_TERMS:
                 return None
-            floor = range_of(count.stop)[1] - count.furthest
-            return self.b.op("max", reduce(partial(self.b.op, "add"), lows), floor)
+            return self.b.op(
+                "max", reduce(partial(self.b.op, "add"), lows), max(count.floor, -_UNREACHED)
+            )
 
     return Interchanger().run(kernel) if chosen else kernel
 
 
 def takes_long_steps(loop: ir.Loop) -> bool:
-    return not Steps(loop).long_advances().keys().isdisjoint(loop.params)
+    return bool(Steps(loop).long_advances())
 
 
 def _only_target(loop: ir.Loop, exit: ir.Block | None) -> ir.Block | None:
@@ -242,6 +286,7 @@ class _Count(NamedTuple):
     stop: ir.Value
     param: ir.Value
     terms: list[ir.Value]  # The first is where `param` starts.
+    floor: int  # Of their sum.
     furthest: int  # No thread passes the test at a greater distance.
 
 
@@ -251,7 +296,7 @@ def _count_of(steps: Steps, exit: ir.Block | None, block: Uniformity) -> _Count 
     test = ir.made_by(jump.condition, "le", "lt") if jump else None
     if not jump or not test or any(j is not jump and j.target is not exit for j in exits(loop)):
         return None
-    (stop, index), terms, mask = test.args, list[ir.Value](), MODEST
+    (stop, index), terms, mask = test.args, list[ir.Value](), 0
     while total := ir.made_by(index, "add"):
         index, term = total.args if steps.is_invariant(total.args[1]) else total.args[::-1]
         terms.append(term)
@@ -260,14 +305,17 @@ def _count_of(steps: Steps, exit: ir.Block | None, block: Uniformity) -> _Count 
     if index not in steps.of or index.type is not ir.I64 or block.varies(stop):
         return None
     terms.insert(0, loop.args[loop.params.index(index)])
-    furthest = max(range_of(stop)[1] - sum(range_of(term)[0] for term in terms), 0)
+    floor = sum(range_of(term)[0] for term in terms)
+    furthest = max(range_of(stop)[1] - floor, 0)
+    if floor >= 0 and range_of(index)[1] <= _UNREACHED + 1:
+        furthest = min(furthest, _UNREACHED)
     least_step, most_step = range_of(steps.of[index])
-    if not (0 < least_step <= most_step <= MODEST and furthest <= MODEST):
+    if not (0 < least_step <= most_step <= MODEST and furthest <= _UNREACHED):
         return None
     keeps_all = range_of(terms[0]) == (0, 0) and furthest <= mask and (mask + 1).bit_count() == 1
     if masked and not keeps_all:
         return None
     inner = defined_in([loop]) - {param for param in loop.params if param not in steps.of}
     if all(map(steps.is_invariant, (stop, *terms))) and inner.isdisjoint(jump.args):
-        return _Count(jump, test.name, stop, index, terms, furthest)
+        return _Count(jump, test.name, stop, index, terms, floor, furthest)
     return None

@@ -13,6 +13,7 @@ from lanewise.backends.cpu.transforms.spans import Span, Spans
 from lanewise.ir.ops import COSTLY, PURE
 from lanewise.ir.walk import breaks_by_target, contains, defined_in, repeated, size, walk
 from lanewise.passes import driver
+from lanewise.passes.analysis.flow import reachable
 from lanewise.passes.analysis.intervals import range_of
 from lanewise.passes.analysis.loops import find_induction_variable
 from lanewise.passes.catalogue import Pass
@@ -21,6 +22,7 @@ from lanewise.passes.transforms.dead_code import remove_dead_code
 _MAX_REGION_SIZE = 150  # In a longer one the tests cost little.
 _MAX_COPIED_SIZE = 500  # Statements, in all the copies of a kernel.
 _MAX_MARGIN = 64  # A constant up to this is taken to lie before the interior.
+_MAX_INDEX = 2**40
 _MAX_DEPTH = 8
 
 
@@ -28,9 +30,11 @@ def copy_for_interiors(kernel: ir.Function, plan: Plan) -> ir.Function:
     """For a kernel that has been split, and whose regions have their limits."""
     in_loops, room = repeated(kernel.body), _MAX_COPIED_SIZE
     regions = [s for s in walk(kernel.body) if isinstance(s, ir.Threads) and _is_candidate(s)]
+    counters = {p for s in walk(kernel.body) if isinstance(s, ir.Loop) for p in s.params}
     copies: dict[ir.Threads, _Interior] = {}
     for region in sorted(regions, key=lambda region: region not in in_loops):
-        if size(region.body) <= room and (interior := _Interior(region, plan)).spares_masks:
+        interior = _Interior(region, plan, counters) if size(region.body) <= room else None
+        if interior and interior.spares_masks:
             copies[region], room = interior, room - size(region.body)
 
     class Chooser(ir.Rewriter):
@@ -61,13 +65,14 @@ def _is_candidate(region: ir.Threads) -> bool:
 class _Interior(FoldingCopier):
     """`region` does the same as the original if the `conditions` of the `prologue` hold."""
 
-    def __init__(self, original: ir.Threads, plan: Plan) -> None:
+    def __init__(self, original: ir.Threads, plan: Plan, counters: set[ir.Value]) -> None:
         super().__init__()
+        self._counters = counters
         self.prologue = ir.Builder([])
         self.conditions: dict[ir.Value, None] = {}
         self.spares_masks = False  # Bounds checks alone are not worth a copy.
         self._inner, self._hoisted = defined_in(original.body), dict[ir.Value, ir.Value | None]()
-        self._spans = Spans(self.prologue, plan, self._shared)
+        self._spans = Spans(self.prologue, plan, self._modest)
         self._loop_tests: dict[ir.Break, tuple[ir.Value, ir.Value, ir.Value]] = {}
         self.threads(original)
         (region,) = self.b.body
@@ -87,6 +92,18 @@ class _Interior(FoldingCopier):
             if op and is_cheap and not is_own and all(args):
                 self._hoisted[value] = self._hoist(op, list(filter(None, args)))
         return self._hoisted[value]
+
+    def _modest(self, value: ir.Value) -> ir.Value | None:
+        """A shared value, which is required to be of a size that an index may have."""
+        shared = self._shared(value)
+        if not shared or isinstance(shared, ir.Const) or shared.type is not ir.I64:
+            return shared
+        if max(map(abs, range_of(shared))) <= _MAX_INDEX:
+            return shared
+        compute = self._spans.compute
+        clamped = compute("min", compute("max", shared, -_MAX_INDEX), _MAX_INDEX)
+        self.conditions[self.prologue.op("eq", clamped, shared)] = None
+        return clamped
 
     def _hoist(self, op: ir.Op, args: list[ir.Value]) -> ir.Value:
         """The range of the original may rest on the tests before it, so it is found anew."""
@@ -186,12 +203,18 @@ class _Interior(FoldingCopier):
         if not self._shared(bound):
             return None
         lies_before = isinstance(bound, ir.Const) and bound.value <= _MAX_MARGIN
+        if self._counts_turns(bound) and not self._counts_turns(left if bound is right else right):
+            lies_before = True  # It is the bound that moves, up to a limit of the thread's own.
         ascends = (bound is left) == lies_before
         is_equality = test.name in ("eq", "ne")
         gap = int(is_equality or ascends == (test.name == "lt"))
         if not self._require_order(*((left, right) if ascends else (right, left)), gap):
             return None
         return test.name == "ne" if is_equality else ascends
+
+    def _counts_turns(self, value: ir.Value) -> bool:
+        sources = reachable([value], lambda each: each.op.args if each.op else ())
+        return not self._counters.isdisjoint(sources)
 
     def _require_order(
         self, lesser: ir.Value, greater: ir.Value, gap: int, floor: ir.Value | None = None

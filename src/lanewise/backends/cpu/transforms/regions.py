@@ -9,14 +9,16 @@ local memory. The regions let in every thread, until `members.py` has added its 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import cached_property
 
 from lanewise import ir
 from lanewise.backends.cpu.transforms import members
-from lanewise.backends.cpu.transforms.spills import fill, new_slot, spill
+from lanewise.backends.cpu.transforms.spills import fill, new_slot, spill, updating
 from lanewise.ir.ops import BARRIERS, COSTLY, PURE
 from lanewise.ir.walk import contains, defined_in, exits, operands, walk
-from lanewise.passes.analysis.flow import copies, reachable
+from lanewise.passes.analysis.flow import LastUses, copies, reachable
 from lanewise.passes.analysis.loops import step_of
+from lanewise.passes.analysis.thread_values import ThreadValues
 from lanewise.passes.analysis.uniformity import Uniformity, kernel_exit
 from lanewise.passes.analysis.waits import is_barrier
 
@@ -46,8 +48,27 @@ def can_split(kernel: ir.Function, uniformity: Uniformity) -> bool:
     return control.isdisjoint(uniformity.partial) and control.isdisjoint(uniformity.divergent)
 
 
-def split_regions(kernel: ir.Function, uniformity: Uniformity) -> ir.Function:
-    return _Splitter(kernel, uniformity).split()
+def split_regions(
+    kernel: ir.Function, uniformity: Uniformity, block: Sequence[int] | None
+) -> ir.Function:
+    """`block` is the shape of the threads that run together, if that is known."""
+    return _Splitter(kernel, uniformity, _returns_by_place(kernel, block)).split()
+
+
+def _returns_by_place(kernel: ir.Function, block: Sequence[int] | None) -> set[ir.Statement]:
+    """The first returns, as long as a thread's place decides them and some thread goes on."""
+    exit, found = kernel_exit(kernel), set[ir.Statement]()
+    leaving = [s for s in top_level(kernel) if exits(s)]
+    if not block or len(leaving) < 2 or contains(kernel.body, {"fork", "retry"}):
+        return found
+    values = ThreadValues(kernel, block)
+    alive = values.exists
+    for s in leaving:
+        row = values.row(s.condition) if isinstance(s, ir.Break) and s.target is exit else None
+        if row is None or not (alive := alive & (row == 0)).any():
+            break
+        found.add(s)
+    return found
 
 
 class _Region(ir.Rewriter):
@@ -85,8 +106,12 @@ class _Splitter(ir.Rewriter):
 
     keeps_ranges = True
 
-    def __init__(self, kernel: ir.Function, uniformity: Uniformity) -> None:
+    def __init__(
+        self, kernel: ir.Function, uniformity: Uniformity, by_place: set[ir.Statement]
+    ) -> None:
         super().__init__()
+        self.returns_by_place = by_place
+        self.guards: list[ir.Value] = []  # Such returns so far, which each region repeats.
         self.kernel, self.uniformity = kernel, uniformity
         self.block_level, self.exit = block_level(kernel), kernel_exit(kernel)
         self.bind(kernel.params, kernel.params)
@@ -94,7 +119,7 @@ class _Splitter(ir.Rewriter):
         self.region = _Region(0)
         self.homes: dict[ir.Value, _Region] = {}
         self.slots: dict[ir.Value, ir.Allocation] = {}
-        self.last_read: dict[ir.Value, int] = {}
+        self.last_read: dict[ir.Allocation, int] = {}
         self.costs: dict[ir.Value, int] = {}  # Of the values that can be computed again.
         self.inductions: dict[ir.Value, tuple[ir.Value, ir.Value]] = {}  # start + uniform distance
         self.end = ir.Block()
@@ -123,6 +148,9 @@ class _Splitter(ir.Rewriter):
         for s in statements:
             if isinstance(s, ir.Op) and s.name in BARRIERS:
                 self.barrier(s)
+            elif isinstance(s, ir.Break) and self.becomes_guard(s):
+                self.close()
+                self.guards.append(s.condition)
             elif s in self.block_level or (isinstance(s, ir.Break) and self.is_block_return(s)):
                 assert not isinstance(s, ir.Op)
                 self.control(s)
@@ -132,12 +160,15 @@ class _Splitter(ir.Rewriter):
                 self.b.loc = s.loc
                 self.op(s)
             else:
-                self.for_each_thread(s)
+                self.for_each_thread(self.in_place(s) if isinstance(s, ir.Block) else s)
             if self.region.b.ended:  # No thread gets past it.
                 self.close()
                 self.b.leave(self.end)
             if self.b.ended:
                 return
+
+    def becomes_guard(self, jump: ir.Break) -> bool:
+        return jump in self.returns_by_place and jump.condition in self.costs and not self.in_tail
 
     def is_block_return(self, jump: ir.Break) -> bool:
         needs_region = self.region.has_effects or self.homes.get(jump.condition) is self.region
@@ -298,6 +329,36 @@ class _Splitter(ir.Rewriter):
         region.body([s])
         self.homes |= dict.fromkeys(s.results, region)
 
+    def in_place(self, block: ir.Block) -> ir.Block:
+        """A branch that changes spilled values for a few threads can leave the others idle."""
+        first, region = block.body[0], self.region
+        if not (block.results and isinstance(first, ir.Break) and first.target is block):
+            return block
+        pairs = dict(zip(first.args, block.results, strict=True))
+        for before, after in pairs.items():
+            is_spilled = before in self.slots or self.homes.get(before, region) is not region
+            is_own = self.uniformity.varies(before) and self.uniformity.varies(after)
+            if not (is_spilled and is_own and self.last_uses.dies_in(before, block)):
+                return block
+            if (self.slot(before).size or 0) < (new_slot(ir.LOCAL, after).size or 0):
+                return block
+        if len(pairs) < len(block.results):
+            return block
+        self.slots |= {after: self.slots[before] for before, after in pairs.items()}
+        return updating(block, {before: self.slots[before] for before in pairs})
+
+    @cached_property
+    def last_uses(self) -> LastUses:
+        return LastUses(self.kernel)
+
+    def slot(self, value: ir.Value) -> ir.Allocation:
+        """Where the open region finds a value that varies."""
+        if value not in self.slots:
+            self.slots[value] = new_slot(ir.LOCAL, value)
+            spill(self.homes[value].b, self.slots[value], self.homes[value].values[value])
+        self.last_read[self.slots[value]] = self.region.serial
+        return self.slots[value]
+
     def cost(self, value: ir.Value) -> int:
         is_free = isinstance(value, ir.Const) or value in self.values
         return 0 if is_free else self.costs.get(value, _MAX_RECOMPUTED)
@@ -319,16 +380,13 @@ class _Splitter(ir.Rewriter):
         elif not self.uniformity.varies(value):
             found = self.uniform(value)
         else:
-            if value not in self.slots:
-                self.slots[value] = new_slot(ir.LOCAL, value)
-                spill(self.homes[value].b, self.slots[value], self.homes[value].values[value])
-            self.last_read[value] = region.serial
-            found = fill(region.b, self.slots[value], value.type)
+            found = fill(region.b, self.slot(value), value.type)
         region.bind([value], [found])
         return found
 
     def move(self, moves: dict[ir.Value, ir.Value]) -> None:
-        fetched = {owner: self.fetch(value) for owner, value in moves.items()}
+        needed = {o: v for o, v in moves.items() if self.slots.get(v) is not self.slots[o]}
+        fetched = {owner: self.fetch(value) for owner, value in needed.items()}
         for owner, value in fetched.items():
             spill(self.region.b, self.slots[owner], value)
 
@@ -336,10 +394,10 @@ class _Splitter(ir.Rewriter):
         """Like `move`, but stores a value where it is made if its slot is free by then."""
         late = {}
         for param, value in moves.items():
-            home = self.homes.get(value)
-            is_free = home and max(self.last_read.get(param, 0), first_region) <= home.serial
-            if home and is_free and param not in moves.values():
-                spill(home.b, self.slots[param], home.values[value])
+            home, slot = self.homes.get(value), self.slots[param]
+            is_free = home and max(self.last_read.get(slot, 0), first_region) <= home.serial
+            if home and is_free and slot not in map(self.slots.get, moves.values()):
+                spill(home.b, slot, home.values[value])
             else:
                 late[param] = value
         self.move(late)
@@ -347,6 +405,11 @@ class _Splitter(ir.Rewriter):
     def close(self) -> None:
         """Ends the open region. Its end stays open to spills until the split is done."""
         region, b = self.region, self.b
+        if region.b.body and self.guards:
+            self.region = start = _Region(region.serial)
+            for guard in self.guards:
+                start.b.leave(region.whole, (), self.fetch(guard))
+            region.b.body[:0] = start.b.body
         self.region = _Region(region.serial + 1)
         if not region.b.body:
             return
