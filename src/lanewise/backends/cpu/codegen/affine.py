@@ -6,16 +6,19 @@ and last lanes, and yields a flag that is true if the lanes between them must fo
 
 from __future__ import annotations
 
+from functools import partial
+
 from lanewise import ir
 from lanewise.backends.cpu.codegen.gang import Gang
 from lanewise.backends.cpu.codegen.values import Affine, Coherent
-from lanewise.backends.cpu.llvm.assembler import FALSE, TRUE, Assembler, Reg, i64
-from lanewise.ir.ops import COMPARISONS
+from lanewise.backends.cpu.llvm.assembler import FALSE, TRUE, Assembler, Reg, constants, i64
+from lanewise.ir.ops import COMPARISONS, COSTLY
 from lanewise.passes.analysis.affine import UNIFORM, Form, Guard, binary_period, usual_side
 from lanewise.passes.analysis.intervals import fits, range_of
 from lanewise.passes.analysis.uniformity import MAX_STRIDE
 
 _MAX_LOGIC_DEPTH = 8
+_FRACTION_BITS = 16  # Enough to divide twice a gang's width exactly.
 _ZERO = ir.const(ir.I64, 0)
 
 
@@ -28,7 +31,10 @@ def guarded(gang: Gang, op: ir.Op, form: Form) -> Affine | Coherent:
     stride = form.stride if form.is_fixed else guards.run_time_stride()
     holds = guards.holds(form)
     valid = values.a.all(*(guards.affine(arg).valid for arg in op.args), holds)
-    return Affine(values.compute_first(op), stride, valid)
+    first = values.compute_first(op)
+    if op.name in COSTLY:
+        guards.divide_if_invalid(valid, first, form.guard is Guard.ONE_PERIOD)
+    return Affine(first, stride, valid)
 
 
 def does_not_overflow(a: Assembler, value: ir.Value, first: Reg, reach: ir.Range) -> Reg:
@@ -246,3 +252,45 @@ class _Guards:
         last_rest = a.binary("add", rest, self._times_last_lane(1, rest))
         is_positive = a.compare("sgt", divisor, 0)
         return a.all(ordered, is_positive, a.compare("ult", last_rest, divisor))
+
+    def divide_if_invalid(self, valid: Reg, first: Reg, is_consecutive: bool) -> None:
+        """It is done once here, since each user of the result would else do it for itself."""
+        a, values, (result,) = self.a, self.values, self.op.results
+        slot = values.otherwise[result] = a.slot(values.stored_element(result), values.width)
+        with a.when(a.invert(valid)), values.scope():
+            is_regular = FALSE
+            if is_consecutive:
+                is_positive = a.compare("sgt", values.first(self.op.args[1]), 0)
+                is_regular = a.all(self.ends(self.op.args[0])[2], is_positive)
+            quickly = partial(self._divide_consecutive, first, slot.element)
+            a.set(
+                slot, values.choose(is_regular, quickly, partial(values.compute, self.op), "likely")
+            )
+
+    def _divide_consecutive(self, first: Reg, element: str) -> Reg:
+        """Each lane counts the periods that end before it. A long one acts as if it were a gang."""
+        a, values, width, args = self.a, self.values, self.values.width, self.op.args
+        divisor, rest = (
+            values.first(args[1]),
+            values.compute_first(ir.Op("mod", args, [args[0].type])),
+        )
+        period, left = (
+            a.resize(a.intrinsic("umin", length, width), 32, False)
+            for length in (divisor, a.binary("sub", divisor, rest))
+        )
+        places = a.binary(
+            "add", a.splat(a.binary("sub", period, left), width), constants("i32", range(width))
+        )
+        inverse = a.binary("add", a.binary("udiv", 1 << _FRACTION_BITS, period), 1)
+        ended = a.binary("lshr", a.binary("mul", places, a.splat(inverse, width)), _FRACTION_BITS)
+        bits = int(element[1:])
+
+        def spread(scalar: Reg) -> Reg:
+            return a.splat(a.resize(scalar, bits, False), width)
+
+        added = a.resize(ended, bits, False)
+        if self.op.name == "mod":
+            added = a.binary(
+                "sub", constants(element, range(width)), a.binary("mul", added, spread(divisor))
+            )
+        return a.binary("add", spread(first), added)
