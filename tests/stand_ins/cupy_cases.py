@@ -85,6 +85,8 @@ def test_results_are_numpys(x, text):
         ("sparse.csr_matrix(x) @ host", TypeError),
         ("host[cp.arange(2)]", TypeError),
         ("x.__setitem__(0, host[0])", ValueError),
+        ("cp.copyto(x, host)", ValueError),
+        ("cp.array_equal(x, host)", TypeError),
         ("x.sum(where=x > 0)", TypeError),
         ("cp.array(['text'])", ValueError),
         ("cp.from_dlpack(host)", TypeError),
@@ -122,7 +124,8 @@ def test_views_write_through(x):
     item = x[1, 2]
     item += 1
     x.T[0].fill(5)
-    cp.diagonal(x)[3] = 7
+    cp.diagonal(x)[3] = 6
+    x[3, 3] = x[3, 3:] + 1
     assert (float(x[1, 2]), float(x[2, 0]), float(x[3, 3])) == (HOST[1, 2] + 1, 5, 7)
     assert item.base is x and item.data.ptr == x.data.ptr + 6 * 8
 

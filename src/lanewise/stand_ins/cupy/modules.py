@@ -28,7 +28,7 @@ _SOURCES = {
     "cupy.cuda.stream": f"{_CUDA}:stream_members",
     "cupy.cuda.thrust": f"{_CUDA}:thrust_members",
     "cupy.exceptions": f"{_SMALL}:exceptions",
-    "cupy.fft": "routines.fft:members",
+    "cupy.fft": "top:fft_members",
     "cupy.lib.stride_tricks": f"{_SMALL}:stride_tricks",
     "cupy.linalg": f"{_SMALL}:linalg",
     "cupy.polynomial.polynomial": f"{_SMALL}:polynomial",

@@ -27,6 +27,7 @@ NUMPY_SCALARS = frozenset(np.dtype(code).type for code in "?bhilqBHILQefdFD")
 SCALARS = NUMPY_SCALARS | {bool, int, float, complex}
 _PLAIN = SCALARS | {str, type, type(None), type(...), np.random.RandomState, np.random.Generator}
 _PLAIN |= {type(np.dtype(kind)) for kind in NUMPY_SCALARS}
+_are_plain = _PLAIN.issuperset
 _DEVICE_KEYWORDS = frozenset(("out", "output"))
 _CALLBACKS = (FunctionType, MethodType, functools.partial)
 ALL = 1 << 30
@@ -90,7 +91,7 @@ def to_host(value: Any, seen: list[ndarray], is_strict: bool = False) -> Any:
         seen.append(value)
         return value._host
     if isinstance(value, (list, tuple)):
-        if not is_strict and _PLAIN.issuperset(map(type, value)):
+        if not is_strict and _are_plain(map(type, value)):
             return value
         count = len(seen)
         items = [to_host(item, seen, is_strict) for item in value]
@@ -191,8 +192,9 @@ def on_device(
             elif type(arg) not in _PLAIN:
                 arg = to_host(arg, seen, len(hosts) < arrays)
             hosts.append(arg)
-        for keyword in kwargs:
-            if type(kwargs[keyword]) not in _PLAIN or keyword in renamed:
+        for keyword, arg in kwargs.items():
+            is_plain = type(arg) in _PLAIN or (type(arg) is tuple and _are_plain(map(type, arg)))
+            if not is_plain or keyword in renamed:
                 kwargs = _host_keywords(name, kwargs, renamed, seen)
                 break
         result = quiet().run(function, *hosts, **kwargs)

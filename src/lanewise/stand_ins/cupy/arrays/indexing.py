@@ -34,6 +34,8 @@ def set_item(self: ndarray, key: Any, value: Any) -> None:
     host = self._host
     if type(value) is ndarray:
         value = value._host
+        if value.size == 1:  # NumPy refuses to put an array with any axes in one item.
+            value = value.reshape(())
     elif type(value) not in SCALARS:
         value = _host_value(value, key)
     try:

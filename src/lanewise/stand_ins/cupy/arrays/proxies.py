@@ -9,7 +9,7 @@ from __future__ import annotations
 import copy
 import inspect
 from functools import cache
-from types import MethodType
+from types import GenericAlias, MethodType
 from typing import Any, ClassVar
 
 import numpy as np
@@ -34,6 +34,7 @@ special_bases: dict[type, type[Proxy]] = {}
 
 class Proxy(Wrapper):
     _real_class: ClassVar[Any]
+    __class_getitem__ = classmethod(GenericAlias)  # type: ignore[var-annotated]
     __array_priority__ = 101  # An array leaves an operator to the proxy.
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:

@@ -51,10 +51,6 @@ def copy(a: Any, order: Any = "K") -> Any:
     return a.copy(order)
 
 
-def copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = None) -> None:
-    np.copyto(dst, src, casting, True if where is None else where)
-
-
 def einsum(*operands: Any, dtype: Any = None, optimize: Any = False, **options: Any) -> Any:
     """CuPy turns a product of two into a matrix product, where NumPy by default loops."""
     if options:
@@ -100,6 +96,15 @@ def histogram(
 
 
 # These take and give CuPy's arrays.
+
+
+def copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = None) -> None:
+    if isinstance(src, np.ndarray) and src.size != 1:
+        raise ValueError("non-scalar numpy.ndarray cannot be used for copyto; use cupy.asarray")
+    _copy_to(dst, src, casting, True if where is None else where)
+
+
+_copy_to = on_device(np.copyto)
 
 
 def load(file: Any, mmap_mode: Any = None, allow_pickle: bool | None = None) -> Any:

@@ -132,7 +132,6 @@ class PlanCache:
 def _config_members() -> dict[str, Any]:
     plans = PlanCache()
     return {
-        "enable_nd_planning": True,
         "use_multi_gpus": False,
         "get_plan_cache": lambda: plans,
         "clear_plan_cache": plans.clear,

@@ -177,7 +177,7 @@ def set_random_state(rs: RandomState) -> None:
 
 
 def _of_current_state(name: str) -> Function:
-    return lambda *args, **options: getattr(get_random_state(), name)(*args, **options)
+    return lambda *args, **how: getattr(_states.get(0) or get_random_state(), name)(*args, **how)
 
 
 def _random_integers(low: int, high: int | None = None, size: Any = None) -> Any:

@@ -45,36 +45,36 @@ _UFUNCS = """
 # By the count of leading arguments that must be on the device.
 _FUNCTIONS = {
     0: """
-        append arange around asarray_chkfinite average bartlett blackman cov cross diag
-        diag_indices diagflat diff einsum eye fromfile fromfunction fromiter frombuffer fromstring
-        genfromtxt gradient hamming hanning identity indices isclose allclose array_equal
-        array_equiv ix_ kaiser linspace loadtxt logspace mask_indices poly polyadd polymul polysub
-        resize round save savetxt savez savez_compressed tile tri tril tril_indices triu
-        triu_indices unwrap vander apply_along_axis apply_over_axes iscomplex isreal
+        allclose append apply_along_axis apply_over_axes arange around asarray_chkfinite average
+        bartlett blackman cov cross diag diag_indices diagflat diff einsum eye frombuffer fromfile
+        fromfunction fromiter fromstring genfromtxt gradient hamming hanning identity indices
+        isclose iscomplex isreal ix_ kaiser linspace loadtxt logspace mask_indices poly polyadd
+        polymul polysub resize round save savetxt savez savez_compressed tile tri tril tril_indices
+        triu triu_indices unwrap vander
     """,
     1: """
-        all angle any argpartition argwhere array_split astype bincount broadcast_to
-        column_stack concatenate corrcoef count_nonzero cumprod cumsum cumulative_prod
-        cumulative_sum delete diag_indices_from dsplit dstack ediff1d expand_dims fill_diagonal fix
-        flatnonzero flip fliplr flipud histogram histogramdd hsplit hstack i0 isneginf
-        isposinf lexsort matrix_transpose median moveaxis msort nan_to_num nanargmax
-        nanargmin nancumprod nancumsum nanmax nanmean nanmedian nanmin nanprod nanstd nansum nanvar
-        nonzero packbits pad partition percentile place put put_along_axis quantile
-        ravel_multi_index real_if_close roll rollaxis roots rot90 select sinc sort sort_complex
-        split stack trapezoid tril_indices_from trim_zeros triu_indices_from unique unique_all
-        unique_counts unique_inverse unique_values unpackbits unravel_index vsplit vstack polyval
-        extract copyto row_stack
+        all angle any argpartition argwhere array_split astype bincount broadcast_to column_stack
+        concatenate corrcoef count_nonzero cumprod cumsum cumulative_prod cumulative_sum delete
+        diag_indices_from dsplit dstack ediff1d expand_dims extract fill_diagonal fix flatnonzero
+        histogram histogramdd hsplit hstack i0 isneginf isposinf lexsort matrix_transpose median
+        moveaxis msort nan_to_num nanargmax nanargmin nancumprod nancumsum nanmax nanmean nanmedian
+        nanmin nanprod nanstd nansum nanvar nonzero packbits pad partition percentile place polyval
+        put put_along_axis quantile ravel_multi_index real_if_close roll rollaxis roots rot90
+        row_stack select sinc sort sort_complex split stack trapezoid tril_indices_from trim_zeros
+        triu_indices_from unique unique_all unique_counts unique_inverse unique_values unpackbits
+        unravel_index vsplit vstack
     """,
     2: """
-        compress convolve correlate digitize histogram2d in1d inner intersect1d isin kron matmul
-        outer polyfit searchsorted setdiff1d setxor1d take_along_axis tensordot union1d vdot
+        array_equal array_equiv compress convolve correlate digitize histogram2d in1d inner
+        intersect1d isin kron matmul outer polyfit searchsorted setdiff1d setxor1d take_along_axis
+        tensordot union1d vdot
     """,
     ALL: "atleast_1d atleast_2d atleast_3d broadcast_arrays interp meshgrid putmask where",
 }
-# CuPy's only call the method of their first argument, so NumPy's arrays pass through them.
+# CuPy's only index their first argument or call its method, so NumPy's arrays pass through them.
 _METHODS = """
-    amax amin argmax argmin argsort choose clip copy diagonal dot imag max mean min prod ptp ravel
-    real repeat reshape squeeze std sum swapaxes take trace transpose var
+    amax amin argmax argmin argsort choose clip copy diagonal dot flip fliplr flipud imag max mean
+    min prod ptp ravel real repeat reshape squeeze std sum swapaxes take trace transpose var
 """.split()
 _REDUCTIONS = "amax amin max mean min prod std sum var".split()
 _KEEPING_ORDER = frozenset("astype copy eye ravel reshape".split())
@@ -130,7 +130,7 @@ def _shared(name: str, arrays: int) -> Function:
 
 
 def _like_a_method(name: str) -> Function:
-    of_device, of_host = _shared(name, 2 if name == "dot" else 1), getattr(np, name)
+    of_device, of_host = _shared(name, {"dot": 2, "clip": 3}.get(name, 1)), getattr(np, name)
 
     method = getattr(ndarray, name.removeprefix("a")) if name in _REDUCTIONS else of_device
 
@@ -171,7 +171,7 @@ def members() -> dict[str, Any]:
         **{name: proxies.proxy_class(getattr(np, name)) for name in ("poly1d", "flatiter")},
         **{
             name: getattr(by_hand, name)
-            for name in "broadcast clear_memo load memoize piecewise vectorize".split()
+            for name in "broadcast clear_memo copyto load memoize piecewise vectorize".split()
         },
         **small_modules.exceptions(),
         "byte_bounds": on_device(np.lib.array_utils.byte_bounds),

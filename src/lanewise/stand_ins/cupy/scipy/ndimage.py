@@ -32,7 +32,7 @@ def generic_filter(input: Any, function: Any, *args: Any, **options: Any) -> Any
         is_free = given.dtype is None and given.ctype != taken.ctype
         return float(function(wrap(values), out=result if is_free else None)._host)
 
-    return scipy.ndimage.generic_filter(input, of_window, *args, **options)
+    return scipy.ndimage.generic_filter(input.copy(), of_window, *args, **options)
 
 
 def generic_filter1d(input: Any, function: Any, *args: Any, **options: Any) -> Any:

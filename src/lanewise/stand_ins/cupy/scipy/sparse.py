@@ -114,8 +114,13 @@ def _of_our_matrices(question: Function) -> Function:
     return lambda x: isinstance(x, Wrapper) and question(x._host)
 
 
+def _kron(A: Any, B: Any, format: str | None = None) -> Any:
+    """SciPy may pick a format that CuPy lacks."""
+    return scipy.sparse.kron(A, B, format or "coo")
+
+
 def members() -> Members:
-    found = members_of("sparse") | {"matrix_transpose": lambda A: A.mT}
+    found = members_of("sparse", {"kron": _kron}) | {"matrix_transpose": lambda A: A.mT}
     found["_spbase"] = proxies.proxy_class(scipy.sparse._base._spbase)
     questions = (name for name in found if name.startswith("issp"))
     return found | {name: _of_our_matrices(getattr(scipy.sparse, name)) for name in questions}

@@ -69,22 +69,23 @@ _NAMES = {
             BadCoefficients CZT StateSpace TransferFunction ZerosPolesGain ZoomFFT abcd_normalize
             argrelextrema argrelmax argrelmin band_stop_obj bilinear bilinear_zpk bode buttap butter
             buttord cheb1ap cheb1ord cheb2ap cheb2ord cheby1 cheby2 check_COLA check_NOLA chirp
-            coherence cont2discrete correlation_lags csd czt czt_points dbode decimate detrend
-            dfreqresp dimpulse dlsim dlti dstep ellip ellipap ellipord filtfilt findfreqs firls
-            firwin firwin2 freqresp freqs freqs_zpk freqz freqz_sos freqz_zpk gammatone gauss_spline
-            gausspulse get_window group_delay iircomb iirdesign iirfilter iirnotch iirpeak impulse
-            invres invresz istft kaiser_atten kaiser_beta kaiserord lfilter lfilter_zi lfiltic
-            lombscargle lp2bp lp2bp_zpk lp2bs lp2bs_zpk lp2hp lp2hp_zpk lp2lp lp2lp_zpk lsim lti
-            max_len_seq minimum_phase normalize periodogram place_poles resample resample_poly
-            residue residuez savgol_coeffs savgol_filter sawtooth sos2tf sos2zpk sosfilt sosfilt_zi
+            coherence cont2discrete correlation_lags csd cwt czt czt_points dbode decimate
+            deconvolve detrend dfreqresp dimpulse dlsim dlti dstep ellip ellipap ellipord filtfilt
+            find_peaks findfreqs firls firwin firwin2 freqresp freqs freqs_zpk freqz freqz_sos
+            freqz_zpk gammatone gauss_spline gausspulse get_window group_delay iircomb iirdesign
+            iirfilter iirnotch iirpeak impulse invres invresz istft kaiser_atten kaiser_beta
+            kaiserord lfilter lfilter_zi lfiltic lombscargle lp2bp lp2bp_zpk lp2bs lp2bs_zpk lp2hp
+            lp2hp_zpk lp2lp lp2lp_zpk lsim lti max_len_seq minimum_phase morlet morlet2 normalize
+            peak_prominences peak_widths periodogram place_poles resample resample_poly residue
+            residuez ricker savgol_coeffs savgol_filter sawtooth sos2tf sos2zpk sosfilt sosfilt_zi
             sosfiltfilt sosfreqz spectrogram square ss2tf ss2zpk step stft sweep_poly tf2sos tf2ss
             tf2zpk unique_roots unit_impulse upfirdn vectorstrength welch zoom_fft zpk2sos zpk2ss
-            zpk2tf deconvolve peak_prominences peak_widths ricker morlet morlet2 cwt find_peaks
+            zpk2tf
         """,
         1: """
-            cspline1d cspline1d_eval cspline2d hilbert hilbert2 medfilt medfilt2d
-            order_filter qspline1d qspline1d_eval qspline2d sepfir2d
-            spline_filter symiirorder1 symiirorder2 wiener
+            cspline1d cspline1d_eval cspline2d hilbert hilbert2 medfilt medfilt2d order_filter
+            qspline1d qspline1d_eval qspline2d sepfir2d spline_filter symiirorder1 symiirorder2
+            wiener
         """,
         2: "choose_conv_method convolve convolve2d correlate correlate2d fftconvolve oaconvolve",
     },
@@ -99,8 +100,8 @@ _NAMES = {
         0: """
             SparseEfficiencyWarning SparseWarning block_array block_diag bmat coo_array coo_matrix
             csc_array csc_matrix csr_array csr_matrix dia_array dia_matrix diags diags_array eye
-            eye_array find get_index_dtype hstack identity isspmatrix isspmatrix_coo isspmatrix_csc
-            isspmatrix_csr isspmatrix_dia issparse kron kronsum permute_dims rand random
+            eye_array find get_index_dtype hstack identity issparse isspmatrix isspmatrix_coo
+            isspmatrix_csc isspmatrix_csr isspmatrix_dia kron kronsum permute_dims rand random
             random_array safely_cast_index_arrays sparray spdiags spmatrix swapaxes tril triu vstack
         """
     },
