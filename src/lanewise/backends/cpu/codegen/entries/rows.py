@@ -72,8 +72,13 @@ class RowLoop:
         self.enter(start := a.get(position))
         self.gang.retry, self.gang.repeatable = done, self.fast.repeatable
         self._run(self.fast.region, self.gang.masks.everyone)
-        a.set(position, following := a.binary("add", start, self.width))
-        a.branch(a.compare("sle", following, last), top, done, "likely")
+        following = a.binary("add", start, self.width)
+        goes_on = a.compare("sle", following, last)
+        if self.fast.overlaps_gangs:
+            goes_on = a.compare("slt", start, last)
+            following = a.select(goes_on, a.intrinsic("smin", following, last), following)
+        a.set(position, following)
+        a.branch(goes_on, top, done, "likely")
         a.start(done)
 
     def _run(self, region: ir.Threads, lanes: Mask) -> None:

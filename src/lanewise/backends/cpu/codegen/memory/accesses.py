@@ -164,7 +164,11 @@ class Access:
             if not (self.is_scratch or target.has_masked_store(self.size)):
                 gang.each_lane([vector], lambda lane, x: a.store(x, a.item(start, x.element, lane)))
             elif target.masks_stores_slowly and not (self.is_scratch or masks.current.vector):
-                self._store_at_edge(vector, start, flags)
+                at_edge = partial(self._store_at_edge, vector, start, flags)
+                is_alone = (
+                    FALSE if isinstance(gang.last_lane, int) else a.compare("eq", gang.last_lane, 0)
+                )
+                a.choose(is_alone, lambda: a.store(a.extract(vector, i64(0)), start), at_edge)
             else:
                 self.store_masked(vector, start, flags)
 

@@ -7,7 +7,7 @@ the gangs outside that stretch, and those whose speculation fails.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache, partial
 from typing import NamedTuple
 
@@ -22,9 +22,11 @@ from lanewise.backends.cpu.planning.fast_copies.speculation import (
 )
 from lanewise.backends.cpu.planning.memory.common_stores import merge_in_place
 from lanewise.backends.cpu.planning.plan import Plan
+from lanewise.ir.ops import OPS, Effect
 from lanewise.ir.walk import operations, repeated, size, walk
 from lanewise.passes import driver
 from lanewise.passes.analysis.affine import LaneForms
+from lanewise.passes.analysis.aliasing import may_overlap
 from lanewise.passes.analysis.intervals import fits, range_of
 from lanewise.passes.analysis.ranges import Ranges
 from lanewise.passes.catalogue import Pass
@@ -40,6 +42,7 @@ class FastCopy(NamedTuple):
     originals: dict[ir.Op, ir.Op]  # Of its operations that are not pure.
     repeatable: set[ir.Op]  # Up to these, a gang may still start again in the region itself.
     cuts_gangs: bool
+    overlaps_gangs: bool  # The last gang of a stretch is moved back, so that it is full.
 
 
 def fast_copies(kernel: ir.Function, plan: Plan) -> dict[ir.Threads, FastCopy]:
@@ -88,7 +91,21 @@ def _fast_copy(
     ):
         if is_used:
             driver.count(which)
-    return FastCopy(fast, interior, originals, repeatable, cuts)
+    return FastCopy(fast, interior, originals, repeatable, cuts, cuts and _is_idempotent(body))
+
+
+def _is_idempotent(body: Sequence[ir.Statement]) -> bool:
+    """Whether a thread that runs twice leaves what it would have left. Local memory starts anew."""
+    effects = (
+        op for op in operations(body) if OPS[op.name].effect not in (Effect.PURE, Effect.CHECK)
+    )
+    pointers: dict[str, set[ir.Value]] = {"load": set(), "store": set(), "expect_turns": set()}
+    for op in effects:
+        if op.name not in pointers:
+            return False
+        if op.args[0].type is not ir.LOCAL:
+            pointers[op.name].add(op.args[0])
+    return not any(may_overlap(x, y) for x in pointers["load"] for y in pointers["store"])
 
 
 def _is_local(op: ir.Op) -> bool:

@@ -223,7 +223,7 @@ class InteriorCopier(FoldingCopier):
         index, length = self._exact(op.args[0]), stretch.modest(stretch.shared(period))
         stretch.conditions[b.op("lt", 0, period)] = None
         least = b.op("add", self._position, index.low)
-        quotient = b.op("floordiv", least, b.op("max", period, 1))
+        quotient = b.op("floordiv", least, period)
         base = b.op("mul", quotient, period)
         start = stretch.shared(base)
         stretch.order(start, index, 0)
