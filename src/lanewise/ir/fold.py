@@ -86,6 +86,8 @@ def _float(name: str, values: list[float]) -> float | None:
         return math.copysign(first, values[1])
     if name == "sqrt" and first >= 0:
         return math.sqrt(first)
+    if name == "log2" and math.frexp(first)[0] == 0.5:  # Of a power of two, so it is exact.
+        return math.frexp(first)[1] - 1
     if name in _ROUNDINGS and math.isfinite(first):
         return math.copysign(_ROUNDINGS[name](first), first)
     return None

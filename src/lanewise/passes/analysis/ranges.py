@@ -27,6 +27,7 @@ from lanewise.passes.assumptions import Assumptions
 _CEILINGS = (2**31 - 1, 2**32 + 2**16, 2**61)
 _FLOORS = (0, -(2**31), -(2**61))
 _PATIENT_WALKS = 10  # After these, a parameter that still grows gets its type's range.
+_SHORT_STEP = 1024
 _UNKNOWN = (0, 1)
 
 Pair = tuple[ir.Value, ir.Value]
@@ -151,11 +152,18 @@ class Ranges:
     def reachable(
         self, loop: ir.Loop, param: ir.Value, first: ir.Value, following: ir.Value
     ) -> Range:
-        """What the next iteration needs. Counting in ones from 32 bits to 61 would take decades."""
+        """What the next iteration needs. Counting from 32 bits to 61 would take years."""
         (low, high), step = self.range(following), step_of(loop, param)
-        if param.type is ir.I64 and step is ir.const(ir.I64, 1) and self.range(first)[1] < 2**33:
+        if param.type is ir.I64 and step and self.is_slow(step) and self.range(first)[1] < 2**33:
             return low, min(high, _CEILINGS[-1])
         return low, high
+
+    def is_slow(self, step: ir.Value) -> bool:
+        """Whether a step is short, or leaves what lies between to the grid's other threads."""
+        (least, most), product = self.range(step), ir.made_by(step, "mul")
+        factors = product.args if product else (step,)
+        counts_blocks = any(ir.made_by(factor, "grid_dim") for factor in factors)
+        return least > 0 and most <= (limits.SMALL if counts_blocks else _SHORT_STEP)
 
     def widen(self, param: ir.Value, needed: Range, patient: bool) -> bool:
         before = low, high = self.params[param]
