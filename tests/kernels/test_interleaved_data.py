@@ -117,3 +117,17 @@ def test_floats_become_pixels_with_or_without_known_bounds(device):
         np.fmin(x.astype(float), 7).clip(-(2**31)),
     ]
     np.testing.assert_array_equal(out, np.trunc(expected))
+
+
+def test_a_short_period_is_a_constant_of_its_variant():
+    @cuda.jit
+    def add_bias(x, bias):
+        i = cuda.grid(1)
+        x[i] += bias[i % bias.size]
+
+    for channels in (3, 5, 3, 40):
+        x, bias = np.zeros(128, np.float32), np.arange(channels, dtype=np.float32)
+        with lw.use_device("cpu"):
+            add_bias[2, 64](x, bias)
+        np.testing.assert_array_equal(x, np.arange(128) % channels)
+    assert sum(map(len, add_bias._variants.executables.values())) == 3

@@ -28,6 +28,10 @@ _INDICES = frozenset({"thread_idx", "block_idx", "global_idx"})
 Layout = tuple[tuple[int, int], ...]  # The position of each fixed word, and its value.
 
 
+def _is_small(word: object) -> bool:
+    return type(word) is int and 2 <= word <= _MAX_FACTOR
+
+
 class Layouts:
     """Those of one kernel."""
 
@@ -51,15 +55,13 @@ class Layouts:
     def _fixed_words(self, leaves: Sequence[Argument]) -> Iterator[tuple[int, int]]:
         start = 0
         for leaf in leaves:
+            small = [n for n, word in enumerate(leaf.words) if _is_small(word)]
             if isinstance(leaf.type, ArrayType):
+                extents = (n for n in small if n <= leaf.type.ndim)
                 fixed = self._of_array(leaf.type, leaf.words, start)
+                fixed += [n for n in extents if n not in fixed and start + n in self._uses.periods]
             else:
-                fixed = [
-                    n
-                    for n, word in enumerate(leaf.words)
-                    if type(word) is int and 2 <= word <= _MAX_FACTOR
-                    if start + n in self._uses.factors
-                ]
+                fixed = [n for n in small if start + n in self._uses.factors | self._uses.periods]
             yield from ((start + n, leaf.words[n]) for n in fixed)
             start += len(leaf.words)
 
@@ -118,6 +120,8 @@ class _Uses:
         offsets = follow([op.args[1] for op in ops if op.name in ACCESSES], same + computed)
         products = [op.args for op in ops if op.name == "mul" and op.results[0] in offsets]
         tests = [op.args for op in ops if op.name in ("wrap", "in_bounds")]
+        quotients = [op for op in ops if op.name in ("floordiv", "mod") and op.args[0] in varying]
+        self.periods = words([op.args[1] for op in quotients if op.results[0] in offsets])
         self.indexed = words([extent for index, extent in tests if index in varying])
         self.factors = words(
             [y for pair in products for x, y in (pair, pair[::-1]) if x in varying]
