@@ -159,8 +159,8 @@ def image_map(x, spelling):
     )
     if spelling in ("flat", "divmod", "row_a_block"):
         grid, block = rows if spelling == "row_a_block" else -(-image.size // BLOCK), BLOCK
-    if spelling == "flat_strides":
-        grid, block = 64, BLOCK
+    if spelling in ("flat_strides", "flat_in_block"):
+        grid, block = 64 if spelling == "flat_strides" else -(-rows // 8), BLOCK
     return Job(image, rows, grid, block, 2 * image + 1)
 
 
@@ -184,6 +184,11 @@ INDICES = Family(image_map, "rows, cols = x.shape\n...", {
         r = cuda.blockIdx.x
         for c in range(cuda.threadIdx.x, cols, cuda.blockDim.x):
             {PIXEL}""",
+    "flat_in_block": f"""
+        for i in range(cuda.threadIdx.x, 8 * cols, cuda.blockDim.x):
+            r, c = cuda.blockIdx.x * 8 + i // cols, i % cols
+            if r < rows:
+                {PIXEL}""",
     "flat_strides": f"""
         for i in range(cuda.grid(1), x.size, cuda.gridsize(1)):
             r, c = i // cols, i % cols

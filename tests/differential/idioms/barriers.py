@@ -256,3 +256,19 @@ def sparse_tree(w):
                 look()
         look()
     w.code("cuda.syncthreads()")
+
+
+@idiom(blocks=[(64,), (70,), (128,), (32,)])
+def block_for_each_plane(w):
+    """The block strides over a flat index, and splits it at a width that gangs straddle."""
+    height, width = w.pick(1, 3, 7), w.pick(5, 33, 64, 75)
+    shape, type = (w.blocks, height, width), w.pick(*TYPES)
+    source, target = w.array("source", shape, type), w.array("target", shape, type)
+    columns, i = w.pick(f"{source}.shape[2]", w.number(width)), w.name("i")
+    with w.under(f"for {i} in range(t, {height} * {columns} + {w.overshoot()}, {w.threads}):", i):
+        w.code(f"r, c = {i} // {columns}, {i} % {columns}")
+        w.maybe_return(0.2)
+        column = w.pick("c", "max(c - 1, 0)", f"{columns} - 1 - c")
+        w.code(f"{target}[b, r, c] = {source}[b, r, {column}] + {w.pick('1', 't % 32', 't < 32')}")
+        if w.chance(0.3):
+            w.absorb(f"{source}[b, r, c]")

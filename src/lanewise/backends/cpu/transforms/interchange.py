@@ -116,9 +116,8 @@ def _interchange(kernel: ir.Function, candidates: dict[ir.Loop, Steps], plan: Pl
             lows = [span.low for term in count.terms if (span := spans.of(term))]
             if len(lows) < len(count.terms) or len(lows) > _MAX_TERMS:
                 return None
-            return self.b.op(
-                "max", reduce(partial(self.b.op, "add"), lows), max(count.floor, -_UNREACHED)
-            )
+            total = reduce(partial(self.b.op, "add"), lows)
+            return self.b.op("max", total, max(count.floor, -_UNREACHED))
 
     return Interchanger().run(kernel) if chosen else kernel
 

@@ -163,7 +163,8 @@ class GangEntry:
         self.launch.thread_idx = [i64(0)] * 3
         with self.emitter.memory.privatising(region):
             loop = RowLoop(self.emitter, self.launch, fast, enter)
-            loop.emit(region, self.tile_threads, lambda: self._existing_lanes(self.masks))
+            extent = self.tile_threads if self.is_rows else self.launch.block[self.plan.axis]
+            loop.emit(region, extent, lambda: self._existing_lanes(self.masks))
         self.launch.thread_idx = [i64(0)] * 3
 
     def _existing_lanes(self, masks: Masks) -> Mask:
