@@ -64,7 +64,6 @@ class Plan(NamedTuple):
             return Uniformity((), lambda op: 0)
         block = self.assumptions.block
         whole_gangs = self.mode is Mode.ROWS or bool(block and block[self.axis] % self.width == 0)
-        is_aligned = whole_gangs and not self.cuts_gangs
 
         def source(op: ir.Op) -> Stride:
             if op.name in ("thread_idx", "global_idx"):
@@ -72,7 +71,8 @@ class Plan(NamedTuple):
             return None if is_thread_specific(op) else 0
 
         def aligned(op: ir.Op) -> bool:
-            return op.name == "thread_idx" or (op.name == "global_idx" and is_aligned)
+            is_round = op.name == "thread_idx" or (op.name == "global_idx" and whole_gangs)
+            return is_round and not self.cuts_gangs
 
         return Uniformity(function.body, source, given, self.width, aligned, kernel_exit(function))
 
