@@ -114,3 +114,12 @@ def test_a_uniform_counter_is_divided_in_a_loop(device):
 
     kernel[1, 32](np.arange(5), np.int32(3), np.int32(5), out := np.zeros(32, np.int64))
     assert (out == 30).all()
+
+
+@pytest.mark.parametrize(
+    "size", ["x if x >= 0 else -x", "-x if x < 0 else x", "x if x > 0 else -x"]
+)
+def test_a_magnitude_keeps_its_range(size):
+    function, _ = lower(f"x = i - n\na[i] = np.uint64({size}) // np.uint64(a.size)")
+    (division,) = (op for op in operations(function.body) if op.name == "floordiv")
+    assert division.args[0].range[1] <= 2**32

@@ -139,3 +139,15 @@ def test_each_lane_checks_its_own_row_before_the_loop(index):
     text = f"start = int(a[i])\ns = 0\nfor k in range(n):\n    s += a[{index}]"
     found = loops(lowered(f"{text}\nout[i] = s + start"))
     assert any("check" not in [op.name for op in operations(loop.body)] for loop in found)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "for k in range(n):\n    if k != i:\n        out[i, 0] += a[i] * k\n        out[i, 1] -= 1",
+        "k = s = 0\nwhile k * k < n:\n    k += 1\n    if k & i:\n        s += a[i]\nout[i, 0] = s",
+    ],
+)
+@optimisation(Pass.LOOP_CHECKS)
+def test_an_invariant_load_under_a_test_is_made_before_the_loop(text):
+    assert any(not accesses(loop.body) for loop in loops(lowered(text, ROWS)))

@@ -62,6 +62,8 @@ def _select(b: Builder, condition: Value, yes: Value, no: Value) -> Value | None
         return no
     if negated := made_by(condition, "not"):
         return b.op("select", negated.args[0], no, yes)
+    if yes.type.signed and (value := _magnitude_of(condition, yes, no)):
+        return b.op("abs", value)
     if yes is TRUE or yes is condition:
         return b.op("or", condition, no)
     if no is FALSE or no is condition:
@@ -70,6 +72,17 @@ def _select(b: Builder, condition: Value, yes: Value, no: Value) -> Value | None
         return b.op("and", b.op("not", condition), no)
     if no is TRUE:
         return b.op("or", b.op("not", condition), yes)
+    return None
+
+
+def _magnitude_of(condition: Value, yes: Value, no: Value) -> Value | None:
+    """The x of `x if x >= 0 else -x`, however it is spelt. Its range is then known."""
+    if test := made_by(condition, "lt", "le"):
+        zero = const(yes.type, 0)
+        for natural, other, order in ((yes, no, (zero, yes)), (no, yes, (no, zero))):
+            negation = made_by(other, "neg")
+            if test.args == order and negation and negation.args[0] is natural:
+                return natural
     return None
 
 

@@ -132,5 +132,8 @@ def accumulated(w):
                 w.code(w.pick("", "", "", "break", "continue"))
             if w.chance(0.3):
                 w.absorb(cell)
+        if w.chance(0.4):
+            with w.under(f"if {w.condition()}:"):
+                w.code("\n".join(f"{sums}[{row}, {k}] += {others}[{row}, 2 - {k}]" for k in (0, 1)))
         if w.chance(0.2):
             w.code(f"cuda.atomic.add({w.array('counts', 3)}, j % 3, 1)")

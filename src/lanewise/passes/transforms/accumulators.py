@@ -8,8 +8,7 @@ touches no memory that it would not have touched.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from enum import Enum, auto
+from collections.abc import Callable, Iterator, Sequence
 from itertools import takewhile
 from typing import NamedTuple
 
@@ -25,7 +24,7 @@ _MAX_CELLS = 32
 _MAX_TARGETS = 3  # Of a loop's exits. Each gets a copy of the stores.
 _MAX_PEELED = 40  # Statements that are copied, so that a cell's first load precedes the loop.
 
-_Stores = dict[Cell, ir.Op]  # One of the stores to each cell.
+_Accesses = dict[Cell, list[ir.Op]]
 
 
 class Sharing(NamedTuple):
@@ -37,18 +36,16 @@ class Sharing(NamedTuple):
 
 def keep_accumulators(function: ir.Function, sharing: Sharing) -> ir.Function:
     """Gives the function itself if no loop has one."""
-    chosen: dict[ir.Loop, _Stores] = {}
+    chosen: dict[ir.Loop, _Accesses] = {}
     promoted: dict[ir.Op, Cell] = {}
     for loop in walk(function.body):
         if isinstance(loop, ir.Loop) and (cells := _cells_to_keep(loop, promoted, sharing)):
-            chosen[loop] = {cell: _stores(accesses)[0] for cell, accesses in cells.items()}
+            chosen[loop] = cells
             promoted |= {op: cell for cell, accesses in cells.items() for op in accesses}
     return _Promoter(chosen, promoted).run(function) if chosen else function
 
 
-def _cells_to_keep(
-    loop: ir.Loop, promoted: dict[ir.Op, Cell], sharing: Sharing
-) -> dict[Cell, list[ir.Op]]:
+def _cells_to_keep(loop: ir.Loop, promoted: dict[ir.Op, Cell], sharing: Sharing) -> _Accesses:
     """With their accesses. Those that are `promoted` belong to a loop further out."""
     ops = [op for op in operations(loop.body) if op not in promoted]
     writers = {op.name for op in ops if OPS[op.name].effect >= Effect.WRITE}
@@ -88,38 +85,65 @@ def _may_be_a_message(cell: Cell, accesses: list[ir.Op], loop: ir.Loop, sharing:
     return isinstance(cell.offset, ir.Const) or sharing.by_lock_step(cell.offset)
 
 
-class _State(Enum):
-    VALUE = auto()
-    IS_HELD = auto()
-    IS_CHANGED = auto()
+class _Flag(NamedTuple):
+    """Whether one of some stretches has run since the loop began.
+
+    Cells that are always used together share their flags, which spares the loop some blends.
+    """
+
+    loop: ir.Loop
+    stretches: frozenset[ir.Op]  # Each by its first operation. With none, the flag is true.
 
 
-class _Promoter(VariableRewriter[tuple[Cell, _State]]):
-    def __init__(self, chosen: dict[ir.Loop, _Stores], promoted: dict[ir.Op, Cell]) -> None:
+def _stretches(body: Sequence[ir.Statement]) -> Iterator[tuple[ir.Op, ir.Op]]:
+    """Each operation, with the first of the run without control that it stands in."""
+    first = None
+    for s in body:
+        if isinstance(s, ir.Op):
+            yield s, (first := first or s)
+        else:
+            first = None
+            yield from () if isinstance(s, ir.Break) else _stretches(s.body)
+
+
+class _Promoter(VariableRewriter[Cell | _Flag]):
+    def __init__(self, chosen: dict[ir.Loop, _Accesses], promoted: dict[ir.Op, Cell]) -> None:
         super().__init__()
         self.chosen, self.promoted = chosen, promoted
-        self.kept: list[Cell] = []  # By the loops around this place.
+        # For the cells of the loops around this place: whether each is held, and is changed.
+        self.flags: dict[Cell, list[_Flag]] = {}
+        self.touched: dict[Cell, bool] = {}  # In this stretch, with whether it was stored to.
 
-    def set_in(self, body: Sequence[ir.Statement]) -> list[tuple[Cell, _State]]:
-        used = set(map(self.promoted.get, operations(body))) if self.kept else set()
-        return [(cell, state) for cell in self.kept if cell in used for state in _State]
+    def set_in(self, body: Sequence[ir.Statement]) -> list[Cell | _Flag]:
+        used = set(map(self.promoted.get, operations(body))) if self.flags else set()
+        cells = [cell for cell in self.flags if cell in used]
+        return [*cells, *dict.fromkeys(flag for cell in cells for flag in self.flags[cell])]
+
+    def end_stretch(self) -> None:
+        for cell, is_stored in self.touched.items():
+            self.contents.update(dict.fromkeys(self.flags[cell][: 1 + is_stored], ir.TRUE))
+        self.touched.clear()
+
+    def held(self, variables: list[Cell | _Flag]) -> list[ir.Value]:
+        self.end_stretch()
+        return super().held(variables)
 
     def op(self, op: ir.Op) -> None:
         if (cell := self.promoted.get(op)) is None:
             super().op(op)
             return
-        contents = self.contents
         if op.name == "store":
-            contents[cell, _State.VALUE] = self.value(op.args[2])
-            contents[cell, _State.IS_CHANGED] = ir.TRUE
+            self.contents[cell] = self.value(op.args[2])
         else:
-            self.values[op.results[0]] = contents[cell, _State.VALUE] = self.loaded(op, cell)
-        contents[cell, _State.IS_HELD] = ir.TRUE
+            if cell not in self.touched:
+                self.contents[cell] = self.loaded(op, cell)
+            self.values[op.results[0]] = self.contents[cell]
+        self.touched[cell] = self.touched.get(cell) or op.name == "store"
 
     def loaded(self, load: ir.Op, cell: Cell) -> ir.Value:
         b, found = self.b, ir.Block([ir.Value(cell.type)])
         with b.inside(found):
-            b.leave(found, [self.contents[cell, _State.VALUE]], self.contents[cell, _State.IS_HELD])
+            b.leave(found, [self.contents[cell]], self.contents[self.flags[cell][0]])
             if not b.ended:
                 b.leave(found, b.emit("load", self.mapped(load.args), (cell.type,), load.attr))
         return found.results[0]
@@ -129,17 +153,28 @@ class _Promoter(VariableRewriter[tuple[Cell, _State]]):
             super().loop(loop)
             return
         driver.count(Pass.ACCUMULATORS)
-        for cell in cells:
-            self.contents[cell, _State.VALUE] = ir.const(cell.type, 0)
-            self.contents[cell, _State.IS_HELD] = self.contents[cell, _State.IS_CHANGED] = ir.FALSE
+        self.end_stretch()
+        stretch_of = dict(_stretches(loop.body))
+        for cell, accesses in cells.items():
+            groups = accesses, _stores(accesses)
+            self.flags[cell] = [
+                _Flag(loop, frozenset(map(stretch_of.__getitem__, g))) for g in groups
+            ]
+            self.contents[cell] = ir.const(cell.type, 0)
+            self.contents.update(dict.fromkeys(self.flags[cell], ir.FALSE))
         self.bind(loop.params, self.mapped(loop.args))
-        self.body(self.first_loads(loop, cells))
+        self.body(start := self.first_loads(loop, cells))
+        self.touched.clear()  # The copy ends in the middle of a stretch.
+        for cell, accesses in cells.items():
+            if accesses[0] in start:
+                always = self.flags[cell][0] = _Flag(loop, frozenset())
+                self.contents[always] = ir.TRUE
         if not self.b.ended:
-            self.kept += cells
             self.with_exits(loop, list(dict.fromkeys(jump.target for jump in exits(loop))))
-            del self.kept[-len(cells) :]
+        for cell in cells:
+            del self.flags[cell]
 
-    def first_loads(self, loop: ir.Loop, cells: _Stores) -> list[ir.Statement]:
+    def first_loads(self, loop: ir.Loop, cells: _Accesses) -> list[ir.Statement]:
         """The start of an iteration, up to the last of the cells' loads that may be repeated."""
 
         def is_repeatable(s: ir.Statement) -> bool:
@@ -164,9 +199,10 @@ class _Promoter(VariableRewriter[tuple[Cell, _State]]):
         with self.b.inside(end):
             self.with_exits(loop, targets[1:])
         self.blocks[target], args = onward, self.end_block(end)
-        for cell, store in self.chosen[loop].items():
+        for cell, accesses in self.chosen[loop].items():
+            store = _stores(accesses)[0]
             self.b.loc = store.loc
-            operands = [*self.mapped(store.args[:2]), self.contents[cell, _State.VALUE]]
-            with self.b.only_if(self.contents[cell, _State.IS_CHANGED]):
+            operands = [*self.mapped(store.args[:2]), self.contents[cell]]
+            with self.b.only_if(self.contents[self.flags[cell][1]]):
                 self.b.emit("store", operands, (), store.attr)
         self.go_to(onward, args, ir.TRUE)

@@ -1,6 +1,7 @@
 """Tests a loop's first and last index before it starts, and then runs a copy without checks.
 
-The original loop stays, for indices that wrap round or stray. It reads and keeps `Value.range`.
+Invariant loads that stand under a test are made before that copy too, if their memory exists. The
+original loop stays, for indices that wrap round or stray. It reads and keeps `Value.range`.
 """
 
 from __future__ import annotations
@@ -18,6 +19,7 @@ from lanewise.passes.analysis.loops import InductionVariable, find_induction_var
 from lanewise.passes.analysis.uniformity import Uniformity
 from lanewise.passes.catalogue import Pass
 from lanewise.passes.transforms.dead_code import remove_dead_code
+from lanewise.passes.transforms.early_loads import are_readable, invariant_loads
 
 _MAX_COPIED_SIZE = 120  # In a longer loop the checks cost little.
 _TINY_SIZE, _TINY_LOOP_COPIES = 24, 4
@@ -31,18 +33,19 @@ def check_before_loops(
     """A GPU has no gangs, and its own compiler unrolls loops."""
     if not any(isinstance(s, ir.Loop) for s in walk(function.body)):
         return function
-    versioned = _Versioner(across_gang(function) if across_gang else None).run(function)
+    versioned = _Versioner(function, across_gang(function) if across_gang else None).run(function)
     return driver.run(Pass.DEAD_CODE, remove_dead_code, versioned)
 
 
 class _Versioner(ir.Rewriter):
     keeps_ranges = True
 
-    def __init__(self, uniformity: Uniformity | None) -> None:
+    def __init__(self, function: ir.Function, uniformity: Uniformity | None) -> None:
         super().__init__()
-        self.uniformity = uniformity
+        self.uniformity, self.synchronises = uniformity, contains(function.body, SYNC)
         # These describe the fast copy, while it is being made.
         self.safe: set[_Test] = set()
+        self.loaded: set[ir.Op] = set()  # Before the loop.
         self.retried: set[ir.Op] = set()  # Wraps that hand their iteration to the original loop.
         self.fast = ir.Block()
         self.resumed: Sequence[ir.Value] = ()  # The parameters that it hands to the original loop.
@@ -58,26 +61,49 @@ class _Versioner(ir.Rewriter):
             b.leave(self.fast, self.iteration, b.op("not", is_inside))
         if op.name in ("wrap", "in_bounds") and _test_of(op) in self.safe:
             self.values[op.results[0]] = self.value(op.args[0]) if op.name == "wrap" else ir.TRUE
+        elif op in self.loaded:
+            pass
         elif op.name != "check" or self.value(op.args[0]) is not ir.TRUE:
             super().op(op)
+
+    def block(self, block: ir.Block) -> None:
+        """An accumulator's first load leaves a plain choice behind."""
+        match block.body:
+            case [ir.Break() as held, ir.Op() as load, ir.Break() as fresh] if (
+                load in self.loaded and held.target is fresh.target is block
+            ):
+                pairs = zip(self.mapped(held.args), self.mapped(fresh.args), strict=True)
+                choice = partial(self.b.op, "select", self.value(held.condition))
+                self.bind(block.results, [choice(*pair) for pair in pairs])
+            case _:
+                super().block(block)
 
     def loop(self, loop: ir.Loop) -> None:
         induction = find_induction_variable(loop)
         is_small = is_innermost(loop) and size(loop.body) <= _MAX_COPIED_SIZE
         may_copy = is_small and not contains(loop.body, SYNC)
         steady = self.steady_tests(loop, induction) if induction and may_copy else []
-        if not induction or not steady:
+        loads = self.early_loads(loop) if may_copy else []
+        if not steady and not loads:
             super().loop(loop)
             return
         # Lanes that fail a test all start at the beginning, so that their counter stays uniform.
-        self.resumed = () if self.any_varies(index for index, _ in steady) else loop.params
+        self.resumed = () if loads or self.any_varies(index for index, _ in steady) else loop.params
         self.fast = ir.Block([ir.Value(param.type) for param in self.resumed])
         for result, param in zip(self.fast.results, self.resumed, strict=True):
             result.range = param.range
         with self.b.inside(self.fast):
-            self.test_both_ends(loop, induction, steady)
+            if induction and steady:
+                self.test_both_ends(loop, induction, steady)
+            if loads and not self.b.ended:
+                self.load_early(loads)
+            if induction and steady and not self.b.ended:
+                count = self.b.op("sub", self.value(induction.stop), self.value(induction.start))
+                self.b.emit("expect_turns", (count,))
+                before = loop.body[: loop.body.index(induction.exit)]
+                self.safe = set(steady) - set(_tests(before))
             if not self.b.ended:
-                self.copy_unchecked(loop, induction, steady)
+                self.copy_unchecked(loop)
         rest = ir.Loop(self.fast.results or loop.args, loop.loc)
         rest.params, rest.body, rest.nexts = loop.params, loop.body, loop.nexts
         super().loop(rest)
@@ -99,15 +125,30 @@ class _Versioner(ir.Rewriter):
             if _monotonic_range(index, induction, inner)
         ]
 
+    def may_part(self, loop: ir.Loop) -> bool:
+        """Whether lanes may take different copies, and still meet every barrier together."""
+        ends = {jump.target for jump in exits(loop)}
+        return not self.synchronises or all(
+            all(self.any_varies([result]) for result in end.results)
+            and not contains(end.body, SYNC)
+            for end in ends
+        )
+
+    def early_loads(self, loop: ir.Loop) -> list[ir.Op]:
+        is_allowed = self.uniformity and driver.allows(Pass.HOIST) and self.may_part(loop)
+        return invariant_loads(loop, lambda value: self.any_varies([value])) if is_allowed else []
+
+    def load_early(self, loads: list[ir.Op]) -> None:
+        cells = [(op.args[0], self.value(op.args[1]), op.results[0].type.size) for op in loads]
+        self.b.leave(self.fast, when=self.b.op("not", are_readable(self.b, cells)))
+        for op in loads if not self.b.ended else ():
+            super().op(op)
+            self.loaded.add(op)
+
     def tests_for_all_lanes(self, loop: ir.Loop, induction: InductionVariable) -> set[_Test]:
         """The checks that each lane makes in each iteration. A gang whose lanes disagree on one
         runs both copies, which is rare, since it takes a negative index or an error."""
-        end = induction.exit.target
-        may_diverge = all(self.any_varies([v]) for v in end.results) and not contains(
-            end.body, SYNC
-        )
-        is_simple = exits(loop) == [induction.exit] and loop is end.body[-1]
-        if self.uniformity is None or not may_diverge or not is_simple:
+        if self.uniformity is None or exits(loop) != [induction.exit] or not self.may_part(loop):
             return set()
         pending = [s.args[0] for s in loop.body if isinstance(s, ir.Op) and s.name == "check"]
         parts = reachable(pending, lambda v: both.args if (both := ir.made_by(v, "and")) else ())
@@ -140,15 +181,10 @@ class _Versioner(ir.Rewriter):
                     self.mapped(loop.args) if self.resumed else (),
                     b.op("not", condition),
                 )
-        if not b.ended:
-            b.emit("expect_turns", (b.op("sub", stop, start),))
 
-    def copy_unchecked(
-        self, loop: ir.Loop, induction: InductionVariable, steady: list[_Test]
-    ) -> None:
+    def copy_unchecked(self, loop: ir.Loop) -> None:
         """A tiny scalar loop also takes several iterations for each jump back."""
         is_scalar = self.uniformity is not None and not self.any_varies(defined_in([loop]))
-        self.safe = set(steady) - set(_tests(loop.body[: loop.body.index(induction.exit)]))
         if is_scalar:
             self.retried = {op for op in _early_wraps(loop) if _test_of(op) not in self.safe}
             self.safe.update(map(_test_of, self.retried))
@@ -162,7 +198,7 @@ class _Versioner(ir.Rewriter):
                 if self.b.ended:
                     break
                 self.iteration = copy.nexts = tuple(self.mapped(loop.nexts))
-        self.safe, self.retried = set(), set()
+        self.safe, self.retried, self.loaded = set(), set(), set()
 
 
 def _early_wraps(loop: ir.Loop) -> list[ir.Op]:

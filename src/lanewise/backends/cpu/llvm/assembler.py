@@ -12,6 +12,8 @@ from typing import Literal, NamedTuple
 Odds = Literal["likely", "unlikely", None]
 _WEIGHTS = {None: "", "likely": ", !prof !0", "unlikely": ", !prof !1"}
 _MAX_COPIES_SEARCHED = 4
+# Without the last two, LLVM splits 512-bit vectors on some processors that have them.
+ATTRIBUTES = 'nounwind "prefer-vector-width"="512" "min-legal-vector-width"="512"'
 _BITS = {"float": 32, "double": 64, "ptr": 64}
 _MANGLED = {"float": "f32", "double": "f64", "ptr": "p0"}
 
@@ -92,6 +94,8 @@ class Module:
         self.declarations: dict[str, str] = {}
         self.buffer_bytes = 0  # On the stack, in all its functions together.
         self.instructions = 0
+        self.long_divisions = 0  # Of lanes of 64 bits.
+        self.shared: dict[object, Reg] = {}  # The name and the result type of each shared function.
         self._constants: dict[object, Reg] = {}
 
     def constant(self, data: bytes, key: object) -> Reg:
@@ -328,6 +332,19 @@ class Assembler:
             return self.value(element, lanes, text)
         self.line(text)
         return TRUE
+
+    def share(self, key: object, build: Callable[..., Reg], *args: Reg) -> Reg:
+        """Calls a function that is defined once for each key, as `build(assembler, *params)`."""
+        shared, key = self.module.shared, (key, *(arg.type for arg in args))
+        if key not in shared:
+            params = [arg._replace(text=f"%p{n}") for n, arg in enumerate(args)]
+            result = build(callee := Assembler(self.module), *params)
+            shared[key] = result._replace(text=f"@shared.{len(shared)}")
+            callee.end(f"ret {result}")
+            listed = ", ".join(map(str, params))
+            callee.finish(f"define internal fastcc {shared[key]}({listed}) {ATTRIBUTES}")
+        function, listed = shared[key], ", ".join(map(str, args))
+        return self.value(function.element, function.lanes, f"call fastcc {function}({listed})")
 
     def _call_text(self, name: str, result: str, *args: Reg) -> str:
         types = ", ".join(arg.type for arg in args)

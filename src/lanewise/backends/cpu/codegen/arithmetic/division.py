@@ -16,6 +16,7 @@ from lanewise.backends.cpu.llvm.assembler import FALSE, Assembler, Reg, constant
 from lanewise.ir import Range
 
 _LOW_HALF = ir.U32.max
+_MAX_COPIES = 2  # Of the long code for lanes of 64 bits. Further divisions call a shared function.
 _FLOAT_BITS, _DOUBLE_BITS = 23, 52  # Numbers of so many bits have a quotient whose floor is right.
 _TWO_TO_52 = 0x433 << 52  # As the bits of a double.
 
@@ -42,15 +43,31 @@ def divide(
     ranges: Sequence[Range],
     reciprocal: Reciprocal | None,
 ) -> Reg:
+    (x, y), is_short = args, all(-_LOW_HALF <= low <= high <= _LOW_HALF for low, high in ranges)
+    if not x.lanes or x.bits < 64 or is_short:
+        return _divide_magnitudes(a, name, args, ranges, reciprocal)
+    a.module.long_divisions += 1
+    if a.module.long_divisions <= _MAX_COPIES or ranges[1][0] == ranges[1][1]:
+        return _divide_long(a, name, args, ranges, reciprocal)
+    whole = ir.U64 if max(ranges[0][1], ranges[1][1]) > ir.I64.max else ir.I64
+    loose = [(min(low, 0) and whole.min, whole.max) for low, _ in ranges]
+
+    def build(callee: Assembler, x: Reg, y: Reg, *inverse: Reg) -> Reg:
+        return _divide_long(callee, name, (x, y), loose, Reciprocal(*inverse) if inverse else None)
+
+    return a.share((name, *loose), build, x, y, *(reciprocal or ()))
+
+
+def _divide_long(
+    a: Assembler,
+    name: str,
+    args: Sequence[Reg],
+    ranges: Sequence[Range],
+    reciprocal: Reciprocal | None,
+) -> Reg:
     (x, y), ((x_low, x_high), (y_low, y_high)) = args, ranges
     in_general = partial(_divide_magnitudes, a, name, args, ranges, reciprocal)
-    has_reciprocal = reciprocal or y_low == y_high
-    if (
-        has_reciprocal
-        or not x.lanes
-        or x.bits < 64
-        or max(x_high, ~x_low, y_high, -y_low) <= _LOW_HALF
-    ):
+    if reciprocal or y_low == y_high:
         return in_general()
     in_doubles = partial(_divide_doubles, a, name, x, y, y_low <= 0)
     if min(x_low, y_low) >= 0 and not max(x_high, y_high) >> _DOUBLE_BITS:
