@@ -10,12 +10,11 @@ from lanewise.backends.cpu.abi import Worker
 from lanewise.backends.cpu.codegen import affine
 from lanewise.backends.cpu.codegen.gang import Gang
 from lanewise.backends.cpu.codegen.values import Coherent
+from lanewise.backends.cpu.llvm.assembler import ATTRIBUTES as ATTRIBUTES
 from lanewise.backends.cpu.llvm.assembler import FALSE, TRUE, Assembler, Module, Reg, Slot, i64
 from lanewise.backends.cpu.target import Target
 
 WORKER = Reg("ptr", 0, "%worker")
-# Without the last two, LLVM splits 512-bit vectors on some processors that have them.
-ATTRIBUTES = 'nounwind "prefer-vector-width"="512" "min-legal-vector-width"="512"'
 
 
 def _preserving_convention(target: Target) -> str:
