@@ -228,3 +228,19 @@ def test_probing_a_table_is_no_wait_unless_cells_are_freed(ending, is_free):
     if is_free:
         cuda.jit(kernel)[10, 100](keys, table := np.full(800, -1))
         np.testing.assert_array_equal(np.sort(table[table >= 0]), np.unique(keys))
+
+
+@pytest.mark.parametrize(
+    "number, width", [("uniform(states, i)", 16), ("np.float32(seeds[i] ^ k)", 32)]
+)
+def test_a_generator_with_long_words_gets_fewer_lanes(number, width):
+    source = f"""
+        def kernel(seeds, states, out):
+            i = cuda.grid(1)
+            for k in range(out.size):
+                x, y = {number}, {number}
+                out[i] += x * x + y * y < np.float32(1)
+    """
+    kernel = written(source, uniform=xoroshiro128p_uniform_float32)
+    states = create_xoroshiro128p_states(1, seed=1).copy_to_host()
+    assert lowered(kernel, SEEDS, states, SEEDS)[1].width == width

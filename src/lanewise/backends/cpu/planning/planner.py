@@ -16,9 +16,10 @@ from lanewise.backends.cpu.target import Target
 from lanewise.backends.cpu.transforms.interchange import takes_long_steps
 from lanewise.backends.cpu.transforms.regions import can_split
 from lanewise.ir.ops import BARRIERS, LIBRARY_MATH, WARP_OPS
-from lanewise.ir.walk import all_operations, contains, functions, operations, size, walk
+from lanewise.ir.walk import all_operations, contains, functions, operations, repeated, size, walk
 from lanewise.limits import WARP_SIZE
 from lanewise.passes import driver
+from lanewise.passes.analysis.narrowing import narrow_values
 from lanewise.passes.analysis.ranges import annotate_ranges
 from lanewise.passes.catalogue import Pass
 from lanewise.passes.lock_step import Scope, keep_warps_in_step
@@ -28,7 +29,7 @@ from lanewise.passes.transforms.simplify import tidy
 MAX_WIDTH = 32
 _MIN_ROW = 4  # A shorter side of a block hints at a short side of the data.
 _LARGE_KERNEL = 1500  # Statements, past which one register a gang keeps compile time down.
-_FEW_FLOATS = 24
+_FEW_FLOATS, _MANY_WORDS = 24, 8
 _WAITS = frozenset({"waited", "yield", "retry", "grid_sync"})
 _CACHE_WAYS = 8  # Rows a power of two apart share a set of the cache, which holds this many.
 
@@ -188,8 +189,21 @@ def _widest(kernel: ir.Function, plan: Plan) -> int:
         if isinstance(loop, ir.Loop)
     )
     registers = 4 if needs_few and has_light_loops else 2
-    lanes = target.register_lanes // (2 if floats.count(ir.F64) * 2 > len(floats) else 1)
+    is_mostly_double = floats.count(ir.F64) * 2 > len(floats)
+    lanes = target.register_lanes // (2 if is_mostly_double else 1)
+    if registers * lanes > 2 * target.register_lanes and _mixes_long_words(kernel, plan):
+        return min(2 * target.register_lanes, MAX_WIDTH)
     return min(registers * lanes, MAX_WIDTH)
+
+
+def _mixes_long_words(kernel: ir.Function, plan: Plan) -> bool:
+    """Whether a loop works on all 64 bits of many words, as a random number generator does."""
+    in_loops = (s for s in repeated(kernel.body) if isinstance(s, ir.Op))
+    words = {value for op in in_loops for value in op.results if value.type is ir.U64}
+    if len(words) < _MANY_WORDS:
+        return False
+    narrow = narrow_values(kernel.body, kernel.results, plan.assumptions.small_sizes)
+    return len(words - narrow) >= _MANY_WORDS
 
 
 def _gives_float(op: ir.Op) -> bool:
