@@ -8,7 +8,10 @@ import pytest
 import lanewise as lw
 from lanewise import cuda
 from lanewise.backends.cpu.device import CpuDevice, Overrides
+from lanewise.backends.cpu.lowering import lower
 from lanewise.backends.cpu.planning.copies import array_arguments, find_runs
+from lanewise.backends.cpu.planning.privatisation import privatised
+from lanewise.ir.walk import used_in
 from lanewise.passes.catalogue import Pass
 from passes.harness import AVX2, assumed, lowered, optimisation, translated, written
 
@@ -176,3 +179,28 @@ def test_a_copy_is_made_only_if_the_updates_repay_it(cells, is_copied):
     sums = np.full(cells, 2**24, np.float32)
     add_ones[keys.size // 256, 256](keys, sums)
     assert (sums[:CELLS].mean(dtype=float) > 2**24 + 8) == is_copied
+
+
+@pytest.mark.parametrize(
+    "line, is_put_off",
+    [
+        ("b[i] += k", True),
+        ("cuda.atomic.max(b, 0, k)", True),
+        ("b[i] += total[0]", False),
+        ("b[i] = cuda.atomic.inc(b, 0, 9)", False),
+    ],
+)
+@pytest.mark.parametrize("are_separate", [False, True])
+def test_a_total_is_put_off_past_accesses_to_separate_arrays(line, is_put_off, are_separate):
+    kernel = written(f"""
+        def kernel(total, b):
+            i = cuda.grid(1)
+            for k in range(b.size):
+                cuda.atomic.add(total, 0, k)
+                {line}
+    """)
+    counts = np.zeros(4, np.uint32)
+    assumptions = assumed((64,))._replace(separate_arrays=are_separate)
+    function, plan = lower(translated(kernel, counts, counts), assumptions, AVX2, Overrides())
+    kinds = {op.update.kind for op in privatised(function, plan, used_in(function.body))}
+    assert ("add" in kinds) == (is_put_off and are_separate)

@@ -125,7 +125,7 @@ class Atomic(Access):
         if self.gang.width == 1:
             return self.values.first(self.op.args[2])
         data = self.values.vector(self.op.args[2])
-        return self.masks.blend(data, self.neutral(), self.masks.is_full())
+        return self.masks.blend(data, self.neutral(), self.masks.is_full_by_rule())
 
     def combine(self, data: Reg) -> Reg:
         """One operand with the effect of all the lanes' operands."""
