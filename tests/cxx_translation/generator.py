@@ -54,7 +54,7 @@ class _Writer:
     def loop(self, depth):
         """Its counter is declared at the top, so that a `goto` may enter it."""
         pick, counter = self.pick, f"n{depth}"
-        start, bound = (f"({self.number(1)} & 7) - {pick('002')}" for _ in range(2))
+        start, bound = f"({self.number(1)} & 7) - {pick('002')}", f"({self.number(1)} & 7)"
         test, step = pick([("<", "+= 1"), ("<=", "+= 3"), ("<", "+= 2u"), (">", "-= 1")])
         head = f"for ({counter} = {start}; {counter} {test} {bound}; {counter} {step})"
         return f"{head} {{ if (--fuel < 0) break; {self.body(depth - 1, True)} }}"

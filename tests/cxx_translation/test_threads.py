@@ -70,3 +70,12 @@ def test_a_function_behind_a_pointer_is_refused_only_if_it_is_called(module, lin
     assert out[0] == 3
     with pytest.raises(lw.CompileError, match="inline PTX" + line("assembly")):
         module.kernel("through_a_pointer")[1, 1](out)
+
+
+def test_an_unsigned_counter_that_wraps_is_an_error(module, line):
+    """The kernel and its variable also have names that LLVM quotes."""
+    out, launch = np.zeros(1, np.int32), module.kernel("größer")[1, 1]
+    launch(2**32 - 9, 2**32 - 1, out)
+    assert out[0] == 11 + 12
+    with pytest.raises(OverflowError, match="wraps round" + line("counter")):
+        launch(2**32 - 8, 2**32 - 1, out)

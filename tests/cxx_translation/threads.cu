@@ -49,6 +49,12 @@ __global__ void asserts(int limit) {
     assert(threadIdx.x < limit && "a {note}");  // assertion
 }
 
+__device__ int zähler = 10;
+
+__global__ void größer(unsigned start, unsigned stop, int *out) {
+    for (unsigned i = start; i < stop; i += 4) *out += ++zähler;  // counter
+}
+
 __device__ int missing(int);
 extern __device__ int elsewhere[];
 __device__ int in_assembly() { int lane; asm("mov.u32 %0, %%laneid;" : "=r"(lane)); return lane; }  // assembly

@@ -19,6 +19,7 @@ from lanewise.frontend.cxx.translation.integers import factors
 from lanewise.frontend.cxx.translation.llvm import nodes as llvm
 from lanewise.frontend.cxx.translation.llvm.debug_info import DebugInfo
 from lanewise.frontend.cxx.translation.llvm.module import Module
+from lanewise.frontend.cxx.translation.llvm.parser import quoted, unescaped
 from lanewise.frontend.cxx.translation.llvm.preparation import ENTRY, prepare
 from lanewise.frontend.cxx.translation.memory import pointers
 from lanewise.frontend.cxx.translation.memory.objects import (
@@ -61,7 +62,7 @@ class Program:
 
     def initial_bytes(self, symbol: str) -> bytes:
         """Of a `__device__` or `__constant__` variable."""
-        return self._symbols.initial_bytes(symbol)
+        return self._symbols.initial_bytes(quoted(symbol))
 
     def call(
         self,
@@ -75,7 +76,7 @@ class Program:
 
         `variable` is asked for each `__device__` and `__constant__` variable that it reaches.
         """
-        entry = _Entry(self._module, symbol, arguments)
+        entry = _Entry(self._module, quoted(symbol), arguments)
         with room_to_recurse():
             module = prepare(self._module, entry.text)
             debug, function = DebugInfo(module.text), module.function(ENTRY)
@@ -184,7 +185,7 @@ def _extents(
     stack, loc = ir.Allocation(ir.LOCAL, STACK_BYTES, name="the stack"), b.loc
     for target in needed:
         if target.kind is Kind.VARIABLE:
-            given[target] = variable(b, target.symbol)
+            given[target] = variable(b, unescaped(target.symbol).decode(errors="surrogateescape"))
             target.is_readonly = given[target].readonly
         if pointer := given.get(target):
             extents[target] = Extent(

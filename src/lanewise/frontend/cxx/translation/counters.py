@@ -2,7 +2,8 @@
 
 C++ lets us assume that a signed counter does not overflow. A grid-stride loop adds an unsigned
 step, so it has no such licence; but one that counts up to a bound means to stop there, not to
-wrap round and start again, and it is taken at its word.
+go on with negative numbers, and it is taken at its word. An unsigned counter that counts up is
+checked instead, which ranges nearly always decide.
 """
 
 from __future__ import annotations

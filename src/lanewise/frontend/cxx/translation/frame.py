@@ -14,6 +14,7 @@ from lanewise.frontend.cxx.translation.counters import counts_signed
 from lanewise.frontend.cxx.translation.llvm import constants
 from lanewise.frontend.cxx.translation.llvm import nodes as llvm
 from lanewise.frontend.cxx.translation.llvm.debug_info import DebugInfo
+from lanewise.frontend.cxx.translation.llvm.parser import unescaped
 from lanewise.frontend.cxx.translation.memory import pointers
 from lanewise.frontend.cxx.translation.memory.accesses import Memory
 from lanewise.frontend.cxx.translation.memory.targets import PointsTo
@@ -202,8 +203,9 @@ class Frame(ABC):
 
 def _as_written(symbol: str) -> str:
     """The plain name of a C++ function outside any namespace, or else the symbol."""
+    symbol = unescaped(symbol).decode(errors="replace")
     mangled = re.match(r"_ZL?(\d+)(.*)", symbol)
-    return mangled[2][: int(mangled[1])] if mangled else symbol
+    return mangled[2].encode()[: int(mangled[1])].decode(errors="replace") if mangled else symbol
 
 
 def _is_signed_sum(value: llvm.Value, seen: set[llvm.Value]) -> bool:

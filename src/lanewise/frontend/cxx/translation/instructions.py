@@ -11,6 +11,7 @@ from lanewise.frontend.cxx.translation.frame import Frame
 from lanewise.frontend.cxx.translation.llvm import nodes as llvm
 from lanewise.frontend.cxx.translation.llvm.parser import BINARY, CASTS, ORDERINGS
 from lanewise.frontend.cxx.translation.memory import pointers
+from lanewise.frontend.cxx.translation.memory.accesses import check
 from lanewise.frontend.cxx.translation.memory.copies import MOVES
 from lanewise.frontend.cxx.translation.scalars import (
     Address,
@@ -28,6 +29,7 @@ from lanewise.language.dtypes import halves
 Rule = Callable[[Frame, llvm.Value], list[Scalar]]
 RULES: dict[str, Rule] = {}
 HALVES = {"half": halves.float16, "bfloat": halves.BFLOAT16_BITS}
+_WRAPPED = "this loop's unsigned counter wraps round to 0 on its way up to the bound"
 _FLOAT_OPERATIONS = {"fadd": "add", "fsub": "sub", "fmul": "mul", "fdiv": "div", "frem": "fmod"}
 _OPPOSITES = {"eq": "ne", "ne": "eq", "lt": "ge", "le": "gt", "gt": "le", "ge": "lt"}
 _UPDATES: dict[str, ir.AtomicKind] = {
@@ -85,7 +87,11 @@ def _on_integers(frame: Frame, instruction: llvm.Value, first: Scalar, second: S
     if ends and (distance := pointers.distance(b, *ends)):
         return Integer(distance, x.bits)
     if (is_signed := counts_signed(instruction)) is not None:
-        return integers.stepped(b, opcode, x, y, is_signed)
+        stepped = integers.stepped(b, opcode, x, y, is_signed)
+        if not is_signed:
+            holds = b.op("le", stepped.raw, ir.U32.max)
+            check(b, holds, OverflowError, _WRAPPED, remedy="Give the counter 64 bits.")
+        return stepped
     if "exact" in instruction.flags and opcode == "sdiv" and isinstance(y.raw, ir.Const):
         return Integer(integers.whole_quotient(b, integers.exact(b, x, True), y.raw), x.bits)
     return integers.binary(b, opcode, instruction.flags, x, y)

@@ -33,6 +33,15 @@ def unescaped(quoted: str) -> bytes:
     return _ESCAPE.sub(byte, quoted.strip('"').encode())
 
 
+def quoted(symbol: str) -> str:
+    """As LLVM prints it after the `@`."""
+    if re.fullmatch(r"[-.A-Za-z_][-.\w]*", symbol, re.ASCII):
+        return symbol
+    raw = symbol.encode(errors="surrogateescape")
+    escaped = re.sub(rb'[^ -~]|["\\]', lambda match: b"\\%02X" % ord(match[0]), raw)
+    return f'"{escaped.decode()}"'
+
+
 class Parser:
     """`named_type` looks up a struct. `registers` has the function's values, by name."""
 
