@@ -41,8 +41,11 @@ _ON_FIRST_USE = {
     "CudaModule": "lanewise.runtime.cxx.module:CudaModule",
     "TmaDescriptor": "lanewise.runtime.arrays.tma:TmaDescriptor",
     "algorithms": "lanewise.algorithms:",
+    "block": "lanewise.block:",
     "memory": "lanewise.memory:",
+    "tma": "lanewise.tma:",
     "tma_descriptor": "lanewise.runtime.arrays.tma:tma_descriptor",
+    "warp": "lanewise.warp:",
 }
 
 
@@ -70,6 +73,7 @@ __all__ = [
     "algorithms",
     "asarray",
     "b1",
+    "block",
     "bool_",
     "boolean",
     "c8",
@@ -103,6 +107,7 @@ __all__ = [
     "memory",
     "none",
     "sanitize",
+    "tma",
     "tma_descriptor",
     "u1",
     "u2",
@@ -116,5 +121,6 @@ __all__ = [
     "uintp",
     "use_device",
     "void",
+    "warp",
     "zeros",
 ]

@@ -54,7 +54,8 @@ def test_recursion_has_bounds_and_a_limit(device, module, line):
     assert out[0] == 2 + 1 + 2 + 3
     with pytest.raises(IndexError, match="`own`" + line("stacked")):
         launch(3, 3, out)
-    with pytest.raises(RecursionError, match="32768 bytes"):
+    limit = "too deep" if str(device).startswith("cuda") else "32768 bytes"
+    with pytest.raises(RecursionError, match=limit):
         launch(10**6, 0, out)
 
 

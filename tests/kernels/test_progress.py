@@ -36,6 +36,8 @@ WAITS = {
 
 @pytest.mark.parametrize("wait", WAITS)
 def test_a_warp_waits_for_a_later_warp(device, wait):
+    if wait == "few attempts" and str(device).startswith("cuda"):
+        pytest.skip("CUDA does not promise that the other warp has run by then")
     kernel = kernel_of(f"""
 def kernel(flag, alias, message, out):
  t, k = cuda.threadIdx.x, 0

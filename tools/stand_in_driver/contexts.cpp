@@ -73,6 +73,7 @@ static int attribute(int which, int device) {
     case 16: return MULTIPROCESSORS;
     case 33: return device + 1;           // PCI_BUS_ID
     case 39: return THREADS_PER_MULTIPROCESSOR;
+    case 40: return 2;                    // ASYNC_ENGINE_COUNT
     case 75: return version / 10;
     case 76: return version % 10;
     case 81: return max_shared(device) + 1024;

@@ -43,4 +43,12 @@ u32 stack_pointer();
 u32 to_shared(const void* generic);
 void* from_shared(u32 address);
 
+// The Tensor Memory Accelerator. An mbarrier here always expects one arrival.
+void init_mbarrier(u32 mbarrier);
+void arrive(u32 mbarrier, u32 expected_bytes);
+bool has_passed(u32 mbarrier, u32 parity);
+void load_box(u32 tile, const void* map, int rank, const int* corner, u32 mbarrier);
+void store_box(u32 tile, const void* map, int rank, const int* corner);
+void finish_stores();
+
 }  // namespace stand_in

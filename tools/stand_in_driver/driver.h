@@ -136,6 +136,11 @@ void close_all();
 
 // threads.cpp
 void run(const Launch&);
+[[noreturn]] void fault(Result, const char* what);
+void check_now(const void* address, size_t size);
+
+// tensor_maps.cpp
+bool forget_copies();
 
 // The body of an entry point, which throws its errors.
 template <class Body>

@@ -202,4 +202,29 @@ static inline void cvt_rn_bf16_f32(unsigned short& result, float x) {
   result = x != x ? 0x7FFF : upper + (lower > 0x8000 || (lower == 0x8000 && upper % 2));
 }
 
+static inline void fence_proxy_async() {}
+static inline void mbarrier_init_shared_cta_b64(u32 mbarrier) { init_mbarrier(mbarrier); }
+static inline void mbarrier_arrive_expect_tx_shared_cta_b64(u32 mbarrier, u32 bytes) { arrive(mbarrier, bytes); }
+static inline void mbarrier_try_wait_parity_shared_cta_b64_selp_u32(u32& is_done, u32 mbarrier, u32 parity) {
+  is_done = has_passed(mbarrier, parity);
+}
+static inline void cp_async_bulk_commit_group() {}
+static inline void cp_async_bulk_wait_group() { finish_stores(); }
+
+// A load's last operand is its mbarrier.
+#define STAND_IN_COPIES(RANK)                                                                       \
+  template <class... Rest>                                                                          \
+  static void cp_async_bulk_tensor_##RANK##d_shared_cluster_global_tile_mbarrier_complete_tx_bytes( \
+      u32 tile, const void* map, Rest... rest) {                                                    \
+    int words[] = {int(rest)...};                                                                   \
+    load_box(tile, map, RANK, words, words[RANK]);                                                  \
+  }                                                                                                 \
+  template <class... Rest>                                                                          \
+  static void cp_async_bulk_tensor_##RANK##d_global_shared_cta_tile_bulk_group(                     \
+      u32 tile, const void* map, Rest... rest) {                                                    \
+    int corner[] = {rest...};                                                                       \
+    store_box(tile, map, RANK, corner);                                                             \
+  }
+STAND_IN_COPIES(1) STAND_IN_COPIES(2) STAND_IN_COPIES(3) STAND_IN_COPIES(4) STAND_IN_COPIES(5)
+
 }  // namespace ptx

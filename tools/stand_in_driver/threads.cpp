@@ -73,7 +73,7 @@ static std::string whereabouts() {
   return text;
 }
 
-[[noreturn]] static void fault(Result result, const char* what) {
+void fault(Result result, const char* what) {
   fail(running->module->context, result, whereabouts() + " " + what);
   _longjmp(scheduler, 1);
 }
@@ -170,11 +170,12 @@ static bool advance() {
   for (has_yielded = false; !has_yielded;) {
     for (u32 rank = 0; rank < block->threads.size() && !context->sticky; rank++)
       if (block->threads[rank].state == State::READY) resume(rank);
-    if (context->sticky) return true;
+    if (context->sticky) return forget_copies(), true;
     if (pass_meetings() || pass_barrier() || has_yielded) continue;
     auto is_done = [](const Thread& each) { return each.state == State::DONE; };
     if (!std::ranges::all_of(block->threads, is_done))
       fail(context, LAUNCH_FAILED, "a block's threads wait for each other for ever");
+    if (forget_copies()) fail(context, ILLEGAL_ADDRESS, "a block ends while a tile's copy runs");
     return true;
   }
   return false;
@@ -277,6 +278,10 @@ static void check_global(uintptr_t address, size_t size) {
   if (found->kind == Memory::DEVICE && found->context != module.context)
     fault(ILLEGAL_ADDRESS, "uses the memory of another context");
   open(last_reached = found);
+}
+
+void check_now(const void* pointer, size_t size) {
+  if (!is_shared(uintptr_t(pointer), size)) check_global(uintptr_t(pointer), size);
 }
 
 static void check(const void* pointer, size_t size, size_t alignment) {

@@ -44,6 +44,12 @@ class UnsupportedOnDevice(CompileError):
     """A kernel is valid, but needs a feature that the device lacks."""
 
 
+class TensorMaps(int):
+    """The word for a TMA descriptor: 1 if it holds encoded maps, and else 0."""
+
+    plain = swizzled = bytes(128)
+
+
 class Executable(Protocol):
     """One variant of a kernel, compiled for one device."""
 

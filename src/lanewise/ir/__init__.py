@@ -17,6 +17,7 @@ from lanewise.ir.attributes import (
     Reported,
     Scope,
     Symbol,
+    TileCopy,
     Update,
 )
 from lanewise.ir.builder import Builder

@@ -73,7 +73,16 @@ class Hint(Enum):
     IMPLICIT_MASK = auto()  # The source gave no mask, so it means the lanes that have not returned.
     ANY = auto()  # Of a `barrier_count` whose result is only compared with 0.
     ADDED = auto()  # Of a barrier that the source lacks, which only orders the work.
+    # Of a barrier around the store to a spilled cell, which a split into regions makes once.
+    BETWEEN_THREADS = auto()
     WHOLE_GRID = auto()  # Of a barrier that stands for a `grid_sync`.
+
+
+class TileCopy(NamedTuple):
+    """Of a copy by the Tensor Memory Accelerator."""
+
+    nbytes: int
+    swizzle_bytes: int  # Of the descriptor's second tensor map, or 0 if it has none.
 
 
 class Symbol(NamedTuple):

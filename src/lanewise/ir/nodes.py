@@ -30,6 +30,7 @@ from lanewise.ir.attributes import (
     Mark,
     Scope,
     Symbol,
+    TileCopy,
     Update,
 )
 from lanewise.ir.types import BOOL, F32, Type
@@ -238,6 +239,7 @@ Attribute = (
     | Fault
     | Element
     | Update
+    | TileCopy
     | Scope
     | Hint
     | Symbol

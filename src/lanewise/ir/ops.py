@@ -23,6 +23,7 @@ from lanewise.ir.attributes import (
     Mark,
     Scope,
     Symbol,
+    TileCopy,
     Update,
 )
 from lanewise.ir.nodes import Function
@@ -118,12 +119,17 @@ _TABLE = {
         "ballot": "UB",
         "cuda_match": "UA",  # Gives the u32 mask of the lanes whose u32 or u64 is this one's.
         "active_mask": "",
+        # (tile, offset, the descriptor's word, i32 coordinates). A load gives an i32 to wait for.
+        "cuda_tile_load cuda_tile_store": "PIA*",
+        "cuda_tile_wait": "A",
+        "cuda_proxy_fence": "",  # Before the barrier before a copy.
     },
 }
 _ATTRIBUTES: dict[str, type | tuple[type, ...]] = {
     **dict.fromkeys(COORDINATES, int),
     **dict.fromkeys(("load", "store"), Element),
     **dict.fromkeys(("barrier", "barrier_count", "warp_sync", "ballot"), (Hint, NoneType)),
+    **dict.fromkeys(("cuda_tile_load", "cuda_tile_store"), TileCopy),
     "allocate": Allocation,
     "atomic": Update,
     "call": Function,

@@ -22,7 +22,12 @@ class Options(NamedTuple):
     checks_indices: bool = False  # A stray index ends the launch, whatever `bounds` says.
     literals: str = "float64"  # With "float32", see `literals.py`.
     link: tuple[Any, ...] = ()  # The sources of declared functions; see `cuda/linking.py`.
-    for_cuda: bool = False  # Rules may emit the operations that stand for CUDA's instructions.
+    device_kind: str = "cpu"  # Rules may pick what suits it. The CPU's IR suits CUDA too.
+
+    @property
+    def for_cuda(self) -> bool:
+        """Whether rules may emit the operations that stand for CUDA's instructions."""
+        return self.device_kind == "cuda"
 
     @property
     def raises(self) -> bool:

@@ -24,7 +24,7 @@ Compiled = tuple[str, t.Type]  # The PTX and the type of the result.
 
 
 def cuda_options() -> Options:
-    return Options(environment.bounds() or "unchecked", for_cuda=True)  # type: ignore[arg-type]
+    return Options(environment.bounds() or "unchecked", device_kind="cuda")  # type: ignore[arg-type]
 
 
 def architecture(cc: Any = None) -> int:

@@ -35,6 +35,10 @@ class Stray(Exception):
     """Takes the place of an `IndexError`: the original fault, the rank, the block, its values."""
 
 
+class EarlyUse(Exception):
+    """Of a tile: the access, all the loads, which one is pending, the rank, the block's index."""
+
+
 def instrument(
     kernel: ir.Kernel, provenance: Provenance, watched: Set[int], counts_arrivals: bool
 ) -> tuple[ir.Kernel, list[Site]]:

@@ -18,7 +18,7 @@ from lanewise.passes.guard import compiling
 from lanewise.runtime.checking import NamedArray
 from lanewise.runtime.storage.layout import NDArray
 from lanewise.sanitizer import native, unwritten
-from lanewise.sanitizer.instrument import Site, Stray, instrument
+from lanewise.sanitizer.instrument import EarlyUse, Site, Stray, instrument
 from lanewise.sanitizer.report import Reporter
 from lanewise.sanitizer.shadow import Memory, Shadow, declared_memory
 
@@ -41,6 +41,10 @@ class _Variants:
             device = CpuDevice(Overrides(general="fence" in self.provenance.names, is_checked=True))
             with compiling(self.kernel.function):
                 kernel, sites = instrument(self.kernel, self.provenance, *key)
+                if "extern" in self.provenance.names:
+                    from lanewise.sanitizer.pending_tiles import check_pending_tiles
+
+                    kernel = check_pending_tiles(kernel)
                 executable = device._compile(kernel, self.assumptions, self.cache)
             executable._is_serial = True
             self._compiled[key] = executable, sites
@@ -97,7 +101,7 @@ class _CheckedLaunch(NamedTuple):
             stray, failure = None, None
             try:
                 executable.launch(launcher, [ctypes.addressof(state), *words])
-            except Stray as error:
+            except (Stray, EarlyUse) as error:
                 stray = error
             except Exception as error:
                 if isinstance(error, LaunchError):

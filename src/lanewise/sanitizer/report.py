@@ -5,13 +5,13 @@ from __future__ import annotations
 import re
 import textwrap
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from lanewise import ir, limits
 from lanewise.errors import excerpt
 from lanewise.sanitizer import native
 from lanewise.sanitizer.findings import Finding, Kind, SanitizerError, Step, StrayIndexError
-from lanewise.sanitizer.instrument import Site, Stray
+from lanewise.sanitizer.instrument import EarlyUse, Site, Stray
 from lanewise.sanitizer.native import Bug, Space
 from lanewise.sanitizer.shadow import Memory
 
@@ -29,6 +29,7 @@ _KINDS: dict[int, Kind] = {
 # A bug of an earlier kind is often the cause of the later ones.
 _ORDER = "divergent-barrier warp-mask race uninitialised-read stray-index".split()
 
+_WAIT_CURE = "On a GPU the load may still be running. Call its `wait()` first."
 _OWN_CELL = "give each thread its own element, or use atomics"
 _RACE_CURES = {
     "within a warp": "A warp's lanes do not move in step. Put syncwarp() or a barrier between the "
@@ -89,7 +90,9 @@ class Reporter(NamedTuple):
     grid: Sequence[int]
     block: Sequence[int]
 
-    def error(self, noted: Sequence[native.RawFinding], stray: Stray | None) -> SanitizerError:
+    def error(
+        self, noted: Sequence[native.RawFinding], stray: Stray | EarlyUse | None
+    ) -> SanitizerError:
         merged: dict[object, Finding] = {}
         races = (raw for raw in noted if raw.bug == Bug.RACE)
         racing = {(raw.object, native.site_of(access)) for raw in races for access in raw.accesses}
@@ -102,7 +105,10 @@ class Reporter(NamedTuple):
             if first := merged.get(key):
                 finding = first._replace(occurrences=first.occurrences + finding.occurrences)
             merged[key] = finding
-        findings = [*merged.values(), *([self._stray(*stray.args)] if stray else [])]
+        findings = list(merged.values())
+        if stray:
+            describe: Any = self._stray if isinstance(stray, Stray) else self._early_use
+            findings.append(describe(*stray.args))
         findings.sort(key=lambda f: _ORDER.index(f.kind) if f.kind in _ORDER else len(_ORDER))
         count = len(findings)
         bugs = "1 bug" if count == 1 else f"{count} bugs"
@@ -112,7 +118,9 @@ class Reporter(NamedTuple):
         ]
         if count > _MAX_SHOWN:
             parts.append(f"The error's `findings` has {count - _MAX_SHOWN} more.")
-        return (StrayIndexError if stray else SanitizerError)("\n\n".join(parts), findings)
+        return (StrayIndexError if isinstance(stray, Stray) else SanitizerError)(
+            "\n\n".join(parts), findings
+        )
 
     def _part(self, action: str, chain: Sequence[ir.Location], rank: int, block: int) -> _Part:
         file, line = chain[0][:2] if chain else (None, None)
@@ -173,6 +181,21 @@ class Reporter(NamedTuple):
                 cure = "Let one thread store it, or use an atomic."
         finding = _assemble(_KINDS[raw.bug], title, parts, cure, raw.count)
         return finding._replace(array=memory.name, element=memory.index_of(address))
+
+    def _early_use(
+        self, access: ir.Op, loads: Sequence[Any], which: int, rank: int, *index: int
+    ) -> Finding:
+        block = (index[2] * self.grid[1] + index[1]) * self.grid[0] + index[0]
+        places = {
+            "starts its load at": loads[which].loc,
+            f"{_ACTIONS[access.name]} it at": access.loc,
+        }
+        parts = [
+            self._part(action, [loc] if loc else [], rank, block) for action, loc in places.items()
+        ]
+        return _assemble(
+            "race", "A tile is used before the wait for its load", parts, _WAIT_CURE, 1
+        )
 
     def _stray(self, fault: ir.Fault, rank: int, block: int, *values: int) -> Finding:
         part = self._part("uses it", [fault.loc] if fault.loc else [], rank, block)

@@ -6,6 +6,7 @@ from lanewise import ir
 from lanewise.backends.c_family import arithmetic, printing, rounds
 from lanewise.backends.c_family.control import Statements
 from lanewise.backends.c_family.cuda import helpers as cuda_helpers
+from lanewise.backends.c_family.cuda import tiles
 from lanewise.backends.c_family.memory import Access, atomic
 from lanewise.backends.c_family.program import Program
 from lanewise.backends.c_family.source import STACK_BYTES, State
@@ -86,7 +87,7 @@ class Emitter:
             self._define(op, f"{size} - {self.program.carved_shared}")
 
     def _access(self, op: ir.Op) -> Access:
-        return Access(self.values, op, self.program.aligned)
+        return Access(self.values, op, self.program.aligned, self.program.swizzled)
 
     def _emit_load(self, op: ir.Op) -> None:
         access = self._access(op)
@@ -136,6 +137,18 @@ class Emitter:
     def _emit_is_mapped(self, op: ir.Op) -> None:
         """The host cannot take an address in a buffer, so it cannot have given a valid one."""
         self._define(op, "false" if self.dialect.has_buffers else "true")
+
+    def _emit_cuda_proxy_fence(self, op: ir.Op) -> None:
+        self.code.line(tiles.PROXY_FENCE)
+
+    def _emit_cuda_tile_load(self, op: ir.Op) -> None:
+        self._define(op, tiles.copy(self.values, op, self.program.swizzled))
+
+    def _emit_cuda_tile_store(self, op: ir.Op) -> None:
+        self.code.line(f"{tiles.copy(self.values, op, self.program.swizzled)};")
+
+    def _emit_cuda_tile_wait(self, op: ir.Op) -> None:
+        self.code.line(f"lw_loads.wait({self.values.get(op.args[0])});")
 
     def _emit_stack_has_room(self, op: ir.Op) -> None:
         self._define(op, f"lw_stack - {cuda_helpers.stack_pointer(self.prelude)} < {STACK_BYTES}")

@@ -5,6 +5,7 @@ from __future__ import annotations
 from lanewise import ir
 from lanewise.backends.c_family.arithmetic import SYMBOLS, extreme
 from lanewise.backends.c_family.cuda.addresses import as_an_index
+from lanewise.backends.c_family.cuda.tiles import swizzle
 from lanewise.backends.c_family.half_atomics import half_atomic
 from lanewise.backends.c_family.prelude import Prelude, unsigned
 from lanewise.backends.c_family.source import Alignment
@@ -38,7 +39,9 @@ def alignments(kernel: ir.Function) -> tuple[Alignment, ...]:
 class Access:
     """One `load`, `store` or `atomic`. A GPU can reach a misaligned item only byte by byte."""
 
-    def __init__(self, values: Values, op: ir.Op, aligned: bool) -> None:
+    def __init__(
+        self, values: Values, op: ir.Op, aligned: bool, swizzled: dict[ir.Allocation, int]
+    ) -> None:
         self.values, self.prelude, self.op = values, values.prelude, op
         pointer, offset = op.args[:2]
         item = (op.results or op.args)[-1].type
@@ -50,6 +53,9 @@ class Access:
         self.is_packed = _breaks_alignment(offset, self.type.size) or (
             not aligned and self.space in _ARGUMENT_SPACES and self.type.size > 1
         )
+        if (array := ir.made_by(pointer, "allocate")) and array.memory in swizzled:
+            moved = swizzle(self.prelude, values.get(offset, ir.U32), swizzled[array.memory])
+            self.address = f"{values.get(pointer)} + {moved}"
         is_cuda_global = self.space is ir.GLOBAL and not self.prelude.dialect.has_buffers
         if is_cuda_global and values.small_sizes and not self.is_packed:
             self.address = as_an_index(values, pointer, offset, self.type) or self.address

@@ -85,6 +85,9 @@ class Prelude:
             return self.dialect.operations[f"from_bits {type}"].format(bits)
         return bits if type is unsigned(type) else f"({type}){bits}"
 
+    def define(self, name: str, text: str) -> None:
+        self._definitions.setdefault(name, text)
+
     def helper(self, result: object, name: str, parameters: str, body: str) -> str:
         """Defines a function, unless it is there already, and gives its name."""
         name = f"lw_{name}"

@@ -6,6 +6,7 @@ import re
 
 from lanewise import ir
 from lanewise.backends.c_family import rounds
+from lanewise.backends.c_family.cuda import tiles
 from lanewise.backends.c_family.dialects import Dialect
 from lanewise.backends.c_family.prelude import Prelude
 from lanewise.ir.walk import all_operations, functions, walk
@@ -21,12 +22,12 @@ def identifier(name: str) -> str:
     return re.sub(r"\W", "_", name, flags=re.ASCII)[:_MAX_NAME_LENGTH]
 
 
-def _place(memories: list[ir.Allocation]) -> tuple[dict[ir.Allocation, int], int]:
+def _place(memories: list[ir.Allocation], alignment: int) -> tuple[dict[ir.Allocation, int], int]:
     """The offset of each when they are laid end to end, and the whole size."""
     offsets, end = {}, 0
     for memory in memories:
         offsets[memory] = end
-        end += -(-(memory.size or 0) // ALIGNMENT) * ALIGNMENT
+        end += -(-(memory.size or 0) // alignment) * alignment
     return offsets, end
 
 
@@ -74,10 +75,16 @@ class Program:
             self.context["lw_place"] = "const u32*"
         self.context_parameters = [f"{type} {name}" for name, type in self.context.items()]
 
+        self.copies_tiles = "cuda_proxy_fence" in self.used or "cuda_tile_wait" in self.used
+        self.swizzled = tiles.swizzled_tiles(root) if self.copies_tiles else {}
+        self.shared_alignment = tiles.alignment(self.swizzled) if self.copies_tiles else ALIGNMENT
+        if self.copies_tiles:
+            tiles.define(self.prelude)
+
         self._memories = list(dict.fromkeys(op.memory for op in ops if op.name == "allocate"))
-        self.constants, _ = _place(self._in(ir.CONSTANT))
+        self.constants, _ = _place(self._in(ir.CONSTANT), ALIGNMENT)
         static = [memory for memory in self._in(ir.SHARED) if memory.size is not None]
-        offsets, size = _place(static)
+        offsets, size = _place(static, self.shared_alignment)
         carves = dialect.static_shared_limit is not None and size > dialect.static_shared_limit
         self.carved, self.carved_shared = (offsets, size) if carves else ({}, 0)
         self.uses_dynamic_shared = carves or len(static) < len(self._in(ir.SHARED))

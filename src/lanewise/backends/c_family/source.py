@@ -32,10 +32,21 @@ class State(IntEnum):
 class Parameter(NamedTuple):
     """`role` says where the value comes from; "word" is the IR kernel's parameter `position`.
 
-    "block" is the block's extent on the axis `position`.
+    "block" is the block's extent on the axis `position`. The maps are those of the
+    `TensorMaps` that is the word at `position`.
     """
 
-    role: Literal["word", "state", "constants", "shared", "shared size", "block", "tallies"]
+    role: Literal[
+        "word",
+        "map",
+        "swizzled map",
+        "state",
+        "constants",
+        "shared",
+        "shared size",
+        "block",
+        "tallies",
+    ]
     type: ir.Type
     position: int = 0
 

@@ -5,19 +5,21 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable
 from functools import partial
+from typing import Any
 
 from lanewise import ir
 from lanewise.backends.c_family import rounds
 from lanewise.backends.c_family.cuda import helpers as cuda_helpers
+from lanewise.backends.c_family.cuda import tiles
 from lanewise.backends.c_family.dialects import Dialect, cuda_for
 from lanewise.backends.c_family.emitter import Emitter
 from lanewise.backends.c_family.memory import alignments
-from lanewise.backends.c_family.program import ALIGNMENT, Program, identifier
+from lanewise.backends.c_family.program import Program, identifier
 from lanewise.backends.c_family.source import Parameter, Source, State, whole_words
 from lanewise.backends.c_family.values import Values
 from lanewise.backends.device import dump
 from lanewise.errors import CompileError
-from lanewise.ir.walk import defined_in, used_in
+from lanewise.ir.walk import defined_in, operations, used_in
 from lanewise.passes import driver
 from lanewise.passes.analysis.ranges import annotate_ranges
 from lanewise.passes.assumptions import Assumptions
@@ -144,6 +146,11 @@ def _parameters(program: Program, values: Values) -> dict[Parameter, Variable]:
         if param in used:
             type = ir.U8 if param.type is ir.BOOL else values.held_as(param)  # As OpenCL asks.
             declared[Parameter("word", type, position)] = spell(type), values.name(param)
+    for op in (op for op in operations(program.root.body) if op.name in tiles.COPIES):
+        word, swizzles = tiles.map_of(op, program.swizzled)
+        role: Any = "swizzled map" if swizzles else "map"
+        parameter = Parameter(role, word.type, program.root.params.index(word))
+        declared[parameter] = tiles.MAP_TYPE, tiles.map_name(values, word, swizzles)
     if "lw_state" in program.context:
         declared[Parameter("state", ir.GLOBAL)] = program.context["lw_state"], "lw_state"
     if program.constants:
@@ -186,7 +193,10 @@ def _in_rounds(emitter: Emitter, variables: Iterable[Variable]) -> tuple[str, st
 def _root_body(emitter: Emitter) -> str:
     program, lines = emitter.program, _array_declarations(emitter)
     if program.uses_dynamic_shared and not program.dialect.has_buffers:
-        lines.append(f"extern __shared__ u8 lw_shared[] __attribute__((aligned({ALIGNMENT})));")
+        alignment = program.shared_alignment
+        lines.append(f"extern __shared__ u8 lw_shared[] __attribute__((aligned({alignment})));")
+    if program.copies_tiles:
+        lines += tiles.PROLOGUE
     if "lw_stack" in program.context:
         lines.append(f"u32 lw_stack = {cuda_helpers.stack_pointer(program.prelude)};")
     return _body(emitter, lines)
@@ -223,7 +233,7 @@ def _array_declarations(emitter: Emitter) -> list[str]:
     for memory, name in _own_arrays(emitter):
         is_shared = memory.space is ir.SHARED
         type = f"{emitter.dialect.shared} u8" if is_shared else "u8"
-        alignment = ALIGNMENT if is_shared else _LOCAL_ALIGNMENT
+        alignment = emitter.program.shared_alignment if is_shared else _LOCAL_ALIGNMENT
         size = whole_words(memory.size or 1)
         lines.append(f"{type} {name}[{size}] __attribute__((aligned({alignment})));")
     return lines

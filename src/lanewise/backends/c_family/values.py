@@ -10,7 +10,9 @@ from lanewise.passes.analysis.narrowing import narrow_type, narrow_values
 class Values:
     def __init__(self, prelude: Prelude, function: ir.Function, small_sizes: bool) -> None:
         self.prelude, self.small_sizes = prelude, small_sizes
-        self._narrow = narrow_values(function.body, function.results, small_sizes)
+        self._narrow = narrow_values(
+            function.body, function.results, small_sizes, emits_high_products=False
+        )
         self._narrow.update(p for p in function.params if p.type.bits == 64 and narrow_type(p))
         self._names: dict[ir.Value, str] = {}
         self.kept: set[ir.Value] = set()  # These live in the frame of a kernel of rounds.

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import struct
 from collections.abc import Sequence
+from itertools import accumulate
 from typing import TYPE_CHECKING, Any
 
 from lanewise import environment
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     from lanewise._native import Launcher
 
 _SLOT = 8  # Bytes that each argument has in the buffer from which the driver copies it.
+_MAPS, _MAP_BYTES = {"map": "plain", "swizzled map": "swizzled"}, 128
 _LAST_FRAME_BYTES = 2048  # Room for the call that finds the stack full, its local arrays aside.
 
 
@@ -44,18 +46,20 @@ class CudaExecutable(GpuExecutable):
             frame = self._function.attribute("LOCAL_SIZE_BYTES")
             self._grow_stack(frame + STACK_BYTES + _LAST_FRAME_BYTES + source.local_bytes)
 
-        parameters = source.parameters
-        self._positions = [p.position for p in parameters if p.role == "word"]
+        roles = [(p.role, p.position) for p in source.parameters]
+        self._positions = [position for role, position in roles if role == "word"]
+        self._maps = [(n, _MAPS[role]) for role, n in roles if role in _MAPS]
         hidden = {"state": self._state, "constants": self._constants}
-        self._hidden = [hidden[p.role] for p in parameters[len(self._positions) :]]
-        self._layout = struct.Struct(
-            "".join(f"{struct_code(p.type)}{_SLOT - p.type.size}x" for p in parameters)
-        )
-        self._slots = (ctypes.c_uint64 * len(parameters))()
-        start = ctypes.addressof(self._slots)
-        addresses = range(start, start + _SLOT * len(parameters), _SLOT)
-        self._addresses = (ctypes.c_void_p * len(parameters))(*addresses)
-        self._arguments = ctypes.addressof(self._addresses) if parameters else 0
+        self._hidden = [hidden[role] for role, _ in roles if role in hidden]
+        formats = [
+            f"{_MAP_BYTES}s" if p.role in _MAPS else f"{struct_code(p.type)}{_SLOT - p.type.size}x"
+            for p in source.parameters
+        ]
+        self._layout = struct.Struct("".join(formats))
+        self._slots = ctypes.create_string_buffer(self._layout.size)
+        starts = accumulate(map(struct.calcsize, formats), initial=ctypes.addressof(self._slots))
+        self._addresses = (ctypes.c_void_p * (len(formats) + 1))(*starts)
+        self._arguments = ctypes.addressof(self._addresses)
 
     def _cubin(self, cache: bool) -> bytes:
         def build() -> bytes:
@@ -79,5 +83,8 @@ class CudaExecutable(GpuExecutable):
         return self._function.resident_blocks(threads, shared_bytes)
 
     def _enqueue(self, launcher: Launcher, words: Sequence[Any]) -> None:
-        self._layout.pack_into(self._slots, 0, *[words[n] for n in self._positions], *self._hidden)
+        values = [words[n] for n in self._positions]
+        for position, which in self._maps:
+            values.append(getattr(words[position], which))
+        self._layout.pack_into(self._slots, 0, *values, *self._hidden)
         self._function.launch(launcher, self._arguments)

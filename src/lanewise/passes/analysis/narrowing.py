@@ -46,7 +46,10 @@ def has_narrow_offset(pointer: ir.Value, small_sizes: bool) -> bool:
 
 
 def narrow_values(
-    body: Sequence[ir.Statement], results: Sequence[ir.Value], small_sizes: bool
+    body: Sequence[ir.Statement],
+    results: Sequence[ir.Value],
+    small_sizes: bool,
+    emits_high_products: bool = True,
 ) -> set[ir.Value]:
     """Those that fit in 32 bits, and those whose high bits nothing reads."""
     if not driver.allows(Pass.NARROWING):
@@ -61,7 +64,7 @@ def narrow_values(
             sources[s.results[0]] = list(s.args)
         elif isinstance(s, ir.Op) and s.name in ACCESSES:
             pending += s.args[2:] if has_narrow_offset(s.args[0], small_sizes) else s.args
-        elif not (isinstance(s, ir.Op) and high_product(s)):
+        elif not (emits_high_products and isinstance(s, ir.Op) and high_product(s)):
             pending += operands(s)
     long = {v for v in defined_in(body) if v.type.is_integer and v.type.bits == 64}
     large = {value for value in long if not narrow_type(value)}

@@ -6,12 +6,18 @@ import math
 import operator
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
 from typing import Any
 
 from lanewise import limits
+from lanewise.backends.device import DLPACK_CUDA, DLPACK_OPENCL, TensorMaps
+from lanewise.language.together.tiles import DescriptorType
+from lanewise.language.types import ArrayType, int32
 from lanewise.runtime.devices import as_device
-from lanewise.runtime.interop import dlpack
+from lanewise.runtime.interop import consumer, dlpack
+from lanewise.runtime.launch.arguments import Argument, describe
+from lanewise.runtime.storage.view import DeviceView
 
 # Each option's names, in the order of the driver's enumeration.
 _INTERLEAVES = ("none", "16B", "32B")
@@ -23,6 +29,8 @@ _DATA_TYPES = "uint8 uint16 uint32 int32 uint64 int64 float16 float32 float64 bf
 _PACKED_4_BIT = 13  # CU_TENSOR_MAP_DATA_TYPE_16U4_ALIGN8B
 _UINT4X16, _FLOAT4X16 = (1, 4, 16), (17, 4, 16)
 _INTEGER_CODES = (0, 1, 6)  # DLPack's int, uint and bool.
+_SWIZZLE_BYTES = {1: 32, 2: 64, 3: 128}
+_MAJOR = "COMPUTE_CAPABILITY_MAJOR"
 _MAX_RANK, _MAX_BOX, _MAX_ELEMENT_STRIDE = 5, 256, 8
 
 
@@ -47,6 +55,29 @@ class TmaDescriptor:
     l2_fetch_size: int
     oob_fill: int
     _tensor: dlpack.Tensor = field(repr=False, compare=False)
+    _source: Any = field(default=None, repr=False, compare=False)  # What the tensor came from.
+
+    @property
+    def box_shape(self) -> tuple[int, ...]:
+        """The shape of a tile that holds one box, in the tensor's order of axes."""
+        pairs = zip(self.box_dims, self.element_strides, strict=True)
+        return tuple(-(-extent // step) for extent, step in pairs)[::-1]
+
+    @property
+    def _swizzle_bytes(self) -> int:
+        """Of the swizzle that kernels use: only one that a box's rows fill, and that sm_90 has."""
+        width = _SWIZZLE_BYTES.get(self.swizzle, 0)
+        return width if self.box_dims[0] * self._tensor.dtype[1] == 8 * width else 0
+
+    @cached_property
+    def _maps(self) -> TensorMaps:
+        kind, index = self._tensor.device
+        if kind != DLPACK_CUDA or (as_device(f"cuda:{index}")._attribute(_MAJOR) or 0) < 9:
+            return TensorMaps(0)
+        maps = TensorMaps(1)
+        maps.plain = replace(self, swizzle=0).encode()
+        maps.swizzled = self.encode() if self._swizzle_bytes else maps.plain
+        return maps
 
     def encode(self) -> bytes:
         """The driver's 128-byte tensor map. It needs a CUDA tensor, on compute capability 9+."""
@@ -60,6 +91,28 @@ class TmaDescriptor:
         needs_blackwell = self.swizzle > _SWIZZLES.index("128B") or self.data_type == _PACKED_4_BIT
         arguments = tuple(getattr(self, each.name) for each in fields(self) if each.compare)
         return device._encode_tensor_map(arguments, (10, 0) if needs_blackwell else (9, 0))
+
+
+@describe.register(TmaDescriptor)
+def _as_an_argument(descriptor: TmaDescriptor) -> Argument:
+    """Its tensor is an argument as any other array is, and keeps its place in its stream."""
+    if descriptor.interleave or descriptor.data_type == _PACKED_4_BIT:
+        raise TypeError("a kernel cannot take a descriptor with an interleave or a 4-bit dtype")
+    tensor = describe(descriptor._source)
+    assert isinstance(tensor.type, ArrayType)
+    address, *shape = tensor.words[: 1 + tensor.type.ndim]
+    has_moved = isinstance(address, int) and address != descriptor.global_address
+    if has_moved or tuple(shape[::-1]) != descriptor.global_dims:
+        raise TypeError("the descriptor's tensor has been resized or moved; make a new descriptor")
+    type = DescriptorType(
+        tensor.type,
+        descriptor.box_shape,
+        descriptor.element_strides[::-1],
+        descriptor._swizzle_bytes,
+        bool(descriptor.oob_fill),
+    )
+    maps = Argument(int32, [descriptor._maps])
+    return Argument(type, [*tensor.words, *maps.words], descriptor, items=[tensor, maps])
 
 
 def tma_descriptor(
@@ -86,7 +139,8 @@ def tma_descriptor(
     except BufferError as error:
         raise ValueError(f"the tensor has no tensor map: {error}") from None
     shape, rank, (code, bits, _) = found.shape, len(found.shape), found.dtype
-    if found.device[0] not in dlpack.HOST_TYPES + dlpack.CUDA_TYPES:
+    is_ours_on_opencl = isinstance(tensor, DeviceView) and found.device[0] == DLPACK_OPENCL
+    if found.device[0] not in dlpack.HOST_TYPES + dlpack.CUDA_TYPES and not is_ours_on_opencl:
         raise ValueError(
             f"the tensor must be in CUDA or host memory, not DLPack device type {found.device[0]}"
         )
@@ -102,7 +156,7 @@ def tma_descriptor(
         raise ValueError("oob_fill NaN needs a floating-point dtype")
     alignment = 32 if is_wide else 16
     _check_shape(shape, bits)
-    address = found.data + found.byte_offset
+    address = found.byte_offset + (0 if is_ours_on_opencl else found.data)  # That is a handle.
     if address % alignment:
         raise ValueError(f"the address must be aligned to {alignment} bytes, not {address:#x}")
     strides = _byte_strides(found, alignment)
@@ -117,7 +171,9 @@ def tma_descriptor(
     _check_range("element stride", steps, shape, _MAX_ELEMENT_STRIDE)
     lists = shape[::-1], strides[::-1], box[::-1], steps[::-1]
     options = interleaved, swizzled, fetched, filled
-    return TmaDescriptor(data_type, rank, address, *lists, *options, found)
+    is_capsule = type(tensor).__name__ == "PyCapsule"
+    source = consumer.from_tensor(found) if is_capsule and data_type != _PACKED_4_BIT else tensor
+    return TmaDescriptor(data_type, rank, address, *lists, *options, found, source)
 
 
 def _option(what: str, given: Any, names: Sequence[str]) -> int:

@@ -52,7 +52,7 @@ def _by_dlpack(producer: Any, stream: Any) -> Consumed:
         where = producer.__dlpack_device__() if hasattr(producer, "__dlpack_device__") else None
         ours = None if where is None else _device_at(where)._stream_handle(stream)
     tensor = dlpack.take(producer, ours)
-    array = _from_tensor(tensor, stream)
+    array = from_tensor(tensor, stream)
     if array._host is not None:
         return Consumed(array, None)
     theirs = _native.work_stream(producer, tensor.device)
@@ -68,11 +68,11 @@ def from_producer(producer: Any, device: Device | None, copy: bool | None) -> De
     """A producer's or a capsule's items, on their way to `device` if there is one."""
     dlpack.refuse_proxy(producer)
     if not hasattr(producer, "__dlpack_device__"):
-        return _from_tensor(dlpack.take(producer))
+        return from_tensor(dlpack.take(producer))
     if device is None or _is_reachable(producer.__dlpack_device__()):
         return consume(producer).view
     # Only its producer can fetch it.
-    return _from_tensor(dlpack.take(producer, dl_device=CPU._dlpack_device, copy=copy))
+    return from_tensor(dlpack.take(producer, dl_device=CPU._dlpack_device, copy=copy))
 
 
 def _is_reachable(where: tuple[int, int]) -> bool:
@@ -88,7 +88,7 @@ def _device_at(where: tuple[int, int]) -> Device:
     return CPU if where[0] in dlpack.HOST_TYPES else as_device(f"cuda:{where[1]}")
 
 
-def _from_tensor(tensor: dlpack.Tensor, stream: Any = None) -> DeviceView:
+def from_tensor(tensor: dlpack.Tensor, stream: Any = None) -> DeviceView:
     dtype = dlpack.numpy_dtype(*tensor.dtype)
     items = tensor.shape, [stride * dtype.itemsize for stride in tensor.strides], dtype
     device, writable = _device_at(tensor.device), not tensor.flags & dlpack.READ_ONLY

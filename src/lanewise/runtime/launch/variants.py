@@ -9,7 +9,7 @@ from itertools import product
 from typing import Any
 
 from lanewise import environment, ir
-from lanewise.backends.device import COMPILING, DLPACK_CUDA, Device, dump
+from lanewise.backends.device import COMPILING, Device, dump
 from lanewise.frontend.source import KernelSource
 from lanewise.language.functions import Options
 from lanewise.language.signatures import Signature
@@ -26,7 +26,7 @@ _MAX_BLOCK_SHAPES = 12  # Compiled separately for one set of types; one variant 
 
 def default_options(device: Device) -> Options:
     bounds: Any = environment.bounds() or device._default_bounds
-    return Options(bounds, for_cuda=device._dlpack_device[0] == DLPACK_CUDA)
+    return Options(bounds, device_kind=str(device).partition(":")[0])
 
 
 @contextmanager

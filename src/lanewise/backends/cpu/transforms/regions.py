@@ -189,7 +189,7 @@ class _Splitter(ir.Rewriter):
             self.count(op)
         elif op.name == "fork":
             self.fork(op)
-        else:
+        elif op.attr is not ir.Hint.BETWEEN_THREADS:
             self.close()
             if op.name == "meet_groups":
                 self.uniform(op.args[0])
