@@ -20,6 +20,7 @@ LIST = Path(__file__).with_name("public_surface.txt")
 MODULES = [
     "",
     ".algorithms",
+    ".block",
     ".compat",
     ".cuda",
     ".cuda.cg",
@@ -29,6 +30,8 @@ MODULES = [
     ".memory",
     ".sanitizer",
     ".sycl",
+    ".tma",
+    ".warp",
 ]
 
 

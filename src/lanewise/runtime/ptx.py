@@ -92,7 +92,7 @@ def compile_ptx(
     kernel = compile_kernel(source, kernel_types(signature), cuda_options())
     with compiling(kernel.function):
         code = offline.kernel_code(kernel, Assumptions(), target, "PTX", lineinfo)
-    return KernelOverload(signature, PythonSource(source)).with_ptx(code.decode()), t.none
+    return KernelOverload(signature, PythonSource(source))._with_ptx(code.decode()), t.none
 
 
 def compile(

@@ -64,7 +64,7 @@ def ptx(variants: Variants, signature: Any) -> Any:
     for types, text in (
         found.items() if signature is None else [(as_signature(signature).args, found)]
     ):
-        KernelOverload(Signature(none, types), variants.source).with_ptx(text)
+        KernelOverload(Signature(none, types), variants.source)._with_ptx(text)
     return found
 
 

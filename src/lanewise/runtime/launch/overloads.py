@@ -38,25 +38,30 @@ class ByTypes(dict[tuple[Type, ...], Any]):
 
 class _Compiled(NamedTuple):
     signature: Signature
-    source: KernelSource | None = None
 
 
 class KernelOverload(_Compiled):
     """One compilation of a kernel."""
 
     _variants: Any = None  # A weak reference to the kernel's `Variants`, which hold this.
+    _source: KernelSource | None
+
+    def __new__(cls, signature: Signature, source: KernelSource | None = None) -> KernelOverload:
+        self = super().__new__(cls, signature)
+        self._source = source
+        return self
 
     @property
     def entry_name(self) -> str:
-        return self.source.name if self.source else ""
+        return self._source.name if self._source else ""
 
     @property
     def _codelibrary(self) -> SimpleNamespace:
         """Numba's way to the PTX. Only the stand-in for CuPy can load this, so it needs no code."""
-        text = f"// lanewise's {self.entry_name}, at {id(self.source):#x}, for {self.signature}\n"
-        return SimpleNamespace(get_asm_str=lambda: self.with_ptx(text))
+        text = f"// lanewise's {self.entry_name}, at {id(self._source):#x}, for {self.signature}\n"
+        return SimpleNamespace(get_asm_str=lambda: self._with_ptx(text))
 
-    def with_ptx(self, text: str) -> str:
+    def _with_ptx(self, text: str) -> str:
         """Notes that the text was made of this, and returns it."""
         ORIGINS_OF_PTX[text] = self
         return text

@@ -26,8 +26,8 @@ def origin_of(ptx: str) -> KernelOverload:
 
 
 def kernel_of(origin: KernelOverload) -> SourceKernel:
-    assert origin.source
-    return SourceKernel(origin.source)
+    assert origin._source
+    return SourceKernel(origin._source)
 
 
 def arguments(types: Sequence[t.Type], words: Sequence[Any]) -> list[Any]:
