@@ -144,13 +144,18 @@ def time_first_launch(lines):
     seconds = time.process_time() - start
     # Unlike ru_maxrss, this peak is not inherited from the parent.
     peak = re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]
-    return seconds, int(peak) / 1024
+    table, out = np.random.default_rng(0).random((2**15, 8)), np.zeros(2**15)
+    later = best(lambda: scope["kernel"][2**8, 128](table, out), repeat=3)
+    return seconds, int(peak) / 1024, later
 
 
 def size():
     for lines in (625, 1250, 2500):
-        seconds, mebibytes = in_child(time_first_launch, lines)
-        print(f"first launch of {lines} lines: {seconds:.1f} s, {mebibytes:.0f} MiB")
+        seconds, mebibytes, later = in_child(time_first_launch, lines, TUNE="0")
+        print(
+            f"first launch of {lines} lines: {seconds:.2f} s, {mebibytes:.0f} MiB; "
+            f"then 32,768 threads take {later * 1e3:.1f} ms"
+        )
 
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ from functools import cache
 
 from lanewise import ir
 from lanewise.ir.ops import COORDINATES, COSTLY, LIBRARY_MATH, OPS, PURE, SYNC, Effect
-from lanewise.ir.walk import contains, defined_in, functions, has_loop, operations, used_in
+from lanewise.ir.walk import contains, defined_in, functions, operations, used_in, walk
 from lanewise.passes import driver
 from lanewise.passes.analysis.affine import UNIFORM, LaneForms
 from lanewise.passes.analysis.aliasing import Writes
@@ -83,13 +83,19 @@ def hoist_uniform(kernel: ir.Function, varying_axes: Container[int]) -> ir.Funct
 
 
 def hoist(function: ir.Function) -> ir.Function:
-    if not has_loop(function.body):
+    if not any(isinstance(s, ir.Loop) and _has_invariants(s) for s in walk(function.body)):
         return function
     hoister = _Hoister()
     copy = hoister.run(function)
     if hoister.moved:
         driver.count(Pass.HOIST)
     return copy
+
+
+def _has_invariants(loop: ir.Loop) -> bool:
+    inner = defined_in([loop])
+    needs = (op.args[:1] if op.name == "check" else op.args for op in operations(loop.body))
+    return any(map(inner.isdisjoint, needs))
 
 
 class _Mover(ir.Rewriter):

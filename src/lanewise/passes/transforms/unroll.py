@@ -122,6 +122,7 @@ class _Trial:
         values = list(map(self.constant, loop.args))
         self.known.update(dict.fromkeys(defined_in([loop])))
         control = _control_slice(loop)
+        tests = [s for s in control if isinstance(s, ir.Op) and s.results[0].type is ir.BOOL]
         for iteration in range(most + 1 if any(values) else 0):
             self.known.update(zip(loop.params, values, strict=True))
             for s in control:
@@ -129,6 +130,8 @@ class _Trial:
                     self.known[s.results[0]] = self.fold(s)
                 elif self.constant(s.condition) is ir.TRUE:
                     return iteration
+            if tests and not any(self.known[op.results[0]] for op in tests):
+                return None  # No test depends on constants alone.
             values = list(map(self.constant, loop.nexts))
         return None
 

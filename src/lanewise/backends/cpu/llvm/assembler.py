@@ -12,6 +12,7 @@ from typing import Literal, NamedTuple
 Odds = Literal["likely", "unlikely", None]
 _WEIGHTS = {None: "", "likely": ", !prof !0", "unlikely": ", !prof !1"}
 _MAX_COPIES_SEARCHED = 4
+_MANY_INSTRUCTIONS = 5000
 # Without the last two, LLVM splits 512-bit vectors on some processors that have them.
 ATTRIBUTES = 'nounwind "prefer-vector-width"="512" "min-legal-vector-width"="512"'
 _BITS = {"float": 32, "double": 64, "ptr": 64}
@@ -51,7 +52,8 @@ def type_name(element: str, lanes: int) -> str:
 
 
 def _literal(element: str, value: float) -> str:
-    return _nonzero_literal(element, value) if value else _spelt(element, value)  # 0.0 == -0.0
+    is_signed_zero = isinstance(value, float) and not value  # The cache would mix the two up.
+    return _spelt(element, value) if is_signed_zero else _cached_literal(element, value)
 
 
 def _spelt(element: str, value: float) -> str:
@@ -66,7 +68,7 @@ def _spelt(element: str, value: float) -> str:
     return str((int(value) + half) % (2 * half) - half)
 
 
-_nonzero_literal = lru_cache(maxsize=4096)(_spelt)
+_cached_literal = lru_cache(maxsize=4096)(_spelt)
 
 
 def constant(element: str, value: float, lanes: int = 0) -> Reg:
@@ -97,6 +99,11 @@ class Module:
         self.long_divisions = 0  # Of lanes of 64 bits.
         self.shared: dict[object, Reg] = {}  # The name and the result type of each shared function.
         self._constants: dict[object, Reg] = {}
+
+    @property
+    def is_large(self) -> bool:
+        """Whether so much is finished that little code now matters more than the last cycles."""
+        return self.instructions > _MANY_INSTRUCTIONS
 
     def constant(self, data: bytes, key: object) -> Reg:
         """The address of read-only bytes, which are defined once for each key."""
@@ -305,7 +312,8 @@ class Assembler:
         if value.text[0] not in "%@":
             return Reg(value.element, lanes, f"splat ({value})")
         first = self.insert(Reg(value.element, lanes, "poison"), value, i64(0))
-        return self.shuffle(first, [0] * lanes)
+        text = f"shufflevector {first}, {first.type} poison, <{lanes} x i32> zeroinitializer"
+        return self._pure(value.element, lanes, text)
 
     def shuffle(self, vector: Reg, order: Sequence[int], second: Reg | None = None) -> Reg:
         """The lanes of `second` are numbered on from those of `vector`."""

@@ -33,6 +33,7 @@ _PASSES = "sroa sccp simplify_cfg jump_threading aggressive_dce loop_rotate sink
 # The register allocator's search for places to split a live range takes minutes on a thousand
 # branches. So it gets no budget in a module of this many instructions, and else LLVM's default.
 _LARGE_MODULE, _SPLITTING_BUDGET = 8000, 10000
+_HUGE_MODULE = 15_000  # It is compiled at level 1, which takes a tenth less time.
 
 _lock = threading.RLock()
 os.register_at_fork(
@@ -51,19 +52,23 @@ class Source(NamedTuple):
     has_gathers: bool = False
 
 
-def _new_machine(target: Target) -> Any:
+def _new_machine(target: Target, level: int = 2) -> Any:
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
     return llvm.Target.from_triple(target.triple).create_target_machine(
-        cpu=target.cpu, features=target.features, opt=2, reloc="pic", codemodel="small"
+        cpu=target.cpu, features=target.features, opt=level, reloc="pic", codemodel="small"
     )
 
 
 _machine = cache(_new_machine)
 
 
+def _machine_for(source: Source, target: Target) -> Any:
+    return _machine(target, 1 if source.instructions > _HUGE_MODULE else 2)
+
+
 def _optimised(source: Source, target: Target) -> Any:
-    machine = _machine(target)
+    machine = _machine_for(source, target)
     module = llvm.parse_assembly(source.text, llvm.create_context())
     module.triple, module.data_layout = target.triple, str(machine.target_data)
     module.verify()
@@ -94,12 +99,12 @@ def _options_for(source: Source) -> Iterator[None]:
 
 def to_object(source: Source, target: Target) -> bytes:
     with _options_for(source):
-        return bytes(_machine(target).emit_object(_optimised(source, target)))
+        return bytes(_machine_for(source, target).emit_object(_optimised(source, target)))
 
 
 def to_assembly(source: Source, target: Target) -> str:
     with _options_for(source):
-        return str(_machine(target).emit_assembly(_optimised(source, target)))
+        return str(_machine_for(source, target).emit_assembly(_optimised(source, target)))
 
 
 @cache
