@@ -133,6 +133,7 @@ def test_views_write_through(x):
 def test_where_cupy_differs_from_numpy(x):
     same(cp.arange(3)[cp.array([4, -5])], np.array([1, 1]))
     same(cp.array([1e20, -1e20, -1.0]).astype(cp.uint32), np.array([2**32 - 1, 0, 0], np.uint32))
+    same(x[cp.array(1.5) : 3.0, 0], HOST[1:3, 0])
     same(cp.array([1, 2]) ** -1, np.array([1, 0]))
     same(cp.ones((5000, 2), cp.float16).sum(0), np.full(2, 5000, np.float16))
     assert (x.T + 1).flags.c_contiguous and x[:, [1, 2]].flags.c_contiguous

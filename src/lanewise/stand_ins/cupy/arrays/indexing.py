@@ -62,8 +62,17 @@ def _quick_key(key: Any) -> Any:
 
 
 def _items(key: Any) -> tuple[Any, ...]:
-    key = to_host(key, [])
+    key = _host_key(key)
     return key if isinstance(key, tuple) else (key,)
+
+
+def _host_key(key: Any) -> Any:
+    """The ends of CuPy's slices may be anything that `int` takes, floats too."""
+    if isinstance(key, tuple):
+        return tuple(map(_host_key, key))
+    if isinstance(key, slice):
+        return slice(*(end if end is None else int(end) for end in (key.start, key.stop, key.step)))
+    return to_host(key, [])
 
 
 def _has_arrays(items: tuple[Any, ...]) -> bool:
@@ -73,7 +82,7 @@ def _has_arrays(items: tuple[Any, ...]) -> bool:
 def with_wrapping(host: Any, key: Any, access: Callable[[Any], Any]) -> Any:
     """Calls `access` with NumPy's form of the key. NumPy checks every index before it writes."""
     try:
-        return quiet().run(access, to_host(key, []))
+        return quiet().run(access, _host_key(key))
     except IndexError:
         items = _items(key)
         if not _has_arrays(items):

@@ -181,6 +181,8 @@ def members() -> dict[str, Any]:
         "show_config": lambda _full=False: print(description()),
         "get_default_memory_pool": lambda: pools.default_pool,
         "get_default_pinned_memory_pool": lambda: pools.default_pinned_pool,
+        "_default_memory_pool": pools.default_pool,  # Programs use these too.
+        "_default_pinned_memory_pool": pools.default_pinned_pool,
         "disable_experimental_feature_warning": False,
         "NINF": -np.inf,
         "PZERO": 0.0,
