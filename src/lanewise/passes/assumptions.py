@@ -13,10 +13,13 @@ class Assumptions(NamedTuple):
     small_sizes: bool = False  # The grid's threads per axis, and each array's extents and bytes.
     small_integers: bool = False  # Every integer argument fits in an int32.
     separate_arrays: bool = False  # No array that the kernel may write overlaps another argument.
+    launched_block: tuple[int, ...] | None = None  # If `block` is its threads, laid out in one row.
 
     def coordinate_range(self, name: str, axis: int) -> ir.Range:
         fewest, most = (self.block[axis],) * 2 if self.block else (1, limits.MAX_BLOCK[axis])
-        blocks = min(limits.MAX_GRID[axis], SMALL // fewest if self.small_sizes else ir.I64.max)
+        fewest_launched = self.launched_block[axis] if self.launched_block else fewest
+        room = SMALL // fewest_launched if self.small_sizes else ir.I64.max
+        blocks = min(limits.MAX_GRID[axis], room)
         threads = min(blocks * most, SMALL if self.small_sizes else ir.I64.max)
         return {
             "thread_idx": (0, most - 1),
