@@ -441,6 +441,27 @@ ROW_SUMS = Family(row_sums, ROW, {
 })  # fmt: skip
 
 
+def tile_sums(x, spelling):
+    return block_sums(x, spelling)._replace(block=(16, 16) if "2d" in spelling else BLOCK)
+
+
+KEEP = "if t % 32 == 0:\n    sums[t // 32] = value"
+WARP_SUMS = Family(tile_sums, """\
+t = cuda.threadIdx.y * cuda.blockDim.x + cuda.threadIdx.x
+sums, i = cuda.shared.array(8, float32), cuda.blockIdx.x * 256 + t
+...
+cuda.syncthreads()
+if t < 32:
+    value = warp_sum(sums[t] if t < 8 else float32(0))
+    if t == 0:
+        out[cuda.blockIdx.x] = value""", {
+    "plain": f"value = warp_sum(x[i])\n{KEEP}",
+    "2d": "value = warp_sum(x[i])\nif cuda.laneid == 0:\n    sums[t >> 5] = value",
+    "padded": f"value = warp_sum(x[i] if i < n else float32(0))\n{KEEP}",
+    "return": f"if i >= n:\n    return\nvalue = warp_sum(x[i])\n{KEEP}",
+})  # fmt: skip
+
+
 def two_phases(x, spelling):
     sums = x.reshape(-1, 4096).sum(1, dtype=float)
     return Job(x, sums.size, sums.size, BLOCK, np.append(sums, sums.sum()))
@@ -485,6 +506,7 @@ FAMILIES = {
     "indices": INDICES,
     "reductions": REDUCTIONS,
     "row_sums": ROW_SUMS,
+    "warp_sums": WARP_SUMS,
     "one_thread": ONE_THREAD,
     "barriers": BARRIERS,
     "finishes": FINISHES,

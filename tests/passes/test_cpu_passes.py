@@ -4,7 +4,7 @@ import pytest
 from lanewise import ir
 from lanewise.ir.walk import contains, operations
 from lanewise.passes.catalogue import Pass
-from passes.harness import loops, lowered, optimisation, regions, written
+from passes.harness import loops, lowered, names, optimisation, regions, written
 
 FLOATS, INTEGERS = np.zeros(8, np.float32), np.zeros(8, np.int32)
 
@@ -148,6 +148,49 @@ def test_a_tree_runs_only_its_working_threads(step):
     """)
     steps = regions(lowered(kernel, FLOATS, block=(256,))[0])[1:4]
     assert [region.limit for region in steps] == [ir.const(ir.I64, n) for n in (128, 64, 32)]
+
+
+@pytest.mark.parametrize(
+    "load",
+    [
+        "s[k // 18, k % 18] = a[k // 18 + n, k % 18]",
+        "r, c = divmod(k, 18); s[r, c] = a[max(r - n, 0), min(c + n, 99)]",
+        "c = k % 18; r = k // 18; s[r, c] = a[r, c + n] if c + n < a.shape[1] else 0",
+    ],
+)
+@optimisation(Pass.CUT_GANGS)
+def test_a_tile_that_is_filled_by_a_flat_index_needs_no_gathers(load):
+    kernel = written(f"""
+        def kernel(a, n):
+            s, t = cuda.shared.array((18, 18), np.float32), cuda.threadIdx.y * 16 + cuda.threadIdx.x
+            for k in range(t, 324, 256):
+                {load}
+            cuda.syncthreads()
+            a[0, t] = s[1, 2]
+    """)
+    function, plan = lowered(kernel, np.zeros((2, 2), "f4"), 1, block=(16, 16), width=16)
+    forms, accesses = plan.lane_forms(function), operations(function.body)
+    assert all(forms.of(op.args[1]) for op in accesses if op.name in ("load", "store"))
+
+
+@pytest.mark.parametrize(
+    "step, is_moved",
+    [
+        ("v = s[t ^ 2] - v if t & 2 else v + s[t ^ 2]", True),
+        ("if v > 0: v += s[t | 1] * s[0]", True),
+        ("if t & 1: v += s[t - 1]", False),  # Thread 0 would read outside the array.
+    ],
+)
+def test_a_branch_that_only_reads_a_tile_becomes_a_select(step, is_moved):
+    kernel = written(f"""
+        def kernel(a):
+            s, t = cuda.shared.array(64, np.float32), cuda.threadIdx.x
+            s[t] = v = a[t]
+            cuda.syncthreads()
+            {step}
+            a[t] = v
+    """)
+    assert ("select" in names(lowered(kernel, FLOATS)[0])) == is_moved
 
 
 def test_the_complement_of_an_unsigned_number_is_not_taken_for_negative():

@@ -124,6 +124,67 @@ def test_a_thread_that_waited_keeps_its_local_array():
     assert (found == np.arange(192) % 64 + 2).all()
 
 
+@pytest.mark.parametrize(
+    "body, mode",
+    [
+        ("if i < n:\n    x[i] = cuda.shfl_down_sync(-1, i, 3)\nout[i] = x[i]", Mode.BLOCKS),
+        ("for k in range(x[i]):\n    out[i] += cuda.ballot_sync(-1, k > 0)\nx[i] = 0", Mode.BLOCKS),
+        (
+            "if x[i]:\n    out[i] = cuda.ballot_sync(cuda.activemask(), t % 3)\ncuda.syncthreads()",
+            Mode.BLOCKS,
+        ),
+        (
+            "if x[i]:\n    out[i] = cuda.shfl_sync(-1, i, 5)\n"
+            "else:\n    out[i] = -cuda.shfl_sync(-1, t, 9)",
+            Mode.THREADS,
+        ),
+    ],
+)
+def test_part_of_a_warp_meets_in_lanes_unless_the_rest_may_join_it(body, mode):
+    expected = result_of(body, general=True)
+    assert mode_of(body) is mode and expected.any() and (result_of(body) == expected).all()
+
+
+@pytest.mark.parametrize("block", [(16, 16), (8, 4, 2), (5, 9)])
+@optimisation(Pass.WARP_GANGS)
+def test_a_warp_may_straddle_the_rows_of_its_block(block):
+    assert mode_of("out[i] = cuda.shfl_xor_sync(-1, t + cuda.threadIdx.y, 1)", block) is Mode.BLOCKS
+
+
+def test_such_a_block_names_the_thread_that_fails():
+    def kernel(out):
+        x, y = cuda.grid(2)
+        out[(x == 21 and y == 13) * 7] = cuda.shfl_sync(-1, x, 0)
+
+    messages = []
+    for overrides in (Overrides(), Overrides(general=True)):
+        with lw.use_device(CpuDevice(overrides)), pytest.raises(IndexError) as failure:
+            cuda.jit(kernel)[(2, 2), (16, 8)](np.zeros(1))
+        messages.append(str(failure.value))
+    assert messages[0] == messages[1] and "(5, 5, 0)" in messages[0]
+
+
+def test_explain_names_a_wait_that_is_retried():
+    kernel = cuda.jit(kernel_of("while cuda.atomic.add(state, 0, 0) < t:\n    pass"))
+    findings = kernel.explain(INTEGERS, 1, INTEGERS, INTEGERS, block=64).findings
+    assert [finding.line for finding in findings if finding.kind == "wait"] == [3]
+
+
+def test_a_collective_takes_in_all_the_groups_of_a_block_that_has_forked():
+    parting = "if x[i] > 1:\n    cuda.syncthreads()\nelse:\n    s[t] = 1\n    cuda.syncthreads()\n"
+    body = parting + "out[i] = lw.block.reduce(i)"
+    assert mode_of(body) is Mode.BLOCKS
+    assert (result_of(body) == np.arange(192).reshape(3, 64).sum(1).repeat(64)).all()
+
+
+@pytest.mark.parametrize("before, is_known", [("pass", True), ("if i >= n: return", False)])
+def test_a_head_count_is_known_unless_a_thread_may_be_missing(before, is_known):
+    body = f"{before}\nout[i] = cuda.syncthreads_count(True)"
+    function, _ = lowered(kernel_of(body), INTEGERS, 1, INTEGERS, INTEGERS)
+    assert ("atomic" not in names(function)) == is_known
+    assert result_of(body)[149] == (64 if is_known else 22)
+
+
 FILL = "s[t] = 0\ncuda.syncthreads()\n"
 PARTINGS = {
     "guard": """

@@ -98,6 +98,9 @@ def exchanged(w):
         with w.under(f"if n % 2 == {w.pick(0, 1)}:"):
             w.code("cuda.syncthreads()")
     other = w.pick(f"{w.threads - 1} - t", "t - 1", w.below(w.threads), f"t + {w.overshoot()}")
+    if w.chance(0.3):
+        other = f"min(t ^ {w.pick(1, 2, 32)}, {w.threads - 1})"
+        w.absorb(f"{tile}[{other}] + 1 if {w.pick('t & 1', w.condition())} else {tile}[0]")
     w.absorb(f"{tile}[{other}]")
     w.code("cuda.syncthreads()")
 
@@ -272,3 +275,20 @@ def block_for_each_plane(w):
         w.code(f"{target}[b, r, c] = {source}[b, r, {column}] + {w.pick('1', 't % 32', 't < 32')}")
         if w.chance(0.3):
             w.absorb(f"{source}[b, r, c]")
+
+
+@idiom(Needs.EVERYONE, _TILES[:6] + _LINES[:3])
+def tile_by_a_flat_index(w):
+    height, width, type = w.pick(1, 5, 11), w.pick(5, 18, 20, 34, 67), w.pick(*TYPES)
+    image = w.array("image", (height + w.blocks, width + 3), type)
+    tile, shift = w.allocate("shared", (height, width), type), w.pick(0, 0, width)
+    first, stop = f"t - {shift}", w.number(height * width - shift)
+    with w.under(f"for k in range({first}, {stop}, {w.threads}):", "k"):
+        w.code(f"r, c = k // {width}, k % {width}")
+        source = f"{image}[r + b, {w.pick('c + n % 4', 'max(c - 2, 0)', 'c')} + {w.overshoot()}]"
+        w.code(f"{tile}[r, c] = {source}{w.pick('', ' if r != c else 0', ' + t')}")
+        if w.chance(0.3):
+            w.absorb("r + c")
+    w.code("cuda.syncthreads()")
+    w.absorb(f"{tile}[{w.below(height)}, {w.below(width)}] + {tile}[-1, t % {width}]")
+    w.code("cuda.syncthreads()")

@@ -16,8 +16,10 @@ from lanewise.backends.cpu.target import host
 from lanewise.backends.cpu.tuning import Record
 from lanewise.ir.ops import SYNC
 from lanewise.ir.walk import all_operations, exits, operations, walk
+from lanewise.passes import driver
 from lanewise.passes.analysis.ranges import annotate_ranges
 from lanewise.passes.assumptions import Assumptions
+from lanewise.passes.catalogue import Pass
 from lanewise.passes.pipeline import optimise
 
 _REMEDIES = {
@@ -25,6 +27,7 @@ _REMEDIES = {
     "divergence": "give neighbouring threads like work, for example by sorting the input",
     "spill": "compute it after the barrier, or keep fewer values across barriers",
     "float64": "write literals as float32(0.5), cast integers, and start sums at float32(0)",
+    "wait": "threads that must wait go on as scalar code, so let few take a lock, or use atomics",
     "general path": "have all threads reach each barrier, and whole warps each warp operation",
 }
 _MODES = {
@@ -37,7 +40,7 @@ _Found = Iterator[tuple[ir.Location | None, str, str]]
 
 
 class Finding(NamedTuple):
-    """`kind` is "gather", "divergence", "spill", "float64" or "general path"."""
+    """`kind` is "gather", "divergence", "spill", "float64", "wait" or "general path"."""
 
     file: str
     line: int
@@ -64,7 +67,8 @@ class Explanation(NamedTuple):
 
 def explain(kernel: ir.Kernel, assumptions: Assumptions) -> Explanation:
     record = CPU._record(kernel, assumptions)
-    lowered, plan = lowering.lower(kernel, assumptions, host(), record.overrides)
+    with driver.counting() as counts:
+        lowered, plan = lowering.lower(kernel, assumptions, host(), record.overrides)
     function = optimise(kernel, assumptions)
     annotate_ranges(function, assumptions)
     found = list(_widenings(kernel))
@@ -74,6 +78,9 @@ def explain(kernel: ir.Kernel, assumptions: Assumptions) -> Explanation:
         # A scalar kernel is explained by what its lanes would have met.
         lanes = plan._replace(width=plan.width if plan.width > 1 else plan.target.register_lanes)
         found += [*_lane_troubles(function, lanes), *_spills(lowered)]
+    if counts[Pass.RETRIES]:
+        yields = (op for op in operations(function.body) if op.name == "yield")
+        found += [(op.loc, "wait", "this loop may wait for another thread") for op in yields]
     findings = {
         Finding(loc.file, loc.line, kind, text, _REMEDIES[kind]) for loc, kind, text in found if loc
     }

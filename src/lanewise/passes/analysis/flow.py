@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from lanewise import ir
 from lanewise.ir.ops import SYNC
-from lanewise.ir.walk import contains, operands
+from lanewise.ir.walk import contains, operands, walk
 
 _Node = TypeVar("_Node")
 
@@ -28,6 +28,21 @@ def copies(s: ir.Statement) -> Iterable[tuple[ir.Value, ir.Value]]:
     if isinstance(s, ir.Break):
         return zip(s.target.results, s.args, strict=True)
     return zip(s.params * 2, s.args + s.nexts, strict=True) if isinstance(s, ir.Loop) else ()
+
+
+def from_then_on(kernel: ir.Function, statement: ir.Statement) -> list[ir.Op]:
+    """The operations that a thread may run after the statement, and perhaps some more."""
+    statements = walk(kernel.body)
+    around = (s for s in statements if isinstance(s, ir.Loop) and statement in walk(s.body))
+    loop = next(around, None)
+    start = statements.index(loop or walk([statement])[-1]) + 1
+    return [s for s in statements[start:] if isinstance(s, ir.Op)]
+
+
+def meets_after(kernel: ir.Function, block: ir.Block) -> bool:
+    """Whether a thread that leaves the block may yet meet others, as the source has it."""
+    later = from_then_on(kernel, block)
+    return any(op.name in SYNC and op.attr is not ir.Hint.ADDED for op in later)
 
 
 class LastUses:

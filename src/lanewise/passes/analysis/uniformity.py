@@ -196,7 +196,7 @@ class Uniformity:
             return None
         if name == "shr":
             return 0 if 1 << min(constant, 64) >= self._width else None
-        if name in ("lt", "floordiv") and self._is_round(args[1]):
+        if name in ("lt", "floordiv", "and") and self._is_round(args[1]):
             return 0
         keeps_low_bits = name == "and" and (constant + 1) % self._width == 0
         if keeps_low_bits or (name == "mod" and self._is_round(args[1])):

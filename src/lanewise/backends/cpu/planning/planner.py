@@ -186,7 +186,7 @@ def _widest(kernel: ir.Function, plan: Plan) -> int:
     has_light_loops = all(
         takes_long_steps(loop) or (len(loop.params) <= 2 and loop not in divergent)
         for loop in statements
-        if isinstance(loop, ir.Loop)
+        if isinstance(loop, ir.Loop) and not contains(loop.body, BARRIERS)
     )
     registers = 4 if needs_few and has_light_loops else 2
     is_mostly_double = floats.count(ir.F64) * 2 > len(floats)

@@ -57,6 +57,9 @@ class Spans:
         op = value.op
         if op and op.name in ("thread_idx", "global_idx"):
             return self._place(op)
+        if op and op.name in ("mod", "and") and isinstance(op.args[1], ir.Const):
+            most = min(op.args[1].value - (op.name == "mod"), ir.I64.max)
+            return Span(ir.const(ir.I64, 0), ir.const(ir.I64, most)) if most >= 0 else None
         if not op or op.name not in ("add", "sub", "mul", "min", "max", "shr", "floordiv", "cast"):
             return None
         spans = [span for arg in op.args if (span := self.of(arg, depth))]

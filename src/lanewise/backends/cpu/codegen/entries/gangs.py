@@ -127,15 +127,34 @@ class GangEntry:
                 launch.thread_idx[axis] = index
                 row = a.binary("add", a.binary("mul", row, launch.block[axis]), index)
             stop = i64(1) if most <= width else extent
-            start = launch.thread_idx[plan.axis] = loops.enter_context(a.count(stop, width))
+            start = loops.enter_context(a.count(stop, width))
+            if start != i64(0):  # LLVM then knows the low bits of each lane's index.
+                start = a.binary("and", start, -width)
+            launch.thread_idx[plan.axis] = start
             before = a.binary("mul", row, gangs_in_row)
             self.gang_number = a.binary("add", before, a.binary("udiv", start, plan.width))
             run_gang()
             a.jump(done := a.label())
-            launch.report_failed_thread()
+            self._report_failed_thread()
             a.start(done)
         self.masks.current, worker.failed = self.masks.everyone, outer_failed
         launch.thread_idx = [i64(0)] * 3
+
+    def _report_failed_thread(self) -> None:
+        """In a block that was laid out as one row, it finds the thread's real place."""
+        a, launch, worker = self.a, self.launch, self.emitter.worker
+        if not (shape := self.plan.assumptions.launched_block):
+            launch.report_failed_thread()
+            return
+        a.start(worker.failed)
+        rank = a.binary("add", launch.thread_idx[0], worker.read(abi.Worker.FAULT_LANE))
+        a.store(i64(0), worker.field(abi.Worker.FAULT_LANE))
+        for axis, extent in enumerate(shape):
+            first = a.binary("mul", launch.block_idx[axis], extent)
+            place = a.binary("add", first, a.binary("urem", rank, extent))
+            a.store(place, worker.field(abi.Worker.FAULT_THREAD + 8 * axis))
+            rank = a.binary("udiv", rank, extent)
+        a.end("ret i32 1")
 
     def _narrow_gang(self, region: ir.Threads) -> None:
         """It has an emitter of its own, which borrows what the kernel's knows."""

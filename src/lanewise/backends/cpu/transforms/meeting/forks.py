@@ -10,10 +10,11 @@ from lanewise import ir
 from lanewise.backends.cpu.planning.plan import Plan
 from lanewise.backends.cpu.transforms.meeting.exits import gather_exits
 from lanewise.backends.cpu.transforms.regions import block_level, can_split
-from lanewise.ir.ops import BARRIERS, SYNC, WARP_OPS
+from lanewise.ir.ops import BARRIERS, WARP_OPS
 from lanewise.ir.walk import contains, walk
 from lanewise.limits import WARP_SIZE
 from lanewise.passes import driver
+from lanewise.passes.analysis.flow import from_then_on, meets_after
 from lanewise.passes.analysis.ranges import annotate_ranges
 from lanewise.passes.catalogue import Pass
 from lanewise.passes.transforms.simplify import tidy
@@ -41,24 +42,14 @@ def _groups_can_part(kernel: ir.Function, jumps: list[ir.Break], plan: Plan) -> 
     """Groups meet at the block's barriers, and nowhere else."""
     if contains(kernel.body, {"yield", "retry"}):
         return False
-    if any(op.attr is ir.Hint.WHOLE_GRID for op in _from_then_on(kernel, jumps[0])):
+    if any(op.attr is ir.Hint.WHOLE_GRID for op in from_then_on(kernel, jumps[0])):
         return False
     if not contains(kernel.body, WARP_OPS):
         return True
     # A warp may be cut in two only by threads that will return without meeting anyone.
     in_warp = plan._replace(width=WARP_SIZE).across_gang(kernel)
     targets = {jump.target for jump in jumps if in_warp.varies(jump.condition)}
-    later = (op for target in targets for op in _from_then_on(kernel, target))
-    return not any(op.name in SYNC and op.attr is not ir.Hint.ADDED for op in later)
-
-
-def _from_then_on(kernel: ir.Function, statement: ir.Statement) -> list[ir.Op]:
-    """The operations that a thread may run after the statement, and perhaps some more."""
-    statements = walk(kernel.body)
-    around = (s for s in statements if isinstance(s, ir.Loop) and statement in walk(s.body))
-    loop = next(around, None)
-    start = statements.index(loop) if loop else statements.index(walk([statement])[-1])
-    return [s for s in statements[start:] if isinstance(s, ir.Op)]
+    return not any(meets_after(kernel, target) for target in targets)
 
 
 class _Forker(ir.Rewriter):
@@ -78,7 +69,7 @@ class _Forker(ir.Rewriter):
         if op.name == "barrier_count":
             count = self.b.emit(op.name, self.mapped(op.args), (ir.I32,), op.attr)
             self.bind(op.results, self.b.emit("meet_groups", count, (ir.I32,)))
-        elif op.name == "barrier" and op.attr is None:
+        elif op.name == "barrier" and op.attr in (None, ir.Hint.BETWEEN_THREADS):
             self.b.emit("meet_groups", (ir.const(ir.I32, 0),), (ir.I32,))
         else:
             super().op(op)
