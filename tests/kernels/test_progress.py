@@ -200,7 +200,7 @@ SEARCHES = {
 def test_a_search_is_not_taken_for_a_wait(search):
     kernel = kernel_of(f"def kernel(x, out):\n i = cuda.grid(1){SEARCHES[search]}")
     explanation = kernel.explain(np.zeros(64, np.int32), np.zeros(64, np.int32), block=64)
-    assert "general path" not in [finding.kind for finding in explanation.findings]
+    assert {"wait", "general path"}.isdisjoint(finding.kind for finding in explanation.findings)
 
 
 def test_recursion_has_its_whole_stack_in_a_thread_with_a_small_one(run_script):

@@ -10,6 +10,7 @@ from lanewise import ir, limits
 from lanewise.errors import CompileError
 from lanewise.language import types as t
 from lanewise.language.context import Context
+from lanewise.language.launch_time import LEEWAY
 from lanewise.language.registry import Intrinsic
 from lanewise.language.together import steps, vector_reductions
 from lanewise.language.together.groups import Group, assemble, exchange, scratch
@@ -50,6 +51,13 @@ def _operands(ctx: Context, value: Value, op: Value) -> tuple[Value, Value]:
     raise CompileError(f"`op` must give what it takes, but for two of {value} it gives {result}")
 
 
+def _has_fast_warps(ctx: Context) -> bool:
+    """On the CPU a warp is a gang, if the kernel is compiled for its launch's block."""
+    options = ctx.options
+    is_for_launch = options.device_kind == "cpu" and LEEWAY.get() and not options.checks_indices
+    return options.for_cuda or bool(is_for_launch)
+
+
 def _by_warps(ctx: Context, algorithm: Any, value: Value, op: Value) -> Value:
     totals = scratch(ctx, value.type.leaves, _WARPS)
     return ctx.call(algorithm, static(Group.BLOCK), static(Group.WARP), totals, value, op)
@@ -62,14 +70,14 @@ def reduce(group: Group, ctx: Context, value: Value, op: Value = NONE) -> Value:
     if group is Group.BLOCK and (result := vector_reductions.try_reduce(ctx, value, op, name)):
         return result
     assemble(ctx, group, name)
-    if group is Group.BLOCK and ctx.options.for_cuda:
+    if group is Group.BLOCK and _has_fast_warps(ctx):
         return _by_warps(ctx, steps.reduce_by_warps, value, op)
     return ctx.call(steps.reduce, static(group), value, op)
 
 
 def _scan(group: Group, ctx: Context, value: Value, op: Value, name: str) -> Value:
     assemble(ctx, group, f"{group.value}.{name}")
-    if group is Group.BLOCK and ctx.options.for_cuda:
+    if group is Group.BLOCK and _has_fast_warps(ctx):
         return _by_warps(ctx, steps.scan_by_warps, value, op)
     return ctx.call(steps.scan, static(group), value, op)
 
