@@ -7,10 +7,9 @@ from typing import NamedTuple
 
 from lanewise import ir
 from lanewise.backends.cpu.abi import Mode
-from lanewise.backends.cpu.overrides import Schedule
 from lanewise.backends.cpu.planning import streaming
 from lanewise.backends.cpu.planning.accesses import AccessPlan, plan_accesses
-from lanewise.backends.cpu.planning.fast_copies import FastCopy, fast_copies
+from lanewise.backends.cpu.planning.fast_copies import FastCopy, fast_copies, has_rows
 from lanewise.backends.cpu.planning.memory.arrangements import Arrangements
 from lanewise.backends.cpu.planning.plan import Plan
 from lanewise.backends.cpu.planning.privatisation import privatised
@@ -47,8 +46,7 @@ def plan_function(
 
 def plan_gang_kernel(kernel: ir.Function, plan: Plan) -> FunctionPlan:
     """Adds what can be done only by an entry point that loops over gangs."""
-    has_rows = plan.mode is Mode.ROWS and plan.schedule is Schedule.IN_STEP
-    copies = fast_copies(kernel, plan) if has_rows else {}
+    copies = fast_copies(kernel, plan) if has_rows(kernel, plan) else {}
     # The analyses see the fast copies as more regions. All that those use from outside is uniform.
     with_copies = ir.Function(kernel.name, kernel.params)
     with_copies.body = [*(copy.region for copy in copies.values()), *kernel.body]

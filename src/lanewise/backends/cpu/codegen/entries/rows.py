@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from lanewise import ir
+from lanewise.backends.cpu.abi import Mode
 from lanewise.backends.cpu.codegen.entries.launch import Launch
 from lanewise.backends.cpu.codegen.function import FunctionEmitter
 from lanewise.backends.cpu.codegen.masks import Mask
@@ -23,6 +24,8 @@ class RowLoop:
         self.width, axis = emitter.gang.width, launch.plan.axis
         self.origin = self.a.binary("mul", launch.block_idx[axis], self.width)
         self.row_length = self.a.binary("mul", launch.grid[axis], launch.block[axis])
+        if launch.plan.mode is Mode.BLOCKS:
+            self.origin, self.row_length = i64(0), launch.block[axis]
 
     def emit(self, region: ir.Threads, extent: Reg, existing_lanes: Callable[[], Mask]) -> None:
         a, fast, interior = self.a, self.fast, self.fast.interior

@@ -12,6 +12,8 @@ from functools import cache, partial
 from typing import NamedTuple
 
 from lanewise import ir
+from lanewise.backends.cpu.abi import Mode
+from lanewise.backends.cpu.overrides import Schedule
 from lanewise.backends.cpu.planning.fast_copies.index_sets import Interior, InteriorCopier
 from lanewise.backends.cpu.planning.fast_copies.speculation import (
     RETRY,
@@ -22,8 +24,8 @@ from lanewise.backends.cpu.planning.fast_copies.speculation import (
 )
 from lanewise.backends.cpu.planning.memory.common_stores import merge_in_place
 from lanewise.backends.cpu.planning.plan import Plan
-from lanewise.ir.ops import OPS, Effect
-from lanewise.ir.walk import operations, repeated, size, walk
+from lanewise.ir.ops import OPS, SYNC, Effect
+from lanewise.ir.walk import contains, operations, repeated, size, walk
 from lanewise.passes import driver
 from lanewise.passes.analysis.affine import LaneForms
 from lanewise.passes.analysis.aliasing import may_overlap
@@ -43,6 +45,21 @@ class FastCopy(NamedTuple):
     repeatable: set[ir.Op]  # Up to these, a gang may still start again in the region itself.
     cuts_gangs: bool
     overlaps_gangs: bool  # The last gang of a stretch is moved back, so that it is full.
+
+
+def has_rows(kernel: ir.Function, plan: Plan) -> bool:
+    """A block counts as a row too if it splits an index, and its threads need not keep in step."""
+    if plan.schedule is not Schedule.IN_STEP or plan.mode is Mode.ROWS:
+        return plan.schedule is Schedule.IN_STEP
+    block, ops = plan.assumptions.block, list(operations(kernel.body))
+    if not block or block[1:] != (1, 1) or not any(op.name in ("floordiv", "mod") for op in ops):
+        return False
+    arrays = [op.memory for op in ops if op.name == "allocate" and not op.memory.is_spill]
+    accesses = [op for op in ops if op.name in ("load", "store") and op.args[0].type is ir.GLOBAL]
+    stored = {op.args[0] for op in accesses if op.name == "store"}
+    rereads = any(op.name == "load" and op.args[0] in stored for op in accesses)
+    shares = any(memory.space is ir.SHARED for memory in arrays)
+    return not (shares or rereads or contains(kernel.body, SYNC | {"waited", "call"}))
 
 
 def fast_copies(kernel: ir.Function, plan: Plan) -> dict[ir.Threads, FastCopy]:

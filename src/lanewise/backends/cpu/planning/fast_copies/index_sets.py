@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from lanewise import ir
+from lanewise.backends.cpu.abi import Mode
 from lanewise.backends.cpu.planning.fast_copies.copier import FoldingCopier
 from lanewise.backends.cpu.planning.fast_copies.linear import MAX_TERM, OWN_INDEX, Linear, Stretch
 from lanewise.backends.cpu.planning.plan import Plan
@@ -53,9 +54,10 @@ class InteriorCopier(FoldingCopier):
         self._plan, self._decides, self._whole = plan, decides, body[-1]
         self._indices = _indices(body)
         self._stretch, self._position = Stretch(), ir.Value(ir.I64)
-        self._own = self.b.coordinate("global_idx", plan.axis)
+        self._place = "global_idx" if plan.mode is Mode.ROWS else "thread_idx"  # In its row.
+        self._own = self.b.coordinate(self._place, plan.axis)
         self._own.range = self._position.range = plan.assumptions.coordinate_range(
-            "global_idx", plan.axis
+            self._place, plan.axis
         )
         self._periods: list[tuple[ir.Value, ir.Value]] = []  # The length of each, and its end.
         self._linear: dict[ir.Value, Linear] = {}
@@ -130,7 +132,7 @@ class InteriorCopier(FoldingCopier):
         if op.name == "check":
             if self._decide(op.args[0], True) is not ir.TRUE:
                 super().op(op)
-        elif op.name == "global_idx" and op.axis == self._plan.axis and self._decides:
+        elif op.name == self._place and op.axis == self._plan.axis and self._decides:
             self.values[op.results[0]], self._linear[op.results[0]] = self._own, OWN_INDEX
         elif op.attr is not None or not op.args or op.name not in PURE:
             super().op(op)
