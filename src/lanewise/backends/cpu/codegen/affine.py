@@ -259,7 +259,7 @@ class _Guards:
         slot = values.otherwise[result] = a.slot(values.stored_element(result), values.width)
         with a.when(a.invert(valid)), values.scope():
             is_regular = FALSE
-            if is_consecutive:
+            if is_consecutive and not a.module.is_large:
                 is_positive = a.compare("sgt", values.first(self.op.args[1]), 0)
                 is_regular = a.all(self.ends(self.op.args[0])[2], is_positive)
             quickly = partial(self._divide_consecutive, first, slot.element)

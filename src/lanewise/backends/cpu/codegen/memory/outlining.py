@@ -14,12 +14,11 @@ from lanewise.backends.cpu.planning.memory.patterns import Pattern
 from lanewise.ir.walk import repeated
 
 _MOST_LOADS = 400  # In one function.
-_MOST_INSTRUCTIONS = 5000  # In the device functions that have been emitted so far.
 
 
 def outlined_loads(planned: FunctionPlan, module: Module) -> dict[ir.Op, ir.Op]:
     """A call in the place of each. Those in loops stay, since a call takes longer."""
-    if len(planned.accesses) <= _MOST_LOADS and module.instructions <= _MOST_INSTRUCTIONS:
+    if len(planned.accesses) <= _MOST_LOADS and not module.is_large:
         return {}
     calls, in_loops = {}, repeated(planned.function.body)
     for op, plan in planned.accesses.items():
