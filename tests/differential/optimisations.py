@@ -34,6 +34,7 @@ REACHED_BY = {
     Pass.UNROLL_AND_JAM: "barriers.product_of_tiles",
     Pass.PRIVATISATION: "atomics.unused_results",
     Pass.PACKETS: "uneven.tree_walk",
+    Pass.COMPACTION: "uneven.few_at_work",
     Pass.REFILL: "uneven.random_walk",
     Pass.WORKER_COPIES: "scatters.many_updates",
     Pass.INDEX_SETS: "rows.stencil",

@@ -58,6 +58,7 @@ class Pass(Enum):
     PRIVATISATION = Kind.CHOICE, "combines atomics whose results are unused"
     WORKER_COPIES = Kind.CHOICE, "lets each worker make its atomic updates in a copy of the array"
     PACKETS = Kind.OPTIONAL, "walks a tree with all the lanes that are at one node"
+    COMPACTION = Kind.OPTIONAL, "gathers the few threads that have much work into full gangs"
     REFILL = Kind.OPTIONAL, "gives new work to the lanes that have left a loop of uneven length"
     INDEX_SETS = Kind.CHOICE, "runs the middle of a row without guards and checks"
     USUALLY_AFFINE = Kind.CHOICE, "guesses that a wrapped or clamped index is affine in the lane"
