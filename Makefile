@@ -19,6 +19,8 @@ HAS_INTEL := $(filter x86_64,$(shell uname -m))
 DRIVER_TESTS := tests/gpu tests/kernels/test_cooperation.py tests/kernels/test_reported_faults.py \
 	tests/host/test_ufuncs_on_the_host.py -k "small or limits_are_refused or \
 	opencl and (barrier or atomic or integer or cooperation or lock or wait)"
+WITHOUT_GPU := $(BIN)/python tools/without_gpu --gpus 90,80
+CUDA_TESTS := --devices cuda -k "cuda:0 or cuda_driver or nvidia_hardware"
 
 .PHONY: gpu-check gpu-wheels opencl-driver export-tools demo test test-drivers lint bench clean
 
@@ -27,13 +29,14 @@ demo: $(VENV)/installed-core
 
 # Intel's runtime compiles twice as fast as PoCL, so it gets the larger share.
 test: $(VENV)/installed-test opencl-driver export-tools
-	$(if $(HAS_INTEL),$(INTEL),$(POCL)) $(PYTEST) --devices cpu,opencl --cubins --quick
+	$(if $(HAS_INTEL),$(INTEL),$(POCL)) $(PYTEST) --devices cpu,opencl --quick
+	$(WITHOUT_GPU) $(PYTEST) $(CUDA_TESTS) --quick
 ifdef HAS_INTEL
 	$(POCL) $(PYTEST) --devices opencl $(DRIVER_TESTS)
 endif
 
-# Every test that takes a device, on every OpenCL driver. It is slow.
-test-drivers: $(VENV)/installed-test opencl-driver
+# Every test that takes a device, on every OpenCL driver and on CUDA's stand-in. It is slow.
+test-drivers: $(VENV)/installed-test opencl-driver export-tools
 	@ls $(ICDS)/rusticl.icd >/dev/null 2>&1 || \
 	{ $(AS_ROOT) apt-get update -qq && $(AS_ROOT) apt-get install -qqy mesa-opencl-icd; }
 	$(POCL) $(PYTEST) --devices opencl -k opencl
@@ -41,6 +44,7 @@ ifdef HAS_INTEL
 	$(INTEL) $(PYTEST) --devices opencl -k opencl
 endif
 	$(RUSTICL) $(PYTEST) --devices opencl -k opencl
+	$(WITHOUT_GPU) $(PYTEST) $(CUDA_TESTS)
 
 # PoCL runs OpenCL on the CPU.
 opencl-driver:
@@ -48,6 +52,7 @@ opencl-driver:
 	{ $(AS_ROOT) apt-get update -qq && $(AS_ROOT) apt-get install -qqy pocl-opencl-icd; }
 
 # Exported libraries are called from C++, under valgrind, and on emulated older processors.
+# The stand-in driver needs the C++ compiler too.
 export-tools: | opencl-driver
 	@{ command -v c++ && command -v valgrind && command -v qemu-x86_64; } >/dev/null || \
 	{ $(AS_ROOT) apt-get update -qq && $(AS_ROOT) apt-get install -qqy g++ valgrind qemu-user; }
@@ -58,9 +63,16 @@ lint: $(VENV)/installed-test
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 
+COMPARE := $(BIN)/python benchmarks/compare.py --rounds 5
 bench: $(VENV)/installed-bench
-	$(BIN)/python benchmarks/compare.py --rounds 5
-	$(BIN)/python benchmarks/compare.py --rounds 5 --workloads benchmarks/more_workloads.py
+	$(COMPARE) --workloads benchmarks/applications.py --apart layer_norm=0.6
+	$(COMPARE) --workloads benchmarks/second_applications.py
+	$(COMPARE) --workloads benchmarks/third_applications.py
+	$(COMPARE)
+	$(COMPARE) --workloads benchmarks/more_workloads.py
+	$(COMPARE) --workloads benchmarks/collectives.py --engines lanewise,numba
+	$(BIN)/python benchmarks/spellings.py
+	$(BIN)/python benchmarks/cxx.py
 	$(BIN)/python benchmarks/scaling.py
 	$(BIN)/python benchmarks/latency.py
 	$(BIN)/python benchmarks/exported.py
@@ -68,6 +80,8 @@ bench: $(VENV)/installed-bench
 	$(BIN)/python benchmarks/algorithms.py
 	$(BIN)/python benchmarks/exchange.py
 	$(BIN)/python benchmarks/library.py
+	$(BIN)/python benchmarks/sass.py
+	$(WITHOUT_GPU) $(BIN)/python benchmarks/gpu_launches.py
 
 # For a machine with an NVIDIA GPU and no network. `make gpu-wheels`, elsewhere, fills WHEELS.
 WHEELS ?= build/wheels

@@ -1,4 +1,4 @@
-"""Time the benchmark kernels on a GPU beside numba-cuda and CuPy's RawKernel.
+"""Time the benchmark kernels on a GPU beside numba-cuda, and CUDA C++ alone and through CuPy.
 
 Each engine has a process of its own, and every result is checked before its time counts.
 """
@@ -56,6 +56,21 @@ def keep_busy(out, turns):
         out[0] = (out[0] * 3 + 1) % 1000003
 
 
+def by_hand(job):
+    from lanewise.backends.cuda import nvrtc
+    from lanewise.backends.cuda.functions import LoadedFunction
+
+    gpu = lw.current_device()
+    cubin = nvrtc.build(as_cuda(job.opencl), [f"-arch=sm_{gpu._architecture}"], "CUBIN")
+    function = LoadedFunction(gpu, gpu._context, cubin, "k", is_cooperative=False)
+    args = [ours.to_device(a) if isinstance(a, np.ndarray) else a for a in job.args]
+    words = [a.device_ctypes_pointer if isinstance(a, lw.Array) else a.tobytes() for a in args]
+    launcher = keep_busy[job.grid, job.block]  # Only for its shape.
+    return lambda: function.launch_with(launcher, list(map(bytes, words))), lambda: args[
+        -1
+    ].copy_to_host()
+
+
 def prepared(engine, job):
     """Functions that launch the job and read its output."""
     if engine == "cupy":
@@ -64,6 +79,8 @@ def prepared(engine, job):
         args = tuple(cupy.asarray(a) if isinstance(a, np.ndarray) else a for a in job.args)
         kernel = cupy.RawKernel(as_cuda(job.opencl), "k")
         return lambda: kernel(job.grid, job.block, args), args[-1].get
+    if engine == "c++":
+        return by_hand(job)
     from workload import cuda
 
     args = [cuda.to_device(a) if isinstance(a, np.ndarray) else a for a in job.args]
@@ -121,6 +138,8 @@ def report(options):
     names, engines = [make.__name__ for make in WORKLOADS], options.engines.split(",")
     results = {engine: run_engine(engine, options) for engine in engines}
     complete = [engine for engine in engines if all(map(results[engine].get, names))]
+    if options.small:
+        print("These times are meaningless: the sizes are tiny, and only the results are checked.")
     for column, title in COLUMNS.items():
         print(f"\n{title:18}" + "".join(f"{engine:>12}" for engine in engines))
         for name in names:
@@ -135,7 +154,7 @@ def report(options):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--engines", default="lanewise,numba-cuda,cupy")
+    parser.add_argument("--engines", default="lanewise,numba-cuda,c++,cupy")
     parser.add_argument("--device", default="cuda:0", help="lanewise's; the peers use cuda:0")
     parser.add_argument("--small", action="store_true", help="tiny sizes, to check this script")
     parser.add_argument("--worker", help=argparse.SUPPRESS)

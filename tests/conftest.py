@@ -2,6 +2,7 @@ import os
 import subprocess
 import sys
 import textwrap
+import zlib
 
 import pytest
 
@@ -48,6 +49,14 @@ def private_cache(tmp_path_factory):
     os.environ["LANEWISE_CACHE_DIR"] = str(tmp_path_factory.mktemp("cache"))
 
 
+def _is_run_when_quick(test, device):
+    """OpenCL shares its emitter with CUDA, so it gets its own tests and a third of the others."""
+    if device != "cpu" and test.get_closest_marker("slow_on_drivers"):
+        return False
+    is_its_own = test.path.parent.name == "gpu" or test.path.stem == "test_cooperation"
+    return not device.startswith("opencl") or is_its_own or zlib.crc32(test.name.encode()) % 3 == 0
+
+
 @pytest.fixture
 def device(request, monkeypatch):
     """Runs a test once on each of `--devices`, as the current one, and with `--bounds`.
@@ -57,8 +66,7 @@ def device(request, monkeypatch):
     with lw.use_device(request.param) as chosen:
         if str(chosen) != "cpu" and (marker := request.node.get_closest_marker("cpu_only")):
             pytest.skip(*marker.args)
-        is_slow = str(chosen) != "cpu" and request.node.get_closest_marker("slow_on_drivers")
-        if is_slow and request.config.getoption("quick"):
+        if request.config.getoption("quick") and not _is_run_when_quick(request.node, str(chosen)):
             pytest.skip("`make test-drivers` runs it")
         monkeypatch.setattr(chosen, "_default_bounds", request.config.getoption("bounds"))
         yield chosen
@@ -72,22 +80,17 @@ def every_bounds_mode(request, device, monkeypatch):
 
 @pytest.fixture(autouse=True, scope="session")
 def cubins(request):
-    """With `--cubins`, what the tests compile for the plain CPU goes through NVRTC too.
-
-    With `--quick` a quarter of it does, chosen by the number of lines, which does not vary.
-    """
+    """With `--cubins`, whatever the tests compile for the plain CPU goes through NVRTC too."""
     if not request.config.getoption("cubins"):
         yield
         return
     from lanewise.backends.cuda.offline import kernel_code
 
     compile_for_cpu, seen = CPU._compile, set()
-    one_in = 4 if request.config.getoption("quick") else 1
 
     def compile_for_both(kernel, assumptions, cache):
         executable = compile_for_cpu(kernel, assumptions, cache)
-        text = ir.to_text(kernel.function)
-        if text not in seen and text.count("\n") % one_in == 0:
+        if (text := ir.to_text(kernel.function)) not in seen:
             seen.add(text)
             assert kernel_code(kernel, assumptions, 90, "CUBIN").startswith(b"\x7fELF")
         return executable

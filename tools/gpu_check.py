@@ -28,6 +28,11 @@ WHEELS = {
 SECONDS = 470
 EXCHANGE_SECONDS = 120  # From the start, so with the build.
 BENCHMARK_SECONDS = 170
+IS_STAND_IN = "STAND_IN_GPUS" in os.environ
+TITLE = "# lanewise on a GPU\n"
+STAND_IN_TITLE = (
+    "# lanewise on the stand-in driver\n\nNo GPU ran this, so all timings are meaningless.\n"
+)
 
 
 def run(arguments, seconds):
@@ -60,13 +65,15 @@ def run(arguments, seconds):
 def behaviour_tests():
     """The files with a test that uses the `device` fixture; others need more packages."""
     uses = re.compile(r'def test\w+\([^)]*\bdevice\b|usefixtures\("device"\)')
-    return [
-        file for file in sorted(ROOT.glob("tests/*/test_*.py")) if uses.search(file.read_text())
-    ]
+    files = [file for file in ROOT.glob("tests/*/test_*.py") if uses.search(file.read_text())]
+    has_clang = importlib.util.find_spec("ziglang")
+    return sorted(file for file in files if has_clang or "cxx" not in file.parent.name)
 
 
 def check(wheels, report):
-    end, sections, failed = time.monotonic() + SECONDS, [], []
+    # Time on a GPU is dear. The stand-in is slower, and has all the time that it needs.
+    seconds = 10 * SECONDS if IS_STAND_IN else SECONDS
+    end, sections, failed = time.monotonic() + seconds, [], []
 
     def step(title, *arguments, spare=0):
         started = time.monotonic()
@@ -76,7 +83,7 @@ def check(wheels, report):
         )
         print(heading if passed else f"{heading}\n{output[-2000:]}", flush=True)
         sections.append(f"## {heading}\n\n```\n{output.strip()}\n```\n")
-        report.write_text("\n".join(["# lanewise on a GPU\n", *sections]))
+        report.write_text("\n".join([STAND_IN_TITLE if IS_STAND_IN else TITLE, *sections]))
         if not passed:
             failed.append(title)
         return passed
@@ -96,9 +103,14 @@ def check(wheels, report):
         pytest = ["-m", "pytest", "-q", "--tb=short", "--devices", "cuda:0", "--timeout", "90"]
         hardware_tests = "tests/gpu/test_on_nvidia_hardware.py"
         step("Exchange and TMA", *pytest, hardware_tests, spare=SECONDS - EXCHANGE_SECONDS)
-        workers = ["-n", min(os.cpu_count(), 12), "-k", "cuda:0"]
+        workers = ["-n", min(os.cpu_count(), 12), "-k", "cuda:0", *["--quick"] * IS_STAND_IN]
         step("Behaviour", *pytest, *workers, *behaviour_tests(), spare=BENCHMARK_SECONDS)
-        step("Benchmarks", "benchmarks/on_gpu.py")
+        # CuPy and numba-cuda need more of a driver than the stand-in has.
+        pretence = ["--small", "--engines", "lanewise,c++"] * IS_STAND_IN
+        step("Launches", "benchmarks/gpu_launches.py")
+        step("Benchmarks", "benchmarks/on_gpu.py", *pretence)
+    if IS_STAND_IN:
+        print("no GPU ran this, so its timings are meaningless")
     print(f"{'FAILED: ' + ', '.join(failed) if failed else 'all passed'}; the report is {report}")
     return int(bool(failed))
 

@@ -397,3 +397,27 @@ def test_a_repeated_launch_notices_what_has_changed(device):
     kernel.recompile()
     kernel[1, 2](data, 1)
     assert data.copy_to_host().tolist() == (expected + np.array([1, 1, 0, 0])).tolist()
+
+
+def test_a_fast_power_of_a_negative_number_has_its_sign(device):
+    @cuda.jit(fastmath=True)
+    def kernel(x, y, out):
+        i = cuda.grid(1)
+        out[0, i], out[1, i] = x[i] ** y[i], x[i] ** 3
+
+    x, y = np.float32([[-2, -2, -0.5, 3, 1], [3, 2, -1, 0, 50]])
+    kernel[1, 5](x, y, out := np.zeros((2, 5), "f4"))
+    np.testing.assert_allclose(out, [x**y, x**3], rtol=1e-5)
+
+
+def test_threads_may_count_at_barriers_that_they_reach_apart(device):
+    @cuda.jit
+    def kernel(out):
+        t = cuda.threadIdx.x
+        if t % 3:
+            out[t] = cuda.syncthreads_count(t < 10)
+        else:
+            out[t] = -cuda.syncthreads_count(True)
+
+    kernel[1, 40](out := np.zeros(40, "i8"))
+    assert out.tolist() == [20 if t % 3 else -20 for t in range(40)]

@@ -17,13 +17,19 @@ def gpu(request):
         yield device
 
 
+@pytest.fixture
+def hardware(gpu):
+    if gpu.name.startswith("Stand-in"):
+        pytest.skip("other libraries cannot run on the stand-in driver")
+
+
 @cuda.jit
 def add_one(source, out):
     for i in range(cuda.grid(1), out.size, cuda.gridsize(1)):
         out[i] = source[i] + 1
 
 
-def test_cupy_on_a_stream_of_its_own():
+def test_cupy_on_a_stream_of_its_own(hardware):
     import cupy
 
     with cupy.cuda.Stream(non_blocking=True):
@@ -35,7 +41,7 @@ def test_cupy_on_a_stream_of_its_own():
         assert lw.from_dlpack(data).__cuda_array_interface__["data"][0] == data.data.ptr
 
 
-def test_torch_on_a_stream_of_its_own():
+def test_torch_on_a_stream_of_its_own(hardware):
     import torch
 
     ours = cuda.stream()
@@ -45,9 +51,14 @@ def test_torch_on_a_stream_of_its_own():
             data += 1
             add_one[4, 256, ours](data[::2], data[::2])
         assert data.view(-1, 2).amin(0).tolist() == data.view(-1, 2).amax(0).tolist() == [100, 50]
+        version = data._version
+        for _ in range(50):  # On its own stream, and mostly by the fast path.
+            data += 1
+            add_one[4, 256](data, data)
+        assert data._version >= version + 100 and data[:2].tolist() == [200, 150]
 
 
-def test_our_arrays_go_to_each_library_without_a_copy():
+def test_our_arrays_go_to_each_library_without_a_copy(hardware):
     import cupy
     import jax
     import torch
@@ -62,7 +73,7 @@ def test_our_arrays_go_to_each_library_without_a_copy():
     assert float(jax.numpy.from_dlpack(array).min()) == 1
 
 
-def test_a_jax_array_is_read_and_never_written():
+def test_a_jax_array_is_read_and_never_written(hardware):
     import jax
 
     source, out = jax.numpy.arange(1000.0) * 2, lw.zeros(1000, "f4")

@@ -9,6 +9,7 @@ import pytest
 import lanewise as lw
 from lanewise import cuda, float32, int32, void
 from lanewise.backends.cuda.offline import kernel_code
+from lanewise.cuda import libdevice
 from lanewise.frontend.python.roots import compile_kernel
 from lanewise.passes.assumptions import Assumptions
 from lanewise.runtime.ptx import cuda_options
@@ -125,3 +126,43 @@ def test_what_only_cuda_has_compiles_to_a_cubin():
 def test_cuda_resources_need_a_gpu():
     with pytest.raises(ValueError, match="CudaResource needs a CUDA device, and cpu is not one"):
         lw.memory.CudaResource("cpu")
+
+
+def launched_ptx(function, *types):
+    """That of a launch whose sizes fit in 31 bits."""
+    kernel = compile_kernel(cuda.jit(function), types, cuda_options())
+    small = Assumptions((64, 1, 1), small_sizes=True, small_integers=True)
+    return kernel_code(kernel, small, 90, "PTX").decode()
+
+
+def fixed_row(a, out):
+    out[cuda.grid(1)] = a[2, cuda.grid(1)]
+
+
+def last_row(a, out):
+    out[cuda.grid(1)] = a[-1][cuda.grid(1) + 1]
+
+
+def picked_row(a, out):
+    for i in range(cuda.grid(1), out.size, cuda.gridsize(1)):
+        out[i] = a[int32(out[i]), i]
+
+
+@pytest.mark.parametrize("function", [fixed_row, last_row, picked_row])
+def test_an_item_is_one_load_at_an_index_of_32_bits(function):
+    ptx = launched_ptx(function, float32[:, ::1], float32[::1])
+    assert "mul.wide" in ptx and not re.search(
+        r"ld\.global\.[bu]8|mul\.lo\.s64|setp\.\w+\.[su]64", ptx
+    )
+
+
+def test_the_hardware_s_own_instructions_are_used():
+    def kernel(halves, floats, peers):
+        i = cuda.grid(1)
+        halves[i] = halves[i] * halves[i + 1] + lw.float16(floats[i])
+        floats[i] = libdevice.fast_sinf(halves[0]) + libdevice.fast_logf(floats[i])
+        peers[i] = cuda.match_any_sync(-1, peers[i])
+
+    ptx = launched_ptx(kernel, lw.float16[::1], float32[::1], int32[::1])
+    wanted = "mul.rn.f16 add.rn.f16 cvt.rn.f16.f32 cvt.f32.f16 sin.approx lg2.approx match.any.sync"
+    assert all(name in ptx for name in wanted.split()) and "vote" not in ptx

@@ -16,7 +16,7 @@ class _OnGpu(resources.DeviceMemory):
 
 
 class CudaResource(_OnGpu):
-    """Device memory from `cuMemAlloc`, as a GPU's default resource gives."""
+    """Device memory from `cuMemAlloc`. Freeing it waits for the GPU."""
 
     __module__ = "lanewise.memory"
 

@@ -42,7 +42,10 @@ def find() -> list[Device | Unavailable]:
         has_none = any(name in str(error) for name in ("NO_DEVICE", "STUB_LIBRARY"))
         reason = Absent if has_none else Unavailable
         raise reason(f"the NVIDIA driver found no GPU that it can use: {error}") from None
-    driver, (compiler, _) = call("cuDriverGetVersion") // 1000, nvrtc.version()
+    driver = call("cuDriverGetVersion") // 1000
+    if driver == 12:
+        nvrtc.prefer_cuda_12()
+    compiler, _ = nvrtc.version()
     if driver < compiler:
         raise Unavailable(
             f"the NVIDIA driver is for CUDA {driver}, and cannot load what NVRTC {compiler} "

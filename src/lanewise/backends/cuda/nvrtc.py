@@ -2,15 +2,24 @@
 
 from __future__ import annotations
 
+import ctypes
 import os
 from collections.abc import Sequence
 from functools import cache
+from importlib.metadata import distributions
 from typing import Any, Literal
 
 from lanewise.backends.device import Unavailable
 from lanewise.errors import CompileError
 
 _HAS_A_CACHE = 12, 9
+
+
+def prefer_cuda_12() -> None:
+    """The bindings take an NVRTC that is loaded already, and else the newest that is installed."""
+    for package in distributions(name="nvidia-cuda-nvrtc-cu12"):
+        ctypes.CDLL(str(package.locate_file("nvidia/cuda_nvrtc/lib/libnvrtc.so.12")))
+        return
 
 
 @cache
@@ -21,7 +30,7 @@ def _library() -> Any:
         nvrtc.nvrtcVersion()
     except (ImportError, RuntimeError) as error:
         cause = str(error).partition("\n")[0]
-        remedy = "install it with `pip install 'lanewise[cuda]'`"
+        remedy = "install it with `pip install 'lanewise[cuda]'`, or `[cuda12]` for CUDA 12"
         raise Unavailable(f"NVRTC cannot be loaded ({cause}); {remedy}") from None
     return nvrtc
 
