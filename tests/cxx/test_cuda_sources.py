@@ -24,6 +24,7 @@ struct Timer {
 };
 constexpr int width() { return 3; }
 KERNEL store(int *out) { *out = Timer::twice(width()) + std::floor(M_PI) + (uint8_t)INT_MAX; }
+__device__ int lane() { int n; asm volatile("mov.u32 %0, %laneid;" : "=r"(n)); return n; }
 int main() {
     int *out;
     cudaMalloc(&out, 4);

@@ -56,6 +56,7 @@ _FLAGS = (
 _ALIASES = "../aliases"  # From Clang's working folder.
 _HOST_CODE = re.compile(rb"<<<|\bmain\s*\(|\bcudaMalloc")
 _LAUNCH_IN_A_KERNEL = re.compile(r"reference to __global__ function|kernel launch from")
+_ASSEMBLY = re.compile(r'\b(?:asm|__asm__)\s*\w*\s*\((?:\s*"(?:\\.|[^"\\])*")+(?=\s*:)')
 _DIAGNOSTIC = re.compile(r"^(.*?):(\d+):(\d+): (?:fatal )?error: (.*)$", re.MULTILINE)
 
 
@@ -184,6 +185,7 @@ def _run(command: _Command, text: bytes) -> tuple[tuple[str, str], list[str]]:
         expanded, _ = clang(["-E", *reading], b"#include <cuda_runtime.h>\n" + text)
         if command.has_host_functions:
             expanded = without_host_code(expanded)
+        expanded = _ASSEMBLY.sub(_with_escaped_registers, expanded)
         return clang(["-emit-llvm", "-x", "cuda-cpp-output"], _encoded(expanded))
 
     with tempfile.TemporaryDirectory() as folder:
@@ -205,13 +207,18 @@ def _run(command: _Command, text: bytes) -> tuple[tuple[str, str], list[str]]:
     raise _error(min(logs, key=lambda log: len(_DIAGNOSTIC.findall(log))))
 
 
+def _with_escaped_registers(assembly: re.Match[str]) -> str:
+    """nvcc takes `%laneid` for `%%laneid`. To Clang it is an error, which stops all kernels."""
+    return re.sub(r"%%|%(?=[a-z_]{2})", "%%", assembly[0])
+
+
 def _error(log: str) -> CompileError:
     first = _DIAGNOSTIC.search(log)
     if not first:
         return CompileError(log)
     file, line, column = first[1], int(first[2]), int(first[3])
     linecache.checkcache(file)
-    if _LAUNCH_IN_A_KERNEL.search(first[4]):
+    if _LAUNCH_IN_A_KERNEL.search(log):
         log = f"launches from a kernel (dynamic parallelism) are not supported\n{log}"
     return CompileError(log, ir.Location(file, line, column - 1, column, "CUDA C++"))
 

@@ -13,7 +13,8 @@ HEADERS = Path(__file__).with_name("include")
 _IN_THE_PRELUDE = (
     "builtin_types.h common_functions.h cuda_profiler_api.h device_atomic_functions.h "
     "device_functions.h device_launch_parameters.h device_types.h host_defines.h math_functions.h "
-    "nvToolsExt.h nvtx3/nvToolsExt.h omp.h sm_20_atomic_functions.h sm_30_intrinsics.h "
+    "nvToolsExt.h nvtx3/nvToolsExt.h nvtx3/nvToolsExtCudaRt.h omp.h "
+    "sm_20_atomic_functions.h sm_30_intrinsics.h "
     "sm_32_intrinsics.h sm_35_intrinsics.h sm_60_atomic_functions.h sm_61_intrinsics.h "
     "vector_functions.h vector_types.h"
 )

@@ -23,6 +23,12 @@ __device__ void operator delete(void *) noexcept __LW_REFUSED(delete, "heap");
 __device__ void operator delete[](void *) noexcept __LW_REFUSED(delete, "heap");
 __device__ clock_t clock() __LW_REFUSED(clock, "clock");
 __device__ long long clock64() __LW_REFUSED(clock64, "clock");
+#define __LW_ADDRESS_SPACE(Name, name)                                                         \
+    __device__ unsigned __is##Name(const void *) __LW_REFUSED(__is##Name, "a_test_of_the_address_space"); \
+    __device__ size_t __cvta_generic_to_##name(const void *) __LW_REFUSED(__cvta_generic_to_##name, "an_address_for_PTX"); \
+    __device__ void *__cvta_##name##_to_generic(size_t) __LW_REFUSED(__cvta_##name##_to_generic, "an_address_for_PTX");
+__LW_ADDRESS_SPACE(Global, global) __LW_ADDRESS_SPACE(Shared, shared)
+__LW_ADDRESS_SPACE(Constant, constant) __LW_ADDRESS_SPACE(Local, local)
 // All that is left of a host function's body.
 __attribute__((noreturn)) __host__ __device__ void __lw_host_code() __LW_REFUSED(call, "host_code");
 

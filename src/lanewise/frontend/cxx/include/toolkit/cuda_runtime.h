@@ -37,6 +37,8 @@ struct cudaDeviceProp {};
 struct cudaFuncAttributes {};
 struct cudaResourceDesc {};
 struct cudaTextureDesc {};
+struct cudaAccessPolicyWindow {};
+enum cudaResourceType { cudaResourceTypeArray };
 struct cudaChannelFormatDesc {};
 struct cudaIpcMemHandle_t { char reserved[64]; };
 struct cudaIpcEventHandle_t { char reserved[64]; };

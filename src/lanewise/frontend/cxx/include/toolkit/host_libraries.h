@@ -12,7 +12,7 @@
 #define __LW_HANDLE(name) typedef struct __lw_##name *name;
 typedef enum { CUDA_SUCCESS } CUresult;
 typedef int CUdevice;
-typedef unsigned long long CUdeviceptr;
+typedef unsigned long long CUdeviceptr, CUtexObject, CUsurfObject;
 typedef cudaStream_t CUstream;
 typedef cudaEvent_t CUevent;
 __LW_HANDLE(CUcontext) __LW_HANDLE(CUmodule) __LW_HANDLE(CUfunction)
