@@ -31,7 +31,7 @@ def test_parameters_and_variables_reach_a_kernel_that_has_no_checks(device):
     kernel[1, 2](out, view, np.array((-10, 0.25), PAIR), True, None)
     assert out.copy_to_host().tolist() == [994.25, 997.25]
     assert module.variable("tally::launches") == 2
-    assert bool(kernel._variants.translations) != str(device).startswith("cuda")
+    assert bool(kernel._variants.executables) != str(device).startswith("cuda")
 
 
 def test_nvrtc_compiles_what_only_a_gpu_can_run(tmp_path):

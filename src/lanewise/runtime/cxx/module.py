@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -21,8 +22,9 @@ from lanewise.language.functions import Options
 from lanewise.language.types import Type
 from lanewise.runtime import queries
 from lanewise.runtime.interop.pytorch import untraced
+from lanewise.runtime.launch import execution
 from lanewise.runtime.launch.arguments import Argument, leaves_of
-from lanewise.runtime.launch.specialisation import default_options, device_of
+from lanewise.runtime.launch.specialisation import default_options, device_of, specialise
 from lanewise.runtime.launch.variants import Variants
 from lanewise.runtime.picklable import Picklable
 from lanewise.runtime.source_kernel import SourceKernel
@@ -124,6 +126,7 @@ class CudaKernel(SourceKernel):
                 may_cache = self._module._cache
                 self._direct[device] = compile_directly(self._source, self._name, device, may_cache)
         if not isinstance(direct := self._direct[device], str):
+            self._tell_pytorch(launcher, passed)
             direct.launch(launcher, passed)
             return True
         try:
@@ -132,6 +135,17 @@ class CudaKernel(SourceKernel):
             error.add_note(f"NVRTC could not take the source as it is, either:\n{direct}")
             raise
         return False
+
+    def _tell_pytorch(self, launcher: _native.Launcher, passed: list[Argument]) -> None:
+        """Only the IR says which tensors a kernel writes. Without one, autograd is told of none."""
+        if "torch" not in sys.modules or not self._has_ir:
+            return
+        try:
+            chosen = specialise(self._variants, launcher, passed)
+        except CompileError:
+            self._has_ir = False
+        else:
+            execution.tell_pytorch(chosen)
 
     def _translate(
         self, types: tuple[Type, ...], defaults: Options, block: Sequence[int] | None = None
@@ -164,4 +178,5 @@ class CudaKernel(SourceKernel):
         unit, function = module.kernel(self._name)
         source = CxxSource(module, unit, function, self._module._options)
         super()._restore(source, self._module._cache, extensions)
+        self._has_ir = True  # Until its translation has been refused.
         self._direct: dict[Device, DirectKernel | str] = {}  # Or why NVRTC refused.

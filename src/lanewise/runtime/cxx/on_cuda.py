@@ -25,10 +25,8 @@ from lanewise.frontend.cxx.interface.passing import Image
 from lanewise.frontend.cxx.module import is_plain
 from lanewise.frontend.cxx.source import CxxSource
 from lanewise.language.dtypes.records import RecordType
-from lanewise.runtime.interop import pytorch
 from lanewise.runtime.launch import staging
 from lanewise.runtime.launch.arguments import Argument, leaves_of
-from lanewise.runtime.storage.view import DeviceView
 
 if TYPE_CHECKING:
     from lanewise.backends.cuda.device import CudaDevice
@@ -91,12 +89,7 @@ class DirectKernel:
         )
 
     def launch(self, launcher: _native.Launcher, passed: Sequence[Argument]) -> None:
-        leaves = leaves_of(passed)
-        for leaf in leaves:  # With no IR, any tensor may be written.
-            layout = leaf.source._layout if isinstance(leaf.source, DeviceView) else leaf.host
-            if pytorch.tensor_of(layout) is not None:
-                pytorch.note_write(layout)
-        staging.launch(_Launch(self, passed), launcher, leaves, self.device)
+        staging.launch(_Launch(self, passed), launcher, leaves_of(passed), self.device)
 
 
 class _Launch(NamedTuple):
