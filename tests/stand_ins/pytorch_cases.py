@@ -84,7 +84,7 @@ ON_THE_DEVICE = """
     torch.broadcast_tensors(h, d)[1]
     torch._foreach_neg([h, d])[1]
     F.softmax(d, 0)
-    d.to_sparse()
+    d.to_sparse().t().T
     d.to_sparse().cpu().cuda().to_dense()
     torch.sparse_coo_tensor(hi[None], hi, (2,), device="cuda", check_invariants=True).to_dense()
     torch.vmap(lambda row: row + torch.ones(3, device=row.device))(d)
@@ -293,10 +293,11 @@ def test_a_custom_operator_runs_the_kernel_of_its_device():
     assert (square(x).item(), square(x.cpu()).item()) == (9, -3)
 
 
-@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+@pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
 def test_torchscript_and_compile_keep_the_device():
     model, x = nn.Linear(2, 2).cuda(), torch.ones(2, device="cuda")
-    for made in (torch.jit.script(model), torch.jit.trace(model, x), torch.compile(model)):
+    compiled = torch.compile(model, backend="eager")
+    for made in (torch.jit.script(model), torch.jit.trace(model, x), compiled):
         assert torch.equal(made(x), model(x)) and made(x).is_cuda
 
 
@@ -377,6 +378,40 @@ def test_numbas_arrays_are_shared():
         assert tensor.add_(1).is_cuda
     assert array.copy_to_host().tolist() == [2, 2, 2]
     assert cuda.is_cuda_array(tensor) and not cuda.is_cuda_array(tensor.cpu())
+
+
+def test_cupys_arrays_are_shared_both_ways():
+    import cupy
+
+    array = cupy.zeros(2)
+    tensors = torch.as_tensor(array), torch.from_dlpack(array), torch.from_dlpack(array.toDlpack())
+    for tensor in tensors:
+        assert tensor.add_(1).is_cuda
+    capsule = torch.utils.dlpack.to_dlpack(tensor)
+    for view in (cupy.asarray(tensor), cupy.from_dlpack(tensor), cupy.from_dlpack(capsule)):
+        view += 1
+    assert array.tolist() == [6, 6] and torch.tensor(array).zero_().is_cuda and array.all()
+    with pytest.raises(TypeError):
+        cupy.from_dlpack(tensor.cpu())
+
+
+@pytest.mark.parametrize("groups", [1, 2])
+def test_cupys_convolutions_are_pytorchs(groups):
+    import cupy.cudnn
+
+    x, w = (
+        torch.randn(shape, dtype=torch.float64, device="cuda", requires_grad=True)
+        for shape in ((2, 4, 7, 6), (6, 4 // groups, 3, 2))
+    )
+    how = (1, 2), (2, 1), (1, 3), groups
+    y = F.conv2d(x, w, None, how[1], how[0], *how[2:])
+    expected = y, *torch.autograd.grad(y, [x, w], y)
+    x, w, y = (cupy.asarray(each.detach()) for each in (x, w, y))
+    found = [cupy.ones_like(each) for each in (y, x, w)]
+    cupy.cudnn.convolution_forward(x, w, None, found[0], *how, auto_tune=True)
+    cupy.cudnn.convolution_backward_data(w, y, None, found[1], *how)
+    cupy.cudnn.convolution_backward_filter(x, y, found[2], *how)
+    torch.testing.assert_close(list(map(torch.as_tensor, found)), list(expected))
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")

@@ -30,7 +30,7 @@ def _array_type(ndim: int, layout: Any = "C", dtype: Any = None, **placement: An
 
 def _dpjit(*args: Any, **kwargs: Any) -> Any:
     """The stand-in for dpnp has it."""
-    dpnp = importlib.util.find_spec("dpnp") and importlib.import_module("dpnp")
+    dpnp: Any = importlib.util.find_spec("dpnp") and importlib.import_module("dpnp")
     if not hasattr(dpnp, "_dpjit"):
         raise NotImplementedError(
             "dpjit is supported only with the stand-in for dpnp, under `lanewise run` or "

@@ -21,6 +21,7 @@ from types import ModuleType
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from importlib.metadata import Distribution, DistributionFinder
+    from typing import Any
 
 TITLES = {"cupy": "CuPy", "torch": 'PyTorch\'s "cuda"', "dpnp": "dpnp"}
 # The releases that the stand-ins follow.
@@ -121,7 +122,7 @@ def _modules(name: str) -> dict[str, str]:
     return table
 
 
-def _public_members(module: ModuleType) -> dict[str, object]:
+def _public_members(module: ModuleType) -> dict[str, Any]:
     """Those in `__all__`, or else all without an underscore."""
     found = vars(module)
     names = found.get("__all__") or [name for name in found if not name.startswith("_")]

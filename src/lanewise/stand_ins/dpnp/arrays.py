@@ -293,8 +293,8 @@ def _members() -> dict[str, Any]:
     members: dict[str, Any] = {name: _method(getattr(cupy.ndarray, name)) for name in _METHODS}
     for name, host_ufunc in methods._OPERATORS.items():
         members |= _operators(name, host_ufunc)
-    for name, host_ufunc in (methods._COMPARISONS | methods._UNARY).items():
-        members[f"__{name}__"] = _method(ufunc_for(host_ufunc))
+    for name, one_way in (methods._COMPARISONS | methods._UNARY).items():
+        members[f"__{name}__"] = _method(ufunc_for(one_way))
     for name in "T mT real imag".split():
         members[name] = property(_method(operator.attrgetter(name)))
     for name in "dtype ndim size itemsize nbytes flags".split():

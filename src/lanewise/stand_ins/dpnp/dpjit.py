@@ -45,7 +45,8 @@ class _HostFunction:
     def compiled(self) -> Any:
         import numba
 
-        function, names = self.py_func, {}
+        function = self.py_func
+        names: dict[str, Any] = {}
         cells = tuple(CellType() for _ in function.__closure__ or ())
         twin = FunctionType(function.__code__, names, None, function.__defaults__, cells)
         vars(self)["compiled"] = compiled = numba.njit(twin)  # A function may call itself.

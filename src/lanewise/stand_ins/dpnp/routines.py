@@ -49,7 +49,9 @@ def _rsqrt(x: Any) -> Any:
 
 def _question(host: Function, /, *args: Any, **kwargs: Any) -> Any:
     """`finfo` and `iinfo` take an array for its dtype."""
-    part = (lambda array: array.dtype) if isinstance(host, type) else (lambda array: array._host)
+    part: Function = (
+        (lambda array: array.dtype) if isinstance(host, type) else (lambda array: array._host)
+    )
     return host(*(part(arg) if isinstance(arg, UsmArray) else arg for arg in args), **kwargs)
 
 

@@ -83,7 +83,7 @@ def _borrowed(tensor: Tensor) -> Tensor:
 
 def _view_of(array: Any) -> Tensor:
     if hasattr(array, "__dlpack__") or capsules.is_of_device(array):
-        return torch.from_dlpack(array)
+        return torch.utils.dlpack.from_dlpack(array)
     from lanewise.runtime.interop.consumer import from_interface
 
     return _borrowed(
@@ -100,7 +100,7 @@ def _from_data(function: Function, args: Args, kwargs: Keywords) -> Any:
         data = _view_of(data)
         if name_of(function) == "tensor":  # It would warn that it is given a tensor.
             function, options["copy"] = torch.asarray, True
-    device = options.get("device")
+    device: Any = options.get("device")
     to_cuda = is_from_cuda if device is None else names_cuda(device)
     if not to_cuda and not is_from_cuda:
         return creation(function, (data,), options)

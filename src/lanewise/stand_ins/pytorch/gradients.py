@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import inspect
 from typing import Any
 
 import torch
@@ -72,7 +73,7 @@ def _register_hook(function: Function, args: Args, kwargs: Keywords) -> Any:
 
     @functools.wraps(hook)
     def placed_hook(gradient: Any) -> Any:
-        owner = tensor_now()  # type: ignore[no-untyped-call]
+        owner = tensor_now()
         is_cuda = was_cuda if owner is None else is_on_device(owner)
         return _checked(hook(_placed(gradient, is_cuda)), is_cuda, "a hook's gradient is invalid")
 
@@ -112,18 +113,28 @@ class _Engine:
         return getattr(self._real, name)
 
 
-def _forward(cls: Any, /, *args: Any, **kwargs: Any) -> Any:
+def _watch_forward(owner: type) -> None:
+    original = inspect.getattr_static(owner, "apply")
+
+    def apply(cls: Any, /, *args: Any, **kwargs: Any) -> Any:
+        result = original.__get__(None, cls)(*args, **kwargs)
+        if usage.has_begun:
+            _note_places(cls, args, result if isinstance(result, tuple) else (result,))
+        return result
+
+    assign(owner, apply=classmethod(apply))
+
+
+def _note_places(function: Any, inputs: Args, outputs: Args) -> None:
     """Notes on a custom function's node where its inputs and outputs are."""
-    result = super(_SingleLevelFunction, cls).apply(*args, **kwargs)  # type: ignore[misc]
-    if usage.has_begun:
-        outputs = result if isinstance(result, tuple) else (result,)
-        with marks.unobserved():
-            nodes = (output.grad_fn for output in outputs if isinstance(output, Tensor))
-            node = next((node for node in nodes if type(node) is cls._backward_cls), None)
-            if node is not None:
-                places = [list(map(_place_of, values)) for values in (args, outputs)]
-                vars(node)["_cuda_places"] = places
-    return result
+    with marks.unobserved():
+        for output in outputs:
+            if isinstance(output, Tensor) and type(output.grad_fn) is function._backward_cls:
+                if "_cuda_places" not in (notes := vars(output.grad_fn)):
+                    notes["_cuda_places"] = [
+                        list(map(_place_of, each)) for each in (inputs, outputs)
+                    ]
+                return
 
 
 def _backward(original: Function, node: Any, /, *gradients: Any) -> Any:
@@ -148,5 +159,6 @@ def install() -> None:
     checks["default"] = functools.partial(mode.call_without, checks["default"])
     variable = torch.autograd.Variable
     assign(variable, _execution_engine=_Engine(variable._execution_engine))
-    assign(_SingleLevelFunction, apply=classmethod(_forward))
+    _watch_forward(torch.autograd.Function)
+    _watch_forward(_SingleLevelFunction)  # torch.func makes these of a Function.
     around(BackwardCFunction, "apply", _backward)

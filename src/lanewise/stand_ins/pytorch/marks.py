@@ -65,7 +65,7 @@ def storage_of(tensor: Tensor) -> Any:
         while _core._functorch.is_functorch_wrapped_tensor(tensor):
             tensor = _core._functorch.get_unwrapped(tensor)
         if tensor.is_mkldnn:
-            return torch.UntypedStorage()  # It has none, and exists only on the CPU.
+            return torch.empty(0).untyped_storage()  # It has none, and exists only on the CPU.
         if tensor.layout in (torch.strided, torch.jagged):
             return tensor.untyped_storage()
         with _core._DisableFuncTorch(), torch.no_grad():

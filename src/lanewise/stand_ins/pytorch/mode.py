@@ -43,12 +43,16 @@ def rule(names: str) -> Callable[[Rule], Rule]:
     size dim stride numel nelement ndimension element_size storage_offset is_contiguous is_complex
     is_floating_point is_neg is_conj data_ptr untyped_storage storage _typed_storage item tolist
     __len__ __bool__ __int__ __float__ __index__ __hash__ __reduce_ex__ __setstate__ set_ detach
-    requires_grad_ retain_grad t transpose permute squeeze unsqueeze unbind __dlpack_device__
+    requires_grad_ retain_grad __dlpack_device__
     _set_grad_enabled _record_function_enter_new _record_function_exit
 """)
 def unchanged(function: Function, args: Args, kwargs: Keywords) -> Any:
     """For what gives no tensor, or only a view."""
     return function(*args, **kwargs)
+
+
+# These properties are views, except of a sparse tensor.
+rule("get:T get:mT get:H get:mH")(operation)
 
 
 def opaque(function: Function, args: Args, kwargs: Keywords) -> Any:

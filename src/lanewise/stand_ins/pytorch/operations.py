@@ -11,7 +11,8 @@ from lanewise.stand_ins.pytorch import autocast, generators, marks, mixing
 from lanewise.stand_ins.pytorch.marks import CPU, DEVICE, marked, places, usage
 from lanewise.stand_ins.pytorch.patching import Function
 
-Args, Keywords = tuple[Any, ...], dict[str, Any]
+Args = tuple[Any, ...]
+Keywords = dict[str, Any]
 
 # cuBLAS has no integers.
 _PRODUCTS = frozenset("matmul __matmul__ __rmatmul__ mm bmm mv addmm baddbmm dot".split())

@@ -83,10 +83,12 @@ def moved(tensor: Tensor, to_cuda: bool, **options: Any) -> Tensor:
     if to_cuda:
         usage.begin()
     is_crossing = is_on_device(tensor) != to_cuda
-    result: Tensor = tensor.to(CPU, **options | ({"copy": True} if is_crossing else {}))
+    if is_crossing:
+        options["copy"] = True
+    result: Tensor = tensor.to(CPU, **options)
     if is_crossing and result.grad_fn is not None:
         result.grad_fn.register_hook(_copy_gradients)
-    return marked(result) if to_cuda else result  # type: ignore[no-any-return]
+    return marked(result) if to_cuda else result
 
 
 def _copy_gradients(gradients: Any, _: Any) -> Any:
