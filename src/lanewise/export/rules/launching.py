@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations
+from typing import Any
 
 from lanewise import ir, limits
 from lanewise.errors import CompileError, LaunchError
@@ -15,7 +16,7 @@ from lanewise.language import types as t
 from lanewise.language.context import Context, MethodType
 from lanewise.language.ndarray.arrays import View
 from lanewise.language.signatures import passed_as
-from lanewise.language.values import Value, integer, make_tuple, number
+from lanewise.language.values import Value, integer, make_tuple, number, split
 from lanewise.runtime.launch.configuration import DEFAULT_BLOCK
 from lanewise.runtime.source_kernel import SourceKernel
 
@@ -119,19 +120,19 @@ class _Launcher:
             raise CompileError(str(error)) from None
         if signatures:
             wanted = calls.choose(ctx, kernel.__name__, signatures, values).args
-            values = [_converted(ctx, *pair) for pair in zip(values, wanted, strict=True)]
+            values = [as_declared(ctx, *pair) for pair in zip(values, wanted, strict=True)]
         packed = _Packer(ctx, shape.parts[:3], shape.parts[3:6])
         types = tuple(map(packed.add, values))
         write_words(b, packed.words)
         conditions = packed.contiguous, packed.small_sizes, packed.small_integers
-        facts = [*map(b.all, conditions), _are_separate(b, packed.spans)]
+        facts = [*map(b.all, conditions), are_separate(b, packed.spans)]
         launch = Launch(kernel, types, len(packed.words), ctx.user_location)
         (status,) = b.emit("extern", [*facts, *shape.parts], (ir.I64,), launch)
         # The runtime has set the error by then, and keeps it.
         ctx.check(b.op("eq", status, 0), ir.Fault(RuntimeError, "the launch failed", None))
 
 
-def _are_separate(b: ir.Builder, spans: Sequence[tuple[ir.Value, ir.Value]]) -> ir.Value:
+def are_separate(b: ir.Builder, spans: Sequence[tuple[ir.Value, ir.Value]]) -> ir.Value:
     """Unlike a launch from Python, it does not know which of the arrays are only read."""
     if len(spans) > _MAX_SEPARATE_ARRAYS:
         return ir.FALSE
@@ -154,12 +155,12 @@ def _bound(
     return [each if isinstance(each, Value) else ctx.constant(each) for each in bound.args]
 
 
-def _converted(ctx: Context, value: Value, declared: t.Type) -> Value:
+def as_declared(ctx: Context, value: Value, declared: t.Type) -> Value:
     """As at a launch from Python, a number must fit in the integer that the signature wants."""
     wanted = passed_as(value.type, declared)
     if isinstance(wanted, t.TupleType):
         pairs = zip(ctx.present(value).items, wanted.items, strict=True)
-        return Value(wanted, make_tuple([_converted(ctx, *pair) for pair in pairs]).parts)
+        return Value(wanted, make_tuple([as_declared(ctx, *pair) for pair in pairs]).parts)
     if isinstance(wanted, t.NumberType) and wanted.scalar.is_integer and value.type != wanted:
         b, x, to = ctx.b, ctx.present(value).scalar, wanted.scalar
         if x.type.is_float:
@@ -169,6 +170,39 @@ def _converted(ctx: Context, value: Value, declared: t.Type) -> Value:
             fits = between(b, x, max(to.min, x.type.min), min(to.max, x.type.max))
         ctx.require(fits, OverflowError, f"{{0}} does not fit in {wanted}", x)
     return ctx.convert(value, wanted)
+
+
+def span_of(b: ir.Builder, view: View) -> tuple[ir.Value, ir.Value]:
+    """The addresses where an array starts and stops."""
+    start = b.op("add", b.cast(view.pointer, ir.I64), view.offset)
+    stop = b.op("add", start, view.itemsize)
+    for extent, stride in zip(view.shape, view.strides, strict=True):
+        reach = b.op("mul", b.op("sub", extent, 1), stride)
+        start = b.op("add", start, b.op("min", reach, 0))
+        stop = b.op("add", stop, b.op("max", reach, 0))
+    return start, stop
+
+
+def conditions_for_c_order(b: ir.Builder, view: View) -> list[ir.Value]:
+    conditions = []
+    step: ir.Value = ir.const(ir.I64, view.itemsize)
+    for extent, stride in reversed(list(zip(view.shape, view.strides, strict=True))):
+        conditions.append(b.op("or", b.op("eq", extent, 1), b.op("eq", stride, step)))
+        step = b.op("mul", step, extent)
+    return conditions
+
+
+def with_members(type: t.Composite, types: Iterable[t.Type]) -> t.Type:
+    """The type with others in place of its members, in their order."""
+    remaining = iter(types)
+
+    def replaced(held: Any) -> Any:
+        if isinstance(held, tuple):
+            return tuple(map(replaced, held))
+        return next(remaining) if isinstance(held, t.Type) else held
+
+    names = getattr(type, "__match_args__", ())
+    return replace(type, **{name: replaced(getattr(type, name)) for name in names})  # type: ignore[type-var]
 
 
 class _Packer:
@@ -191,6 +225,12 @@ class _Packer:
             return self._add_array(View(value))
         if isinstance(value.type, t.TupleType):
             return replace(value.type, items=tuple(map(self.add, value.items)))
+        # The algorithms pass their kernels functions and dtypes.
+        if self.ctx.is_library and isinstance(value.type, t.StaticType):
+            return value.type
+        if self.ctx.is_library and isinstance(value.type, t.Composite):
+            members = split(list(t.members(value.type)), value.parts)
+            return with_members(value.type, [self.add(member) for member in members])
         is_plain = not any(part.type.is_pointer for part in value.parts)
         if not is_plain or not isinstance(value.type, (t.ElementType, t.NoneType)):
             raise CompileError(f"an entry cannot pass {value} to a kernel")
@@ -207,17 +247,11 @@ class _Packer:
         address = b.op("add", b.cast(view.pointer, ir.I64), view.offset)
         self.words += [address, *view.shape, *view.strides]
         span: ir.Value = ir.const(ir.F64, 0)
-        step: ir.Value = ir.const(ir.I64, view.type.dtype.dtype.itemsize)
-        start, stop = address, b.op("add", address, step)
-        for extent, stride in reversed(list(zip(view.shape, view.strides, strict=True))):
-            reach = b.op("mul", b.op("sub", extent, 1), stride)
-            start = b.op("add", start, b.op("min", reach, 0))
-            stop = b.op("add", stop, b.op("max", reach, 0))
+        for extent, stride in zip(view.shape, view.strides, strict=True):
             factors = [b.op("max", factor, 1) for factor in (extent, b.op("abs", stride))]
             span = b.op("add", span, rough_product(b, factors))
-            if view.type.layout == "A":
-                self.contiguous.append(b.op("or", b.op("eq", extent, 1), b.op("eq", stride, step)))
-                step = b.op("mul", step, extent)
-        self.spans.append((start, stop))
+        if view.type.layout == "A":
+            self.contiguous += conditions_for_c_order(b, view)
+        self.spans.append(span_of(b, view))
         self.small_sizes.append(b.op("le", span, limits.SMALL))
         return replace(view.type, space=ir.GLOBAL)
