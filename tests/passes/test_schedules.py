@@ -244,3 +244,33 @@ def test_a_generator_with_long_words_gets_fewer_lanes(number, width):
     kernel = written(source, uniform=xoroshiro128p_uniform_float32)
     states = create_xoroshiro128p_states(1, seed=1).copy_to_host()
     assert lowered(kernel, SEEDS, states, SEEDS)[1].width == width
+
+
+@pytest.mark.parametrize(
+    "guard",
+    [
+        "if not seeds[i] & 15:",
+        "if seeds[i] & 15:\n        out[i] = -1\n        return\n    if i < seeds.size:",
+        "for i in range(i, seeds.size, cuda.gridsize(1)):\n      if seeds[i] % 16 == 0:",
+    ],
+)
+@optimisation(Pass.COMPACTION)
+def test_the_few_threads_that_enter_a_loop_fill_their_gangs(guard):
+    loop = "total = i\n        for k in range(out.size):\n            total += total >> 3 ^ k"
+    source = f"def kernel(seeds, out):\n    i = cuda.grid(1)\n    {guard}\n        {loop}"
+    kernel = written(f"{source}\n        out[i] = total")
+    assert "list_thread" in names(lowered(kernel, SEEDS, SEEDS)[0])
+
+
+def test_an_error_names_its_thread_before_and_after_compaction():
+    @cuda.jit
+    def kernel(flags, out):
+        i = cuda.grid(1)
+        if flags[i]:
+            for k in range(out.size):
+                out[i] += k
+
+    compacted = CpuDevice(Overrides(width=8, schedule=Schedule.COMPACT))
+    for flags, out in (np.zeros(99, bool), np.zeros(9)), (np.arange(100) % 9 == 0, np.zeros(99)):
+        with lw.use_device(compacted), pytest.raises(IndexError, match=r"\(99, 0, 0\)"):
+            kernel[1, 100](flags, out)

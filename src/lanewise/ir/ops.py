@@ -100,6 +100,7 @@ _TABLE = {
         "print": "*",  # Each thread's text comes out in one piece.
         "expect_turns": "I",  # The next loop walks an array, and ends within so many iterations.
         "waited": "I",  # Tells the CPU's pool for how many iterations a loop has waited.
+        "list_thread": "",  # Leaves the thread for `next_thread`, which then gives no others.
         "next_thread": "",  # Gives a CPU's lane the `global_idx` of a new thread, or -1.
         "exit": "",  # Ends the thread. Inlining turns it into a break.
         "reinterpret_local": "",  # Says that local memory may be read in other sizes than written.

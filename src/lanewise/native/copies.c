@@ -60,6 +60,14 @@ static int is_aliased(const lw_launch *launch, const lw_array *array) {
     return 0;
 }
 
+/* Generated code counts on this, so that it need not test each cell. */
+static int rows_are_aligned(const lw_array *array, const int64_t *args) {
+    const int64_t *strides = args + array->word + 1 + array->rank;
+    int64_t bits = args[array->word];
+    for (int64_t axis = 0; axis < array->rank - 1; axis++) bits |= strides[axis];
+    return !(bits & (array->item_size - 1));
+}
+
 static lw_cells *new_cells(lw_copies *all, const lw_launch *launch, const lw_array *array, int64_t bytes) {
     int has_room = atomic_fetch_add(&all->bytes, bytes) + bytes <= LW_MAX_COPIED_BYTES;
     lw_cells *made = has_room ? lw_allocate(launch->allocator, sizeof *made + (size_t)bytes) : NULL;
@@ -83,7 +91,8 @@ void lw_consider_copies(lw_copies *all, const lw_launch *launch, lw_worker *work
         int64_t bytes = (int64_t)(lines.end - lines.start);
         if (to_come * (bytes < LARGE_BYTES ? BYTES_PER_UPDATE : LARGE_BYTES_PER_UPDATE) < (float)bytes) continue;
         copy->updates = INT64_MIN; /* It has one try. */
-        lw_cells *made = is_aliased(launch, array) ? NULL : new_cells(all, launch, array, bytes + LW_COPY_PADDING);
+        if (is_aliased(launch, array) || !rows_are_aligned(array, launch->args)) continue;
+        lw_cells *made = new_cells(all, launch, array, bytes + LW_COPY_PADDING);
         if (!made) continue;
         made->earlier = atomic_exchange(&all->latest[n], made);
         copy->cells = (char *)(made + 1);

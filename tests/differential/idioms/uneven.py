@@ -73,3 +73,22 @@ def tree_walk(w):
         if w.chance(0.3):
             w.code(f"cuda.atomic.add({visits}, node, 1)")
         w.absorb("node + turns")
+
+
+@idiom(blocks=[(64,), (70,), (33,), (16, 8), (35, 2)])
+def few_at_work(w):
+    """A test on the data lets none, some or all of the threads into a loop."""
+    flags = w.array("flags", w.total, "u1", fill=w.data.random(w.total) < w.pick(0, 0.1, 0.3, 1))
+    tally, marks = w.array("tally", 16, w.pick("i4", "f8")), w.array("marks", w.total)
+    own = w.allocate("local", 300, "i4") if w.chance(0.3) else None
+    w.code(f"{own}[g] = g * n" if own else "")
+    if w.chance(0.4):
+        with w.under("if g * g % 5 == 1:"):
+            w.code(f"{marks}[g] += 1")
+            w.maybe_return(0.8)
+    with w.under(f"if {flags}[g{w.pick('', '', f' + {w.overshoot()}')}]:"):
+        with w.under(f"for k in range({w.pick('n % 7', 'n % 5 + 1', 'g // 4 % 3 + 1')}):", "k"):
+            w.code(f"cuda.atomic.add({tally}, (g * g + k) % {16 + w.overshoot()}, 1)")
+            w.absorb(f"{own}[g] + k" if own else w.small())
+            w.maybe_return(0.1)
+    w.code(w.pick("", f"else:\n    {marks}[g] -= 1"))

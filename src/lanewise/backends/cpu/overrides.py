@@ -10,11 +10,12 @@ if TYPE_CHECKING:
 
 
 class Schedule(Enum):
-    """What a gang does about loops that its lanes leave at different times."""
+    """What a gang does about lanes that have no work, or less than the others."""
 
     IN_STEP = "in step"  # Those that have left wait for the rest.
     REFILL = "refilled"
     PACKETS = "in packets"
+    COMPACT = "compacted"
 
 
 class Overrides(NamedTuple):

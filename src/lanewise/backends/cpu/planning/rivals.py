@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from lanewise import ir
 from lanewise.backends.cpu.abi import Mode
+from lanewise.backends.cpu.divergence.compaction import find_gate
 from lanewise.backends.cpu.divergence.loops import outermost_uneven
 from lanewise.backends.cpu.divergence.packets import tree_walks
 from lanewise.backends.cpu.overrides import Overrides, Schedule
@@ -69,6 +70,8 @@ def _other_plans(optimised: ir.Function, kernel: ir.Function, plan: Plan) -> Ite
     if tree_walks(kernel, costs.forms.certain):
         yield from (lanes._replace(schedule=Schedule.PACKETS), scalar, lanes)
         return
+    if plan.mode is Mode.ROWS and find_gate(kernel.body, costs.forms.usual, True):
+        yield from (lanes._replace(schedule=Schedule.COMPACT), lanes)
     in_lanes, as_scalar = costs.cycles(), Costs(kernel, scalar).cycles()
     if plan.width == 1 and in_lanes < _DOUBT * as_scalar:
         yield lanes

@@ -68,8 +68,12 @@ class Launch:
         }
         self._waiting: across_lanes.WaitingThreads | None = None
         if contains(emitter.function.body, {"next_thread"}):
-            self._waiting = across_lanes.WaitingThreads(emitter.gang)
-            emitter.handlers["next_thread"] = self._waiting.take
+            has_list = contains(emitter.function.body, {"list_thread"})
+            waiting = self._waiting = across_lanes.WaitingThreads(emitter.gang, has_list)
+            emitter.handlers |= {
+                "next_thread": waiting.take_listed if has_list else waiting.take,
+                "list_thread": lambda op: waiting.add_to_list(self.thread_idx[plan.axis]),
+            }
 
     def start_tile(self, threads: Reg) -> None:
         """In rows, before its regions run. The last gang of a row may be too wide for it."""
@@ -109,7 +113,7 @@ class Launch:
 
     def report_failed_thread(self) -> None:
         self.a.start(self.worker.failed)
-        if self._waiting:
+        if self._waiting and self._waiting.has_dealt:
             place = self._waiting.place_in_tile(self.worker.read(Worker.FAULT_LANE))
             self.a.store(place, self.worker.field(Worker.FAULT_LANE))
         for axis in range(3):

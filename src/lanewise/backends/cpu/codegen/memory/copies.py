@@ -97,7 +97,10 @@ class Copies:
             for field in (abi.Copy.FIRST_OFFSET, abi.Copy.BYTES)
         )
         places = a.binary("sub", offsets[0], start if is_uniform else a.splat(start, gang.width))
-        flaws = a.binary("and", places, size - 1)  # Not 0 for a cell that is out of line.
+        # It is not 0 for a cell that is out of line. An array whose rows are so has no copy.
+        flaws = a.binary(
+            "and", places, 0 if _is_aligned(run[0].offset, size, run[0].pointer) else size - 1
+        )
         for n, offset in enumerate(offsets[1:], start=1):
             expected = a.binary("add", offsets[0], n * size)
             flaws = a.binary("or", flaws, a.binary("xor", offset, expected))
@@ -156,6 +159,18 @@ class Copies:
     @cached_property
     def _operands(self) -> Reg:
         return self.a.buffer(MAX_RUN_BYTES * self.gang.width)
+
+
+def _is_aligned(offset: ir.Value, size: int, pointer: ir.Value) -> bool:
+    """Whether it is a multiple of the size, given that the strides of rows are."""
+    if isinstance(offset, ir.Const):
+        return not offset.value % size
+    if op := ir.made_by(offset, "add", "mul"):
+        parts = [
+            _is_aligned(arg, size, pointer) for arg in op.args if op.name == "add" or not arg.op
+        ]
+        return all(parts) if op.name == "add" else any(parts)
+    return isinstance(pointer, ir.Parameter) and offset in pointer.strides[:-1]
 
 
 def _merge_into(atomic: atomics.Atomic, address: Reg, operand: Reg) -> None:
