@@ -24,8 +24,8 @@ from lanewise.runtime import queries
 from lanewise.runtime.interop.pytorch import untraced
 from lanewise.runtime.launch import execution
 from lanewise.runtime.launch.arguments import Argument, leaves_of
-from lanewise.runtime.launch.specialisation import default_options, device_of, specialise
-from lanewise.runtime.launch.variants import Variants
+from lanewise.runtime.launch.specialisation import device_of, specialise
+from lanewise.runtime.launch.variants import Variants, default_options
 from lanewise.runtime.picklable import Picklable
 from lanewise.runtime.source_kernel import SourceKernel
 
@@ -106,6 +106,7 @@ class CudaKernel(SourceKernel):
     """Made by `CudaModule.kernel`. Launch it as `kernel[grid, block](*args)`."""
 
     _source: CxxSource
+    _has_ir: bool
 
     def __init__(self, module: CudaModule, name: str) -> None:
         self._restore(module, name, [])
