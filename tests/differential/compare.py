@@ -39,6 +39,7 @@ WAYS = {
     "planned": CpuDevice(),
     **{f"width {width}": CpuDevice(Overrides(width=width)) for width in (1, 2, 4, 8, 16, 32)},
     "refilled": CpuDevice(Overrides(width=8, schedule=Schedule.REFILL)),
+    "compacted": CpuDevice(Overrides(width=4, schedule=Schedule.COMPACT)),
     "in packets": CpuDevice(Overrides(width=16, schedule=Schedule.PACKETS)),
     "polls often": _PollsOften(),
     "general": CpuDevice(Overrides(general=True)),
