@@ -181,3 +181,12 @@ def test_an_index_from_data_is_tested_once_and_never_wrapped(lines):
 
 def test_a_gang_that_has_stored_does_not_speculate():
     assert contains(fast_body(planned("out[i] += 1", "a[at[i]] = 0")), {"wrap"})
+
+
+@pytest.mark.parametrize(
+    "value", ["(a[i] + 2 * a[i + 1] + a[i + 2]) // 4", "abs(a[i] * 3 - a[i + 1]) + a[i + 2]"]
+)
+@optimisation(Pass.NARROWING)
+def test_sums_of_bytes_take_lanes_of_16_bits(value):
+    body = fast_body(planned(f"out[i] = {value}", a=np.zeros(8, np.int8)))
+    assert any(op.name == "add" and op.results[0].type is ir.I16 for op in operations(body))

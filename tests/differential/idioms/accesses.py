@@ -226,3 +226,18 @@ def row_walk(w):
         if w.chance(0.3):
             with w.under(f"if {rows}[g, k] > 90:"):
                 w.code("break")
+
+
+@idiom(blocks=_ROWS)
+def filtered_bytes(w):
+    """Some sums pass what 16 bits hold."""
+    fill = w.data.choice([0, 1, 127, 128, 254, 255], w.total + 2)
+    source = w.array("old", w.total + 2, w.pick("u1", "u1", "i1"), fill=fill)
+    with w.under(f"if g < {w.number(w.total - 1)}:"):
+        left, own, right = (w.let("byte", f"np.int64({source}[g + {n}])") for n in range(3))
+        weight = w.pick(2, -3, 64, 127, 128, 200)
+        total = w.let("total", f"{left} - {weight} * {own} + ({right} << {w.pick(1, 6, 8)})")
+        ending = w.pick(
+            f"abs({total}) // 9", f"{total} // -7", f"max({total} >> 2, -5)", f"-{total}"
+        )
+        w.absorb(f"({ending}) ^ {w.pick(left, f'np.int64(np.int8({total}))', '-2')}")

@@ -40,7 +40,8 @@ def lies_in_place(leader: Access, group: Group, access: Access, member: Member) 
 def _ensured(access: Access, condition: Reg) -> Reg:
     """A gang that can start again does so if the condition fails, and needs no second path here."""
     gang = access.gang
-    if condition == TRUE or access.op not in gang.repeatable or access.plan.offsets:
+    has_edges = access.plan.offsets and access.is_regular() != TRUE  # Then it would often fail.
+    if condition == TRUE or access.op not in gang.repeatable or has_edges:
         return condition
     gang.a.jump_if(gang.a.invert(condition), gang.retry, "unlikely")
     return TRUE
@@ -83,10 +84,16 @@ class GroupedLoads:
             start = a.address(self.pointer, a.binary("add", first, lowest - self.before))
             if isinstance(stride, int):
                 leader.prefetch(start, stride, is_large)
-            if step:
+            is_transposed = (
+                self.size >= 4 and step * self.size == self.chunk <= CHUNK_BYTES
+            )  # It is cheaper.
+            if step and not is_transposed:
                 return self._whole_vectors(start)
             return self._chunks(leader.steps(start, stride).__getitem__)
 
+        is_asked_for = self.group.is_wanted_whole and self.group.span == after + self.before
+        if is_asked_for and self.gang.masks.is_full() == TRUE:
+            return offsets.valid, load
         return self.readable.along(leader.pointer, offsets, self.before, after), load
 
     def _gathered(self) -> tuple[Reg, Callable[[], Callable[[int], Reg]]]:

@@ -9,8 +9,8 @@ from lanewise.backends.cpu.codegen.memory.grouped_loads import lies_in_place
 from lanewise.backends.cpu.codegen.memory.permutes import PermutedStores
 from lanewise.backends.cpu.codegen.worker import WorkerState
 from lanewise.backends.cpu.llvm.assembler import FALSE, TRUE, Reg, constant
-from lanewise.backends.cpu.llvm.shuffles import interleaved, part
-from lanewise.backends.cpu.planning.memory.patterns import Group, Pattern
+from lanewise.backends.cpu.llvm.shuffles import interleaved, part, transposed
+from lanewise.backends.cpu.planning.memory.patterns import CHUNK_BYTES, Group, Pattern
 
 
 class PendingStores:
@@ -115,7 +115,10 @@ class _GroupedStores:
 
         def wholly() -> None:
             for columns, address in zip(parts, addresses, strict=True):
-                a.store(interleaved(a, columns), address)
+                if len(columns) == 2 and size == 8:
+                    self._store_pairs(columns, address)
+                else:
+                    a.store(interleaved(a, columns), address)
 
         def masked() -> None:
             active = masks.to_vector(masks.current)
@@ -136,6 +139,13 @@ class _GroupedStores:
         self.values.choose(
             masks.is_full(), wholly, partly, None if masks.current.vector else "likely"
         )
+
+    def _store_pairs(self, columns: list[Reg], start: Reg) -> None:
+        """Storing each half of a register by itself spares the shuffles that would cross them."""
+        a, unpacked = self.a, transposed(self.a, columns)
+        for lane in range(columns[0].lanes):
+            pair = part(a, unpacked[lane % 2], lane - lane % 2, 2)
+            a.line(f"store volatile {pair}, {a.address(start, CHUNK_BYTES * lane)}, align 1")
 
     def _chunks(self, is_partial: bool = False) -> None:
         """The lanes' chunks are laid side by side on the stack, and copied from there."""

@@ -15,6 +15,7 @@ from lanewise import ir
 from lanewise.backends.cpu.abi import Mode
 from lanewise.backends.cpu.overrides import Schedule
 from lanewise.backends.cpu.planning.fast_copies.index_sets import Interior, InteriorCopier
+from lanewise.backends.cpu.planning.fast_copies.short_lanes import shorten_lanes
 from lanewise.backends.cpu.planning.fast_copies.speculation import (
     RETRY,
     Speculator,
@@ -98,9 +99,11 @@ def _fast_copy(
     fast.body = copier.b.body
     if driver.allows(Pass.COMMON_STORES):  # No checks stand between them any more.
         merge_in_place(fast.body)
+    if plan.width >= 2 * plan.target.register_lanes and driver.allows(Pass.NARROWING):
+        shorten_lanes(fast.body)
     _tidy(fast, interior, plan)
     originals = {copy: earlier.get(op, op) for copy, op in copier.originals.items()}
-    repeatable = set(before_side_effects(fast.body, is_only)) if guessed else set()
+    repeatable = set(before_side_effects(fast.body, is_only)) if may_speculate else set()
     for which, is_used in (
         (Pass.SPECULATION, guessed),
         (Pass.INDEX_SETS, copier.decided),

@@ -139,7 +139,9 @@ class Speculator(FoldingCopier):
         self.values |= before  # An index is known to need no wrap only after its check.
 
     def op(self, op: ir.Op) -> None:
-        if op not in self.guessed:
+        if op.name in ("lt", "le", "eq", "ne") and op.args[0].type is ir.I64:
+            self._compare(op)
+        elif op not in self.guessed:
             super().op(op)
         elif test := _bounds_test(op):
             self._test(op, *test)
@@ -147,6 +149,16 @@ class Speculator(FoldingCopier):
             self._truncate(op)
         else:
             self._keep_narrow(op)
+
+    def _compare(self, test: ir.Op) -> None:
+        """A uniform limit is clamped, so that small numbers meet it in lanes of 32 bits."""
+        b, args = self.b, self.mapped(test.args)
+        for side in (0, 1):
+            is_small = self._varies(test.args[1 - side]) and args[1 - side].range == SMALL_RANGE
+            if is_small and not self._varies(test.args[side]) and not _is_short(args[side]):
+                raised = b.op("max", args[side], -_MAX_TERM)
+                args[side] = b.op("min", raised, _MAX_TERM)
+        self.values[test.results[0]] = b.op(test.name, *args)
 
     def _retry_unless(self, condition: ir.Value) -> None:
         self.b.emit("check", [condition], (), RETRY)
