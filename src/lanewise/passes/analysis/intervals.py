@@ -23,6 +23,7 @@ _ON_REALS: dict[str, Callable[..., float]] = {
     "floor": math.floor,
     "ceil": math.ceil,
     "rint": round,
+    "sqrt": math.sqrt,
 }
 
 
@@ -146,6 +147,8 @@ def _real_result(name: str, operands: list[_Real]) -> _Real:
         return _Real(max((x.low for x in numbers), default=-math.inf), max(highs), not numbers)
     if any(nans) or max(map(abs, lows + highs)) > _MAX_REAL:
         return _Real()
+    if name == "sqrt" and lows[0] < 0:
+        return _Real()
     if name == "div" and lows[1] < 1 / _MAX_REAL:
         return _Real()
     corners = product(*zip(lows, highs, strict=True))  # It is monotonic in each operand.
@@ -155,4 +158,5 @@ def _real_result(name: str, operands: list[_Real]) -> _Real:
 def _rounded(numbers: list[float]) -> _Real:
     """The margin covers the rounding of a float32, which a device may use for a float64 too."""
     margin = 2.0**-20 * max(map(abs, numbers)) + 2.0**-100
-    return _Real(min(numbers) - margin, max(numbers) + margin, False)
+    low = min(numbers) - margin
+    return _Real(max(low, 0) if min(numbers) >= 0 else low, max(numbers) + margin, False)

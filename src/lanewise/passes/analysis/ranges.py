@@ -211,7 +211,9 @@ class Ranges:
             return union(self.range_if(test, True, yes), self.range_if(test, False, no))
         bounds = exact_range(name, [self.range(arg) for arg in args], result.type)
         if bounds and fits(bounds, result.type):
-            if name == "add" and isinstance(args[1], ir.Const):
+            if name == "mul" and args[0] is args[1]:
+                bounds = max(bounds[0], 0), bounds[1]
+            elif name == "add" and isinstance(args[1], ir.Const):
                 base, offset = self.split(args[0])
                 self.offsets[result] = base, offset + args[1].value
             elif name == "cast":

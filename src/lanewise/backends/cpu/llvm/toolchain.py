@@ -84,17 +84,18 @@ def _optimised(source: Source, target: Target) -> Any:
 def _options_for(source: Source) -> Iterator[None]:
     """LLVM has these options only for the whole process, which may share it with Numba."""
 
-    def set_options(schedules: bool, splitting_budget: int) -> None:
+    def set_options(schedules: bool, sinks: bool, splitting_budget: int) -> None:
         llvm.set_option("lanewise", f"-enable-misched={int(schedules)}")
+        llvm.set_option("lanewise", f"-disable-machine-sink={int(not sinks)}")
         llvm.set_option("lanewise", f"-grow-region-complexity-budget={splitting_budget}")
 
     is_large = source.instructions > _LARGE_MODULE
     with _lock:
-        set_options(source.has_gathers, 0 if is_large else _SPLITTING_BUDGET)
+        set_options(source.has_gathers, not source.has_gathers, 0 if is_large else _SPLITTING_BUDGET)
         try:
             yield
         finally:
-            set_options(True, _SPLITTING_BUDGET)
+            set_options(True, True, _SPLITTING_BUDGET)
 
 
 def to_object(source: Source, target: Target) -> bytes:
