@@ -62,10 +62,11 @@ def test_a_whole_program_gives_its_kernels():
     assert stored(PROGRAM) == 6 + 3 + 255
 
 
-def test_a_source_may_define_what_nvrtc_leaves_out():
-    source = (
-        "typedef long long int64_t; __global__ void store(int *out) { *out = sizeof(int64_t); }"
-    )
+def test_a_source_has_what_nvrtc_has_and_may_define_the_rest():
+    source = """
+    typedef long long int64_t;
+    __global__ void store(int *out) { for (int64_t n : {3, 5}) *out += std::move(n); }
+    """
     assert stored(source) == 8
 
 

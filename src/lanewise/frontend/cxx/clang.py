@@ -153,6 +153,8 @@ def _command(source: Source, options: CompilerOptions) -> _Command:
     includes = [f"-D_LIBCPP_{setting}" for setting in _LIBCXX_SETTINGS]
     includes += [f"-D__CUDA_ARCH__={options.architecture}0", "-iquote", source.folder]
     includes += ["-include", str(HEADERS / "lanewise" / "prelude.h")]
+    if "std::" in source.text:  # Reading it takes time, which other sources are spared.
+        includes += ["-include", str(HEADERS / "lanewise" / "utility.h")]
     includes += ["-I", str(HEADERS / "toolkit"), "-I", _ALIASES]  # Before those of a real toolkit.
     for name, value in options.preprocessor:
         includes += [f"-{name}", value]

@@ -20,6 +20,8 @@
 #include <sys/types.h>
 #include <time.h>
 
+#include "../lanewise/utility.h"
+
 typedef enum cudaError { cudaSuccess } cudaError_t;
 enum cudaMemcpyKind { cudaMemcpyHostToHost, cudaMemcpyHostToDevice, cudaMemcpyDeviceToHost, cudaMemcpyDeviceToDevice, cudaMemcpyDefault };
 typedef struct CUevent_st *cudaEvent_t;
