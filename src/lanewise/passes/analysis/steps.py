@@ -5,6 +5,7 @@ from __future__ import annotations
 from lanewise import ir
 from lanewise.ir.ops import PURE
 from lanewise.ir.walk import defined_in, operations
+from lanewise.passes.analysis.flow import reachable
 from lanewise.passes.analysis.intervals import range_of
 
 LONG_STEP = 64  # Below this, the accesses of a gang's iterations are close together.
@@ -20,11 +21,11 @@ class Steps:
 
     def __init__(self, loop: ir.Loop) -> None:
         self.loop, self._changing = loop, defined_in([loop])
-        self._invariant: set[ir.Value] = set()
+        self._invariant: dict[ir.Value, ir.Op] = {}
         for op in operations(loop.body):
             if op.name in PURE and self._changing.isdisjoint(op.args):
                 self._changing.difference_update(op.results)
-                self._invariant.update(op.results)
+                self._invariant[op.results[0]] = op
         pairs = zip(loop.params, loop.nexts, strict=True)
         self.of = {param: step for param, then in pairs if (step := self._step(param, then))}
 
@@ -48,10 +49,8 @@ class Steps:
 
     def before_loop(self, step: ir.Value, copier: ir.Rewriter) -> ir.Value:
         """Computes a step, or another invariant value, in front of the loop's copy."""
-        if step in self._invariant and step.op:
-            for arg in step.op.args:
-                self.before_loop(arg, copier)
-            copier.op(step.op)
+        needed = reachable([step], lambda v: v.op.args if v.op and v in self._invariant else ())
+        copier.body([op for value, op in self._invariant.items() if value in needed])
         return copier.value(step)
 
     def long_advances(self) -> dict[ir.Value, int]:

@@ -7,6 +7,7 @@ masks a lane, no clamp acts and no bounds check fails, and the block can tell so
 from __future__ import annotations
 
 from lanewise import ir
+from lanewise.backends.cpu.planning.fast_copies import has_rows
 from lanewise.backends.cpu.planning.fast_copies.copier import FoldingCopier
 from lanewise.backends.cpu.planning.plan import Plan
 from lanewise.backends.cpu.transforms.spans import Span, Spans
@@ -28,6 +29,8 @@ _MAX_DEPTH = 8
 
 def copy_for_interiors(kernel: ir.Function, plan: Plan) -> ir.Function:
     """For a kernel that has been split, and whose regions have their limits."""
+    if has_rows(kernel, plan):  # Its regions will get fast copies.
+        return kernel
     in_loops, room = repeated(kernel.body), _MAX_COPIED_SIZE
     regions = [s for s in walk(kernel.body) if isinstance(s, ir.Threads) and _is_candidate(s)]
     counters = {p for s in walk(kernel.body) if isinstance(s, ir.Loop) for p in s.params}
@@ -165,7 +168,8 @@ class _Interior(FoldingCopier):
             return None
         if op.name == "select":
             outcome = self._decide(op.args[0], None)
-            return {ir.TRUE: op.args[1], ir.FALSE: op.args[2]}.get(outcome)
+            chosen = op.args[1] if outcome is ir.TRUE else op.args[2]
+            return chosen if isinstance(outcome, ir.Const) else None
         index, bound = op.args if op.name == "wrap" or self._shared(op.args[1]) else op.args[::-1]
         if op.name == "wrap":
             bound = ir.const(ir.I64, 0)

@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from lanewise import ir
+from lanewise.backends.cpu.planning.fast_copies import has_rows
 from lanewise.backends.cpu.planning.plan import Plan
 from lanewise.backends.cpu.transforms.spans import MODEST
 from lanewise.ir.ops import COSTLY, SYNC
@@ -26,7 +27,7 @@ def cut_into_pieces(kernel: ir.Function, plan: Plan) -> ir.Function:
     regions = [s for s in walk(kernel.body) if isinstance(s, ir.Threads) and not s.width]
     blocks = [s for r in regions if r.rows == 1 for s in walk(r.body) if isinstance(s, ir.Block)]
     suspects = [split for block in blocks if (split := _first_split(block.body, plan.width))]
-    if not suspects or plan.width == 1:
+    if not suspects or plan.width == 1 or has_rows(kernel, plan):
         return kernel
     stride = plan.across_gang(kernel).stride
     chosen = {split for split in suspects if stride(split.args[0]) == 1}

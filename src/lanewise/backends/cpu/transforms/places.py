@@ -18,7 +18,8 @@ from lanewise.passes.transforms.simplify import tidy
 
 def split_global_indices(kernel: ir.Function, assumptions: Assumptions) -> ir.Function:
     """The copy has its ranges."""
-    if not (shape := assumptions.block) or not contains(kernel.body, BARRIERS):
+    shape = assumptions.block or ()
+    if not shape or not contains(kernel.body, BARRIERS):
         return kernel
     parts = {op: part for op in operations(kernel.body) if (part := _part_that_counts(op, shape))}
 

@@ -87,6 +87,32 @@ class _Region(ir.Rewriter):
         self.has_returns = False
         self.has_waits = False
 
+    def vote(self, control: ir.Builder, condition: ir.Value) -> tuple[ir.Allocation, ir.Allocation]:
+        """Cells that will say whether the condition holds in any thread, and fails in any."""
+        b, holds, fails = self.b, new_slot(ir.SHARED, ir.TRUE), new_slot(ir.SHARED, ir.TRUE)
+        spill(control, holds, ir.FALSE)
+        spill(control, fails, ir.FALSE)
+        with b.inside(voted := ir.Block()):
+            with b.only_if(condition):
+                spill(b, holds, ir.TRUE)
+                b.leave(voted)
+            spill(b, fails, ir.TRUE)
+            b.leave(voted)
+        return holds, fails
+
+    def count(self, control: ir.Builder, condition: ir.Value, stops_at_one: bool) -> ir.Allocation:
+        """A cell that will say in how many threads the condition holds."""
+        b, count = self.b, ir.Allocation(ir.SHARED, 4, is_spill=True)
+        spill(control, count, ir.const(ir.I32, 0))
+        if stops_at_one:
+            with b.only_if(condition):
+                spill(b, count, ir.const(ir.I32, 1))
+        else:
+            (cell,) = control.emit("allocate", (), (ir.SHARED,), count)
+            args = cell, ir.const(ir.I64, 0), b.cast(condition, ir.I32)
+            b.emit("atomic", args, (ir.I32,), ir.Update("add"))
+        return count
+
     def finish(self) -> None:
         if not self.b.ended:
             self.b.leave(self.whole)
@@ -200,16 +226,7 @@ class _Splitter(ir.Rewriter):
     def fork(self, op: ir.Op) -> None:
         """The `fork` that is left says whether to make a new group, and then which one this is."""
         b, (condition,) = self.b, op.args
-        any_go, any_stay = new_slot(ir.SHARED, ir.TRUE), new_slot(ir.SHARED, ir.TRUE)
-        spill(b, any_go, ir.FALSE)
-        spill(b, any_stay, ir.FALSE)
-        voter, goes = self.region.b, self.fetch(condition)
-        with voter.inside(voted := ir.Block()):
-            with voter.only_if(goes):
-                spill(voter, any_go, ir.TRUE)
-                voter.leave(voted)
-            spill(voter, any_stay, ir.TRUE)
-            voter.leave(voted)
+        any_go, any_stay = self.region.vote(b, self.fetch(condition))
         self.close()
         all_go = b.op("not", fill(b, any_stay, ir.BOOL))
         disagree = b.op("and", fill(b, any_go, ir.BOOL), b.op("not", all_go))
@@ -221,17 +238,7 @@ class _Splitter(ir.Rewriter):
         self.bind(op.results, [b.op("or", all_go, is_offshoot)])
 
     def count(self, op: ir.Op) -> None:
-        count, zero = ir.Allocation(ir.SHARED, 4, is_spill=True), ir.const(ir.I32, 0)
-        spill(self.b, count, zero)
-        b = self.region.b
-        vote = self.fetch(op.args[0])
-        if op.attr is ir.Hint.ANY:
-            with b.only_if(vote):
-                spill(b, count, ir.const(ir.I32, 1))
-        else:
-            (cell,) = self.b.emit("allocate", (), (ir.SHARED,), count)
-            args = cell, ir.const(ir.I64, 0), b.cast(vote, ir.I32)
-            b.emit("atomic", args, (ir.I32,), ir.Update("add"))
+        count = self.region.count(self.b, self.fetch(op.args[0]), op.attr is ir.Hint.ANY)
         self.close()
         self.bind(op.results, [fill(self.b, count, ir.I32)])
 

@@ -46,5 +46,6 @@ def suspend_blocks(kernel: ir.Function) -> ir.Function:
 
 
 def suspends_blocks(kernel: ir.Function) -> bool:
-    first = next(operations(kernel.body), None)
-    return first is not None and first.attr is _PLACE
+    declared = [op.memory for op in operations(kernel.body) if op.name == "allocate"]
+    assert _PLACE not in declared or declared[0] is _PLACE
+    return _PLACE in declared

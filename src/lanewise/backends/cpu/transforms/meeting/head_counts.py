@@ -19,8 +19,9 @@ def answer_head_counts(kernel: ir.Function, assumptions: Assumptions) -> ir.Func
     """Each collective makes one. The copy has its ranges."""
     votes = (op for op in operations(kernel.body) if op.name == "barrier_count")
     counts = {op for op in votes if op.args[0] is ir.TRUE}
-    if not counts or not (shape := assumptions.block):
+    if not counts or not assumptions.block:
         return kernel
+    threads = ir.const(ir.I32, math.prod(assumptions.block))
     partial = across_block(kernel, range(3), ignore_returned=False).partial
     if any(op.name in BARRIERS and op in partial for op in operations(kernel.body)):
         return kernel
@@ -32,7 +33,7 @@ def answer_head_counts(kernel: ir.Function, assumptions: Assumptions) -> ir.Func
                 return
             driver.count(Pass.SPECIALISE)
             self.b.emit("barrier")
-            self.bind(op.results, [ir.const(ir.I32, math.prod(shape))])
+            self.bind(op.results, [threads])
 
     answered = tidy(Answerer().run(kernel))
     annotate_ranges(answered, assumptions)

@@ -119,8 +119,8 @@ class _Writers:
     def follow(self, statement: ir.Statement, accesses: list[ir.Op]) -> None:
         stores = [op for op in accesses if op.name == "store"]
         if stores and not self.is_predictable(statement, stores):
-            for level in self.latest.values():
-                level.is_needed_in_place = True
+            for earlier in self.latest.values():
+                earlier.is_needed_in_place = True
             self.latest = {}
             return
         level = self.level_of(stores) if stores else None
