@@ -48,7 +48,7 @@ def interleaved(w):
 
 @idiom(blocks=_ROWS)
 def gathered_neighbours(w):
-    rows, members = w.pick(2, 9, 300), w.pick(2, 3, 4, 7)
+    rows, members = w.pick(2, 9, 300), w.pick(2, 3, 4, 7, 12, 18)
     _, cell = _interleaved(w, "old", rows, members, w.pick(*_ITEMS))
     with _perhaps(w):
         row = w.let("row", f"{w.small()} % {rows + w.overshoot()} - {w.pick(0, 0, 1)}")

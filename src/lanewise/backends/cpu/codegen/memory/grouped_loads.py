@@ -53,7 +53,9 @@ class GroupedLoads:
         self.gang, self.a, self.width = leader.gang, leader.a, leader.gang.width
         self.pointer, self.size = leader.values.first(leader.pointer), leader.size
         self.before = group.members[0].position  # The bytes below the leader's offset.
-        self.chunk = max(1 << (group.span - 1).bit_length(), 4)
+        self.chunk = max(1 << (group.span - 1).bit_length(), 4)  # What each lane loads.
+        if group.span > CHUNK_BYTES:
+            self.chunk = group.span + -group.span % CHUNK_BYTES
         a, is_gather = self.a, leader.plan.pattern is Pattern.GATHER
         self.is_loaded, load = self._gathered() if is_gather else self._strided(is_large)
         self.is_loaded = _ensured(leader, self.is_loaded)
@@ -152,8 +154,12 @@ class GroupedLoads:
         for first in range(0, self.width, lanes):
             # A gang of two lanes fills its square with copies.
             each = [min(lane, self.width - 1) for lane in range(first, first + lanes)]
-            chunks = [a.load(element, side, address(lane)) for lane in each]
-            registers.append(transposed(a, [joined(a, chunks[n::side]) for n in range(side)]))
+            addresses, columns = list(map(address, each)), dict[int, Reg]()
+            for at in sorted({m.position - m.position % CHUNK_BYTES for m in self.group.members}):
+                chunks = [a.load(element, side, a.address(start, at)) for start in addresses]
+                rows = [joined(a, chunks[n::side]) for n in range(side)]
+                columns.update(enumerate(transposed(a, rows), at // unit))
+            registers.append(columns)
 
         def pick(position: int) -> Reg:
             column = joined(a, [columns[position // unit] for columns in registers])

@@ -19,6 +19,7 @@ from lanewise.passes.analysis.affine import LaneForms
 from lanewise.passes.analysis.aliasing import may_overlap
 
 _MAX_STEP = 4  # Elements from one lane to the next, up to which whole vectors are shuffled.
+_MAX_GATHERED_BYTES = 64
 _MAX_OPEN = 16  # Groups that an access is compared with.
 _MAX_STORES_PASSED = 64
 
@@ -114,7 +115,11 @@ class _Finder:
     ) -> bool:
         size, taken = self.accesses[op].type.size, list(draft.distances.values())
         span = max(*taken, distance) - min(*taken, distance) + size
-        if (distance - taken[0]) % size or span > self._longest_span(op):
+        # Chunks that follow each other share their lanes' addresses, if all are sure to be wanted.
+        is_gather = op.name == "load" and not self.accesses[op].offsets
+        is_long = is_gather and self.breaks == draft.breaks_before
+        longest = _MAX_GATHERED_BYTES if is_long else self._longest_span(op)
+        if (distance - taken[0]) % size or span > max(longest, max(taken) - min(taken) + size):
             return False
         if op.name == "store":
             permutation = self.accesses[op].permutation
