@@ -44,21 +44,22 @@ class KernelOverload(_Compiled):
     """One compilation of a kernel."""
 
     _variants: Any = None  # A weak reference to the kernel's `Variants`, which hold this.
-    _source: KernelSource | None
+    _kernel_source: KernelSource | None
 
     def __new__(cls, signature: Signature, source: KernelSource | None = None) -> KernelOverload:
         self = super().__new__(cls, signature)
-        self._source = source
+        self._kernel_source = source
         return self
 
     @property
     def entry_name(self) -> str:
-        return self._source.name if self._source else ""
+        return self._kernel_source.name if self._kernel_source else ""
 
     @property
     def _codelibrary(self) -> SimpleNamespace:
         """Numba's way to the PTX. Only the stand-in for CuPy can load this, so it needs no code."""
-        text = f"// lanewise's {self.entry_name}, at {id(self._source):#x}, for {self.signature}\n"
+        place = id(self._kernel_source)
+        text = f"// lanewise's {self.entry_name}, at {place:#x}, for {self.signature}\n"
         return SimpleNamespace(get_asm_str=lambda: self._with_ptx(text))
 
     def _with_ptx(self, text: str) -> str:

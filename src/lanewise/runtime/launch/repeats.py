@@ -34,7 +34,7 @@ class _Layout(NamedTuple):
     is_tensor: bool
 
 
-_layouts: dict[Hashable, _Layout] = {}
+_layouts: dict[Any, _Layout] = {}
 
 
 class Repeat(NamedTuple):

@@ -26,8 +26,8 @@ def origin_of(ptx: str) -> KernelOverload:
 
 
 def kernel_of(origin: KernelOverload) -> SourceKernel:
-    assert origin._source
-    return SourceKernel(origin._source)
+    assert origin._kernel_source
+    return SourceKernel(origin._kernel_source)
 
 
 def arguments(types: Sequence[t.Type], words: Sequence[Any]) -> list[Any]:
