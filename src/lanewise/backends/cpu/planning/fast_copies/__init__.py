@@ -67,12 +67,12 @@ def fast_copies(kernel: ir.Function, plan: Plan) -> dict[ir.Threads, FastCopy]:
     regions = [s for s in walk(kernel.body) if isinstance(s, ir.Threads)]
     is_only = len(regions) == 1 and regions[0] not in repeated(kernel.body)
     forms = cache(partial(plan.lane_forms, kernel))
-    copies = {region: _fast_copy(region, plan, forms, is_only) for region in regions}
+    copies = {r: _fast_copy(r, plan, forms, is_only, r is regions[-1]) for r in regions}
     return {region: copy for region, copy in copies.items() if copy}
 
 
 def _fast_copy(
-    region: ir.Threads, plan: Plan, forms: Callable[[], LaneForms], is_only: bool
+    region: ir.Threads, plan: Plan, forms: Callable[[], LaneForms], is_only: bool, is_last: bool
 ) -> FastCopy | None:
     """Local memory matters to nothing else if the region `is_only` one, and runs once."""
     length = size(region.body)
@@ -87,7 +87,8 @@ def _fast_copy(
         body, earlier = speculator.b.body, speculator.originals
     copier = InteriorCopier(body, plan, decides=driver.allows(Pass.INDEX_SETS))
     copier.body(body)
-    is_butterfly = copier.needs_alignment and not is_only  # It may have many copies already.
+    # A butterfly has many copies already. The last serves all long distances.
+    is_butterfly = copier.needs_alignment and not is_last
     is_short = length <= _MAX_SIZE_FOR_TESTS and not is_butterfly
     is_worth_it = copier.has_edges or (copier.decided and is_short)
     if not (is_worth_it or guessed):
