@@ -193,6 +193,28 @@ def test_a_branch_that_only_reads_a_tile_becomes_a_select(step, is_moved):
     assert ("select" in names(lowered(kernel, FLOATS)[0])) == is_moved
 
 
+@pytest.mark.parametrize(
+    "before, guard, after",
+    [("pass", "t < half", "half //= 2"), ("half >>= 1", "not half <= t", "pass")],
+)
+@optimisation(Pass.TREES)
+def test_a_tree_of_a_run_time_size_ends_in_narrow_gangs(before, guard, after):
+    kernel = written(f"""
+        def kernel(a, half):
+            s, t = cuda.shared.array(256, np.float32), cuda.threadIdx.x
+            s[t] = a[t]
+            while half > 0:
+                cuda.syncthreads()
+                {before}
+                if {guard}: s[t] += s[t + half]
+                {after}
+            cuda.syncthreads()
+            a[t] = s[t]
+    """)
+    function, _ = lowered(kernel, FLOATS, 1, block=(256,))
+    assert [region.width for region in regions(function) if region.width] == [1, 2, 4, 8, 16]
+
+
 def test_the_complement_of_an_unsigned_number_is_not_taken_for_negative():
     # ~0 ends in 615 as a uint64, and -1 % 1000 is 999. So threads from 16 on have work.
     assert guarded_step("~np.uint64(t) % np.uint64(1000) < np.uint64(600)")[1].limit is None

@@ -38,6 +38,7 @@ from lanewise.backends.cpu.transforms.places import split_global_indices
 from lanewise.backends.cpu.transforms.regions import can_split, split_regions
 from lanewise.backends.cpu.transforms.resumable import make_resumable
 from lanewise.backends.cpu.transforms.trees import pack_trees
+from lanewise.backends.cpu.transforms.trees.last_steps import copy_last_steps
 from lanewise.backends.cpu.transforms.unroll_and_jam import unroll_and_jam
 from lanewise.ir.ops import WARP_OPS
 from lanewise.ir.walk import functions, operations, walk
@@ -96,6 +97,7 @@ def lower(
 def _on_regions(function: ir.Function, plan: Plan) -> ir.Function:
     if plan.mode is Mode.BLOCKS:
         function = driver.run(Pass.TREES, pack_trees, function, plan)
+        function = driver.run(Pass.TREES, copy_last_steps, function, plan)
         function = driver.run(Pass.IDLE_GANGS, skip_idle_gangs, function, plan)
         function = driver.run(Pass.INTERIORS, copy_for_interiors, function, plan)
         function = driver.run(Pass.UNROLL_AND_JAM, unroll_and_jam, function, plan)

@@ -2,6 +2,7 @@
 
 That is interleaved addressing in a reduction, and both sweeps of a work-efficient scan. All indices
 must follow from the thread's place alone, as they do once the loop over steps is unrolled.
+`last_steps.py` serves a tree whose loop stays.
 """
 
 from __future__ import annotations
