@@ -2,7 +2,7 @@
 #pragma once
 #pragma clang system_header
 
-namespace std {}
+#include <utility>  // NVRTC has std::move and std::forward built in.
 namespace cuda {
 namespace std { using namespace ::std; }
 }
