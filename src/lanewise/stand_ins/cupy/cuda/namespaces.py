@@ -5,7 +5,10 @@ from __future__ import annotations
 import contextlib
 from typing import Any
 
+import numpy as np
+
 from lanewise.errors import CompileError, LaunchError
+from lanewise.runtime.storage import layout as layouts
 from lanewise.stand_ins.cupy.cuda import device, memory, pools, runtime, streams
 
 Members = dict[str, Any]
@@ -111,5 +114,24 @@ def top() -> Members:
     }
 
 
+def _items_at(address: int, shape: Any, dtype: Any) -> Any:
+    dtype = np.dtype(dtype)
+    return layouts.at(address, shape, layouts.compact_strides(shape, dtype.itemsize), dtype, None)
+
+
+def _thrust_sort(dtype: Any, data_start: int, keys_start: int, shape: Any) -> None:
+    _items_at(data_start, shape, dtype).sort()
+
+
+def _thrust_argsort(
+    dtype: Any, idx_start: int, data_start: int, keys_start: int, shape: Any
+) -> None:
+    """Along the last axis. It sorts the data too, which fbpic relies on."""
+    data = _items_at(data_start, shape, dtype)
+    order = _items_at(idx_start, shape, np.intp)
+    order[...] = data.argsort(kind="stable")
+    data[...] = np.take_along_axis(data, order, -1)
+
+
 def thrust_members() -> Members:
-    return {"available": True}
+    return {"available": True, "sort": _thrust_sort, "argsort": _thrust_argsort}
