@@ -81,14 +81,15 @@ static lw_cells *new_cells(lw_copies *all, const lw_launch *launch, const lw_arr
     return made;
 }
 
-void lw_consider_copies(lw_copies *all, const lw_launch *launch, lw_worker *worker, float growth) {
+void lw_consider_copies(lw_copies *all, const lw_launch *launch, lw_worker *worker, float growth, float hasty) {
     for (int64_t n = 0; n < launch->kernel->copyable_count; n++) {
         lw_copy *copy = &worker->copies[n];
-        float to_come = (float)copy->updates * (growth - 1);
+        float to_come = (float)copy->updates * (hasty - 1);
         if (to_come < LEAST_UPDATES) continue;
         const lw_array *array = &launch->kernel->arrays[n];
         span lines = in_whole_lines(span_of(array, launch->args));
         int64_t bytes = (int64_t)(lines.end - lines.start);
+        if (bytes >= LARGE_BYTES) to_come = (float)copy->updates * (growth - 1); /* Too dear for a guess. */
         if (to_come * (bytes < LARGE_BYTES ? BYTES_PER_UPDATE : LARGE_BYTES_PER_UPDATE) < (float)bytes) continue;
         copy->updates = INT64_MIN; /* It has one try. */
         if (is_aliased(launch, array) || !rows_are_aligned(array, launch->args)) continue;

@@ -11,8 +11,8 @@ typedef struct {
 } lw_copies;
 
 /* Makes those copies that would repay a worker which, by the end of the launch, will have made
- * `growth` times as many updates as so far. */
-void lw_consider_copies(lw_copies *all, const lw_launch *launch, lw_worker *worker, float growth);
+ * `growth` times as many updates as so far. For a small copy the larger guess `hasty` will do. */
+void lw_consider_copies(lw_copies *all, const lw_launch *launch, lw_worker *worker, float growth, float hasty);
 
 /* Once all workers have stopped, applies their copies to the arrays, and frees them. */
 void lw_merge_copies(lw_copies *all, const lw_launch *launch, lw_pool *pool);

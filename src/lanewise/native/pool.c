@@ -27,6 +27,7 @@ enum {
     FEWEST_CHUNKS = 16,
     FIRST_CHUNKS = 64, /* While the pace is unknown. */
     MOST_CHUNKS = 1024,
+    MOST_HASTE = 64, /* By how much the last launch's time may bring a worker's copy forward. */
     CHUNK_NS = 50000,
     WORTH_HELP_NS = 12000,
     WORTH_TIMING_NS = 1000, /* Reading the clock would be much of a shorter launch. */
@@ -64,6 +65,7 @@ typedef struct lw_job {
     _Atomic int status, waits_for_grid;
     int share_count, has_pool, has_asked;
     int64_t started, last_interrupt_check; /* `started` is 0 while the launch is not timed. */
+    float expected_ns; /* For a share, going by the last launch; or 0. */
     _Atomic int working; /* Counts extra threads, and the others too if blocks may wait. */
     int extra_count;
     pthread_t *extras;
@@ -167,12 +169,16 @@ static int check_interrupt(lw_job *job, int64_t now) {
     return job->status != LW_OK;
 }
 
-/* Past its own share, or within its last chunk, a worker is taken to be half-way. */
+/* Past its own share, or within its last chunk, a worker is taken to be half-way. A chunk may be
+ * long, so the time that the last launch took has a say too. */
 static void consider_copies(lw_worker *worker) {
     lw_job *job = worker->job;
     if (!job->launch->kernel->copyable_count) return;
     float growth = (float)job->items / (float)job->share_count / (float)worker->taken;
-    lw_consider_copies(job->copies, job->launch, worker, growth < 2 ? 2 : growth);
+    if (growth < 2) growth = 2;
+    float hasty = job->expected_ns ? job->expected_ns / (float)(now_ns() - job->started + 1) : 0;
+    if (hasty > MOST_HASTE * growth) hasty = MOST_HASTE * growth;
+    lw_consider_copies(job->copies, job->launch, worker, growth, hasty < growth ? growth : hasty);
 }
 
 static int poll_job(lw_worker *worker) {
@@ -424,6 +430,7 @@ static void run_round(lw_job *job) {
     atomic_init(&job->working, 0);
     int is_timed = !is_brief || known * (float)job->items >= WORTH_TIMING_NS || job->block_states;
     job->started = is_timed ? now_ns() : 0;
+    job->expected_ns = is_timed && shares > 1 ? known * (float)each : 0;
     if (job->is_first_round) job->last_interrupt_check = job->started;
     if (known > 0 && !is_brief) ask_for_help(job);
     int64_t done = 0;
