@@ -20,8 +20,10 @@ from lanewise.passes.analysis.steps import Steps
 MIN_STREAMED_BYTES = 48 * 2**20
 MIN_PREFETCHED_BYTES = 16 * 2**20
 # Blocks load in bursts, so they ask for the next burst while they compute.
-_PREFETCH_DISTANCES = {Mode.ROWS: 512, Mode.BLOCKS: 2048}
+NEXT_BURST = 2048
+_PREFETCH_DISTANCES = {Mode.ROWS: 512, Mode.BLOCKS: NEXT_BURST}
 _LEAPS_AHEAD = 4
+LONGEST_LEAP = 8 * 2**20
 _MAX_DEPTH = 8
 
 

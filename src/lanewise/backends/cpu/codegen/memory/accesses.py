@@ -17,6 +17,7 @@ from lanewise.backends.cpu.codegen.memory.readable import Readable
 from lanewise.backends.cpu.codegen.values import Affine, Arranged
 from lanewise.backends.cpu.llvm.assembler import FALSE, TRUE, Odds, Reg, constants, i64
 from lanewise.backends.cpu.planning.accesses import AccessPlan, Pattern
+from lanewise.backends.cpu.planning.streaming import LONGEST_LEAP, NEXT_BURST
 from lanewise.passes import driver
 from lanewise.passes.analysis.affine import UNIFORM
 from lanewise.passes.catalogue import Pass
@@ -191,7 +192,9 @@ class Access:
         with a.when(is_large):
             distance = i64(factor * max(stride // self.size, 1))
             if step:
-                distance = a.binary("mul", self.values.first(step), factor)
+                # A large grid takes few steps, so its next blocks matter more.
+                leap = a.binary("mul", self.values.first(step), factor)
+                distance = a.select(a.compare("ult", leap, LONGEST_LEAP), leap, NEXT_BURST)
             for line in range(0, stride * self.gang.width, _CACHE_LINE):
                 a.prefetch(a.address(a.address(start, distance), line))
 
