@@ -54,14 +54,19 @@ def test_the_fastest_wins_and_a_slow_one_gets_few_launches(work):
     assert codes[2].launches <= 2 * max(1, MS // work)
 
 
+def test_a_kernel_that_is_launched_a_few_times_meets_no_rival():
+    record, codes = play([1, 0.5], [100 * MS] * 5)
+    assert not record.times and not codes[1].launches
+
+
 @pytest.mark.parametrize(
     "works",
     [
         [40, 10] * 30,
         [10, 40] * 30,
         range(400, 10, -7),
-        [90] + [10] * 40,
-        [10] * 3 + [90] + [10] * 9,
+        [10] * 4 + [90] + [10] * 40,
+        [10] * 7 + [90] + [10] * 9,
     ],
     ids=["heavy first", "light first", "falling", "slow start", "a disturbance"],
 )
@@ -105,6 +110,7 @@ def narrowest_wins(monkeypatch):
     monkeypatch.setattr(tuning, "_run_timed", run_timed)
     monkeypatch.setattr(tuning, "_records", {})
     monkeypatch.setattr(tuning, "FIRST_REST_NS", 1)
+    monkeypatch.setattr(tuning, "FIRST_LAUNCHES", 0)
     monkeypatch.setattr(tuning.Tuner, "_rest_after", lambda *args: 1)
     with lw.use_device("cpu"):
         yield widths

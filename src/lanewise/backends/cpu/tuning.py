@@ -22,6 +22,8 @@ from lanewise.backends.cpu.overrides import Overrides, Schedule
 from lanewise.errors import CompileError
 
 FIRST_REST_NS = 20_000_000  # Of launches, for a small kernel. A larger one costs more to compile.
+# A kernel that is launched only a few times would not repay a rival, unless its launches are long.
+FIRST_LAUNCHES, _LONG_LAUNCHES_NS = 6, 2_000_000_000
 LEAST_TURN_NS = 1_000_000  # Shorter launches are timed several in a row.
 _SMALL_IR_CHARACTERS = 30_000
 _MOST_LAUNCHES_IN_TURN = 200
@@ -118,6 +120,7 @@ class Tuner:
         self._playing = champion
         self._rematch_ns = max(record.rest_ns or 0, _REMATCH_NS)
         self._rivals_ns = self._postponements = 0
+        self._is_new = True
         self._lock = threading.Lock()
 
     def launch(self, launcher: _native.Launcher, words: bytes) -> int | None:
@@ -145,6 +148,11 @@ class Tuner:
     def _play(self) -> Generator[Code, _Turn, int]:
         """Yields the code for each launch of a match, and is sent what the launch took."""
         before = yield from _take_turn(self.champion)
+        is_new, self._is_new = self._is_new, False
+        usual_ns = before.ns // before.launches
+        first_rest_ns = min(usual_ns * (FIRST_LAUNCHES - 1), _LONG_LAUNCHES_NS)
+        if is_new and first_rest_ns > FIRST_REST_NS:
+            return first_rest_ns - FIRST_REST_NS
         started = time.perf_counter_ns()
         if not self._waiting:
             self._line_up()
