@@ -25,6 +25,7 @@ _MAX_COPIED_SIZE = 500  # Statements, in all the copies of a kernel.
 _MAX_MARGIN = 64  # A constant up to this is taken to lie before the interior.
 _MAX_INDEX = 2**40
 _MAX_DEPTH = 8
+_NEARLY_COPIES = frozenset({"wrap", "min", "max", "select", "cast"})
 
 
 def copy_for_interiors(kernel: ir.Function, plan: Plan) -> ir.Function:
@@ -157,15 +158,17 @@ class _Interior(FoldingCopier):
                 super().op(op)
             return
         super().op(op)
-        if op.name in ("wrap", "min", "max", "select") and (same := self._usual_operand(op)):
+        if op.name in _NEARLY_COPIES and (same := self._usual_operand(op)):
             self.values[op.results[0]] = self.value(same)
             self._spans.known[op.results[0]] = self._spans.of(same)
-            self.spares_masks |= op.name != "wrap"
+            self.spares_masks |= op.name not in ("wrap", "cast")
 
     def _usual_operand(self, op: ir.Op) -> ir.Value | None:
-        """The operand that a wrap or a clamp gives in the interior."""
+        """The operand that a wrap, a clamp or a cast gives in the interior."""
         if not op.results[0].type.is_integer or self._shared(op.results[0]):
             return None
+        if op.name == "cast":
+            return self._before_narrowing(op)
         if op.name == "select":
             outcome = self._decide(op.args[0], None)
             chosen = op.args[1] if outcome is ir.TRUE else op.args[2]
@@ -175,6 +178,16 @@ class _Interior(FoldingCopier):
             bound = ir.const(ir.I64, 0)
         lesser, greater = (index, bound) if op.name == "min" else (bound, index)
         return index if self._shared(bound) and self._require_order(lesser, greater, 0) else None
+
+    def _before_narrowing(self, widening: ir.Op) -> ir.Value | None:
+        """An int64 index that has been through 32 bits, and is required to fit in them."""
+        (narrow,), narrowing = widening.args, ir.made_by(widening.args[0], "cast")
+        if not narrowing or narrow.type not in (ir.I32, ir.U32):
+            return None
+        (index,), most = narrowing.args, ir.const(ir.I64, narrow.type.max)
+        if index.type is not ir.I64 or widening.results[0].type is not ir.I64:
+            return None
+        return index if self._require_order(index, most, 0, ir.const(ir.I64, 0)) else None
 
     # Tests
 
