@@ -134,7 +134,7 @@ X = np.arange(4)
         (TypeError, "use one field$", lambda: la.argmin(np.zeros(2, "i4,i4"))),
         (ValueError, "`range` must be a pair", lambda: la.histogram(X, 2, 5)),
         (TypeError, "as `op=`", lambda: la.transform_reduce(X, abs, max)),
-        (TypeError, "one array item", lambda: la.transform(X, lambda v: (v, v))),
+        (TypeError, "one array item", lambda: la.transform(X, lambda v: (v, None))),
         (ValueError, "one shape", lambda: la.transform(X, X[1:], max)),
         (ValueError, "empty array", lambda: la.argmin(X[:0])),
         (TypeError, "mask", lambda: la.reduce(np.ma.array(X))),

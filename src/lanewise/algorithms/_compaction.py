@@ -12,22 +12,19 @@ from lanewise.algorithms._operands import (
     INDEX,
     Computed,
     Source,
+    Stored,
+    algorithm,
     flat,
     launch,
-    on_one_device,
+    on_the_cpu,
+    scratch,
     stored,
 )
 from lanewise.algorithms._operators import Function, checked
-from lanewise.algorithms._orders import differ
+from lanewise.algorithms._orders import natural_difference
 from lanewise.algorithms._outputs import Output, prefix
 from lanewise.algorithms._reductions import flags
 from lanewise.algorithms._scans import running_run_totals, scan
-from lanewise.runtime.arrays.array import Array
-from lanewise.runtime.arrays.creation import empty
-from lanewise.runtime.devices import current_device
-from lanewise.runtime.interop.pytorch import untraced
-
-COUNT = Fold(operator.add, INDEX)
 
 
 @cuda.jit
@@ -55,46 +52,48 @@ def _split(target: Any, source: Any, picks: Any, ends: Any, chunk: int) -> None:
             picked += pick
 
 
-class _Counted:
+def _count(picks: Computed) -> Any:
     """How many items are picked up to the end of each thread's chunk."""
+    counting = Fold(operator.add, INDEX)
+    if not on_the_cpu():
+        return running_run_totals(picks, counting)
+    # A CPU counts a tile as SIMD, and moves it as scalar code.
+    partial, tiles = tile_totals(picks, counting), picks.size // TILE
+    counts = Computed(
+        -(-picks.size // TILE),
+        INDEX,
+        lambda n: partial[n * LANES : n * LANES + (LANES if n < tiles else TILE)].sum(),
+    )
+    return scan(scratch(counts.size, INDEX), stored(counts), counting)
 
-    def __init__(self, picks: Computed) -> None:
-        self._picks = picks
-        if current_device()._is_host:
-            # A CPU counts a tile as SIMD, and moves it as scalar code.
-            self._chunk, self._block = TILE, 1
-            partial, tiles = tile_totals(picks, COUNT), picks.size // TILE
-            counts = Computed(
-                -(-picks.size // TILE),
-                INDEX,
-                lambda n: partial[n * LANES : n * LANES + (LANES if n < tiles else TILE)].sum(),
-            )
-            self._ends = scan(empty(counts.size, INDEX), stored(counts), COUNT)
-        else:
-            self._chunk, self._block = RUN, BLOCK
-            self._ends = running_run_totals(picks, COUNT)
-        self.total = int(self._ends[-1]) if picks.size else 0
 
-    def move(self, kernel: Any, target: Array, source: Source) -> None:
-        given = target, source, self._picks, self._ends, self._chunk
-        launch(kernel, self._ends.size, *given, block=self._block)
+def _total(ends: Any) -> int:
+    return int(ends[-1]) if ends.size else 0
+
+
+def _move(kernel: Any, target: Stored, source: Source, picks: Computed, ends: Any) -> None:
+    chunk, block = (TILE, 1) if on_the_cpu() else (RUN, BLOCK)
+    launch(kernel, ends.size, target, source, picks, ends, chunk, block=block)
 
 
 def keep(source: Source, picks: Computed, out: Any = None) -> Any:
     """The items of `source` where `picks` is 1."""
-    counted, dtype = _Counted(picks), source.dtype
-    result = Output(prefix(out, counted.total, dtype), (counted.total,), dtype, source, picks)
-    counted.move(_keep, result.items, source)
+    ends, dtype = _count(picks), source.dtype
+    total = _total(ends)
+    result = Output(prefix(out, total, dtype), (total,), dtype, source, picks)
+    _move(_keep, result.items, source, picks, ends)
     return result.finish()
 
 
-def starts(items: Array, equal: Function | None, size: int) -> Computed:
+def _unequal(equal: Function) -> Function:
+    return lambda a, b: not equal(a, b)
+
+
+def starts(items: Any, equal: Function | None, size: int) -> Computed:
     """1 where a row of equal items starts, and past the end if `size` reaches there."""
-    if equal is not None:
-        checked(equal, "`equal`")
-    elif items.dtype.names:
-        raise TypeError("records cannot be compared whole: use one field, or give `equal`")
-    is_new = differ if equal is None else lambda a, b: not equal(a, b)
+    is_new = (
+        natural_difference(items.dtype) if equal is None else _unequal(checked(equal, "`equal`"))
+    )
     return Computed(
         size,
         INDEX,
@@ -102,29 +101,26 @@ def starts(items: Array, equal: Function | None, size: int) -> Computed:
     )
 
 
-@untraced
+@algorithm
 def copy_if(x: Any, predicate: Function, *, out: Any = None) -> Any:
     """The items for which `predicate` is true, in order."""
-    with on_one_device(x, out=out) as (x,):
-        items = flat(x)
-        return keep(items, flags(items, predicate), out)
+    items = flat(x)
+    return keep(items, flags(items, predicate), out)
 
 
-@untraced
+@algorithm
 def unique(x: Any, equal: Function | None = None, *, out: Any = None) -> Any:
     """The first of each row of equal neighbours. `unique(sort(x))` is `np.unique(x)`."""
-    with on_one_device(x, out=out) as (x,):
-        items = flat(x)
-        return keep(items, starts(items, equal, x.size), out)
+    items = flat(x)
+    return keep(items, starts(items, equal, x.size), out)
 
 
-@untraced
+@algorithm
 def partition(x: Any, predicate: Function, *, out: Any = None) -> tuple[Any, int]:
     """The items for which `predicate` is true and then the rest, each in order; and how many."""
-    with on_one_device(x, out=out) as (x,):
-        items = flat(x)
-        picks = flags(items, predicate)
-        result = Output(out, (x.size,), x.dtype, picks)
-        counted = _Counted(picks)
-        counted.move(_split, result.items, items)
-        return result.finish(), counted.total
+    items = flat(x)
+    picks = flags(items, predicate)
+    result = Output(out, (x.size,), x.dtype, picks)
+    ends = _count(picks)
+    _move(_split, result.items, items, picks, ends)
+    return result.finish(), _total(ends)

@@ -87,9 +87,9 @@ def _searched_bin(edges: Array) -> Function:
 def _real_items(x: Array) -> Array:
     if x.dtype == bool:
         return flat(x.view(np.uint8))
-    if x.dtype.name == "bfloat16":  # NumPy cannot space edges in it.
+    if str(x.dtype) == "bfloat16":  # NumPy cannot space edges in it.
         return stored(flat(x), np.dtype(np.float32))
-    if x.dtype.kind not in "iuf":
+    if x.dtype.kind not in ("i", "u", "f"):
         raise TypeError(f"a histogram needs real numbers, not {x.dtype}")
     return flat(x)
 

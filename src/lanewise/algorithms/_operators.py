@@ -17,18 +17,18 @@ from typing import Any
 
 import numpy as np
 
+from lanewise.algorithms._tuples import ItemDtype, dtype_of, type_of
 from lanewise.errors import CompileError
 from lanewise.frontend.python.roots import compile_function
 from lanewise.language import registry
 from lanewise.language.context import OUTER, Context
 from lanewise.language.functions import JitFunction, Options
 from lanewise.language.launch_time import leaving_to_the_launch
-from lanewise.language.types import Composite, ElementType, StaticType, Type, element_type
+from lanewise.language.types import Composite, StaticType, Type
 from lanewise.language.values import Value, split
 from lanewise.runtime.launch.arguments import Argument, describe
 
 Function = Callable[..., Any]
-DType = np.dtype[Any]
 
 
 @dataclass(frozen=True, repr=False)
@@ -82,7 +82,7 @@ def _describe(thing: object, callers: tuple[object, ...]) -> Argument:
 
 def _describe_function(function: FunctionType, callers: tuple[object, ...]) -> Argument:
     code = function.__code__
-    captured = {name: _describe(thing, callers) for name, thing in _captures(function)}
+    captured = {name: _describe(thing, callers) for name, thing in captures(function)}
     types = tuple(argument.type for argument in captured.values())
     return Argument(
         ClosureType(code, code.co_filename, tuple(captured), types),
@@ -99,7 +99,7 @@ def _names(code: CodeType, *opnames: str) -> frozenset[str]:
     return own.union(*inner)
 
 
-def _captures(function: FunctionType) -> Iterator[tuple[str, object]]:
+def captures(function: FunctionType) -> Iterator[tuple[str, object]]:
     code, scope = function.__code__, function.__globals__
     for name in sorted(scope.keys() & _names(code, "LOAD_GLOBAL")):
         yield OUTER + name, scope[name]
@@ -154,19 +154,22 @@ def checked(function: Any, role: str) -> Function:
     return function  # type: ignore[no-any-return]
 
 
-def result_dtype(function: Function, *dtypes: DType) -> DType:
+def result_dtype(function: Function, *dtypes: ItemDtype) -> ItemDtype:
     """The dtype of what `function` gives for items of these dtypes."""
     name = getattr(function, "__name__", function)
     try:
-        result = _result_type(Described(function).argument.type, *map(element_type, dtypes))
+        result = _result_type(Described(function).argument.type, *map(type_of, dtypes))
     except CompileError as error:
         if any(loc.file != __file__ for loc in error._chain):
             raise
         given = " and ".join(map(str, dtypes))  # The call itself failed, at no line of the user's.
         raise TypeError(f"`{name}` cannot be applied to {given}: {error._reason}") from None
-    if not isinstance(result, ElementType):
-        raise TypeError(f"`{name}` must always return one array item, but it returns {result}")
-    return result.dtype
+    if (dtype := dtype_of(result)) is None:
+        raise TypeError(
+            f"`{name}` must always return one array item or a tuple of them, "
+            f"but it returns {result}"
+        )
+    return dtype
 
 
 @cache

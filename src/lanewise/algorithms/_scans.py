@@ -5,13 +5,11 @@ from __future__ import annotations
 from typing import Any
 
 from lanewise import cuda
+from lanewise.algorithms._axes import in_memory_order, product, scan_lines, scanned_axis
 from lanewise.algorithms._folds import RUN, Fold, request, run_totals, with_first
-from lanewise.algorithms._operands import Source, flat, launch, on_one_device
+from lanewise.algorithms._operands import Source, Stored, algorithm, flat, launch, scratch
 from lanewise.algorithms._operators import Function
 from lanewise.algorithms._outputs import Output
-from lanewise.runtime.arrays.array import Array
-from lanewise.runtime.arrays.creation import empty
-from lanewise.runtime.interop.pytorch import untraced
 
 
 @cuda.jit
@@ -36,39 +34,69 @@ def _scan_runs(target: Any, source: Any, carries: Any, op: Any, convert: Any) ->
             target[i] = convert(op(carry, total))
 
 
-def running_run_totals(source: Source, fold: Fold) -> Array:
-    """For each run, the fold of all the items up to its end."""
-    totals = run_totals(source, fold)
-    return totals if totals.size <= 1 else scan(empty(totals.size, fold.dtype), totals, fold)
-
-
-def scan(target: Array, source: Source, fold: Fold) -> Array:
-    carries = running_run_totals(source, fold)
+def _after_carries(target: Stored, source: Source, carries: Stored, fold: Fold) -> Any:
     launch(_scan_runs, carries.size, target, source, carries, fold.op, fold.convert)
     return target
 
 
-@untraced
+def running_run_totals(source: Source, fold: Fold) -> Any:
+    """For each run, the fold of all the items up to its end."""
+    totals = run_totals(source, fold)
+    if totals.size <= 1:
+        return totals
+    carries = running_run_totals(totals, fold)
+    return _after_carries(scratch(totals.size, fold.dtype), totals, carries, fold)
+
+
+def scan(target: Stored, source: Source, fold: Fold) -> Any:
+    return _after_carries(target, source, running_run_totals(source, fold), fold)
+
+
+def require_init(first: Any) -> None:
+    if first is None:
+        raise TypeError("an exclusive scan by this `op` needs `init`, its first item")
+
+
+def _scan_array(x: Stored, fold: Fold, first: Any, dtype: Any, axis: Any, out: Any) -> Any:
+    """With a `first` item, the scan is exclusive."""
+    items, along = flat(x), scanned_axis(x.ndim, axis)
+    shape = (x.size,) if along is None else x.shape
+    if first is None:
+        result = Output(out, shape, dtype, fold.op, in_step=items)
+    else:
+        result = Output(out, shape, dtype, fold.op, items)
+    if along is not None:
+        lines = product(shape, 0, along), shape[along], product(shape, along + 1, x.ndim)
+        scan_lines(result.items, items, lines, fold, first)
+    elif first is None:
+        scan(result.items, items, fold)
+    else:
+        scan(result.items, with_first(first, items, x.size, fold), fold)
+    return result.finish()
+
+
+@algorithm
+@in_memory_order
 def inclusive_scan(
-    x: Any, op: Function | None = None, *, dtype: Any = None, out: Any = None
+    x: Any, op: Function | None = None, *, dtype: Any = None, out: Any = None, axis: Any = None
 ) -> Any:
     """Item i is the sum, or the fold by an associative `op`, of `x[: i + 1]`."""
-    with on_one_device(x, out=out) as (x,):
-        fold, dtype, _, _ = request(x.dtype, op, None, dtype)
-        result = Output(out, (x.size,), dtype, x, op)
-        scan(result.items, flat(x), fold)
-        return result.finish()
+    asked = request(x.dtype, op, None, dtype)
+    return _scan_array(x, asked.fold, None, asked.dtype, axis, out)
 
 
-@untraced
+@algorithm
+@in_memory_order
 def exclusive_scan(
-    x: Any, op: Function | None = None, init: Any = None, *, dtype: Any = None, out: Any = None
+    x: Any,
+    op: Function | None = None,
+    init: Any = None,
+    *,
+    dtype: Any = None,
+    out: Any = None,
+    axis: Any = None,
 ) -> Any:
     """Item i is the fold of `init` and `x[:i]`. For a sum, `init` is 0 by default."""
-    with on_one_device(x, out=out) as (x,):
-        fold, dtype, _, first = request(x.dtype, op, init, dtype)
-        if first is None:
-            raise TypeError("an exclusive scan by this `op` needs `init`, its first item")
-        result = Output(out, (x.size,), dtype, x, op)
-        scan(result.items, with_first(first, flat(x), x.size, fold), fold)
-        return result.finish()
+    asked = request(x.dtype, op, init, dtype)
+    require_init(asked.of_nothing)
+    return _scan_array(x, asked.fold, asked.of_nothing, asked.dtype, axis, out)

@@ -14,20 +14,21 @@ from lanewise.algorithms._folds import RUN, Fold, Request, combined, fold_items,
 from lanewise.algorithms._operands import (
     INDEX,
     Computed,
+    Stored,
+    algorithm,
+    fail,
     flat,
     launch,
-    on_one_device,
     positions,
     require_integers,
     require_same_size,
+    scratch,
     store,
     stored,
 )
 from lanewise.algorithms._operators import Function
 from lanewise.algorithms._outputs import Output, pair, prefix
 from lanewise.runtime.arrays.array import Array
-from lanewise.runtime.arrays.creation import empty
-from lanewise.runtime.interop.pytorch import untraced
 
 _SHORT = 4 * RUN  # One thread folds a segment of up to so many items.
 
@@ -56,7 +57,7 @@ def _fold_segments(
 
 
 def _fold(
-    totals: Array, items: Array, offsets: Array, fold: Fold, longest: int, scale: int
+    totals: Stored, items: Stored, offsets: Array, fold: Fold, longest: int, scale: int
 ) -> None:
     has_middles = longest > _SHORT * scale
     if has_middles:
@@ -69,11 +70,11 @@ def _lengths(offsets: Array) -> Computed:
     return Computed(offsets.size - 1, INDEX, lambda i: offsets[i + 1] - offsets[i])
 
 
-def _reduce_segments(target: Array, items: Array, offsets: Array, asked: Request) -> None:
+def _reduce_segments(target: Stored, items: Stored, offsets: Array, asked: Request) -> None:
     if not target.size:
         return
     fold, _, init, of_nothing = asked
-    totals = empty(target.size, fold.dtype)
+    totals = scratch(target.size, fold.dtype)
     _fold(totals, items, offsets, fold, int(combined(_lengths(offsets), max)), 1)
     op, convert = fold.op, fold.convert
 
@@ -85,7 +86,7 @@ def _reduce_segments(target: Array, items: Array, offsets: Array, asked: Request
     store(target, Computed(target.size, fold.dtype, total))
 
 
-@untraced
+@algorithm
 def segmented_reduce(
     x: Any,
     offsets: Any,
@@ -96,24 +97,23 @@ def segmented_reduce(
     out: Any = None,
 ) -> Any:
     """Item i is `reduce(x[offsets[i] : offsets[i + 1]], op, init)`."""
-    with on_one_device(x, offsets, out=out) as (x, offsets):
-        asked = request(x.dtype, op, init, dtype)
-        offsets = stored(flat(require_integers(offsets, "offsets")), INDEX)
-        if not offsets.size:
-            raise ValueError("`offsets` must have one item more than there are segments")
-        # Within these limits the lengths cannot overflow.
-        is_inside = combined(offsets, min) >= 0 and combined(offsets, max) <= x.size
-        shortest = combined(_lengths(offsets), min) if offsets.size > 1 else 1
-        if not is_inside or shortest < 0:
-            raise ValueError(f"`offsets` must never decrease, and must lie from 0 to {x.size}")
-        if shortest == 0 and asked.of_nothing is None:
-            raise ValueError("an empty segment cannot be reduced by this `op` without `init`")
-        result = Output(out, (offsets.size - 1,), asked.dtype, op)
-        _reduce_segments(result.items, flat(x), offsets, asked)
-        return result.finish()
+    asked = request(x.dtype, op, init, dtype)
+    offsets = stored(flat(require_integers(offsets, "offsets")), INDEX)
+    if not offsets.size:
+        raise ValueError("`offsets` must have one item more than there are segments")
+    # Within these limits the lengths cannot overflow.
+    is_inside = combined(offsets, min) >= 0 and combined(offsets, max) <= x.size
+    shortest = combined(_lengths(offsets), min) if offsets.size > 1 else 1
+    if not is_inside or shortest < 0:
+        fail(ValueError, "`offsets` must never decrease, and must lie from 0 to {0}", x.size)
+    if shortest == 0 and asked.of_nothing is None:
+        raise ValueError("an empty segment cannot be reduced by this `op` without `init`")
+    result = Output(out, (offsets.size - 1,), asked.dtype, op)
+    _reduce_segments(result.items, flat(x), offsets, asked)
+    return result.finish()
 
 
-@untraced
+@algorithm
 def reduce_by_key(
     keys: Any,
     values: Any,
@@ -125,13 +125,12 @@ def reduce_by_key(
 ) -> tuple[Any, Any]:
     """For each row of equal neighbouring keys: the key, and the fold of its values."""
     keys_out, values_out = pair(out)
-    with on_one_device(keys, values, out=out) as (keys, values):
-        require_same_size(keys=keys, values=values)
-        row, asked = flat(keys), request(values.dtype, op, None, dtype)
-        offsets = keep(positions(row.size + 1), starts(row, equal, row.size + 1))
-        count = offsets.size - 1
-        heads = Output(prefix(keys_out, count, row.dtype), (count,), row.dtype, row, values, op)
-        totals = Output(prefix(values_out, count, asked.dtype), (count,), asked.dtype, op)
-        store(heads.items, Computed(count, row.dtype, lambda i: row[offsets[i]]))
-        _reduce_segments(totals.items, flat(values), offsets, asked)
-        return heads.finish(), totals.finish()
+    require_same_size(keys=keys, values=values)
+    row, asked = flat(keys), request(values.dtype, op, None, dtype)
+    offsets = keep(positions(row.size + 1), starts(row, equal, row.size + 1))
+    count = offsets.size - 1
+    heads = Output(prefix(keys_out, count, row.dtype), (count,), row.dtype, row, values, op)
+    totals = Output(prefix(values_out, count, asked.dtype), (count,), asked.dtype, op)
+    store(heads.items, Computed(count, row.dtype, lambda i: row[offsets[i]]))
+    _reduce_segments(totals.items, flat(values), offsets, asked)
+    return heads.finish(), totals.finish()

@@ -16,7 +16,7 @@ from typing import Any, cast
 from lanewise import cuda, ir
 from lanewise.errors import CompileError
 from lanewise.export.entries import Entry
-from lanewise.export.rules import launching, sycl, temporaries
+from lanewise.export.rules import algorithms, launching, sycl, temporaries
 from lanewise.frontend.python.context import FunctionContext
 from lanewise.language.context import Context, is_static
 from lanewise.language.dtypes.numbers import ONE_NUMBER
@@ -30,6 +30,7 @@ IN_ENTRY = ContextVar("in_entry", default=False)  # The rules here hold only whi
 _FUNCTIONS: dict[Callable[..., Any], Rule] = {
     **temporaries.ALLOCATORS,
     **sycl.FUNCTIONS,
+    **algorithms.FUNCTIONS,
     cuda.synchronize: lambda ctx: None,  # A launch has ended by the time it returns.
 }
 

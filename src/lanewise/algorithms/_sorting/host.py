@@ -8,16 +8,19 @@ from typing import Any
 import numpy as np
 
 from lanewise import environment
-from lanewise.algorithms._operands import store
+from lanewise.algorithms._operands import on_the_cpu, store
+from lanewise.algorithms._tuples import ItemDtype, TupleDtype
 from lanewise.runtime.arrays.array import Array
 from lanewise.runtime.arrays.creation import empty
 
 _LEAST_PART = 1 << 16  # A smaller one is sorted before another thread has started.
 
 
-def can_sort(keys: Array) -> bool:
+def can_sort(dtype: ItemDtype) -> bool:
     """Narrower numbers take at most two passes by radix, which is faster."""
-    return keys.device._is_host and keys.dtype.kind in "iuf" and keys.dtype.itemsize >= 4
+    if isinstance(dtype, TupleDtype):
+        return False
+    return on_the_cpu() and dtype.kind in "iuf" and dtype.itemsize >= 4
 
 
 def sort(result: Array, keys: Array, descending: bool) -> None:

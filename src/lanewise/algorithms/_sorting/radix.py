@@ -3,19 +3,16 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from lanewise import cuda
-from lanewise.algorithms._compaction import COUNT
-from lanewise.algorithms._folds import combined
-from lanewise.algorithms._operands import INDEX, Computed, launch
-from lanewise.algorithms._operators import DType, Function
+from lanewise.algorithms._folds import Fold, combined
+from lanewise.algorithms._operands import INDEX, Computed, launch, on_the_cpu, scratch
+from lanewise.algorithms._operators import Function
 from lanewise.algorithms._scans import scan
-from lanewise.runtime.arrays.array import Array
-from lanewise.runtime.arrays.creation import empty
+from lanewise.algorithms._tuples import DType, ItemDtype
 
 _DIGITS = 256
 _CPU_CHUNK = 1 << 15  # Keys for one thread. With their values they stay in a core's cache.
@@ -37,8 +34,8 @@ def _float64_rank(key: Any) -> Any:
     return 0x7FFFFFFFFFFFFFFF if key != key else bits ^ (bits >> 63 & 0x7FFFFFFFFFFFFFFF)
 
 
-def can_sort(dtype: DType) -> bool:
-    return dtype.kind in "biuf"
+def can_sort(dtype: ItemDtype) -> bool:
+    return dtype.kind in ("b", "i", "u", "f")
 
 
 @cuda.jit
@@ -101,34 +98,46 @@ def _deal_in_order(
                 new_values[place] = values[i]
 
 
-def passes(keys: Array, descending: bool) -> Iterator[Function]:
-    """The passes that sort `keys`. A byte that is the same in all of them needs none."""
-    dtype = keys.dtype
-    rank, width = _integer_rank, dtype.itemsize
-    if dtype.kind == "f":
-        rank, width = (_float64_rank, 8) if width == 8 else (_float32_rank, 4)
+def ranking(dtype: DType) -> tuple[Function, int, bool]:
+    """The function that gives a key's rank, the bytes of that which count, and if it has a sign."""
+    if dtype.kind != "f":
+        return _integer_rank, dtype.itemsize, dtype.kind == "i"
+    return (_float64_rank, 8, True) if dtype.itemsize == 8 else (_float32_rank, 4, True)
+
+
+def plan(keys: Any) -> tuple[int, int]:
+    """The shift of each pass's digit, a byte for each from the lowest; and how many there are.
+
+    A digit that is the same in all the keys needs no pass.
+    """
+    rank, width, _ = ranking(keys.dtype)
     changes = Computed(keys.size, INDEX, lambda i: rank(keys[i]) ^ rank(keys[0]))
-    varying = int(combined(changes, operator.or_))
-    for byte in range(width):
-        if varying >> 8 * byte & 0xFF:
-            sign = 0x80 if byte == width - 1 and dtype.kind in "if" else 0
-            yield _pass(rank, 8 * byte, sign ^ (0xFF if descending else 0))
+    varying = int(combined(changes, operator.or_)) if keys.size else 0
+    shifts = count = 0
+    for shift in range(0, 8 * width, 8):
+        if varying >> shift & 0xFF:
+            shifts |= shift << 8 * count
+            count += 1
+    return shifts, count
 
 
-def _pass(rank: Function, shift: int, flip: int) -> Function:
+def radix_pass(
+    shift: int, descending: bool, new_keys: Any, new_values: Any, keys: Any, values: Any
+) -> None:
+    rank, width, is_signed = ranking(keys.dtype)
+    sign = 0x80 if is_signed and shift == 8 * (width - 1) else 0
+    flip = sign ^ (0xFF if descending else 0)
+
     def digit_of(key: Any) -> Any:
         return (rank(key) >> (shift & 63) ^ flip) & 0xFF
 
-    def run(new_keys: Array, new_values: Array | None, keys: Array, values: Any) -> None:
-        is_cpu = keys.device._is_host
-        chunk, block = (_CPU_CHUNK, 1) if is_cpu else (_GPU_CHUNK, 32)
-        threads = -(-keys.size // chunk)
-        counts = empty(_DIGITS * threads + 1, INDEX)
-        counts[0] = 0  # So that the scan gives where each digit of each chunk starts.
-        table = counts[1:].reshape(_DIGITS, threads)
-        launch(_count_digits, threads, table, keys, digit_of, chunk, block=block)
-        starts = scan(empty(counts.size, INDEX), counts, COUNT)
-        given = new_keys, new_values, keys, values, starts, digit_of
-        launch(_deal_in_order if is_cpu else _deal, threads, *given, block=block)
-
-    return run
+    deal, chunk, block = (
+        (_deal_in_order, _CPU_CHUNK, 1) if on_the_cpu() else (_deal, _GPU_CHUNK, 32)
+    )
+    threads = -(-keys.size // chunk)
+    counts = scratch(_DIGITS * threads + 1, INDEX)
+    counts[0] = 0  # So that the scan gives where each digit of each chunk starts.
+    table = counts[1:].reshape(_DIGITS, threads)
+    launch(_count_digits, threads, table, keys, digit_of, chunk, block=block)
+    starts = scan(scratch(counts.size, INDEX), counts, Fold(operator.add, INDEX))
+    launch(deal, threads, new_keys, new_values, keys, values, starts, digit_of, block=block)
