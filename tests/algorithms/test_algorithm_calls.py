@@ -199,4 +199,4 @@ def test_the_sanitizer_finds_nothing():
 
 def test_the_manual_lists_every_function():
     manual = (Path(__file__).parents[2] / "docs" / "algorithms.md").read_text()
-    assert [name for name in la.__all__ if f"`{name}(" not in manual] == []
+    assert [name for name in [*la.__all__, "zip"] if f"`{name}(" not in manual] == []

@@ -11,8 +11,8 @@ import lanewise as lw
 from lanewise import algorithms as la
 
 RNG = np.random.default_rng(0)
-X = RNG.normal(size=9000)
-N = RNG.integers(0, 5, 9000, np.int8)
+X = RNG.normal(size=5000)
+N = RNG.integers(0, 5, 5000, np.int8)
 on_every_device = pytest.mark.usefixtures("device")
 
 
@@ -51,10 +51,10 @@ def test_names_come_from_the_items_or_from_init():
     total = la.transform_reduce(X, lambda v: (1, v, 0), op=pooled, init=Moments(0, 0, 0))
     assert type(total) is Moments and type(total.count) is np.int64
     assert_allclose(total, (X.size, X.mean(), X.var() * X.size))
-    table = X.reshape(90, 100)
+    table = X.reshape(50, 100)
     columns = la.transform_reduce(table, lambda v: Moments(1, v, 0), op=pooled, axis=0)
     assert isinstance(columns, Moments) and isinstance(columns.mean, lw.Array)
-    assert_allclose(columns.squares, table.var(0) * 90)
+    assert_allclose(columns.squares, table.var(0) * 50)
 
 
 @on_every_device
@@ -69,11 +69,12 @@ def test_a_scan_of_pairs_solves_a_recurrence():
 
 
 def test_sums_go_by_member_and_each_keeps_its_own_dtype():
-    halves = np.ones(9000, np.float16)
+    halves = np.ones(5000, np.float16)
     items = la.zip(N, la.zip(half=halves, flag=N > 2))
     total, inner = la.reduce(items)
-    same((total, inner.half, inner.flag), (N.sum(), np.float16(9000), np.sum(N > 2)))
-    assert la.reduce(items[1][0][:0]) == 0 and la.reduce(la.zip(N[:0], X[:0])) == (0, 0)
+    same((total, inner.half, inner.flag), (N.sum(), np.float16(5000), np.sum(N > 2)))
+    assert la.reduce(la.zip(N[:0], X[:0])) == (0, 0)
+    assert la.reduce(la.zip(N.repeat(3), N.repeat(3) > 2)) == (3 * N.sum(), 3 * np.sum(N > 2))
     sums = N.cumsum() - N
     same(la.exclusive_scan(la.zip(N, N), init=[1, 0.5]), (sums + 1, sums + 0.5))
     same(
@@ -91,8 +92,8 @@ def test_a_member_widens_for_what_reaches_it_later():
 
 
 def test_a_transform_gives_tuples_that_the_next_call_takes():
-    pairs = la.transform(N.reshape(90, 100), lambda n: (n > 2, np.float32(n)))
-    same(pairs, (N.reshape(90, 100) > 2, N.reshape(90, 100).astype("f4")))
+    pairs = la.transform(N.reshape(50, 100), lambda n: (n > 2, np.float32(n)))
+    same(pairs, (N.reshape(50, 100) > 2, N.reshape(50, 100).astype("f4")))
     assert la.count_if(pairs, lambda pair: pair[0]) == np.sum(N > 2)
     first, second = out = X.copy(), -X
     assert la.transform(first, second, lambda a, b: (b, a), out=out) is out

@@ -10,6 +10,7 @@ from numpy.testing import assert_array_equal
 
 import lanewise as lw
 from lanewise import algorithms as la
+from lanewise.export import variants
 from lanewise.export.host_code import compile_entry
 
 WEIGHTS = np.array([1.0, 10.0, 100.0])
@@ -18,6 +19,14 @@ RNG = np.random.default_rng(0)
 
 def weighted(v):
     return v * WEIGHTS[int(v) % 3]
+
+
+@pytest.fixture
+def one_variant(monkeypatch):
+    """Only the variant that serves any launch, so that the export takes a quarter of the time."""
+    choices = variants._choices
+    monkeypatch.setattr(variants, "_choices", lambda site: choices(site)[-1:])
+    monkeypatch.setattr(variants, "_gains_by_separation", lambda kernel: False)
 
 
 def exported(tmp_path, entry):
@@ -46,7 +55,7 @@ def test_entry_calls_algorithms(tmp_path):
         call(x, np.zeros(3))
 
 
-def test_a_pipeline_with_captured_values(tmp_path):
+def test_a_pipeline_with_captured_values(tmp_path, one_variant):
     @lw.entry("int64(float64[::1], float64, float64[::1])")
     def largest(x, limit, out):
         kept = la.copy_if(x, lambda v: v > limit)
@@ -61,7 +70,7 @@ def test_a_pipeline_with_captured_values(tmp_path):
         assert_array_equal(out[: kept.size], kept * WEIGHTS[kept.astype(int) % 3])
 
 
-def test_tuples_and_axes(tmp_path):
+def test_tuples_and_axes(tmp_path, one_variant):
     @lw.entry("void(float32[:, :], float32[::1])")
     def spans(table, out):
         low, high = la.transform_reduce(

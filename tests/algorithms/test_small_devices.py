@@ -31,6 +31,11 @@ def test_a_sum_has_the_same_tree_in_smaller_blocks(small):
     assert total == pytest.approx(x.sum(dtype=np.float64), abs=1e-3)
 
 
+def test_columns_are_summed_in_smaller_blocks(small):
+    table = np.arange(9 * 40).reshape(9, 40)
+    assert_array_equal(algorithms.reduce(table, axis=0), table.sum(0))
+
+
 def test_forall_and_a_range_choose_blocks_that_fit(small):
     @cuda.jit
     def number(row):

@@ -2,7 +2,8 @@
 
 from lanewise.algorithms._compaction import copy_if, partition, unique
 from lanewise.algorithms._histogram import histogram
-from lanewise.algorithms._maps import gather, scatter, transform, zip
+from lanewise.algorithms._maps import gather, scatter, transform
+from lanewise.algorithms._maps import zip as zip  # `import *` must not hide Python's own.
 from lanewise.algorithms._reductions import argmax, argmin, count_if, reduce, transform_reduce
 from lanewise.algorithms._scans import exclusive_scan, inclusive_scan
 from lanewise.algorithms._searches import lower_bound, upper_bound
@@ -32,5 +33,4 @@ __all__ = [
     "transform_reduce",
     "unique",
     "upper_bound",
-    "zip",
 ]

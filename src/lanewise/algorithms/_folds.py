@@ -108,15 +108,19 @@ def _named_as(init: Any, items: ItemDtype) -> ItemDtype:
     return items
 
 
+def _mixes_signs(init: Any, dtype: DType) -> bool:
+    """NumPy makes float64 of uint64 with a signed integer, which loses digits."""
+    are_integers = dtype.kind in "iu" and np.asarray(init).dtype.kind in "iu"
+    return are_integers and np.result_type(dtype, init).kind == "f"
+
+
 def _with_room_for(init: Any, dtype: ItemDtype) -> ItemDtype:
     """The dtype that holds both `init` and `dtype`."""
     if init is None or dtype.names:
         return dtype
     if isinstance(dtype, TupleDtype):
         return tuple_dtype(tuple(map(_with_room_for, init, dtype.members)), dtype.item_class)
-    both = np.result_type(dtype, init)
-    are_integers = dtype.kind in "iu" and np.asarray(init).dtype.kind in "iu"
-    return dtype if are_integers and both.kind == "f" else both  # uint64 with int64 loses digits.
+    return dtype if _mixes_signs(init, dtype) else np.result_type(dtype, init)
 
 
 def _scalar(init: Any, dtype: ItemDtype) -> Any:
@@ -126,8 +130,8 @@ def _scalar(init: Any, dtype: ItemDtype) -> Any:
         return as_tuple(map(_scalar, members, dtype.members), dtype.item_class)
     if init is None:
         return np.zeros((), dtype)[()]
-    changes_sign = isinstance(init, np.signedinteger) and init.dtype.kind == "i" and dtype == "u8"
-    return np.array(int(init) if changes_sign else init, dtype)[()]
+    is_checked = _mixes_signs(init, dtype)  # NumPy checks the range of Python's integers only.
+    return np.array(int(init) if is_checked else init, dtype)[()]
 
 
 def _folded_dtype(op: Function, items: ItemDtype) -> ItemDtype:

@@ -84,7 +84,7 @@ def _searched_bin(edges: Array) -> Function:
     return lambda item: count_leading(inner, item, operator.le)
 
 
-def _real_items(x: Array) -> Array:
+def _real_items(x: Array) -> Any:
     if x.dtype == bool:
         return flat(x.view(np.uint8))
     if str(x.dtype) == "bfloat16":  # NumPy cannot space edges in it.

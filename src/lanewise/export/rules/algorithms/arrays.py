@@ -250,7 +250,8 @@ def _output(
 ) -> Value:
     """An object with the same attributes."""
     b, wanted, extents = ctx.b, known_dtype(dtype), as_sizes(ctx, shape, "the result")
-    target, is_direct = NONE, ir.FALSE
+    target = NONE
+    is_direct: ir.Value = ir.FALSE
     if out.type != t.none:
         out = ctx.present(out)
         target = _writable(ctx, out, wanted)
