@@ -36,7 +36,10 @@ MODULES = [
 
 
 MADE = (lw.Array, lw.CompileError, lw.SanitizerError, lw.TmaDescriptor)  # Only by lanewise.
-NOT_FOR_IMPORT_STAR = {"lanewise.cuda": ["compile", "libdevice", "random"]}
+NOT_FOR_IMPORT_STAR = {
+    "lanewise.algorithms": ["zip"],
+    "lanewise.cuda": ["compile", "libdevice", "random"],
+}
 
 
 def parameters(thing):

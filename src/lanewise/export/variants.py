@@ -14,6 +14,7 @@ from lanewise.backends.cpu.llvm import toolchain
 from lanewise.backends.cpu.target import Target
 from lanewise.errors import CompileError, add_caller
 from lanewise.export.host_code import Site
+from lanewise.export.rules.launching import with_members
 from lanewise.language import types as t
 from lanewise.passes.assumptions import Assumptions
 from lanewise.passes.guard import compiling
@@ -97,6 +98,8 @@ def _gains_by_separation(kernel: ir.Kernel) -> bool:
 def _contiguous(type: t.Type) -> t.Type:
     if isinstance(type, t.TupleType):
         return replace(type, items=tuple(map(_contiguous, type.items)))
+    if isinstance(type, t.Composite):
+        return with_members(type, map(_contiguous, t.members(type)))
     if isinstance(type, t.ArrayType) and type.layout == "A":
         return replace(type, layout="C")
     return type
