@@ -81,8 +81,9 @@ class Objects:
         if Fact.CONTIGUOUS in needs:
             types = tuple(map(_contiguous, types))
         kernel = site.launch.kernel._translate(types, default_options(CpuDevice()), block)
-        facts = Fact.SMALL_SIZES, Fact.SMALL_INTEGERS, Fact.SEPARATE
-        assumptions = Assumptions(block, *(fact in needs for fact in facts))
+        assumptions = Assumptions(
+            block, Fact.SMALL_SIZES in needs, Fact.SMALL_INTEGERS in needs, Fact.SEPARATE in needs
+        )
         symbols = {
             level: self.add(kernel, assumptions, Overrides(target))
             for level, target in self.targets.items()
