@@ -4,9 +4,13 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Sequence
+from contextvars import ContextVar
 
 from lanewise import ir
 from lanewise.errors import excerpt
+
+# Tells coverage how far the thread that failed had come.
+LAST_FAULT: ContextVar[ir.Fault | None] = ContextVar("lanewise_last_fault", default=None)
 
 
 def decode(type: ir.Type, word: int) -> float:
@@ -20,6 +24,7 @@ def exception(
     fault: ir.Fault, words: Sequence[int], thread: Sequence[int], block_dim: Sequence[int]
 ) -> BaseException:
     """`thread` is the failing thread's position in the whole grid."""
+    LAST_FAULT.set(fault)
     values = [decode(type, word) for type, word in zip(fault.types, words, strict=False)]
     block_idx, thread_idx = zip(*map(divmod, thread, block_dim), strict=True)
     source = f"\n{excerpt(fault.loc)}" if fault.loc else ""

@@ -47,6 +47,7 @@ class Captured(ir.Mark):
 class Leeway:
     allows_late_shapes: bool = False
     has_met_late_shape: bool = False
+    missed_breakpoint: ir.Location | None = None  # Only the debugger's translation has them.
 
 
 LEEWAY: ContextVar[Leeway | None] = ContextVar("lanewise_leeway", default=None)

@@ -3,17 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any, NoReturn, TextIO
 
+from lanewise import _native
 from lanewise.backends.device import COMPILING
-from lanewise.frontend.python.source import PythonSource
+from lanewise.errors import LaunchError
+from lanewise.frontend.python.source import NeedsDebugger, PythonSource
 from lanewise.language import types as t
 from lanewise.language.functions import JitFunction, Options
 from lanewise.language.launch_time import leaving_to_the_launch
-from lanewise.language.signatures import Signature
+from lanewise.language.signatures import Signature, as_signature
+from lanewise.runtime import observing
 from lanewise.runtime.interop.pytorch import untraced
-from lanewise.runtime.launch import binding
+from lanewise.runtime.launch import binding, dispatch
 from lanewise.runtime.launch.overloads import ByTypes, KernelOverload, kernel_types
+from lanewise.runtime.launch.repeats import Repeats
+from lanewise.runtime.launch.variants import Variants
 from lanewise.runtime.picklable import Picklable
 from lanewise.runtime.source_kernel import SourceKernel
 
@@ -83,6 +89,7 @@ class Kernel(SourceKernel, _Decorated):
     """Made by `cuda.jit`. Launch it as `kernel[grid, block](*args)`."""
 
     specializations: dict[tuple[t.Type, ...], Kernel]
+    _kept_for_tools: dict[object, Any]
 
     def __init__(
         self,
@@ -93,7 +100,25 @@ class Kernel(SourceKernel, _Decorated):
     ) -> None:
         self._restore(function, signatures, options, cache, [])
         for types in map(kernel_types, signatures):
-            self._variants.translation(types, Options())
+            with suppress(NeedsDebugger):
+                self._variants.translation(types, Options())
+
+    def compile(self, sig: Any) -> KernelOverload:
+        """Checks the kernel for a signature now. Machine code waits for a launch's shape."""
+        with suppress(NeedsDebugger):
+            return super().compile(sig)
+        return self._variants.record(kernel_types(as_signature(sig)))
+
+    def _dispatch(
+        self,
+        known: Repeats | None,
+        launcher: _native.Launcher,
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any],
+    ) -> None:
+        launch = observing.Launch(launcher, args, kwargs, self._kept_for_tools)
+        if not observing.cover(self._variants, launch, _run):
+            _run(self._variants, launch, known)
 
     @untraced
     def specialize(self, *args: Any) -> Kernel:
@@ -112,7 +137,7 @@ class Kernel(SourceKernel, _Decorated):
         """Makes later launches read the kernel's globals and captured variables again."""
         with COMPILING:
             super().recompile()
-            self.specializations = {}
+            self.specializations, self._kept_for_tools = {}, {}
 
     def _record(self, signature: Signature) -> None:
         self.overloads.setdefault(signature.args, KernelOverload(signature))
@@ -124,4 +149,13 @@ class Kernel(SourceKernel, _Decorated):
         function, signatures, options, cache, extensions = state
         JitFunction.__init__(self, function, signatures, options)
         super()._restore(PythonSource(self), cache, extensions)
-        self.specializations = {}
+        self.specializations, self._kept_for_tools = {}, {}
+
+
+def _run(variants: Variants, launch: observing.Launch, known: Repeats | None = None) -> None:
+    if observing.debug(variants, launch, False):
+        return
+    with suppress(NeedsDebugger):
+        return dispatch.launch(variants, known, launch.launcher, launch.args, launch.kwargs)
+    if not observing.debug(variants, launch, True):
+        raise LaunchError("a kernel with `breakpoint()` runs only on the CPU")

@@ -75,12 +75,22 @@ class SourceKernel(_native.Dispatcher, Picklable):
         self, launcher: _native.Launcher, args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> None:
         if not self._extensions:
-            dispatch.launch(self._variants, self._repeats, launcher, args, kwargs)
+            self._dispatch(self._repeats, launcher, args, kwargs)
             return
         args, kwargs, retrievals = binding.prepare(self._extensions, launcher.stream, args, kwargs)
-        dispatch.launch(self._variants, None, launcher, args, kwargs)
+        self._dispatch(None, launcher, args, kwargs)
         for retrieve in retrievals:
             retrieve()
+
+    def _dispatch(
+        self,
+        known: Repeats | None,
+        launcher: _native.Launcher,
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any],
+    ) -> None:
+        """A subclass may hand the launch to a tool instead."""
+        dispatch.launch(self._variants, known, launcher, args, kwargs)
 
     def _launch_untranslated(self, launcher: _native.Launcher, passed: list[Argument]) -> bool:
         """Lets a device that reads the source's own language take the launch. Says if one did."""

@@ -14,15 +14,21 @@ from lanewise.ir import Location
 
 
 class Instruction:
-    """A `branch` has its true successor first; `return` and `raise` have none."""
+    """A `branch` has its true successor first; `return` and `raise` have none.
 
-    __slots__ = ("arg", "loc", "name", "successors")
+    For tracing, `line` is None where CPython reports none, and `as_decoded` keeps the first
+    successors, whatever becomes of the graph.
+    """
 
-    def __init__(self, name: str, arg: Any, loc: Location) -> None:
+    __slots__ = ("arg", "as_decoded", "line", "loc", "name", "successors")
+
+    def __init__(self, name: str, arg: Any, loc: Location, line: int | None = None) -> None:
         self.name = name
         self.arg = arg
         self.loc = loc
+        self.line = line
         self.successors: list[Instruction] = []
+        self.as_decoded = self.successors
 
 
 NULL = object()  # Fills the slot of a call that CPython keeps for `self`.
@@ -114,7 +120,8 @@ def decode(code: CodeType) -> Instruction:
     heads: dict[int, Instruction] = {}
     for source in raw:
         loc = _locate(source, loc)
-        heads[source.offset] = Instruction("nop", None, loc)
+        line = source.positions.lineno if source.positions and source.opname != "RESUME" else None
+        heads[source.offset] = Instruction("nop", None, loc, line)
     keywords: tuple[str, ...] = ()
     replaced = dict(_function_steps(raw))
     # A cell is loaded only to be put in a closure, and we find a closure's cells by their names.
@@ -179,7 +186,7 @@ def _locate(source: dis.Instruction, previous: Location) -> Location:
 
 def _chain(last: Instruction, steps: list[Step]) -> Instruction:
     for name, arg in steps:
-        last.successors = [Instruction(name, arg, last.loc)]
+        last.successors.append(Instruction(name, arg, last.loc, last.line))
         (last,) = last.successors
     return last
 
@@ -188,8 +195,8 @@ def _link(
     source: dis.Instruction, last: Instruction, heads: dict[int, Instruction], after: Instruction
 ) -> None:
     def via(name: str, target: Instruction) -> Instruction:
-        step = Instruction(name, None, last.loc)
-        step.successors = [target]
+        step = Instruction(name, None, last.loc, last.line)
+        step.successors.append(target)
         return step
 
     name = source.opname
@@ -197,16 +204,16 @@ def _link(
         return
     if name == "FOR_ITER":
         done = heads[source.argval]
-        last.successors = [
+        last.successors += [
             via("take", after),
             done if sys.version_info >= (3, 12) else via("pop", done),
         ]
     elif last.name == "branch":
-        last.successors = [heads[source.argval], via("pop", after) if "OR_POP" in name else after]
+        last.successors += [heads[source.argval], via("pop", after) if "OR_POP" in name else after]
         if "_FALSE" in name or "_NOT_NONE" in name:
             last.successors.reverse()
     else:
-        last.successors = [heads[source.argval] if name.startswith("JUMP") else after]
+        last.successors += [heads[source.argval] if name.startswith("JUMP") else after]
 
 
 def _translate(

@@ -10,6 +10,7 @@ from lanewise import ir
 from lanewise.frontend.python.calls import Calls
 from lanewise.frontend.python.closures import InnerFunction, outermost
 from lanewise.frontend.python.program import Program
+from lanewise.frontend.python.tracing import tracer_for
 from lanewise.language.boxes import Boxes
 from lanewise.language.context import Context
 from lanewise.language.functions import JitFunction, Options
@@ -31,6 +32,7 @@ class FunctionContext(Context):
         self.b, self.boxes, self.calls = ir.Builder(body), Boxes(), Calls(self, program)
         self.call_site = call_site
         self.place: ir.Location | None = None  # Of the instruction that is being compiled.
+        self.tracer = None if is_library else tracer_for(self.b, source)
 
     @property
     def user_location(self) -> ir.Location | None:

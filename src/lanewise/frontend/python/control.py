@@ -78,6 +78,8 @@ class ControlFlow:
         Errors are left in `errors`.
         """
         self.ctx.place = entry.instructions[0].loc
+        if self.ctx.tracer:
+            self.ctx.tracer.enter(variables)
         self._run((entry, State(self._with_cells(variables), [])))
         try:
             merged = self._close(None) or {}
@@ -143,6 +145,8 @@ class ControlFlow:
                 self.ctx.move_to(instruction.loc)
                 if instruction.name not in ("branch", "return", "raise"):
                     self._interpreter.execute(instruction, state)
+                    if self.ctx.tracer:
+                        self.ctx.tracer.go_on(instruction)
             return node, state
 
         return self._attempt(straight_line) and self._before(
@@ -169,7 +173,9 @@ class ControlFlow:
         return None if merged is None else (node, _state(merged))
 
     def _leave(self, node: Node, state: State) -> Next:
-        last = node.instructions[-1].name
+        last, tracer = node.instructions[-1].name, self.ctx.tracer
+        if tracer and last in ("return", "raise"):
+            tracer.leave(node.instructions[-1], state.stack[-1])
         if last == "return":
             self._return(keep(self.ctx, state.stack.pop()))
             return None
@@ -180,6 +186,8 @@ class ControlFlow:
         if last != "branch":
             return self._follow(node, node.successors[0], state)
         condition = self.ctx.truth(state.stack.pop())
+        if tracer:
+            tracer.branch(node.instructions[-1], condition)
         first, second = node.successors
         if isinstance(condition, ir.Const) or first is second:
             return self._follow(node, second if condition is ir.FALSE else first, state)

@@ -104,6 +104,8 @@ class Interpreter:
             op.memory.name = op.memory.name or name
         if watcher := ON_STORE.get():
             watcher(self.ctx, name, value)
+        if self.ctx.tracer:
+            self.ctx.tracer.assign(name, value)
         return value
 
     def _do_delete(self, state: State, name: str) -> None:

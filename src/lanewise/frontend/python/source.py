@@ -6,10 +6,15 @@ import inspect
 from collections.abc import Sequence
 
 from lanewise import ir
+from lanewise.errors import CompileError
 from lanewise.frontend.source import KernelSource
 from lanewise.language.functions import JitFunction, Options
-from lanewise.language.launch_time import leaving_to_the_launch
+from lanewise.language.launch_time import LEEWAY, leaving_to_the_launch
 from lanewise.language.types import Type
+
+
+class NeedsDebugger(CompileError):
+    """The kernel is valid, but has a breakpoint, which its ordinary IR cannot hold."""
 
 
 class PythonSource(KernelSource):
@@ -25,7 +30,14 @@ class PythonSource(KernelSource):
     def translate(self, types: Sequence[Type], options: Options) -> ir.Kernel:
         from lanewise.frontend.python.roots import compile_kernel
 
-        return leaving_to_the_launch(lambda: compile_kernel(self.function, types, options))
+        def compile() -> ir.Kernel:
+            kernel = compile_kernel(self.function, types, options)
+            if (leeway := LEEWAY.get()) and leeway.missed_breakpoint:
+                reason = "a kernel with `breakpoint()` can only be launched, on the CPU"
+                raise NeedsDebugger(reason, leeway.missed_breakpoint)
+            return kernel
+
+        return leaving_to_the_launch(compile)
 
     def forget(self) -> None:
         self.function._bindings = {}

@@ -1,0 +1,56 @@
+"""Time the benchmark kernels at full size with and without coverage.py, measuring branches."""
+
+import argparse
+import statistics
+import sys
+import time
+
+import coverage
+import workloads
+
+MAKERS = {make.__name__: make for make in workloads.WORKLOADS}
+TARGET = 2
+
+
+def best_seconds(job, launches):
+    """The first launch compiles, and is not counted."""
+    times = []
+    for _ in range(1 + launches):
+        start = time.perf_counter()
+        job.kernel[job.grid, job.block](*job.args)
+        times.append(time.perf_counter() - start)
+    return min(times[1:])
+
+
+def measure(job, launches):
+    plain = best_seconds(job, launches)
+    job.args[-1][...] = 0
+    measurement = coverage.Coverage(None, branch=True, include=[workloads.__file__])
+    with measurement.collect():
+        covered = best_seconds(job, launches)
+    if not job.is_right(job.args[-1]):
+        sys.exit("a covered launch gave a wrong result")
+    if not measurement.get_data().lines(workloads.__file__):
+        sys.exit("no line of the kernel was covered")
+    return plain, covered
+
+
+def report(names, launches):
+    print(f"{'':16}{'plain ms':>10}{'covered ms':>12}{'slower':>9}")
+    ratios = []
+    for name in names:
+        plain, covered = measure(MAKERS[name](full=True), launches)
+        ratios.append(covered / plain)
+        print(f"{name:16}{plain * 1e3:10.2f}{covered * 1e3:12.2f}{ratios[-1]:8.2f}x", flush=True)
+    print(f"geomean {statistics.geometric_mean(ratios):.2f}x, worst {max(ratios):.2f}x")
+    return int(max(ratios) > TARGET)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", help="workloads to run (default: all)")
+    parser.add_argument("--launches", type=int, default=8, help="of which the best counts")
+    options = parser.parse_args()
+    if unknown := set(options.names) - set(MAKERS):
+        parser.error(f"there is no workload {unknown.pop()}; there are {', '.join(MAKERS)}")
+    sys.exit(report(options.names or list(MAKERS), options.launches))
