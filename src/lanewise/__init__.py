@@ -2,7 +2,7 @@
 
 from typing import Any as _Any
 
-from lanewise import _moved, compat  # noqa: F401
+from lanewise import _moved, compat, coverage, debugger  # noqa: F401
 from lanewise.backends.device import Device
 from lanewise.errors import CompileError, LaunchError, LossyCastWarning
 from lanewise.export import entry, export
