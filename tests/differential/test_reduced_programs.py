@@ -1,7 +1,10 @@
 """Faults that generated programs found, each reduced to a small kernel."""
 
 import numpy as np
+import pytest
 
+import lanewise as lw
+from differential.compare import WAYS
 from lanewise import cuda
 
 
@@ -30,3 +33,20 @@ def test_an_array_chosen_at_run_time_needs_only_its_own_alignment(device):
     wide = np.zeros(4, np.int64)
     widen[1, 4](values[1:], values[:4], wide, wide, count)
     assert (wide.tolist(), count[0]) == ([0, 2, 2, 4], 4)
+
+
+@pytest.mark.parametrize("way", ["planned", "width 8", "width 32"])
+def test_a_gang_that_straddles_a_period_keeps_what_each_lane_spills(way):
+    @cuda.jit(bounds="unchecked")
+    def kernel(table, out):
+        i, shared = cuda.grid(1), cuda.shared.array(64, np.int64)
+        value = table[(i + 2) % 97]
+        cuda.syncthreads()
+        shared[cuda.threadIdx.x] = value
+        cuda.syncthreads()
+        out[i] = shared[cuda.threadIdx.x]
+
+    table, out = np.arange(1, 98), np.zeros(128, np.int64)
+    with lw.use_device(WAYS[way]):
+        kernel[2, 64](table, out)
+    assert out.tolist() == table[(np.arange(128) + 2) % 97].tolist()

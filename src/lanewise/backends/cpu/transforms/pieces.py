@@ -101,5 +101,7 @@ class _Cutter(ir.Rewriter):
     def op(self, op: ir.Op) -> None:
         if part := self.parts.get((op.name, *op.args)):
             self.values[op.results[0]] = part
+        elif self.parts and op.name == "store":  # The cells of the earlier rows' lanes are live.
+            self.b.emit("store", self.mapped(op.args), (), op.element._replace(ignores_mask=False))
         else:
             super().op(op)
