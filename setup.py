@@ -9,8 +9,8 @@ setup(
     ext_modules=[
         Extension(
             "lanewise._native",
-            sources=sorted(map(str, NATIVE.glob("*.c"))),
-            depends=sorted(map(str, NATIVE.glob("*.h"))),
+            sources=sorted(map(str, NATIVE.rglob("*.c"))),
+            depends=sorted(map(str, NATIVE.rglob("*.h"))),
             include_dirs=[numpy.get_include()],
             extra_compile_args=["-std=gnu11", "-O2", "-Wall", "-fvisibility=hidden", "-pthread"],
             extra_link_args=["-pthread"],

@@ -109,7 +109,13 @@ def tune() -> bool:
     return one_of(_read("TUNE") or "1", _OFF + _ON, "LANEWISE_TUNE") in _ON
 
 
+def names_for_perf() -> bool:
+    """Whether to tell Linux's `perf` where kernels are. It sets a variable for what it starts."""
+    default = "1" if "PERF_BUILDID_DIR" in os.environ else "0"
+    return one_of(_read("PERF") or default, _OFF + _ON, "LANEWISE_PERF") in _ON
+
+
 def check() -> None:
     """Raises ValueError now for a value that would be refused when it is first used."""
-    for read in (sanitize, bounds, num_threads, verify, tune):
+    for read in (sanitize, bounds, num_threads, verify, tune, names_for_perf):
         read()

@@ -8,11 +8,12 @@ from lanewise.cli.demo import demo
 from lanewise.cli.devices import devices
 from lanewise.cli.explain import explain
 from lanewise.cli.export import export
+from lanewise.cli.profile import profile
 from lanewise.cli.run import run
 from lanewise.passes import driver
 
 
-@click.group(commands=[cache, demo, devices, explain, export, run])
+@click.group(commands=[cache, demo, devices, explain, export, profile, run])
 @click.version_option(__version__)
 def main() -> None:
     """GPU-style kernels at native speed on any CPU."""

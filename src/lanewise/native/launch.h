@@ -56,6 +56,7 @@ typedef struct lw_worker {
     int64_t waited; /* Set before `poll` by a loop that has waited so many iterations for a block. */
     lw_fault fault;
     lw_copy copies[LW_MAX_COPIES];
+    int64_t *counters; /* Only profiled code has them. */
     struct lw_job *job;
     int is_caller;
     int64_t stall; /* The last one in which this worker was counted. */
@@ -70,6 +71,13 @@ typedef struct {
     char *frame;
 } lw_thread;
 
+/* Whoever profiles a kernel is told of each launch, and of each thread's part in it. */
+typedef struct lw_observer {
+    void (*begin_work)(struct lw_observer *, lw_worker *);
+    void (*end_work)(struct lw_observer *, lw_worker *);
+    void (*note_launch)(struct lw_observer *, int64_t start_ns, int64_t end_ns);
+} lw_observer;
+
 /* Generated code exports one of these. Both kinds of entry return 0 unless they stop early. */
 typedef struct {
     union {
@@ -83,6 +91,7 @@ typedef struct {
     int64_t most_waiting_blocks; /* That may run at once; 0 if no block waits for another. */
     int64_t copyable_count, array_count; /* The copyable ones come first. */
     const lw_array *arrays;
+    lw_observer *observer; /* Optional. */
 } lw_kernel;
 
 /* Any thread of a launch may call these. */

@@ -242,6 +242,7 @@ static int64_t work(lw_job *job, int index) {
 
     int is_counted = kernel->most_waiting_blocks && index != EXTRA;
     if (is_counted) job->working++;
+    if (kernel->observer) kernel->observer->begin_work(kernel->observer, &worker);
     for (int n = 0; n < job->share_count && !job->status; n++) {
         share *from = &job->shares[(index + n) % job->share_count];
         int64_t first;
@@ -257,6 +258,7 @@ static int64_t work(lw_job *job, int index) {
             if (worker.taken < job->items && index == 0 && job->started) poll_job(&worker);
         }
     }
+    if (kernel->observer) kernel->observer->end_work(kernel->observer, &worker);
     if (is_counted) job->working--;
     if (memory != small) lw_deallocate(launch->allocator, memory, (size_t)bytes);
     return worker.taken;
@@ -479,12 +481,20 @@ __attribute__((noinline)) static enum lw_status run_job(lw_pool *pool, lw_launch
     return (enum lw_status)job.status;
 }
 
-enum lw_status lw_run(lw_pool *pool, lw_launch *launch) {
+static enum lw_status run_and_merge(lw_pool *pool, lw_launch *launch) {
     launch->elapsed_ns = 0;
     if (!launch->kernel->copyable_count) return run_job(pool, launch, NULL);
     lw_copies copies = {0};
     enum lw_status status = run_job(pool, launch, &copies);
     if (copies.bytes) lw_merge_copies(&copies, launch, pool);
+    return status;
+}
+
+enum lw_status lw_run(lw_pool *pool, lw_launch *launch) {
+    lw_observer *observer = launch->kernel->observer;
+    int64_t started = observer ? now_ns() : 0;
+    enum lw_status status = run_and_merge(pool, launch);
+    if (observer) observer->note_launch(observer, started, now_ns());
     return status;
 }
 

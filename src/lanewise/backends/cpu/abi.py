@@ -52,6 +52,7 @@ class Descriptor(NamedTuple):
     copyable_count: int
     array_count: int
     arrays: int | str  # An address, or LLVM's expression for it.
+    observer: int = 0  # An address, which the profiler puts in a copy of the descriptor.
 
 
 class Worker(IntEnum):
@@ -71,6 +72,7 @@ class Worker(IntEnum):
     FAULT_THREAD = 120
     FAULT_VALUES = 144
     COPIES = 720
+    COUNTERS = 976
 
 
 class Copy(IntEnum):

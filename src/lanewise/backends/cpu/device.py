@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import ctypes
 import struct
 import threading
@@ -75,8 +76,8 @@ class CpuDevice(Device):
             return CpuExecutable(kernel, self._code(kernel, assumptions, key, uses_disk))
 
         def compile_for(overrides: Overrides, key: str) -> CpuExecutable:
-            of_code = overrides._replace(is_serial=False)
-            device = self if of_code == self._overrides else CpuDevice(of_code)
+            device = copy.copy(self)
+            device._overrides = overrides._replace(is_serial=False)
             executable = CpuExecutable(kernel, device._code(kernel, assumptions, key, uses_disk))
             executable._is_serial = overrides.is_serial
             return executable
@@ -124,7 +125,17 @@ class CpuDevice(Device):
             return toolchain.to_object(source, self._target)
 
         code = get_or_build(f"{self._overrides}{key}", build) if uses_disk else build()
-        return toolchain.LoadedCode(code, abi.DESCRIPTOR.name)
+        return self._link(code, kernel.function.name)
+
+    def _link(self, code: bytes, name: str) -> LoadedCode:
+        from lanewise.backends.cpu.llvm import toolchain
+
+        loaded = toolchain.LoadedCode(code, abi.DESCRIPTOR.name)
+        if environment.names_for_perf():
+            from lanewise.backends.cpu.llvm import symbols
+
+            symbols.tell_perf(code, loaded.address, name)
+        return loaded
 
 
 CPU = CpuDevice()

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import html
 import linecache
+import os
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -63,6 +65,23 @@ class Explanation(NamedTuple):
                 lines.append(f"{finding.file}:{finding.line}: {linecache.getline(*place).strip()}")
             lines += [f"    {finding.kind}: {finding.message}", f"        {finding.remedy}"]
         return "\n".join(lines if self.findings else [*lines, "nothing holds it back"])
+
+    def _repr_html_(self) -> str:
+        """For notebooks."""
+
+        def cell(text: str, style: str = "") -> str:
+            return f'<td style="text-align: left; {style}">{html.escape(text)}</td>'
+
+        rows = []
+        for file, line, kind, message, remedy in self.findings:
+            source = linecache.getline(file, line).strip()
+            place = cell(f"{os.path.basename(file)}:{line}")
+            code = cell(source, "font-family: monospace")
+            rows.append(f"<tr>{place}{code}{cell(f'{kind}: {message}')}{cell(remedy)}</tr>")
+        findings = f"<table>{''.join(rows)}</table>" if rows else "<p>Nothing holds it back.</p>"
+        # The classes keep MathJax from reading a pair of dollar signs as a formula.
+        summary = f"<pre>{html.escape(self.summary)}</pre>"
+        return f'<div class="tex2jax_ignore mathjax_ignore">{summary}{findings}</div>'
 
 
 def explain(kernel: ir.Kernel, assumptions: Assumptions) -> Explanation:

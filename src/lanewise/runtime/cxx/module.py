@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
+import time
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -20,7 +21,7 @@ from lanewise.frontend.cxx.source import CxxSource
 from lanewise.frontend.cxx.variables import NDArray
 from lanewise.language.functions import Options
 from lanewise.language.types import Type
-from lanewise.runtime import queries
+from lanewise.runtime import profiling, queries
 from lanewise.runtime.interop.pytorch import untraced
 from lanewise.runtime.launch import execution
 from lanewise.runtime.launch.arguments import Argument, leaves_of
@@ -62,7 +63,9 @@ class CudaModule(Picklable):
         name = cleaned(name)
         with COMPILING:
             if name not in self._kernels:
+                started = time.monotonic_ns()
                 self._kernels[name] = CudaKernel(self, name)
+                profiling.note_compilation(self._kernels[name]._source, started)
             return self._kernels[name]
 
     @untraced

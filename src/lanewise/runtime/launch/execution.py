@@ -10,6 +10,7 @@ from lanewise.backends.device import Executable
 from lanewise.errors import LaunchError
 from lanewise.frontend.source import KernelSource
 from lanewise.language.types import ArrayType, TupleType
+from lanewise.runtime import profiling
 from lanewise.runtime.checking import Checker, NamedArray
 from lanewise.runtime.interop import pytorch
 from lanewise.runtime.launch import staging
@@ -22,9 +23,8 @@ from lanewise.runtime.storage.view import DeviceView
 def executable_for(
     variants: Variants, chosen: Specialisation, launcher: _native.Launcher, checker: Checker | None
 ) -> Executable:
-    executable: Executable = variants.executable(
-        chosen.kernel, chosen.assumptions, checker or chosen.device
-    )
+    compiler = profiling.compiler_for(launcher.dispatcher, checker or chosen.device)
+    executable: Executable = variants.executable(chosen.kernel, chosen.assumptions, compiler)
     if checker:
         arrays = list(_named_arrays(variants.source, chosen))
         executable = checker.executable(executable, chosen.device, arrays)

@@ -15,6 +15,7 @@ from lanewise.language.functions import Options
 from lanewise.language.signatures import Signature
 from lanewise.language.types import Type, none
 from lanewise.passes.assumptions import Assumptions
+from lanewise.runtime import profiling
 from lanewise.runtime.checking import Checker
 from lanewise.runtime.interop.pytorch import untraced
 from lanewise.runtime.launch.layouts import Layouts
@@ -74,7 +75,7 @@ class Variants:
     def translation(self, types: tuple[Type, ...], defaults: Options) -> Translation:
         key = types, defaults._replace(**self.source.options)
         if key not in self.translations:
-            with COMPILING:
+            with COMPILING, profiling.compiling(self.source):
                 kernel = self.source.translate(*key)
                 with guarded(kernel):
                     self.translations.setdefault(key, Translation(kernel))

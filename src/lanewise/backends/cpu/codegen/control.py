@@ -7,7 +7,8 @@ of the innermost block where lanes may be waiting.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import partial
 
@@ -26,6 +27,10 @@ from lanewise.passes.analysis.uniformity import Uniformity
 
 _MAX_BLENDS_WITHOUT_TEST = 4
 _MAX_ITERATIONS_WITHOUT_POLL = 1024
+
+# A probe hands out the statements of a body, and may emit code of its own around each.
+Probe = Callable[[Gang, Sequence[ir.Statement]], Iterable[ir.Statement]]
+PROBE: ContextVar[Probe | None] = ContextVar("lanewise_probe", default=None)
 
 
 @dataclass
@@ -51,8 +56,8 @@ class Control:
         self._loop_depth = 0
 
     def body(self, statements: Sequence[ir.Statement]) -> None:
-        is_counted = False
-        for s in statements:
+        is_counted, probe = False, PROBE.get()
+        for s in probe(self.gang, statements) if probe else statements:
             if isinstance(s, ir.Break):
                 for condition in self._alternatives(s.condition):
                     self._leave(s, condition)

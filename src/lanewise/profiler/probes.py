@@ -1,0 +1,121 @@
+"""What the emitter adds to a profiled kernel: marks of source lines, and counts of active lanes.
+
+A *site* is the number of a source line, and site 0 is the kernel's definition. A gang counts its
+lanes once for each stretch of statements that run under one mask, so a loop that no lane leaves
+early has no counting in it.
+"""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from lanewise import ir
+from lanewise.backends.cpu.abi import Worker
+from lanewise.backends.cpu.codegen.gang import Gang
+from lanewise.backends.cpu.codegen.worker import WORKER
+from lanewise.backends.cpu.llvm.assembler import Assembler, Reg, i64
+from lanewise.ir.ops import PURE
+
+MARK = "; site "  # A comment in LLVM's text, which holds until the next one.
+
+
+class Place(NamedTuple):
+    file: str
+    line: int
+
+
+class Stretch(NamedTuple):
+    """Statements that run under one mask."""
+
+    width: int
+    visits: int  # The counter of the gangs that came here.
+    active: int  # That of their active lanes. It is 0 where all are known to be active.
+    work: dict[int, int]  # For each site, how many of the statements are done lane for lane.
+
+
+@dataclass
+class _Body:
+    """Where the emitter is in one list of statements."""
+
+    site: int | None = None
+    statement: ir.Statement | None = None
+    is_in_loop: bool = False
+    mask: Reg | None = None
+    stretch: Stretch | None = None
+
+
+class Probes:
+    """An instance is the `PROBE` for one module."""
+
+    def __init__(self, definition: Place) -> None:
+        self.sites = {definition: 0}
+        self.stretches: list[Stretch] = []
+        self.counters = 1  # The first word of a row is not a counter.
+        self._open: dict[Assembler, list[_Body]] = defaultdict(lambda: [_Body()])
+
+    def __call__(self, gang: Gang, statements: Sequence[ir.Statement]) -> Iterator[ir.Statement]:
+        bodies = self._open[gang.a]
+        outer = bodies[-1]
+        body = _Body(outer.site, None, outer.is_in_loop or isinstance(outer.statement, ir.Loop))
+        if isinstance(outer.statement, ir.Threads):
+            body.is_in_loop = False
+        else:
+            body.mask, body.stretch = outer.mask, outer.stretch
+        # What stands between a kernel's regions runs once for the whole block, with no lanes.
+        is_for_block = any(isinstance(s, ir.Threads) for s in statements)
+        is_for_block |= isinstance(outer.statement, ir.Loop | ir.Block) and outer.mask is _NO_LANES
+        if is_for_block:
+            body.mask = _NO_LANES
+        bodies.append(body)
+        for s in statements:
+            body.statement = s
+            if isinstance(s, ir.Op | ir.Break | ir.Loop) and s.loc:
+                site = self.sites.setdefault(Place(s.loc.file, s.loc.line), len(self.sites))
+                if site != body.site:
+                    _mark(gang.a, site)
+                body.site = site
+                if gang.width > 1 and not is_for_block and not isinstance(s, ir.Loop):
+                    self._stretch(gang, body).work[site] += _is_for_each_lane(gang, s)
+            yield s
+            if isinstance(s, ir.Break) and not body.is_in_loop and not is_for_block:
+                body.mask = None  # Whole gangs may have left.
+        bodies.pop()
+        _mark(gang.a, outer.site or 0)
+
+    def _stretch(self, gang: Gang, body: _Body) -> Stretch:
+        a, bits = gang.a, gang.masks.current.bits
+        if body.stretch and body.mask == bits:
+            return body.stretch
+        row = a.load("ptr", 0, a.address(WORKER, Worker.COUNTERS))
+
+        def count(amount: Reg) -> int:
+            cell = a.address(row, 8 * self.counters)
+            a.store(a.binary("add", a.load("i64", 0, cell), amount), cell)
+            self.counters += 1
+            return self.counters - 1
+
+        visits, active = count(i64(1)), 0
+        if bits != gang.masks.everyone.bits:
+            active = count(a.resize(a.intrinsic("ctpop", bits), 64, False))
+        body.mask, body.stretch = bits, Stretch(gang.width, visits, active, Counter())
+        self.stretches.append(body.stretch)
+        return body.stretch
+
+
+_NO_LANES = Reg("i32", 0, "poison")
+
+
+def _is_for_each_lane(gang: Gang, s: ir.Op | ir.Break) -> bool:
+    """The rest is often hoisted out of the branch that its line is in."""
+    if isinstance(s, ir.Break):
+        return gang.values.forms.certain.varies(s.condition)
+    is_vector = any(gang.values.forms.usual.stride(value) is None for value in s.results)
+    return is_vector or (s.name not in PURE and s.name != "check")
+
+
+def _mark(a: Assembler, site: int) -> None:
+    a._lines.append(f"{MARK}{site}")  # `line` would open a basic block after a terminator.
+    a.module.instructions -= 1  # The count steers the emitter, and a comment must not.
