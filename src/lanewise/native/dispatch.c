@@ -113,12 +113,32 @@ static PyObject *launch_in_python(Launcher *self, PyObject *const *args, Py_ssiz
     return PyObject_CallMethod(self->dispatcher, "_launch", "ONN", self, tuple, keywords);
 }
 
+/* Whether coverage.py may be measuring, which it can start to do after a route was remembered. */
+static int is_traced(void) {
+    if (PyThreadState_Get()->c_tracefunc) return 1;
+#if PY_VERSION_HEX >= 0x030C0000
+    static PyObject *get_tool, *coverage_id;
+    if (!get_tool) {
+        PyObject *monitoring = PySys_GetObject("monitoring");
+        coverage_id = monitoring ? PyObject_GetAttrString(monitoring, "COVERAGE_ID") : NULL;
+        get_tool = coverage_id ? PyObject_GetAttrString(monitoring, "get_tool") : NULL;
+    }
+    PyObject *tool = get_tool ? PyObject_Vectorcall(get_tool, &coverage_id, 1, NULL) : NULL;
+    if (!tool) PyErr_Clear();
+    int is_taken = tool != Py_None;
+    Py_XDECREF(tool);
+    return is_taken;
+#else
+    return 0;
+#endif
+}
+
 static PyObject *launcher_call(PyObject *callable, PyObject *const *args, size_t flagged, PyObject *names) {
     Launcher *self = (Launcher *)callable;
     Py_ssize_t count = PyVectorcall_NARGS(flagged);
     Packed packed;
     packed.held_count = 0;
-    if (!names && self->stream == Py_None && pack_arguments(&packed, self, args, count)) {
+    if (!names && self->stream == Py_None && !is_traced() && pack_arguments(&packed, self, args, count)) {
         Route *route = find_route((Dispatcher *)self->dispatcher, self, &packed);
         if (route && convert(&packed, route->conversions)) {
             Executable *executable = (Executable *)route->executable;
