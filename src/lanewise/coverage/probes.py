@@ -6,6 +6,7 @@ written, so that cores share its cache line, and a gang pays one scalar test for
 
 from __future__ import annotations
 
+from collections.abc import Container
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -41,24 +42,31 @@ class Probes(NamedTuple):
 
 
 def add_probes(
-    kernel: ir.Kernel, is_sanitized: bool, keeps_steps: bool
+    kernel: ir.Kernel, known: Container[Arc], is_sanitized: bool, keeps_steps: bool
 ) -> tuple[ir.Kernel, Probes]:
+    """The `known` arcs get none. The debugger needs the steps to be kept."""
     steps = sum(isinstance(op.attr, Step) for op in all_operations(kernel.function))
     probes = Probes(np.zeros(steps, np.int32), [], {})
     # As a captured array, the flags reach every function, and come back from any device.
     flags = Captured(probes.flags, ArrayType(int32, 1, "C"), (steps, 4), None, _NAME)
     function = ir.rewrite_all(
-        kernel.function, lambda each: _Prober(probes, flags, is_sanitized, keeps_steps).run(each)
+        kernel.function,
+        lambda each: _Prober(probes, flags, known, is_sanitized, keeps_steps).run(each),
     )
     return kernel._replace(function=function), probes
 
 
 class _Prober(ir.Rewriter):
     def __init__(
-        self, probes: Probes, flags: Captured, is_sanitized: bool, keeps_steps: bool
+        self,
+        probes: Probes,
+        flags: Captured,
+        known: Container[Arc],
+        is_sanitized: bool,
+        keeps_steps: bool,
     ) -> None:
         super().__init__()
-        self.probes, self.flags = probes, flags
+        self.probes, self.flags, self.known = probes, flags, known
         self.is_sanitized, self.keeps_steps = is_sanitized, keeps_steps
         self.pending: list[Arc] = []
 
@@ -71,9 +79,10 @@ class _Prober(ir.Rewriter):
     def op(self, op: ir.Op) -> None:
         if isinstance(op.attr, Step):
             arcs = [Arc(op.attr.file, *pair) for pair in pairwise(op.attr.lines)]
+            arcs = [arc for arc in arcs if arc not in self.known]
             if op.args[0] is ir.TRUE:
                 self.pending += arcs
-            else:
+            elif arcs:
                 self.probe(arcs, self.value(op.args[0]))
             if not self.keeps_steps:
                 return

@@ -18,7 +18,7 @@ class Recorder:
     def __init__(self, measurement: Any) -> None:
         self._collector = collector = measurement._collector
         self._data, self._context = collector.data, collector.covdata._current_context
-        self._recorded: set[Arc] = set()
+        self.recorded: set[Arc] = set()
 
     def serves(self, measurement: Any) -> bool:
         collector = measurement._collector
@@ -28,9 +28,9 @@ class Recorder:
         return self._name(file) is not None
 
     def add(self, arcs: set[Arc]) -> None:
-        if new := arcs - self._recorded:
+        if new := arcs - self.recorded:
             self._write(new)
-            self._recorded |= new
+            self.recorded |= new
 
     def _write(self, arcs: Iterable[Arc]) -> None:
         by_file: defaultdict[str, set[tuple[int, int]]] = defaultdict(set)
