@@ -2,7 +2,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-BUILD_INPUTS := pyproject.toml setup.py $(wildcard src/lanewise/native/*)
+BUILD_INPUTS := pyproject.toml setup.py $(wildcard src/lanewise/native/* src/lanewise/native/*/*)
 
 AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo)
 PYTEST := $(BIN)/pytest -q -n auto --dist worksteal
