@@ -3,6 +3,8 @@ from typing import Any
 
 import numpy as np
 
+PRINT_ADDRESS: int
+
 class ArrayBase:
     _host: Any
 

@@ -6,6 +6,7 @@ import linecache
 import os
 import sys
 import warnings
+from collections.abc import Sequence
 
 from lanewise.ir import Location
 
@@ -31,12 +32,7 @@ class CompileError(Exception):
     def __str__(self) -> str:
         if not self._chain:
             return self._reason
-        first, *callers = self._chain
-        lines = [self._reason, excerpt(first)]
-        for caller in callers:
-            if not caller.file.startswith(_PACKAGE):  # Our own wrappers are no help.
-                lines += ["called from", excerpt(caller)]
-        return "\n".join(lines)
+        return f"{self._reason}\n{excerpts(self._chain)}"
 
 
 class LaunchError(ValueError):
@@ -76,6 +72,12 @@ def add_caller(error: CompileError, loc: Location | None) -> None:
     """Extends the error's call chain outwards."""
     if loc and loc not in error._chain[-1:]:
         error._chain.append(loc)
+
+
+def excerpts(chain: Sequence[Location]) -> str:
+    """A place and the calls that led to it. Our own wrappers are no help, so they are left out."""
+    callers = (caller for caller in chain[1:] if not caller.file.startswith(_PACKAGE))
+    return "\ncalled from\n".join(map(excerpt, (*chain[:1], *callers)))
 
 
 def excerpt(loc: Location) -> str:

@@ -160,18 +160,3 @@ def test_pytest_option_takes_effect_before_conftest(python):
     done = python(*pytest_alone, "--lanewise", files=files)
     assert "runs numba.cuda on cpu" in done.stdout and "1 passed" in done.stdout, done
     assert "No module named 'numba'" in python(*pytest_alone, files=files).stderr
-
-
-def test_an_assert_that_pytest_rewrote_is_named(python):
-    test = """
-        from lanewise import cuda
-
-        @cuda.jit
-        def kernel(n):
-            assert n > 0 and n % 2 == 1
-
-        def test_kernel():
-            kernel[1, 1](1)
-    """
-    done = python("-m", "pytest", "--disable-plugin-autoload", files={"test_gpu.py": test})
-    assert "CompileError: pytest has rewritten this `assert`" in done.stdout, done

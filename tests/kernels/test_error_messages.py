@@ -33,7 +33,7 @@ def compile_error(body, tmp_path):
         ("return x", "cannot return a value"),
         ("b = {1: x}", "a dict"),
         ("b = [v for v in a]", "comprehension"),
-        ("b = f'{x}'", "an f-string"),
+        ("b = f'{x}' + 'a'", "an f-string"),
         ("yield x", "a generator"),
         ("try:\n        a[0] = 1\n    except Exception:\n        pass", "`try`"),
         ("b = a if x else x\n    a[0] = b", "on one path"),

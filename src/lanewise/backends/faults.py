@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from contextvars import ContextVar
 
 from lanewise import ir
-from lanewise.errors import excerpt
+from lanewise.errors import excerpts
+from lanewise.ir.reporting import ReportedText, chain_of
 
 # Tells coverage how far the thread that failed had come.
 LAST_FAULT: ContextVar[ir.Fault | None] = ContextVar("lanewise_last_fault", default=None)
@@ -27,11 +28,16 @@ def exception(
     LAST_FAULT.set(fault)
     values = [decode(type, word) for type, word in zip(fault.types, words, strict=False)]
     block_idx, thread_idx = zip(*map(divmod, thread, block_dim), strict=True)
-    source = f"\n{excerpt(fault.loc)}" if fault.loc else ""
+    source = f"\n{excerpts(chain_of(fault, values))}" if fault.loc else ""
     place = f"in thread {thread_idx} of block {block_idx}{source}"
     if fault.args is None:
         return fault.error(f"{fault.message.format(*values)}, {place}\n{fault.remedy}".rstrip())
-    args = (values[arg.position] if isinstance(arg, ir.Reported) else arg for arg in fault.args)
-    error = fault.error(*args)
+    error = fault.error(*(_argument(arg, values) for arg in fault.args))
     error.add_note(f"raised {place}")
     return error
+
+
+def _argument(described: object, values: Sequence[float]) -> object:
+    if isinstance(described, ReportedText):
+        return described.text(values)
+    return values[described.position] if isinstance(described, ir.Reported) else described

@@ -7,12 +7,13 @@ import string
 from collections.abc import Iterable, Sequence
 
 from lanewise import ir, limits
-from lanewise.errors import excerpt
+from lanewise.errors import excerpts
 from lanewise.export import header
 from lanewise.export.entries import dlpack_code
 from lanewise.export.host_code import HostCode, Site
 from lanewise.export.targets import LEVELS
 from lanewise.export.variants import Objects, Variant
+from lanewise.ir.reporting import ReportedText, chain_of
 from lanewise.language import types as t
 
 HEADER_NAME = "library.h"
@@ -89,6 +90,10 @@ def _wording(fault: ir.Fault) -> list[tuple[str, int | None]]:
         before = ", " if n else opening
         if isinstance(arg, ir.Reported):
             pieces.append((before, arg.position))
+        elif isinstance(arg, ReportedText):  # The runtime writes its numbers without their formats.
+            quote = "'" * (len(fault.args) > 1)
+            for piece in (before + quote, *arg.pieces, quote):
+                pieces.append((piece, None) if isinstance(piece, str) else ("", piece[0]))
         else:
             pieces.append((before + show(arg), None))
     return [*pieces, (closing, None)]
@@ -101,9 +106,10 @@ def _report(fault: ir.Fault, in_kernel: bool) -> str:
         else _braces([_text(text), repr(_kind(t.NUMBERS[fault.types[position]])), position])
         for text, position in _wording(fault)
     ]
-    place = ""
-    if fault.loc:  # The folders of the machine that built the library mean nothing where it runs.
-        place = "\n" + excerpt(fault.loc).replace(fault.loc.file, os.path.basename(fault.loc.file))
+    chain = chain_of(fault)
+    place = f"\n{excerpts(chain)}" if fault.loc else ""
+    for loc in chain:  # The folders of the machine that built it mean nothing where it runs.
+        place = place.replace(loc.file, os.path.basename(loc.file))
     if in_kernel and fault.remedy:
         place += "\n" + fault.remedy
     known = next((base.__name__ for base in fault.error.__mro__ if base in _KNOWN_TO_TVM), None)

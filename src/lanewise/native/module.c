@@ -13,10 +13,11 @@ static unsigned long main_thread;
 
 static void become_main_thread(void) { main_thread = PyThread_get_thread_ident(); }
 
-/* Runs Python's signal handlers, so that Ctrl-C ends a launch. */
-static int check_signals(void *thread_state) {
+/* Shows what the kernel has printed so far, and runs signal handlers, so that Ctrl-C ends a launch. */
+static int attend_to_python(void *thread_state) {
+    if (!has_printed && PyThread_get_thread_ident() != main_thread) return 0;
     PyEval_RestoreThread(thread_state);
-    int failed = PyErr_CheckSignals();
+    int failed = (has_printed && write_printed()) || PyErr_CheckSignals();
     PyEval_SaveThread();
     return failed;
 }
@@ -33,11 +34,12 @@ PyObject *run_executable(Executable *executable, Launcher *launcher, const int64
     launch.dynamic_shared = launcher->shared;
     launch.pace = &executable->pace;
     launch.allocator = NULL;
-    launch.interrupted = PyThread_get_thread_ident() == main_thread ? check_signals : NULL;
+    launch.interrupted = attend_to_python;
     launch.context = PyEval_SaveThread();
     enum lw_status status = lw_run(executable->is_serial ? serial_pool : pool, &launch);
     PyEval_RestoreThread(launch.context);
     executable->busy_ns += launch.elapsed_ns;
+    if (has_printed && write_printed()) return NULL;
     if (status == LW_OK) Py_RETURN_NONE;
     if (status == LW_INTERRUPTED) return NULL;
     return PyObject_CallMethod((PyObject *)executable, "_fail", "Oiy#", launcher, (int)status, (char *)&launch.fault,
@@ -148,5 +150,6 @@ PyMODINIT_FUNC PyInit__native(void) {
     for (size_t n = 0; module && n < sizeof types / sizeof *types; n++)
         if (PyModule_AddType(module, types[n]) < 0) Py_CLEAR(module);
     if (module && add_exchange(module) < 0) Py_CLEAR(module);
+    if (module && add_printing(module) < 0) Py_CLEAR(module);
     return module;
 }

@@ -91,6 +91,13 @@ int is_torch_at_rest(void);
 /* Moves the versions of the tensors whose first word is marked. Returns -1 with an exception set. */
 int note_writes(const Packed *packed, const char *is_written);
 
+/* Whether a kernel has printed what `write_printed` has not yet taken. It needs no GIL. */
+extern _Atomic int has_printed;
+
+/* Writes that to `sys.stdout`. Returns -1 with an exception set; one that was set before stays. */
+int write_printed(void);
+int add_printing(PyObject *module);
+
 /* Adds the functions of exchange.c. */
 int add_exchange(PyObject *module);
 

@@ -13,6 +13,7 @@ Kind = Literal[
     "early-return",
     "warp-mask",
     "stray-index",
+    "not-finite",
 ]
 
 

@@ -13,12 +13,16 @@ from typing import NamedTuple
 from lanewise import ir, limits
 from lanewise.errors import CompileError
 from lanewise.ir.ops import ACCESSES, BARRIERS, PURE, SYNC
-from lanewise.ir.walk import functions, operations
+from lanewise.ir.reporting import joined
+from lanewise.ir.walk import functions, operations, size
 from lanewise.passes.analysis.provenance import Provenance, access_size
+from lanewise.passes.transforms.inline import recursive_functions
 from lanewise.sanitizer import native
 from lanewise.sanitizer.native import Access
+from lanewise.sanitizer.not_finite import FiniteChecks, is_routine
 
 _ZERO = ir.const(ir.I64, 0)
+_MAX_COPIED = 4000  # Statements that may be repeated only to tell one call from another.
 _Chain = tuple[ir.Location, ...]  # The innermost place comes first.
 
 
@@ -40,13 +44,14 @@ class EarlyUse(Exception):
 
 
 def instrument(
-    kernel: ir.Kernel, provenance: Provenance, watched: Set[int], counts_arrivals: bool
+    kernel: ir.Kernel, provenance: Provenance, watched: Set[int], counts_arrivals: bool, nans: bool
 ) -> tuple[ir.Kernel, list[Site]]:
     """The result takes the address of the runtime's state, then the kernel's parameters.
 
     Reads are followed only for the `watched` objects.
     """
-    program = _Program(provenance, watched, counts_arrivals)
+    program = _Program(kernel, provenance, watched, counts_arrivals)
+    program.finite = FiniteChecks(len(kernel.faults)) if nans else None
     original = kernel.function
     entry = ir.Function(original.name, [ir.Value(ir.U64), *original.params])
     entry.may_fuse = original.may_fuse
@@ -56,6 +61,7 @@ def instrument(
     copier.start_block()
     copier.body(original.body)
     faults = tuple(program.strays.get(fault, fault) for fault in kernel.faults)
+    faults += tuple(program.finite.faults if program.finite else ())
     return kernel._replace(function=entry, faults=faults), program.sites
 
 
@@ -74,24 +80,30 @@ def _kind(access: ir.Op) -> Access:
 
 
 class _Program:
-    def __init__(self, provenance: Provenance, watched: Set[int], counts_arrivals: bool) -> None:
+    def __init__(
+        self, kernel: ir.Kernel, provenance: Provenance, watched: Set[int], counts_arrivals: bool
+    ) -> None:
         self.provenance, self.watched, self.counts_arrivals = provenance, watched, counts_arrivals
         self.sites = [Site("", (), frozenset())]  # `native.NO_SITE`
         self.strays: dict[ir.Fault, ir.Fault] = {}
         self.copies: dict[tuple[ir.Function, object], ir.Function] = {}
+        self.finite: FiniteChecks | None = None
+        self.allowance = _MAX_COPIED
+        self.copied: set[ir.Function] = set()
+        self.recursive = recursive_functions(kernel.function)
         # The site of the barrier that the last thread came to; 0 between barriers.
         self.barrier_cell = ir.Allocation(ir.SHARED, 4)
         self.reached = cache(lambda f: {op.name for g in functions(f) for op in operations(g.body)})
 
     def callee(self, call: ir.Op, chain: _Chain) -> ir.Function:
-        """A barrier is another barrier at each call; library code takes its caller's line."""
+        """A barrier is another barrier at each call."""
         original = call.callee
         reached = self.reached(original)
-        if reached <= PURE | {"call"} and not _pointers(original.params + original.results):
+        is_pure = reached <= PURE | {"call"} and not _pointers(original.params + original.results)
+        if is_pure and (not self.finite or is_routine(original)):
             return original
-        is_library = not any(op.loc for op in operations(original.body))
         if reached.isdisjoint(SYNC):
-            chain = chain[:1] if is_library else ()
+            chain = self.kept_chain(original, chain)
             key: tuple[ir.Function, object] = original, chain
         else:
             key = original, len(self.copies)
@@ -100,12 +112,26 @@ class _Program:
             copy = self.copies[key] = ir.Function(original.name, params)
             copy.may_fuse = original.may_fuse
             copier = _Instrumenter(self, copy, chain)
+            copier.is_recursive = original in self.recursive
+            copier.finite = self.finite if self.finite and not is_routine(original) else None
             copier.bind_all(original.params, params)
             copier.body(original.body)
             never_returns = [ir.const(type, 0) for type in _with_numbers(original.results)]
             results = never_returns if copier.b.ended else copier.mapped_all(original.results)
             copy.results = tuple(results)
         return self.copies[key]
+
+    def kept_chain(self, function: ir.Function, chain: _Chain) -> _Chain:
+        """Each chain costs a copy. Past the allowance, only library code keeps its caller."""
+        is_library = not any(op.loc for op in operations(function.body))
+        is_repeat = function in self.copied and not is_library
+        self.copied.add(function)
+        if (function, chain) in self.copies:
+            return chain
+        if self.allowance > 0:
+            self.allowance -= size(function.body) * is_repeat
+            return chain
+        return chain[:1] if is_library else () if is_repeat else chain
 
     def stray(self, fault: ir.Fault) -> ir.Fault:
         if fault not in self.strays:
@@ -117,10 +143,12 @@ class _Program:
 
 class _Instrumenter(ir.Rewriter):
     keeps_ranges = True
+    is_recursive = False
 
     def __init__(self, program: _Program, target: ir.Function, callers: _Chain) -> None:
         super().__init__(ir.Builder(target.body))
         self.program, self.callers = program, callers
+        self.finite = program.finite
         self.objects: dict[ir.Value, ir.Value] = {}
 
     # Pointers and their objects
@@ -175,7 +203,8 @@ class _Instrumenter(ir.Rewriter):
         elif op.name in ("warp_sync", "shuffle", "ballot"):
             self.warp_operation(op)
         elif op.name == "call":
-            callee = self.program.callee(op, self.chain(op))
+            recurs = op.callee in self.program.recursive and self.is_recursive
+            callee = self.program.callee(op, self.callers if recurs else self.chain(op))
             args, types = self.mapped_all(op.args), _with_numbers(op.results)
             self.bind_all(op.results, b.emit("call", args, types, callee))
         elif op.name == "check" and op.fault.error is IndexError and op.fault.args is None:
@@ -188,9 +217,11 @@ class _Instrumenter(ir.Rewriter):
             elif _pointers(op.results):
                 self.follow_pointer(op)
             super().op(op)
+        if self.finite:
+            self.finite.check(b, op, self.mapped, self.chain(op), self.block_number)
 
     def chain(self, op: ir.Op) -> _Chain:
-        return (op.loc, *self.callers) if op.loc else self.callers
+        return joined(op.loc, self.callers)
 
     def site(self, op: ir.Op, objects: Iterable[int] = ()) -> int:
         sites = self.program.sites

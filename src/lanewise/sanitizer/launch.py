@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import math
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from lanewise import _native, ir
@@ -19,6 +20,7 @@ from lanewise.runtime.checking import NamedArray
 from lanewise.runtime.storage.layout import NDArray
 from lanewise.sanitizer import native, unwritten
 from lanewise.sanitizer.instrument import EarlyUse, Site, Stray, instrument
+from lanewise.sanitizer.not_finite import NotFinite, fused
 from lanewise.sanitizer.report import Reporter
 from lanewise.sanitizer.shadow import Memory, Shadow, declared_memory
 
@@ -34,8 +36,15 @@ class _Variants:
         self.static_shared = kernel.declared_bytes(ir.SHARED)
         self._compiled: dict[object, tuple[CpuExecutable, list[Site]]] = {}
 
-    def get(self, watched: set[int], counts_arrivals: bool) -> tuple[CpuExecutable, list[Site]]:
-        key = frozenset(watched), counts_arrivals
+    @cached_property
+    def for_nans(self) -> _Variants:
+        with compiling(self.kernel.function):
+            return _Variants(fused(self.kernel), self.assumptions, self.cache)
+
+    def get(
+        self, watched: set[int], counts_arrivals: bool, nans: bool
+    ) -> tuple[CpuExecutable, list[Site]]:
+        key = frozenset(watched), counts_arrivals, nans
         if key not in self._compiled:
             # Lanes in a gang would combine their atomics, and hide who hands over to whom.
             device = CpuDevice(Overrides(general="fence" in self.provenance.names, is_checked=True))
@@ -54,6 +63,7 @@ class _Variants:
 class Sanitizer(NamedTuple):
     same_value_stores: bool
     early_returns: bool
+    nans: bool
 
     def _compile(self, kernel: ir.Kernel, assumptions: Assumptions, cache: bool) -> _Variants:
         return _Variants(kernel, assumptions, cache)
@@ -67,7 +77,7 @@ class Sanitizer(NamedTuple):
                 f"the sanitizer runs kernels on the CPU, but this launch of `{name}` is "
                 f"on {device}; make its arrays on the CPU, or wrap it in lw.sanitize(False)"
             )
-        return _CheckedLaunch(self, variant, arrays)
+        return _CheckedLaunch(self, variant.for_nans if self.nans else variant, arrays)
 
     def note_unwritten(self, host: NDArray) -> None:
         unwritten.track(host)
@@ -90,7 +100,7 @@ class _CheckedLaunch(NamedTuple):
         for (n, at), array in zip(provenance.parameters.items(), self.arrays, strict=True):
             memories[n] = Memory(array.name, native.Space.GLOBAL, words[at], *array[1:])
         shadow = Shadow(provenance, memories, math.prod(grid), math.prod(block))
-        executable, sites = self.variants.get(shadow.watched, options.early_returns)
+        executable, sites = self.variants.get(shadow.watched, options.early_returns, options.nans)
         with native.new_state() as state:
             state.objects, state.threads = shadow.objects, math.prod(block)
             state.is_cooperative = "grid_sync" in provenance.names
@@ -101,7 +111,7 @@ class _CheckedLaunch(NamedTuple):
             stray, failure = None, None
             try:
                 executable.launch(launcher, [ctypes.addressof(state), *words])
-            except (Stray, EarlyUse) as error:
+            except (Stray, EarlyUse, NotFinite) as error:
                 stray = error
             except Exception as error:
                 if isinstance(error, LaunchError):

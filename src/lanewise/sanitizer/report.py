@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 import textwrap
 from collections.abc import Sequence
@@ -9,10 +10,12 @@ from typing import Any, NamedTuple
 
 from lanewise import ir, limits
 from lanewise.errors import excerpt
+from lanewise.ir.reporting import Chain, chain_of
 from lanewise.sanitizer import native
 from lanewise.sanitizer.findings import Finding, Kind, SanitizerError, Step, StrayIndexError
 from lanewise.sanitizer.instrument import EarlyUse, Site, Stray
 from lanewise.sanitizer.native import Bug, Space
+from lanewise.sanitizer.not_finite import NotFinite
 from lanewise.sanitizer.shadow import Memory
 
 _MAX_SHOWN = 10
@@ -50,6 +53,10 @@ _RETURN_CURE = "Guard the work with an `if` in place of returning, so that all t
 _MASK_CURE = (
     "Make the call in every lane of the mask, or name only the lanes that make it: take the mask "
     "from ballot_sync() before the branch."
+)
+_FINITE_CURE = (
+    "Guard the operation, or keep its operands in range. If it is meant to give this, wrap the "
+    "launch in lw.sanitize() without `nans`."
 )
 _STRAY_CURE = "Guard the access, as in `if i < array.shape[0]:`."
 
@@ -91,7 +98,7 @@ class Reporter(NamedTuple):
     block: Sequence[int]
 
     def error(
-        self, noted: Sequence[native.RawFinding], stray: Stray | EarlyUse | None
+        self, noted: Sequence[native.RawFinding], stray: Stray | EarlyUse | NotFinite | None
     ) -> SanitizerError:
         merged: dict[object, Finding] = {}
         races = (raw for raw in noted if raw.bug == Bug.RACE)
@@ -107,8 +114,12 @@ class Reporter(NamedTuple):
             merged[key] = finding
         findings = list(merged.values())
         if stray:
-            describe: Any = self._stray if isinstance(stray, Stray) else self._early_use
-            findings.append(describe(*stray.args))
+            describe: Any = {
+                Stray: self._stray,
+                EarlyUse: self._early_use,
+                NotFinite: self._not_finite,
+            }
+            findings.append(describe[type(stray)](*stray.args))
         findings.sort(key=lambda f: _ORDER.index(f.kind) if f.kind in _ORDER else len(_ORDER))
         count = len(findings)
         bugs = "1 bug" if count == 1 else f"{count} bugs"
@@ -197,8 +208,15 @@ class Reporter(NamedTuple):
             "race", "A tile is used before the wait for its load", parts, _WAIT_CURE, 1
         )
 
+    def _not_finite(
+        self, template: str, chain: Chain, rank: int, block: int, result: float, *operands: float
+    ) -> Finding:
+        part = self._part(f"computes {template.format(*operands)} = {result}", chain, rank, block)
+        title = f"{'A NaN' if math.isnan(result) else 'An infinity'} is made from finite operands"
+        return _assemble("not-finite", title, [part], _FINITE_CURE, 1)
+
     def _stray(self, fault: ir.Fault, rank: int, block: int, *values: int) -> Finding:
-        part = self._part("uses it", [fault.loc] if fault.loc else [], rank, block)
+        part = self._part("uses it", chain_of(fault, values), rank, block)
         title = f"Stray index: {fault.message.format(*values)}"
         name = re.search("`(.*)`", fault.message)
         finding = _assemble("stray-index", title, [part], _STRAY_CURE, 1)

@@ -61,6 +61,8 @@ _FIXED: dict[str, list[Step]] = {
     "STORE_SLICE": [("apply", (slice, 2)), ("set_item", None)],
     "LOAD_ASSERTION_ERROR": [("assertion", None)],
     "RETURN_VALUE": [("return", None)],
+    "FORMAT_SIMPLE": [("const", ""), ("format", None)],
+    "FORMAT_WITH_SPEC": [("format", None)],
     "LIST_APPEND": [("tuple", 1), ("extend", None)],
     "LIST_EXTEND": [("extend", None)],
     "LIST_TO_TUPLE": [("apply", (tuple, 1))],
@@ -81,6 +83,7 @@ _WITH_ARGUMENT = {
     "BUILD_MAP": "keywords", "BUILD_CONST_KEY_MAP": "named_keywords",
     "STORE_ATTR": "set_attribute", "COPY": "copy", "SWAP": "swap",
     "BUILD_TUPLE": "tuple", "BUILD_LIST": "list", "UNPACK_SEQUENCE": "unpack",
+    "BUILD_STRING": "join", "CONVERT_VALUE": "convert",
 }  # fmt: skip
 _PAIRS = {
     "LOAD_FAST_LOAD_FAST": ("load", "load"),
@@ -91,7 +94,6 @@ _PAIRS = {
 _UNSUPPORTED = {
     "LOAD_FAST_AND_CLEAR": "a comprehension",
     "BUILD_SET": "a set",
-    "FORMAT_VALUE FORMAT_SIMPLE FORMAT_WITH_SPEC CONVERT_VALUE": "an f-string",
     "BEFORE_WITH LOAD_SPECIAL": "a `with` statement",
     "STORE_GLOBAL DELETE_GLOBAL": "assignment to a global",
     "IMPORT_NAME": "an `import` statement",
@@ -253,6 +255,11 @@ def _translate(
         yield from [("swap", 2)] if name == "CONTAINS_OP" else []
         yield "apply", (operator.is_ if name == "IS_OP" else operator.contains, 2)
         yield from [_NOT] if arg else []
+    elif name == "FORMAT_VALUE":
+        conversion, has_format = value
+        yield from [] if has_format else [("const", "")]
+        yield from [("swap", 2), ("convert", conversion), ("swap", 2)] if conversion else []
+        yield "format", None
     elif name == "BUILD_SLICE":
         yield "apply", (slice, arg)
     elif name == "UNPACK_EX":

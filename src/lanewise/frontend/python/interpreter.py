@@ -20,7 +20,7 @@ from lanewise.frontend.python.lists import list_length, makes_a_list
 from lanewise.language import registry
 from lanewise.language.context import OUTER, MethodType, is_static
 from lanewise.language.functions import JitFunction
-from lanewise.language.python import iteration
+from lanewise.language.python import iteration, printing
 from lanewise.language.types import ArrayType, TupleType
 from lanewise.language.values import Value, make_tuple, number, static
 
@@ -112,11 +112,6 @@ class Interpreter:
         state.variables.pop(name, None)
 
     def _do_global(self, state: State, name: str) -> Value:
-        if name.startswith("@py"):  # No identifier does, but pytest's rewritten `assert` has such.
-            raise CompileError(
-                "pytest has rewritten this `assert`, and a kernel cannot run the result; "
-                "define the kernel outside the test module, or pass --assert=plain"
-            )
         function = self.source.py_func
         scope = function.__globals__ if name in function.__globals__ else vars(builtins)
         # An inner function may declare `global` what the outermost one captures.
@@ -240,6 +235,15 @@ class Interpreter:
         assert isinstance(first.type, TupleType) and isinstance(second.type, TupleType)
         type = TupleType(first.type.items + second.type.items, is_list=True)
         return self.lists.note_new(Value(type, first.parts + second.parts))
+
+    def _do_convert(self, state: State, conversion: Callable[[object], str]) -> Value:
+        return printing.convert_field(self.ctx, state.stack.pop(), conversion)
+
+    def _do_format(self, state: State, _: None) -> Value:
+        return printing.format_field(self.ctx, *state.pop(2))
+
+    def _do_join(self, state: State, count: int) -> Value:
+        return printing.join_fields(state.pop(count))
 
     def _do_unpack(self, state: State, count: int) -> None:
         state.stack += reversed(iteration.unpack(self.ctx, state.stack.pop(), count))

@@ -8,12 +8,14 @@ from typing import Any
 
 from lanewise import ir, limits
 from lanewise.errors import CompileError, add_caller, as_compile_error
+from lanewise.frontend.python.asserts import code_as_written
 from lanewise.frontend.python.calls import bind, library_function
 from lanewise.frontend.python.context import FunctionContext
 from lanewise.frontend.python.control import ControlFlow, is_same, unified
 from lanewise.frontend.python.flow import flow_graph
 from lanewise.frontend.python.program import Instance, Key, Program
 from lanewise.ir.depth import room_to_recurse
+from lanewise.ir.reporting import add_call_chains
 from lanewise.ir.walk import all_operations
 from lanewise.language.functions import JitFunction, Options
 from lanewise.language.types import Type, none, unify
@@ -80,8 +82,9 @@ def new_program() -> Program:
 
 
 def as_kernel(function: ir.Function, options: Options) -> ir.Kernel:
-    """Numbers the function's faults, and holds its memory to the limits."""
+    """Gives the function's faults their callers and numbers, and holds its memory to the limits."""
     with room_to_recurse():
+        add_call_chains(function)
         ops = list(all_operations(function))
     faults = tuple(op.fault for op in ops if op.name == "check")
     for position, fault in enumerate(faults):
@@ -106,7 +109,7 @@ def _check_memory(ops: Sequence[ir.Op]) -> None:
 
 def _compile_instance(program: Program, key: Key, instance: Instance, is_library: bool) -> None:
     """One function for its argument types. A recursive one is compiled until they settle."""
-    function, code = instance.function, key.source.py_func.__code__
+    function, code = instance.function, code_as_written(key.source.py_func.__code__)
     entry = flow_graph(code, not key.options.raises)
     pairs = zip_longest(key.constants, function.params)
     values = split(key.types, [constant or param for constant, param in pairs])

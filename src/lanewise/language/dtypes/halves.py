@@ -91,6 +91,23 @@ def narrow(b: ir.Builder, half: HalfType, x: ir.Value) -> ir.Value:
     return b.cast(b.op("or", result, sign), ir.U16)
 
 
+def narrowed(bits: ir.Value) -> tuple[HalfType, ir.Value] | None:
+    """The format and the float of which `narrow` has made these bits, if it has."""
+    cast = ir.made_by(bits, "cast") if bits.type is ir.U16 else None
+    signed = cast and ir.made_by(cast.args[0], "or")
+    choice = signed and ir.made_by(signed.args[0], "select")
+    is_nan = choice and ir.made_by(choice.args[0], "ne")
+    if not choice or not is_nan or not isinstance(nan := choice.args[1], ir.Const):
+        return None
+    for half in (float16, BFLOAT16_BITS):
+        if (
+            is_nan.args[0].type.is_float
+            and nan.value == half.infinity | 1 << half.fraction_bits - 1
+        ):
+            return half, is_nan.args[0]
+    return None
+
+
 def updated(b: ir.Builder, kind: str, format: str, old: ir.Value, operand: ir.Value) -> ir.Value:
     """The bits that an atomic of this kind leaves in a half whose dtype is named `format`."""
     half = float16 if format == "float16" else BFLOAT16_BITS

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 from lanewise import ir
 from lanewise.errors import CompileError
+from lanewise.ir.reporting import ReportedText
 from lanewise.language.context import Context, is_static
-from lanewise.language.types import NumberType, Type
+from lanewise.language.python.printing import FormattedType, fields_of
+from lanewise.language.types import NumberType, TupleType, Type
 from lanewise.language.values import Value
 
 
@@ -39,9 +42,29 @@ def make_exception(error: type[BaseException], args: tuple[Value, ...]) -> Value
         if isinstance(arg.type, NumberType) and not isinstance(arg.scalar, ir.Const):
             described.append(ir.Reported(len(parts)))
             parts.append(arg.scalar)
+        elif isinstance(arg.type, FormattedType):
+            described.append(ReportedText(tuple(_message(arg, "", parts))))
         else:
             described.append(arg.known("an exception's argument, unless it is a number,"))
     return Value(ExceptionType(error, tuple(described), tuple(part.type for part in parts)), parts)
+
+
+def _message(value: Value, format: str, parts: list[ir.Value]) -> Iterator[str | tuple[int, str]]:
+    """The pieces of an f-string. Its numbers are added to `parts`."""
+    if isinstance(value.type, NumberType):
+        parts.append(value.scalar)
+        yield len(parts) - 1, format
+    elif isinstance(value.type, FormattedType):
+        for field in fields_of(value):
+            yield from _message(*field, parts)
+    elif isinstance(value.type, TupleType):
+        yield "("
+        for position, item in enumerate(value.items):
+            yield ", " if position else ""
+            yield from _message(item, "", parts)
+        yield ",)" if len(value.items) == 1 else ")"
+    else:
+        yield str(value.known("what an exception's message shows, unless it is a real number,"))
 
 
 def throw(ctx: Context, value: Value) -> None:

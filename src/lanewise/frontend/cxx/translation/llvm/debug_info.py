@@ -8,6 +8,7 @@ from functools import cache, cached_property
 
 from lanewise import ir
 from lanewise.frontend.cxx.translation.llvm.parser import unescaped
+from lanewise.ir.reporting import InlinedLocation
 
 _RECORD = re.compile(r"^!(\d+) = (?:distinct )?!(DI\w+\(.*)$", re.MULTILINE)
 _FIELD = re.compile(r'(\w+): (?:!(\d+)|("[^"]*"|\w+))')
@@ -36,7 +37,11 @@ class DebugInfo:
         return (place, *callers) if place else callers
 
     def location(self, number: str) -> ir.Location | None:
-        return next(iter(self.chain(number)), None)
+        if not (chain := self.chain(number)):
+            return None
+        place = InlinedLocation(*chain[0])
+        place.callers = chain[1:]
+        return place
 
     def variable(self, number: str) -> tuple[str, ir.Location | None]:
         """Its name, and where it is declared."""
