@@ -53,7 +53,7 @@ def report(names, launches):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help="workloads to run (default: all)")
-    parser.add_argument("--launches", type=int, default=8, help="of which the best counts")
+    parser.add_argument("--launches", type=int, default=20, help="of which the best counts")
     options = parser.parse_args()
     if unknown := set(options.names) - set(MAKERS):
         parser.error(f"there is no workload {unknown.pop()}; there are {', '.join(MAKERS)}")

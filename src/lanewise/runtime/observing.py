@@ -10,6 +10,7 @@ from lanewise.frontend.source import KernelSource
 from lanewise.language.functions import Options
 from lanewise.language.types import Type
 from lanewise.runtime.launch.overloads import KernelOverload
+from lanewise.runtime.launch.repeats import Repeats
 from lanewise.runtime.launch.variants import Variants
 
 Translate = Callable[[Sequence[Type], Options], ir.Kernel]
@@ -22,7 +23,7 @@ class Launch(NamedTuple):
     kept: dict[object, Any]  # What tools have made of the kernel. `recompile` empties it.
 
 
-Run = Callable[[Variants, Launch], None]
+Run = Callable[[Variants, Launch, Repeats | None], None]
 # Coverage, if it is on, calls `run` with variants of its own, and says that it did.
 cover: Callable[[Variants, Launch, Run], bool] = lambda *_: False  # noqa: E731
 # The debugger says whether it has run the launch. It is told if a breakpoint has been found.
