@@ -263,3 +263,15 @@ def test_the_pool_counts_arrays_and_has_a_limit():
             cp.zeros(1 << 21, cp.uint8)
     finally:
         pool.set_limit(0)
+
+
+def test_a_solver_takes_any_object_with_matvec():
+    from cupyx.scipy.sparse.linalg import eigsh
+
+    class Scaling:
+        shape, dtype = (9, 9), np.dtype(float)
+
+        def matvec(self, x):
+            return cp.arange(9.0) * x
+
+    assert eigsh(Scaling(), k=2)[0].get() == pytest.approx([7, 8])

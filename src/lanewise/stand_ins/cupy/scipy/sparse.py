@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from functools import partial
+from functools import partial, wraps
 from typing import Any
 
 import numpy as np
@@ -145,8 +145,31 @@ def _lsmr(A: Any, b: Any, x0: Any = None, *args: Any, **options: Any) -> Any:
     return scipy.sparse.linalg.lsmr(A, b, *args, x0=x0, **options)
 
 
+def _as_operator(value: Any) -> Any:
+    """A program's object with `matvec`, such as PyLops makes, works on the device's arrays."""
+    if not hasattr(value, "matvec") or isinstance(value, scipy.sparse.linalg.LinearOperator):
+        return value
+    names = (name for name in ("matvec", "rmatvec", "matmat", "rmatmat") if hasattr(value, name))
+    hooks = {name: to_host(partial(getattr(value, name)), []) for name in names}
+    dtype = getattr(value, "dtype", None)
+    return scipy.sparse.linalg.LinearOperator(value.shape, dtype=dtype, **hooks)
+
+
+def _taking_any_operator(solve: Function) -> Function:
+    @wraps(solve)
+    def call(*args: Any, **options: Any) -> Any:
+        options = {name: _as_operator(value) for name, value in options.items()}
+        return solve(*map(_as_operator, args), **options)
+
+    return call
+
+
 def linalg() -> Members:
-    found = members_of("sparse.linalg", {"factorized": _factorized, "lsqr": _lsqr, "lsmr": _lsmr})
+    own = {"factorized": _factorized, "lsqr": _lsqr, "lsmr": _lsmr}
+    hosts = vars(scipy.sparse.linalg) | own
+    iterative = "aslinearoperator bicgstab cg cgs eigsh gmres lobpcg lsmr minres svds".split()
+    own |= {name: _taking_any_operator(hosts[name]) for name in iterative}
+    found = members_of("sparse.linalg", own)
     factorise = found["factorized"]
     return found | {"factorized": lambda A: factorise(A).solve}
 
