@@ -42,6 +42,11 @@ def require_sanitize() -> None:
     os.environ["LANEWISE_SANITIZE"] = sanitize() or "on"
 
 
+def post_mortem() -> bool:
+    """Whether an error in a kernel is raised from frames that hold the thread's variables."""
+    return one_of(_read("POST_MORTEM") or "0", _OFF + _ON, "LANEWISE_POST_MORTEM") in _ON
+
+
 def bounds() -> str | None:
     return one_of(given, BOUNDS_MODES, "LANEWISE_BOUNDS") if (given := _read("BOUNDS")) else None
 
@@ -117,5 +122,5 @@ def names_for_perf() -> bool:
 
 def check() -> None:
     """Raises ValueError now for a value that would be refused when it is first used."""
-    for read in (sanitize, bounds, num_threads, verify, tune, names_for_perf):
+    for read in (sanitize, post_mortem, bounds, num_threads, verify, tune, names_for_perf):
         read()
