@@ -61,6 +61,7 @@ typedef struct lw_worker {
     int is_caller;
     int64_t stall; /* The last one in which this worker was counted. */
     int64_t taken; /* The items that it has begun. */
+    void *sanitizer; /* Its own part of the sanitizer's state. It starts as NULL. */
 } lw_worker;
 
 /* One kernel thread on the general path. */

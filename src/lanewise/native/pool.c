@@ -231,6 +231,7 @@ static int64_t work(lw_job *job, int index) {
     for (int64_t n = 0; n < kernel->copyable_count; n++) worker.copies[n] = (lw_copy){0};
     worker.fault.number = -1;
     worker.job = job;
+    worker.sanitizer = NULL;
     worker.is_caller = index == 0;
 
     int64_t bytes = kernel->mode == LW_THREADS ? lw_block_bytes(launch)
