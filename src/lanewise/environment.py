@@ -9,7 +9,12 @@ from pathlib import Path
 BOUNDS_MODES = ("raise", "skip", "unchecked")
 DUMP_STAGES = ("ir", "optimised", "llvm", "c", "asm")
 _OFF, _ON = ("0", "false", "no", "off"), ("1", "true", "yes", "on")
-_SANITIZE_LEVELS = {**dict.fromkeys(_OFF), **dict.fromkeys(_ON, "on"), "strict": "strict"}
+_SANITIZE_LEVELS = {
+    **dict.fromkeys(_OFF),
+    **dict.fromkeys(_ON, "on"),
+    "strict": "strict",
+    "nans": "nans",
+}
 # Dask, joblib and torchrun tell workers their share of the cores by this. It is read once, as
 # BLAS libraries do, because Dask also sets it in the process that starts the workers.
 _OMP_THREADS = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
@@ -32,14 +37,15 @@ def device() -> str:
 
 
 def sanitize() -> str | None:
-    """The sanitizer's level, `on` or `strict`, unless it is off."""
-    given = one_of(_read("SANITIZE") or "0", list(_SANITIZE_LEVELS), "LANEWISE_SANITIZE")
-    return _SANITIZE_LEVELS[given]
+    """The sanitizer's levels, a list of `on`, `strict` and `nans`, unless it is off."""
+    words = _read("SANITIZE").replace(",", " ").split()
+    given = (one_of(word, list(_SANITIZE_LEVELS), "LANEWISE_SANITIZE") for word in words)
+    return ",".join(dict.fromkeys(filter(None, map(_SANITIZE_LEVELS.get, given)))) or None
 
 
-def require_sanitize() -> None:
+def require_sanitize(nans: bool = False) -> None:
     """Turns the sanitizer on for all threads and child processes, unless it is on already."""
-    os.environ["LANEWISE_SANITIZE"] = sanitize() or "on"
+    os.environ["LANEWISE_SANITIZE"] = (sanitize() or "on") + ",nans" * nans
 
 
 def post_mortem() -> bool:
