@@ -75,8 +75,9 @@ typedef struct {
 /* Whoever profiles a kernel is told of each launch, and of each thread's part in it. */
 typedef struct lw_observer {
     void (*begin_work)(struct lw_observer *, lw_worker *);
-    void (*end_work)(struct lw_observer *, lw_worker *);
-    void (*note_launch)(struct lw_observer *, int64_t start_ns, int64_t end_ns);
+    void (*end_work)(void);
+    int64_t (*read_clock)(void);
+    void (*note_launch)(struct lw_observer *, int64_t started); /* As it ends. */
 } lw_observer;
 
 /* Generated code exports one of these. Both kinds of entry return 0 unless they stop early. */

@@ -259,7 +259,7 @@ static int64_t work(lw_job *job, int index) {
             if (worker.taken < job->items && index == 0 && job->started) poll_job(&worker);
         }
     }
-    if (kernel->observer) kernel->observer->end_work(kernel->observer, &worker);
+    if (kernel->observer) kernel->observer->end_work();
     if (is_counted) job->working--;
     if (memory != small) lw_deallocate(launch->allocator, memory, (size_t)bytes);
     return worker.taken;
@@ -493,9 +493,9 @@ static enum lw_status run_and_merge(lw_pool *pool, lw_launch *launch) {
 
 enum lw_status lw_run(lw_pool *pool, lw_launch *launch) {
     lw_observer *observer = launch->kernel->observer;
-    int64_t started = observer ? now_ns() : 0;
+    int64_t started = observer ? observer->read_clock() : 0;
     enum lw_status status = run_and_merge(pool, launch);
-    if (observer) observer->note_launch(observer, started, now_ns());
+    if (observer) observer->note_launch(observer, started);
     return status;
 }
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import itertools
 import os
+import time
 from ctypes import c_int64, c_void_p
 from functools import cache
 from typing import Any, NamedTuple
@@ -21,14 +22,14 @@ MAX_LOGGED_LAUNCHES = 1 << 20  # Later ones count in the totals, but the timelin
 _CACHE_LINE_WORDS = 8
 
 _library = ctypes.CDLL(_native.__file__)
-_library.lw_profiler_stop.restype = c_int64
+_library.lw_profiler_stop.restype = _library.lw_profiler_clock.restype = c_int64
 
 
 class _Fields(ctypes.Structure):
     _fields_ = (
-        ("observer", c_void_p * 3),
+        ("observer", c_void_p * 4),
         *((name, c_int64) for name in "number text text_bytes hits call_hits counters".split()),
-        *((name, c_int64) for name in ("row_words", "launches", "ns")),
+        *((name, c_int64) for name in ("row_words", "launches", "ticks")),
     )
 
 
@@ -37,7 +38,7 @@ class Counts(NamedTuple):
     call_hits: Integers  # Samples outside the text, for each site.
     counters: Integers  # Of all threads together.
     unlogged_launches: int
-    unlogged_ns: int
+    unlogged_ticks: int
 
 
 class Tally:
@@ -71,12 +72,29 @@ class Tally:
         """All that has been counted since the last time."""
         fields, counters = self._fields, self._rows.sum(axis=0)
         counts = Counts(
-            self._hits.copy(), self._call_hits.copy(), counters, fields.launches, fields.ns
+            self._hits.copy(), self._call_hits.copy(), counters, fields.launches, fields.ticks
         )
         for array in (self._hits, self._call_hits, self._rows):
             array[array != 0] = 0  # Pages that were never written stay unallocated.
-        fields.launches = fields.ns = 0
+        fields.launches = fields.ticks = 0
         return counts
+
+
+class Moment(NamedTuple):
+    """By the clock of `time.monotonic_ns`, and by that of launches."""
+
+    ns: int
+    ticks: int
+
+
+def now() -> Moment:
+    """The quickest of a few readings, since the thread may be held up between the two clocks."""
+
+    def read() -> tuple[int, Moment]:
+        moment = Moment(time.monotonic_ns(), _library.lw_profiler_clock())
+        return time.monotonic_ns() - moment.ns, moment
+
+    return min(read() for _ in range(3))[1]
 
 
 @cache
@@ -90,5 +108,5 @@ def start() -> None:
 
 
 def stop() -> Integers:
-    """A row for each launch: its tally's number, its start and its end, by `time.monotonic_ns`."""
+    """A row for each launch: its tally's number, its start and its end, in ticks."""
     return _log()[: _library.lw_profiler_stop()].copy()

@@ -19,13 +19,11 @@ from lanewise.runtime.checking import Checker
 
 
 class Recording(NamedTuple):
-    """Times are those of `time.monotonic_ns`."""
-
-    start_ns: int
-    end_ns: int
+    start: native.Moment
+    end: native.Moment
     launches: native.Integers  # As `native.stop` gives them.
     counts: dict[ProfiledCode, native.Counts]
-    compilations: dict[Subject, list[tuple[int, int]]]  # They may overlap.
+    compilations: dict[Subject, list[tuple[int, int]]]  # In nanoseconds. They may overlap.
     left_out: list[str]  # The kernels that ran where the profiler cannot see, and where that was.
 
 
@@ -43,7 +41,7 @@ class Recorder:
             self._codes = list(LOADED)
             for code in self._codes:  # A launch may have outlasted the last profile.
                 code.tally.take()
-            self._start_ns = time.monotonic_ns()
+            self._start = native.now()
             native.start()
             Recorder.current = self
             profiling.set_profiler(self)
@@ -51,10 +49,10 @@ class Recorder:
     def stop(self) -> Recording:
         with COMPILING:
             _switch_off()
-            launches, end_ns = native.stop(), time.monotonic_ns()
+            launches, end = native.stop(), native.now()
             counts = {code: code.tally.take() for code in self._codes}
         left_out = list(self._left_out)
-        return Recording(self._start_ns, end_ns, launches, counts, self._compilations, left_out)
+        return Recording(self._start, end, launches, counts, self._compilations, left_out)
 
     def compiler_for(self, source: KernelSource, usual: Device | Checker) -> Device | Checker:
         if isinstance(usual, CpuDevice):

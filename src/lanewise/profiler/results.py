@@ -90,7 +90,7 @@ def results_of(recording: Recording) -> Results:
         notes.append(f"Only plain launches on the CPU are profiled. Left out: {names}.")
     if any(counts.unlogged_launches for counts in recording.counts.values()):
         notes.append(f"The timeline has only the first {len(log):,} launches.")
-    return Results(entries, (recording.end_ns - recording.start_ns) / 1e9, notes)
+    return Results(entries, (recording.end.ns - recording.start.ns) / 1e9, notes)
 
 
 class _Run(NamedTuple):
@@ -100,9 +100,13 @@ class _Run(NamedTuple):
 
 
 def _entry(subject: Subject, runs: list[_Run], recording: Recording) -> Entry:
-    spans = np.concatenate([run.spans for run in runs]) - recording.start_ns
+    start, end = recording.start, recording.end
+    tick_ns = (end.ns - start.ns) / (end.ticks - start.ticks)
+    ticks = np.concatenate([run.spans for run in runs]) - start.ticks
+    spans = (ticks.clip(0) * tick_ns).astype(np.int64)
+    busy_ticks = int(np.diff(ticks).sum()) + sum(run.counts.unlogged_ticks for run in runs)
     compilations = np.array(recording.compilations.get(subject, []), np.int64).reshape(-1, 2)
-    compilations = merged(compilations - recording.start_ns)
+    compilations = merged((compilations - start.ns).clip(0))
     figures = _LineFigures()
     for run in runs:
         figures.add(run.code, run.counts)
@@ -122,7 +126,7 @@ def _entry(subject: Subject, runs: list[_Run], recording: Recording) -> Entry:
     kernel = KernelProfile(
         subject.name,
         len(spans) + sum(run.counts.unlogged_launches for run in runs),
-        (int(np.diff(spans).sum()) + sum(run.counts.unlogged_ns for run in runs)) / 1e9,
+        busy_ticks * tick_ns / 1e9,
         int(np.diff(compilations).sum()) / 1e9,
         samples,
         lines,

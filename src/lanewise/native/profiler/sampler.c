@@ -1,13 +1,13 @@
 /* Records launches, and samples where the threads that run them are. profiler/native.py is the twin.
  *
- * A thread holds a seat while it works on a profiled kernel. The sampler is a thread of its own,
- * which signals only those that hold one, so the rest of the program is not interrupted. */
+ * Each thread that works on a profiled kernel has a timer, which is set again only as long as it
+ * finds the thread at work. So the rest of the program gets at most one signal after a launch.
+ * Timers of CPU time would be simpler, but they are only as fine as the scheduler's tick. */
 #define _GNU_SOURCE
 #include <errno.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
-#include <stdlib.h>
 #include <sys/syscall.h>
 #include <time.h>
 #include <ucontext.h>
@@ -19,7 +19,7 @@
 
 enum {
     SEATS = 512, /* Further threads share one more row of counters, and are not sampled. */
-    MEAN_PERIOD_NS = 500000,
+    PERIOD_NS = 800000,
     SAMPLE_SIGNAL = SIGURG, /* Programs hardly use it, and by default a late one is ignored. */
 };
 
@@ -32,71 +32,98 @@ typedef struct {
     _Atomic uint32_t *call_hits; /* For each site: the samples in what it called. */
     /* A row for each seat. The first word is the site that last left the text. */
     int64_t *counters, row_words;
-    _Atomic int64_t launches, ns; /* Of those that the log had no room for. */
+    _Atomic int64_t launches, ticks; /* Of those that the log had no room for. */
 } tally;
 
 typedef struct {
-    int64_t number, start_ns, end_ns;
+    int64_t number, start, end;
 } span;
 
+/* A thread keeps its seat until it ends. */
 typedef struct {
     _Alignas(64) tally *_Atomic running;
-    _Atomic pid_t thread;
+    _Atomic int is_taken, is_timer_set;
+    int timer; /* The system's own number for it, or -1. Older C libraries have timers in librt. */
+    uint32_t random;
 } seat;
 
-static seat seats[SEATS];
-static _Atomic int seats_used, is_sampling;
-static pthread_t sampler;
-static pid_t process;
+static seat seats[SEATS + 1];
+static pthread_key_t seat_key;
+static _Atomic int is_sampling;
 static struct sigaction earlier_action;
 static span *log_spans;
 static int64_t log_capacity;
 static _Atomic int64_t log_length;
 
-static _Thread_local struct {
-    pid_t id;
-    int last_seat;
-} this_thread;
+static void set_timer(seat *own, long ns) {
+    own->is_timer_set = 1;
+    syscall(SYS_timer_settime, own->timer, 0, &(struct itimerspec){.it_value.tv_nsec = ns}, NULL);
+}
+
+static long random_ns(seat *own, long most) {
+    own->random = own->random * 1664525 + 1013904223;
+    return 1 + (long)(own->random >> 8) % most;
+}
+
+static seat *take_seat(void) {
+    seat *own = seats;
+    while (own < seats + SEATS && atomic_exchange(&own->is_taken, 1)) own++;
+    pthread_setspecific(seat_key, own);
+    if (own == seats + SEATS) return own;
+    struct sigevent event = {.sigev_notify = SIGEV_THREAD_ID, .sigev_signo = SAMPLE_SIGNAL, .sigev_value.sival_ptr = own};
+    own->random = (uint32_t)(event._sigev_un._tid = (pid_t)syscall(SYS_gettid));
+    own->is_timer_set = 0;
+    if (syscall(SYS_timer_create, CLOCK_MONOTONIC, &event, &own->timer)) own->timer = -1;
+    sigset_t ours; /* The pool's threads start with all signals blocked. */
+    sigemptyset(&ours);
+    sigaddset(&ours, SAMPLE_SIGNAL);
+    pthread_sigmask(SIG_UNBLOCK, &ours, NULL);
+    return own;
+}
+
+static void leave_seat(void *argument) {
+    seat *own = argument;
+    if (own == seats + SEATS) return;
+    syscall(SYS_timer_delete, own->timer);
+    own->is_taken = 0;
+}
 
 static void begin_work(lw_observer *observer, lw_worker *worker) {
     tally *of = (tally *)observer;
-    if (!this_thread.id) { /* The pool's threads start with all signals blocked. */
-        sigset_t ours;
-        sigemptyset(&ours);
-        sigaddset(&ours, SAMPLE_SIGNAL);
-        pthread_sigmask(SIG_UNBLOCK, &ours, NULL);
-        this_thread.id = (pid_t)syscall(SYS_gettid);
-    }
-    int place = this_thread.last_seat;
-    for (; place < SEATS; place++) {
-        tally *nobody = NULL;
-        if (atomic_compare_exchange_strong(&seats[place].running, &nobody, of)) break;
-    }
-    worker->counters = of->counters + place * of->row_words;
-    if (place == SEATS) return;
-    this_thread.last_seat = place;
-    atomic_store_explicit(&seats[place].thread, this_thread.id, memory_order_release);
-    for (int used = seats_used; used <= place && !atomic_compare_exchange_weak(&seats_used, &used, place + 1);) {}
+    seat *own = pthread_getspecific(seat_key);
+    if (!own) own = take_seat();
+    worker->counters = of->counters + (own - seats) * of->row_words;
+    atomic_store_explicit(&own->running, of, memory_order_relaxed);
+    atomic_signal_fence(memory_order_seq_cst);
+    /* It starts anywhere in a period, so that a short launch has its fair chance of a sample. */
+    if (!own->is_timer_set && own < seats + SEATS && is_sampling) set_timer(own, random_ns(own, PERIOD_NS));
 }
 
-static void end_work(lw_observer *observer, lw_worker *worker) {
-    tally *of = (tally *)observer;
-    int64_t place = this_thread.last_seat;
-    if (worker->counters != of->counters + place * of->row_words) place = (worker->counters - of->counters) / of->row_words;
-    if (place == SEATS) return;
-    atomic_store_explicit(&seats[place].thread, 0, memory_order_relaxed);
-    atomic_store_explicit(&seats[place].running, NULL, memory_order_release);
+static void end_work(void) {
+    seat *own = pthread_getspecific(seat_key);
+    if (own) atomic_store_explicit(&own->running, NULL, memory_order_relaxed);
 }
 
-static void note_launch(lw_observer *observer, int64_t start_ns, int64_t end_ns) {
+/* In ticks of a steady length. Asking the system twice would be a fifth of a short launch. */
+LW_EXPORT int64_t lw_profiler_clock(void) {
+#if defined(__x86_64__)
+    return (int64_t)__builtin_ia32_rdtsc();
+#else
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return time.tv_sec * INT64_C(1000000000) + time.tv_nsec;
+#endif
+}
+
+static void note_launch(lw_observer *observer, int64_t start) {
     tally *of = (tally *)observer;
-    int64_t place = log_length++;
+    int64_t end = lw_profiler_clock(), place = log_length++;
     if (place < log_capacity) {
-        log_spans[place] = (span){of->number, start_ns, end_ns};
+        log_spans[place] = (span){of->number, start, end};
         return;
     }
     of->launches++;
-    of->ns += end_ns - start_ns;
+    of->ticks += end - start;
 }
 
 static uintptr_t interrupted_address(const ucontext_t *context) {
@@ -109,71 +136,60 @@ static uintptr_t interrupted_address(const ucontext_t *context) {
 #endif
 }
 
-/* It finds its seat by the thread's id, since a handler may not touch thread-local variables. */
+static void pass_on(int number, siginfo_t *info, void *context) {
+    if (earlier_action.sa_handler == SIG_DFL || earlier_action.sa_handler == SIG_IGN) return;
+    if (earlier_action.sa_flags & SA_SIGINFO) earlier_action.sa_sigaction(number, info, context);
+    else earlier_action.sa_handler(number);
+}
+
 static void take_sample(int number, siginfo_t *info, void *context) {
-    if (info->si_code != SI_TKILL || info->si_pid != process) {
-        if (earlier_action.sa_handler == SIG_DFL || earlier_action.sa_handler == SIG_IGN) return;
-        if (earlier_action.sa_flags & SA_SIGINFO) earlier_action.sa_sigaction(number, info, context);
-        else earlier_action.sa_handler(number);
+    seat *own = info->si_value.sival_ptr;
+    if (info->si_code != SI_TIMER || (uintptr_t)own - (uintptr_t)seats >= sizeof seats) {
+        pass_on(number, info, context);
         return;
     }
-    pid_t thread = (pid_t)syscall(SYS_gettid);
-    for (int place = 0; place < seats_used; place++) {
-        if (seats[place].thread != thread) continue;
-        tally *of = seats[place].running;
-        uintptr_t offset = interrupted_address(context) - of->text;
-        if (offset < of->text_bytes) of->hits[offset]++;
-        else of->call_hits[of->counters[place * of->row_words]]++;
-        return;
-    }
+    tally *of = own->running;
+    own->is_timer_set = 0;
+    if (!of || !is_sampling) return;
+    uintptr_t offset = interrupted_address(context) - of->text;
+    if (offset < of->text_bytes) of->hits[offset]++;
+    else of->call_hits[of->counters[(own - seats) * of->row_words]]++;
+    int earlier_errno = errno;
+    /* The period varies, or it could keep step with a loop. */
+    set_timer(own, PERIOD_NS - PERIOD_NS / 8 + random_ns(own, PERIOD_NS / 4));
+    errno = earlier_errno;
 }
 
-/* The period varies, or it could keep step with a loop of launches. */
-static void *sample(void *unused) {
-    for (unsigned seed = 1; is_sampling;) {
-        nanosleep(&(struct timespec){0, MEAN_PERIOD_NS / 2 + rand_r(&seed) % MEAN_PERIOD_NS}, NULL);
-        for (int place = 0; place < seats_used; place++) {
-            pid_t thread = seats[place].thread;
-            if (thread) syscall(SYS_tgkill, process, thread, SAMPLE_SIGNAL);
-        }
-    }
-    return unused;
-}
-
-/* A forked child has only the thread that forked, under another id. */
+/* A forked child has only the thread that forked, and no timers. */
 static void leave_to_parent(void) {
-    for (int place = 0; place < seats_used; place++) seats[place].thread = 0, seats[place].running = NULL;
-    this_thread.id = 0;
-    log_capacity = 0;
+    for (seat *each = seats; each < seats + SEATS; each++) each->is_taken = 0;
+    pthread_setspecific(seat_key, NULL);
     if (atomic_exchange(&is_sampling, 0)) sigaction(SAMPLE_SIGNAL, &earlier_action, NULL);
 }
 
-LW_EXPORT void lw_profiler_observe(tally *of) { of->observer = (lw_observer){begin_work, end_work, note_launch}; }
+LW_EXPORT void lw_profiler_observe(tally *of) {
+    of->observer = (lw_observer){begin_work, end_work, lw_profiler_clock, note_launch};
+}
 
 /* The log must stay allocated for good, since a launch may outlast the profile. Gives 0 or an errno. */
 LW_EXPORT int lw_profiler_start(span *spans, int64_t capacity) {
-    if (!process && pthread_atfork(NULL, NULL, leave_to_parent)) return ENOMEM;
-    process = getpid();
+    if (!log_spans) {
+        int refused = pthread_key_create(&seat_key, leave_seat);
+        if (refused || (refused = pthread_atfork(NULL, NULL, leave_to_parent))) return refused;
+    }
     log_spans = spans, log_capacity = capacity, log_length = 0;
     struct sigaction action = {.sa_sigaction = take_sample, .sa_flags = SA_SIGINFO | SA_RESTART};
     if (sigaction(SAMPLE_SIGNAL, &action, &earlier_action)) return errno;
-    sigset_t all, before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
+    for (seat *each = seats; each < seats + SEATS; each++) each->is_timer_set = 0;
     is_sampling = 1;
-    int refused = pthread_create(&sampler, NULL, sample, NULL);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    if (refused) {
-        is_sampling = 0;
-        sigaction(SAMPLE_SIGNAL, &earlier_action, NULL);
-    }
-    return refused;
+    return 0;
 }
 
 /* Gives the number of spans in the log. */
 LW_EXPORT int64_t lw_profiler_stop(void) {
     if (atomic_exchange(&is_sampling, 0)) {
-        pthread_join(sampler, NULL);
+        for (seat *each = seats; each < seats + SEATS; each++)
+            if (each->is_taken && each->is_timer_set) set_timer(each, 0);
         struct sigaction current;
         sigaction(SAMPLE_SIGNAL, NULL, &current);
         /* Meanwhile the program may have set a handler of its own. */
