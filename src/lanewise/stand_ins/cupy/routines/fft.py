@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from lanewise.stand_ins.cupy.arrays.crossing import Function, on_device, published
+from lanewise.stand_ins.cupy.arrays.array import ndarray, wrap
+from lanewise.stand_ins.cupy.arrays.crossing import Function, on_device, published, quiet
 from lanewise.stand_ins.cupy.libraries import cufft
 from lanewise.stand_ins.cupy.routines.creation import model_of
 
@@ -17,6 +18,7 @@ TRANSFORMS = """
     fft ifft fft2 ifft2 fftn ifftn rfft irfft rfft2 irfft2 rfftn irfftn hfft ihfft
 """.split()
 HELPERS = "fftfreq rfftfreq fftshift ifftshift".split()
+_USUAL_OPTIONS = frozenset(("axis", "axes", "norm"))
 _PLAN_TYPES = {codes: number for number, codes in cufft.DTYPES.items()}
 
 
@@ -71,8 +73,12 @@ def planned(transform: Function, takes_a_plan: bool) -> Function:
     of_device = on_device(transform, 1, True, {"out": None, "workers": None})
 
     def call(*args: Any, **options: Any) -> Any:
-        given = options.pop("plan", None) if takes_a_plan else None
         current = cufft.get_current_plan()
+        is_usual = len(args) == 1 and type(args[0]) is ndarray and options.keys() <= _USUAL_OPTIONS
+        if is_usual and current is None:
+            host = quiet().run(transform, args[0]._host, **options)
+            return args[0] if host is args[0]._host else wrap(host)
+        given = options.pop("plan", None) if takes_a_plan else None
         if given is not None and current is not None:
             raise RuntimeError("Use the cuFFT plan either as a context manager or as an argument")
         if given is not None and "hfft" in name:

@@ -8,7 +8,14 @@ from typing import Any, NoReturn
 import numpy as np
 
 from lanewise.stand_ins.cupy.arrays.array import ndarray, wrap
-from lanewise.stand_ins.cupy.arrays.crossing import Function, Wrapper, on_device, published, to_host
+from lanewise.stand_ins.cupy.arrays.crossing import (
+    SCALARS,
+    Function,
+    Wrapper,
+    on_device,
+    published,
+    to_host,
+)
 from lanewise.stand_ins.importer import lacks
 
 # Each takes `size` and then `dtype` after this many parameters.
@@ -26,6 +33,7 @@ _OF_GENERATORS = """
     logseries poisson power random standard_exponential standard_gamma standard_normal uniform
 """.split()
 _ONLY_REAL_FLOATS = "lognormal normal random_sample standard_normal uniform".split()
+_ONLY_SIZE = frozenset(["size"])
 _IN_UNIT_INTERVAL = "random_sample"
 
 
@@ -33,10 +41,13 @@ def _drawing(
     name: str, dtype_position: int | None, host_class: type = np.random.RandomState
 ) -> Function:
     """A method that draws from `self._host`, and converts to a dtype that NumPy does not take."""
-
-    of_device = on_device(getattr(host_class, name), 0)
+    of_host = getattr(host_class, name)
+    of_device = on_device(of_host, 0)
 
     def draw(self: Any, *args: Any, **options: Any) -> Any:
+        is_usual = len(args) < (dtype_position or 0) and options.keys() <= _ONLY_SIZE
+        if is_usual and SCALARS.issuperset(map(type, args)):
+            return wrap(np.asarray(of_host(self._host, *args, **options)))
         dtype = None
         if dtype_position is not None and len(args) > dtype_position:
             *args, dtype = args  # type: ignore[assignment]
