@@ -18,6 +18,7 @@ from lanewise.backends.cpu.codegen.gang import Gang
 from lanewise.backends.cpu.codegen.worker import WORKER
 from lanewise.backends.cpu.llvm.assembler import Assembler, Reg, i64
 from lanewise.ir.ops import PURE
+from lanewise.ir.walk import walk
 
 MARK = "; site "  # A comment in LLVM's text, which holds until the next one.
 
@@ -40,11 +41,19 @@ class Stretch(NamedTuple):
 class _Body:
     """Where the emitter is in one list of statements."""
 
-    site: int | None = None
-    statement: ir.Statement | None = None
     is_in_loop: bool = False
+    has_lanes: bool = True  # What stands between a kernel's regions runs once for a whole block.
     mask: Reg | None = None
     stretch: Stretch | None = None
+    statement: ir.Statement | None = None
+
+    def inner(self, statements: Sequence[ir.Statement]) -> _Body:
+        """That of the present statement."""
+        if isinstance(self.statement, ir.Threads):
+            return _Body()
+        is_in_loop = self.is_in_loop or isinstance(self.statement, ir.Loop)
+        is_kernel = not self.statement and any(isinstance(s, ir.Threads) for s in walk(statements))
+        return _Body(is_in_loop, self.has_lanes and not is_kernel, self.mask, self.stretch)
 
 
 class Probes:
@@ -58,32 +67,27 @@ class Probes:
 
     def __call__(self, gang: Gang, statements: Sequence[ir.Statement]) -> Iterator[ir.Statement]:
         bodies = self._open[gang.a]
-        outer = bodies[-1]
-        body = _Body(outer.site, None, outer.is_in_loop or isinstance(outer.statement, ir.Loop))
-        if isinstance(outer.statement, ir.Threads):
-            body.is_in_loop = False
-        else:
-            body.mask, body.stretch = outer.mask, outer.stretch
-        # What stands between a kernel's regions runs once for the whole block, with no lanes.
-        is_for_block = any(isinstance(s, ir.Threads) for s in statements)
-        is_for_block |= isinstance(outer.statement, ir.Loop | ir.Block) and outer.mask is _NO_LANES
-        if is_for_block:
-            body.mask = _NO_LANES
-        bodies.append(body)
+        owner = bodies[-1].statement
+        bodies.append(body := bodies[-1].inner(statements))
         for s in statements:
             body.statement = s
             if isinstance(s, ir.Op | ir.Break | ir.Loop) and s.loc:
-                site = self.sites.setdefault(Place(s.loc.file, s.loc.line), len(self.sites))
-                if site != body.site:
-                    _mark(gang.a, site)
-                body.site = site
-                if gang.width > 1 and not is_for_block and not isinstance(s, ir.Loop):
-                    self._stretch(gang, body).work[site] += _is_for_each_lane(gang, s)
+                site = self._enter(gang.a, s.loc)
+                if gang.width > 1 and body.has_lanes and _is_for_each_lane(gang, s):
+                    self._stretch(gang, body).work[site] += 1
             yield s
-            if isinstance(s, ir.Break) and not body.is_in_loop and not is_for_block:
+            if isinstance(s, ir.Break) and not body.is_in_loop:
                 body.mask = None  # Whole gangs may have left.
         bodies.pop()
-        _mark(gang.a, outer.site or 0)
+        if isinstance(owner, ir.Loop) and owner.loc:
+            self._enter(gang.a, owner.loc)
+        elif owner is None:
+            _mark(gang.a, 0)
+
+    def _enter(self, a: Assembler, loc: ir.Location) -> int:
+        site = self.sites.setdefault(Place(loc.file, loc.line), len(self.sites))
+        _mark(a, site)
+        return site
 
     def _stretch(self, gang: Gang, body: _Body) -> Stretch:
         a, bits = gang.a, gang.masks.current.bits
@@ -105,13 +109,10 @@ class Probes:
         return body.stretch
 
 
-_NO_LANES = Reg("i32", 0, "poison")
-
-
-def _is_for_each_lane(gang: Gang, s: ir.Op | ir.Break) -> bool:
+def _is_for_each_lane(gang: Gang, s: ir.Op | ir.Break | ir.Loop) -> bool:
     """The rest is often hoisted out of the branch that its line is in."""
-    if isinstance(s, ir.Break):
-        return gang.values.forms.certain.varies(s.condition)
+    if not isinstance(s, ir.Op):
+        return isinstance(s, ir.Break) and gang.values.forms.certain.varies(s.condition)
     is_vector = any(gang.values.forms.usual.stride(value) is None for value in s.results)
     return is_vector or (s.name not in PURE and s.name != "check")
 

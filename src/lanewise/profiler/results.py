@@ -26,7 +26,7 @@ _BARE_JUMP = re.compile(r"\s*(return|break|continue);?\s*((#|//).*)?")
 
 
 class LineProfile(NamedTuple):
-    """`share` is of the kernel's time. `active_lanes` is None for a line that no gang has run."""
+    """`share` is of the kernel's time. `active_lanes` is None if no vector code of it ran."""
 
     file: str
     line: int
@@ -137,11 +137,9 @@ def _entry(subject: Subject, runs: list[_Run], recording: Recording) -> Entry:
 
 @dataclass
 class _LineFigures:
-    """Lanes are counted under a line and whether it did any work lane for lane there."""
-
     samples: Counter[Place] = field(default_factory=Counter)
-    active: Counter[tuple[Place, bool]] = field(default_factory=Counter)
-    lanes: Counter[tuple[Place, bool]] = field(default_factory=Counter)
+    active: Counter[Place] = field(default_factory=Counter)
+    lanes: Counter[Place] = field(default_factory=Counter)
 
     def add(self, code: ProfiledCode, counts: Counts) -> None:
         sites = line_table.sites_of_bytes(code.object_code, len(counts.hits))
@@ -151,13 +149,11 @@ class _LineFigures:
             lanes = stretch.width * int(counts.counters[stretch.visits])
             active = int(counts.counters[stretch.active]) if stretch.active else lanes
             for site, work in stretch.work.items():
-                key, weight = (code.places[site], work > 0), max(work, 1)
-                self.active[key] += weight * active
-                self.lanes[key] += weight * lanes
+                self.active[code.places[site]] += work * active
+                self.lanes[code.places[site]] += work * lanes
 
     def active_lanes(self, place: Place) -> float | None:
-        key = place, (place, True) in self.lanes
-        return self.active[key] / self.lanes[key] if self.lanes[key] else None
+        return self.active[place] / self.lanes[place] if self.lanes[place] else None
 
 
 def _listing(places: Iterable[Place], first_file: str) -> Iterator[Place]:
