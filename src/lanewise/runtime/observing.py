@@ -11,6 +11,7 @@ from lanewise.language.functions import Options
 from lanewise.language.types import Type
 from lanewise.runtime.launch.overloads import KernelOverload
 from lanewise.runtime.launch.repeats import Repeats
+from lanewise.runtime.launch.translation import Translation
 from lanewise.runtime.launch.variants import Variants
 
 Translate = Callable[[Sequence[Type], Options], ir.Kernel]
@@ -44,7 +45,14 @@ class InstrumentedVariants(Variants):
 
     def __init__(self, plain: Variants, translate: Translate) -> None:
         super().__init__(_InstrumentedSource(plain.source, translate), plain.uses_disk_cache)
-        self._plain = plain
+        self._plain: Variants = plain._plain if isinstance(plain, InstrumentedVariants) else plain
+
+    def translation(self, types: tuple[Type, ...], defaults: Options) -> Translation:
+        translation: Translation = super().translation(types, defaults)
+        # Queries look there for the sizes that launches gave to arrays. No launch has this key.
+        key = types, Options(device_kind=f"instrumented {id(translation)}")
+        self._plain.translations[key] = translation
+        return translation
 
     def record(self, types: tuple[Type, ...]) -> KernelOverload:
         return self._plain.record(types)
