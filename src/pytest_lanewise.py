@@ -32,6 +32,8 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
     """A conftest.py may import numba.cuda, so this cannot wait for `pytest_configure`."""
     options = early_config.known_args_namespace
+    if getattr(options, "usepdb", False):  # `-p no:debugging` takes the option away.
+        os.environ.setdefault("LANEWISE_POST_MORTEM", "1")
     if options.lanewise_sanitize:
         from lanewise import environment
 
