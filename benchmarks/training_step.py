@@ -57,7 +57,7 @@ def measure(device):
             optimiser.step()
 
         step()
-        return min(timeit.repeat(step, number=50, repeat=7)) / 50
+        return min(timeit.repeat(step, number=20, repeat=40)) / 20
 
     for optimiser_class in (torch.optim.SGD, torch.optim.Adam):
         print(seconds(optimiser_class, lambda tensor: tensor))
