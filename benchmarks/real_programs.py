@@ -1,7 +1,7 @@
 """Runs other packages' unmodified kernels, and checks them against those packages' CPU paths.
 
     pip install frbb==1.0.0 xarray-spatial==0.5.3 datashader==0.19.1
-    lanewise run benchmarks/real_programs.py frbb  # or xrspatial, or datashader
+    lanewise run --no-stand-in cupy benchmarks/real_programs.py frbb  # or xrspatial, or datashader
 
 Where a package wants CuPy or cuDF to reach its kernels, NumPy or pandas plays that part.
 """
