@@ -127,6 +127,19 @@ def test_active_lanes_and_findings_stand_beside_their_lines():
     assert re.search(rf" 25% +{rare.line} +x\[i \+ 256\] = 7", str(taken))
 
 
+def test_a_variable_that_a_loop_widens_is_a_finding():
+    @cuda.jit
+    def halving(x):
+        v = x[cuda.grid(1)]
+        for _ in range(20):
+            v = 0.5 * v
+        x[cuda.grid(1)] = v
+
+    (finding,) = halving.explain(np.ones(1, np.float32)).findings
+    assert (finding.kind, finding.line) == ("float64", halving.py_func.__code__.co_firstlineno + 3)
+    assert not halving.explain(np.ones(1)).findings
+
+
 def test_lanes_in_a_ragged_loop_a_partial_gang_and_a_branch_not_taken():
     @cuda.jit
     def ragged(turns, out):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import atexit
+import importlib.util
 import os
 import runpy
 import sys
@@ -50,6 +51,8 @@ def profile(is_module: bool, page: Path | None, program: str, arguments: tuple[s
     importer.install()
     sys.argv = [program, *arguments]
     sys.path.insert(0, os.getcwd() if is_module else str(Path(program).resolve().parent))
+    if is_module and not importlib.util.find_spec(program.partition(".")[0]):
+        raise click.BadParameter(f"there is no module {program!r}", param_hint="PROGRAM")
 
     taken = profiler.profile().__enter__()
     taken._title = f"Profile of {program}"
@@ -60,9 +63,9 @@ def profile(is_module: bool, page: Path | None, program: str, arguments: tuple[s
             runpy.run_module(program, run_name="__main__", alter_sys=True)
         else:
             runpy.run_path(os.path.abspath(program), run_name="__main__")
-    except (EOFError, OSError) as error:  # Click would take some of these for its own.
+    except (EOFError, OSError, KeyboardInterrupt) as error:  # Click would take them for its own.
         sys.excepthook(type(error), error, error.__traceback__)
-        sys.exit(1)
+        sys.exit(130 if isinstance(error, KeyboardInterrupt) else 1)
 
 
 def _report(taken: Profile, page: Path | None, process: int) -> None:

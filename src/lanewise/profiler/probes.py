@@ -73,7 +73,7 @@ class Probes:
             body.statement = s
             if isinstance(s, ir.Op | ir.Break | ir.Loop) and s.loc:
                 site = self._enter(gang.a, s.loc)
-                if gang.width > 1 and body.has_lanes and _is_for_each_lane(gang, s):
+                if gang.width > 1 and body.has_lanes and _is_worth_counting(gang, s, body):
                     self._stretch(gang, body).work[site] += 1
             yield s
             if isinstance(s, ir.Break) and not body.is_in_loop:
@@ -109,10 +109,13 @@ class Probes:
         return body.stretch
 
 
-def _is_for_each_lane(gang: Gang, s: ir.Op | ir.Break | ir.Loop) -> bool:
-    """The rest is often hoisted out of the branch that its line is in."""
-    if not isinstance(s, ir.Op):
-        return isinstance(s, ir.Break) and gang.values.forms.certain.varies(s.condition)
+def _is_worth_counting(gang: Gang, s: ir.Op | ir.Break | ir.Loop, body: _Body) -> bool:
+    """Work for each lane is. The rest is often hoisted out of the branch that its line is in."""
+    if isinstance(s, ir.Loop):
+        return False
+    if isinstance(s, ir.Break):  # In a loop, a test alone is too short to pay for a count.
+        is_cheap = not body.is_in_loop or body.mask == gang.masks.current.bits
+        return is_cheap and gang.values.forms.certain.varies(s.condition)
     is_vector = any(gang.values.forms.usual.stride(value) is None for value in s.results)
     return is_vector or (s.name not in PURE and s.name != "check")
 

@@ -17,7 +17,7 @@ from lanewise.backends.cpu.planning.plan import Plan
 from lanewise.backends.cpu.target import host
 from lanewise.backends.cpu.tuning import Record
 from lanewise.ir.ops import SYNC
-from lanewise.ir.walk import all_operations, exits, operations, walk
+from lanewise.ir.walk import all_operations, exits, functions, operations, walk
 from lanewise.passes import driver
 from lanewise.passes.analysis.ranges import annotate_ranges
 from lanewise.passes.assumptions import Assumptions
@@ -156,3 +156,8 @@ def _widenings(kernel: ir.Kernel) -> _Found:
             casts = (ir.made_by(arg, "cast") for arg in op.args)
             if any(cast and cast.args[0].type is ir.F32 for cast in casts):
                 yield op.loc, "float64", "float32 data is widened, which halves the lanes"
+    statements = (s for function in functions(kernel.function) for s in walk(function.body))
+    for loop in (s for s in statements if isinstance(s, ir.Loop)):
+        casts = (ir.made_by(arg, "cast") for arg in loop.args if arg.type is ir.F64)
+        if any(cast and cast.args[0].type is ir.F32 for cast in casts):
+            yield loop.loc, "float64", "this loop makes a float32 variable a float64"
