@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any, Generic, Literal, ParamSpec, Protocol, TypeVar, overload
 
 from lanewise import environment
 from lanewise.language.signatures import as_signatures
@@ -16,12 +16,52 @@ _WITHOUT_EFFECT = frozenset(
 )
 
 
+if TYPE_CHECKING:
+    from lanewise.language.signatures import Signature
+
+    P = ParamSpec("P")
+    R = TypeVar("R")
+
+    # To a type checker, a call is one within a kernel. On the host it raises.
+    class TypedDeviceFunction(DeviceFunction, Generic[P, R]):
+        def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R: ...  # type: ignore[override]
+
+    class TypedKernel(Kernel, Generic[P, R]):
+        def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R: ...  # type: ignore[override]
+
+    class _MakesDeviceFunction(Protocol):
+        def __call__(self, function: Callable[P, R], /) -> TypedDeviceFunction[P, R]: ...
+
+    class _MakesKernel(Protocol):
+        def __call__(self, function: Callable[P, R], /) -> TypedKernel[P, R]: ...
+
+    _Signatures = str | Signature | tuple[Any, ...] | list[Any] | None
+
+
 def is_function(thing: object) -> bool:
     """Whether a decorator was given its function, and not signatures."""
     function = getattr(thing, "py_func", thing)
     return isinstance(function, staticmethod) or hasattr(function, "__code__")
 
 
+@overload
+def jit(
+    func_or_sig: Callable[P, R], device: Literal[False] = False, **options: Any
+) -> TypedKernel[P, R]: ...
+@overload
+def jit(
+    func_or_sig: Callable[P, R], device: Literal[True], **options: Any
+) -> TypedDeviceFunction[P, R]: ...
+@overload
+def jit(
+    func_or_sig: _Signatures = None, device: Literal[False] = False, **options: Any
+) -> _MakesKernel: ...
+@overload
+def jit(
+    func_or_sig: _Signatures = None, *, device: Literal[True], **options: Any
+) -> _MakesDeviceFunction: ...
+@overload
+def jit(func_or_sig: Any = None, device: bool = False, **options: Any) -> Any: ...
 def jit(
     func_or_sig: Any = None,
     device: bool = False,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
+from typing import cast
 
 from lanewise import ir
 from lanewise.errors import CompileError
@@ -16,11 +17,15 @@ from lanewise.language.values import Value, make_tuple, number
 class Dim3:
     """Three int32 coordinates: `x`, `y` and `z`."""
 
+    x: int  # That is what a type checker should see in a kernel.
+    y: int
+    z: int
+
     def __init__(self, coordinate: str) -> None:
         def read(axis: int, ctx: Context) -> Value:
             return number(ctx.b.cast(ctx.b.coordinate(coordinate, axis), ir.I32))
 
-        self.x, self.y, self.z = (Variable(partial(read, axis)) for axis in range(3))
+        self.x, self.y, self.z = (cast(int, Variable(partial(read, axis))) for axis in range(3))
 
 
 thread_idx, block_idx = Dim3("thread_idx"), Dim3("block_idx")

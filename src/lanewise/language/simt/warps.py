@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -27,8 +27,9 @@ def _integer(ctx: Context, value: Value, type: ir.Type) -> ir.Value:
     return ctx.b.cast(value.scalar, type)
 
 
-laneid = Variable(lambda ctx: number(ctx.b.cast(_lane(ctx), ir.I32)))
-warpsize = Variable(lambda ctx: number(ir.const(ir.I32, WARP_SIZE)))
+# A type checker should see what they are in a kernel.
+laneid = cast(int, Variable(lambda ctx: number(ctx.b.cast(_lane(ctx), ir.I32))))
+warpsize = cast(int, Variable(lambda ctx: number(ir.const(ir.I32, WARP_SIZE))))
 
 
 @Intrinsic
