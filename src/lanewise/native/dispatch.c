@@ -27,11 +27,53 @@ typedef struct {
     PyObject *captured;   /* Words that follow those of the arguments. */
 } Route;
 
+/* A global or a captured variable that a kernel was compiled with. All three are borrowed. */
+typedef struct {
+    PyObject *holder, *key, *value; /* The holder is a dict, or a cell and then there is no key. */
+    Py_ssize_t position;            /* As `PyDict_Next` counts. */
+} Slot;
+
 typedef struct {
     PyObject_HEAD
+    PyObject *slots, *watched; /* Bytes of slots or NULL, and the tuple that keeps them alive. */
     Route routes[MAX_ROUTES];
     int next_route;
 } Dispatcher;
+
+static int slots_hold(PyObject *slots) {
+    const Slot *each = (const Slot *)PyBytes_AS_STRING(slots);
+    for (size_t n = (size_t)PyBytes_GET_SIZE(slots) / sizeof *each; n--; each++) {
+        PyObject *key = NULL, *value = NULL;
+        Py_ssize_t position = each->position;
+        if (PyCell_Check(each->holder)) value = PyCell_GET(each->holder);
+        else PyDict_Next(each->holder, &position, &key, &value);
+        if (key != each->key || value != each->value) return 0;
+    }
+    return 1;
+}
+
+/* `_watch(((holder, name, value), ...))`: a launch calls `_review_constants` once one is untrue. */
+static PyObject *dispatcher_watch(Dispatcher *self, PyObject *watched) {
+    Py_ssize_t count = PyTuple_Size(watched);
+    PyObject *slots = count > 0 ? PyBytes_FromStringAndSize(NULL, count * (Py_ssize_t)sizeof(Slot)) : NULL;
+    if (count && !slots) return NULL;
+    for (Py_ssize_t n = 0; n < count; n++) {
+        Slot slot = {0};
+        PyObject *name, *key;
+        if (!PyArg_ParseTuple(PyTuple_GET_ITEM(watched, n), "OUO", &slot.holder, &name, &slot.value)) {
+            Py_DECREF(slots);
+            return NULL;
+        }
+        if (PyType_Check(slot.holder)) slot.holder = ((PyTypeObject *)slot.holder)->tp_dict;
+        for (Py_ssize_t next = 0; !slot.key && PyDict_Next(slot.holder, &next, &key, NULL);)
+            if (PyUnicode_Check(key) && !PyUnicode_Compare(key, name)) slot.key = key;
+            else slot.position = next;
+        ((Slot *)PyBytes_AS_STRING(slots))[n] = slot;
+    }
+    Py_XSETREF(self->slots, slots);
+    Py_XSETREF(self->watched, Py_NewRef(watched));
+    Py_RETURN_NONE;
+}
 
 static int convert(Packed *packed, PyObject *conversions) {
     const Conversion *each = (const Conversion *)PyBytes_AS_STRING(conversions);
@@ -136,6 +178,12 @@ static int is_traced(void) {
 static PyObject *launcher_call(PyObject *callable, PyObject *const *args, size_t flagged, PyObject *names) {
     Launcher *self = (Launcher *)callable;
     Py_ssize_t count = PyVectorcall_NARGS(flagged);
+    PyObject *slots = ((Dispatcher *)self->dispatcher)->slots;
+    if (slots && !slots_hold(slots)) {
+        PyObject *reviewed = PyObject_CallMethod(self->dispatcher, "_review_constants", NULL);
+        if (!reviewed) return NULL;
+        Py_DECREF(reviewed);
+    }
     Packed packed;
     packed.held_count = 0;
     if (!names && self->stream == Py_None && !is_traced() && pack_arguments(&packed, self, args, count)) {
@@ -264,6 +312,7 @@ static PyObject *dispatcher_remember(Dispatcher *self, PyObject *arguments) {
 }
 
 static int dispatcher_traverse(Dispatcher *self, visitproc visit, void *arg) {
+    Py_VISIT(self->watched);
     for (int n = 0; n < MAX_ROUTES; n++) {
         Py_VISIT(self->routes[n].scope);
         Py_VISIT(self->routes[n].executable);
@@ -271,13 +320,20 @@ static int dispatcher_traverse(Dispatcher *self, visitproc visit, void *arg) {
     return 0;
 }
 
-static int dispatcher_clear(Dispatcher *self) {
+static void clear_routes(Dispatcher *self) {
     for (int n = 0; n < MAX_ROUTES; n++) clear_route(&self->routes[n]);
-    return self->next_route = 0;
+    self->next_route = 0;
+}
+
+static int dispatcher_clear(Dispatcher *self) {
+    Py_CLEAR(self->slots);
+    Py_CLEAR(self->watched);
+    clear_routes(self);
+    return 0;
 }
 
 static PyObject *dispatcher_forget(Dispatcher *self, PyObject *Py_UNUSED(ignored)) {
-    dispatcher_clear(self);
+    clear_routes(self);
     Py_RETURN_NONE;
 }
 
@@ -299,6 +355,7 @@ PyTypeObject DispatcherType = {
     .tp_as_mapping = &(PyMappingMethods){.mp_subscript = dispatcher_subscript},
     .tp_methods = (PyMethodDef[]){
         {"_remember", (PyCFunction)dispatcher_remember, METH_VARARGS, NULL},
+        {"_watch", (PyCFunction)dispatcher_watch, METH_O, NULL},
         {"_forget", (PyCFunction)dispatcher_forget, METH_NOARGS, NULL},
         {0}},
 };

@@ -8,7 +8,7 @@ from typing import Any, NoReturn, TextIO
 
 from lanewise import _native
 from lanewise.backends.device import COMPILING
-from lanewise.errors import LaunchError
+from lanewise.errors import LaunchError, warn_user
 from lanewise.frontend.python.source import NeedsDebugger, PythonSource
 from lanewise.language import types as t
 from lanewise.language.functions import JitFunction, Options
@@ -134,10 +134,28 @@ class Kernel(SourceKernel, _Decorated):
         return self.specializations[types]
 
     def recompile(self) -> None:
-        """Makes later launches read the kernel's globals and captured variables again."""
+        """Makes later launches read globals and captured variables again, in its callees too."""
         with COMPILING:
             super().recompile()
+            self._has_warned = False
+            self._watch(())
             self.specializations, self._kept_for_tools = {}, {}
+
+    def _review_constants(self) -> None:
+        """Called after a translation, and by a launch that finds a watched global rebound."""
+        from lanewise.frontend.python.stale_constants import review
+
+        assert isinstance(self._source, PythonSource)
+        with COMPILING:
+            changes, slots = ([], ()) if self._has_warned else review(self._source.bindings)
+            self._watch(() if changes else slots)
+            self._has_warned |= bool(changes)
+        if changes:
+            warn_user(
+                f"{' and '.join(changes)}, but `{self.__name__}` goes on with what was first "
+                "compiled in; pass the value as an argument, or call the kernel's recompile()",
+                RuntimeWarning,
+            )
 
     def _record(self, signature: Signature) -> None:
         self.overloads.setdefault(signature.args, KernelOverload(signature))
@@ -148,7 +166,8 @@ class Kernel(SourceKernel, _Decorated):
     def _restore(self, *state: Any) -> None:
         function, signatures, options, cache, extensions = state
         JitFunction.__init__(self, function, signatures, options)
-        super()._restore(PythonSource(self), cache, extensions)
+        super()._restore(PythonSource(self, self._review_constants), cache, extensions)
+        self._has_warned = False
         self.specializations, self._kept_for_tools = {}, {}
 
 

@@ -28,10 +28,10 @@ def _wrap(
     source: JitFunction,
     options: Options,
     build: Callable[[FunctionContext], tuple[Sequence[ir.Value], Value]],
+    program: Program,
 ) -> tuple[ir.Function, Value]:
     """A function whose body `build` emits. Errors leave without the compiler's traceback."""
     body: list[ir.Statement] = []
-    program = new_program()
     start = source._location
     try:
         with room_to_recurse():
@@ -59,11 +59,13 @@ def compile_function(
         params = [ir.Value(leaf) for type in types for leaf in type.leaves]
         return params, ctx.call(function, *split(types, params))
 
-    compiled, result = _wrap(source, options, build)
+    compiled, result = _wrap(source, options, build, new_program())
     return compiled, result.type
 
 
-def compile_kernel(source: JitFunction, types: Sequence[Type], options: Options) -> ir.Kernel:
+def compile_kernel(
+    source: JitFunction, types: Sequence[Type], options: Options, program: Program | None = None
+) -> ir.Kernel:
     """The IR of a kernel for arguments of exactly these types. `options` are its defaults."""
     options = options._replace(**source._options)
     params = ir.Parameters()
@@ -73,7 +75,7 @@ def compile_kernel(source: JitFunction, types: Sequence[Type], options: Options)
         bound = bind(ctx, source, arguments, {})
         return params, ctx.calls.call_exactly(source, bound, none, False)
 
-    return as_kernel(_wrap(source, options, build)[0], options)
+    return as_kernel(_wrap(source, options, build, program or new_program())[0], options)
 
 
 def new_program() -> Program:

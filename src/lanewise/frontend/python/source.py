@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 from lanewise import ir
 from lanewise.errors import CompileError
@@ -18,8 +19,12 @@ class NeedsDebugger(CompileError):
 
 
 class PythonSource(KernelSource):
-    def __init__(self, function: JitFunction) -> None:
-        self.function = function
+    def __init__(
+        self, function: JitFunction, on_translated: Callable[[], None] | None = None
+    ) -> None:
+        self.function, self.on_translated = function, on_translated
+        # What the translations so far have taken from outside, for each function that they reach.
+        self.bindings: dict[JitFunction, dict[object, Any]] = {}
         parameters = inspect.signature(function.py_func, follow_wrapped=False)
         super().__init__(
             function.__name__, function._location, parameters, function._declared, function._options
@@ -28,16 +33,23 @@ class PythonSource(KernelSource):
         self._positional = list(code.co_varnames[: code.co_argcount])
 
     def translate(self, types: Sequence[Type], options: Options) -> ir.Kernel:
-        from lanewise.frontend.python.roots import compile_kernel
+        from lanewise.frontend.python.roots import compile_kernel, new_program
 
         def compile() -> ir.Kernel:
-            kernel = compile_kernel(self.function, types, options)
+            kernel = compile_kernel(self.function, types, options, program := new_program())
+            for function, pinned in program.bindings.items():
+                self.bindings[function] = pinned | self.bindings.get(function, {})
             if (leeway := LEEWAY.get()) and leeway.missed_breakpoint:
                 reason = "a kernel with `breakpoint()` can only be launched, on the CPU"
                 raise NeedsDebugger(reason, leeway.missed_breakpoint)
             return kernel
 
-        return leaving_to_the_launch(compile)
+        kernel = leaving_to_the_launch(compile)
+        if self.on_translated:
+            self.on_translated()
+        return kernel
 
     def forget(self) -> None:
-        self.function._bindings = {}
+        for function in (self.function, *self.bindings):
+            function._bindings = {}
+        self.bindings = {}

@@ -160,7 +160,8 @@ def _byte(character: str) -> ir.Value:
 def _count(b: ir.Builder, codes: Sequence[ir.Value]) -> ir.Value:
     """Of those that write something."""
     ones = (b.cast(b.op("ne", code, 0), ir.I32) for code in codes)
-    return reduce(partial(b.op, "add"), ones, ir.const(ir.I32, 0))
+    zero: ir.Value = ir.const(ir.I32, 0)
+    return reduce(partial(b.op, "add"), ones, zero)
 
 
 def _padded(
