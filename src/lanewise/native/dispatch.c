@@ -38,6 +38,7 @@ typedef struct {
     PyObject *slots, *watched; /* Bytes of slots or NULL, and the tuple that keeps them alive. */
     Route routes[MAX_ROUTES];
     int next_route;
+    char is_instrumented; /* Its code is what coverage needs. */
 } Dispatcher;
 
 static int slots_hold(PyObject *slots) {
@@ -186,7 +187,8 @@ static PyObject *launcher_call(PyObject *callable, PyObject *const *args, size_t
     }
     Packed packed;
     packed.held_count = 0;
-    if (!names && self->stream == Py_None && !is_traced() && pack_arguments(&packed, self, args, count)) {
+    int may_repeat = ((Dispatcher *)self->dispatcher)->is_instrumented || !is_traced();
+    if (may_repeat && !names && self->stream == Py_None && pack_arguments(&packed, self, args, count)) {
         Route *route = find_route((Dispatcher *)self->dispatcher, self, &packed);
         if (route && convert(&packed, route->conversions)) {
             Executable *executable = (Executable *)route->executable;
@@ -353,6 +355,7 @@ PyTypeObject DispatcherType = {
     .tp_traverse = (traverseproc)dispatcher_traverse,
     .tp_clear = (inquiry)dispatcher_clear,
     .tp_as_mapping = &(PyMappingMethods){.mp_subscript = dispatcher_subscript},
+    .tp_members = (PyMemberDef[]){{"_is_instrumented", T_BOOL, offsetof(Dispatcher, is_instrumented), 0, NULL}, {0}},
     .tp_methods = (PyMethodDef[]){
         {"_remember", (PyCFunction)dispatcher_remember, METH_VARARGS, NULL},
         {"_watch", (PyCFunction)dispatcher_watch, METH_O, NULL},
