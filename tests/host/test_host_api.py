@@ -126,7 +126,8 @@ def test_recompile_reads_globals_again(device, monkeypatch):
     kernel, x = cuda.jit(increment), np.zeros(1)
     kernel[1, 1](x)
     monkeypatch.setitem(globals(), "STEP", 100)
-    kernel[1, 1](x)
+    with pytest.warns(RuntimeWarning, match="STEP"):
+        kernel[1, 1](x)
     kernel.recompile()
     kernel[1, 1](x)
     assert x[0] == 102
