@@ -26,6 +26,11 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         action="store_true",
         help="as --lanewise, and fail a launch that has a race or a barrier bug",
     )
+    parser.addoption(
+        "--lanewise-sanitize-nans",
+        action="store_true",
+        help="as --lanewise-sanitize, and fail a launch that makes a NaN or an infinity",
+    )
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -34,11 +39,12 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
     options = early_config.known_args_namespace
     if getattr(options, "usepdb", False):  # `-p no:debugging` takes the option away.
         os.environ.setdefault("LANEWISE_POST_MORTEM", "1")
-    if options.lanewise_sanitize:
+    is_checked = options.lanewise_sanitize or options.lanewise_sanitize_nans
+    if is_checked:
         from lanewise import environment
 
-        environment.require_sanitize()
-    if options.lanewise or options.lanewise_sanitize:
+        environment.require_sanitize(options.lanewise_sanitize_nans)
+    if options.lanewise or is_checked:
         from lanewise import compat
         from lanewise.stand_ins import entry, importer
 
@@ -63,7 +69,7 @@ def pytest_sessionstart(session: pytest.Session) -> None:
 
 
 def pytest_report_header(config: pytest.Config) -> str | None:
-    is_checked = config.getoption("lanewise_sanitize")
+    is_checked = config.getoption("lanewise_sanitize") or config.getoption("lanewise_sanitize_nans")
     if not (is_checked or config.getoption("lanewise")):
         return None
     import lanewise

@@ -21,6 +21,7 @@ from lanewise.stand_ins.entry import prepare
 )
 @click.option("--device", help="Where kernels run, such as cpu or cuda:0.")
 @click.option("--sanitize", is_flag=True, help="Check each launch for races and barrier bugs.")
+@click.option("--sanitize-nans", is_flag=True, help="As --sanitize, and find where a NaN is made.")
 @click.option(
     "--no-stand-in",
     "turned_off",
@@ -35,6 +36,7 @@ def run(
     bounds: str | None,
     device: str | None,
     sanitize: bool,
+    sanitize_nans: bool,
     turned_off: tuple[str, ...],
     program: str,
     arguments: tuple[str, ...],
@@ -48,8 +50,8 @@ def run(
         raise click.BadParameter(f"there is no file {program!r}", param_hint="PROGRAM")
     if bounds:
         os.environ["LANEWISE_BOUNDS"] = bounds
-    if sanitize:
-        environment.require_sanitize()
+    if sanitize or sanitize_nans:
+        environment.require_sanitize(sanitize_nans)
     if device:
         try:
             os.environ["LANEWISE_DEVICE"] = str(as_device(device))
