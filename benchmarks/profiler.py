@@ -145,7 +145,6 @@ def command_cost(program):
     rounds = [(seconds("run"), seconds("profile")) for _ in range(4)]
     plain, profiled = map(min, zip(*rounds[1:]))
     print(f"{program}: {plain:.2f} s, and {profiled:.2f} s profiled: {profiled / plain:.2f}x")
-    print(f"the first time: {rounds[0][0]:.2f} s and {rounds[0][1]:.2f} s")
     return profiled / plain
 
 

@@ -105,8 +105,8 @@ def _entry(subject: Subject, runs: list[_Run], recording: Recording) -> Entry:
     ticks = np.concatenate([run.spans for run in runs]) - start.ticks
     spans = (ticks.clip(0) * tick_ns).astype(np.int64)
     busy_ticks = int(np.diff(ticks).sum()) + sum(run.counts.unlogged_ticks for run in runs)
-    compilations = np.array(recording.compilations.get(subject, []), np.int64).reshape(-1, 2)
-    compilations = merged((compilations - start.ns).clip(0))
+    overlapping = np.array(recording.compilations.get(subject, []), np.int64).reshape(-1, 2)
+    compilations = merged((overlapping - start.ns).clip(0))
     figures = _LineFigures()
     for run in runs:
         figures.add(run.code, run.counts)
