@@ -88,11 +88,16 @@ def objects():
 
     kernel, x = cuda.jit(nothing), np.zeros(1)
     item_kernel = sycl.kernel(nothing)
+    with lw.profile() as profile:
+        kernel[1, 1](x)
     return [
         kernel,
         kernel[1, 1],
         kernel.compile("(float64[::1],)"),
         kernel.explain(x),
+        profile,
+        profile.kernels[0],
+        profile.kernels[0].lines[0],
         cuda.jit(nothing, device=True),
         cuda.vectorize(nothing),
         cuda.guvectorize(["(f8[:],)"], "(n)->")(nothing),
