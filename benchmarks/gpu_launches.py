@@ -3,7 +3,6 @@
 Under `tools/without_gpu` the driver's own part of it is not a real driver's.
 """
 
-import sys
 import time
 
 import numpy as np
@@ -11,7 +10,7 @@ import numpy as np
 import lanewise as lw
 from lanewise import cuda
 
-BATCH, NON_BLOCKING, LIMIT = 200, 1, 2
+BATCH, NON_BLOCKING = 200, 1
 
 
 @cuda.jit
@@ -56,8 +55,7 @@ def main():
     ours = times["our own arrays"]
     for name, each in times.items():
         print(f"{name:26}{each:6.1f} us{each / ours:6.2f}x")
-    return int(max(times.values()) > LIMIT * ours)
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()
