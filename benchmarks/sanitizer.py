@@ -14,6 +14,7 @@ from compare import opencl_runner
 from workloads import WORKLOADS
 
 import lanewise as lw
+from lanewise.sanitizer import screen
 
 MAKERS = {make.__name__: make for make in WORKLOADS}
 
@@ -33,7 +34,7 @@ def measure(job):
 
     plain = min(seconds(launch) for _ in range(8))
     with lw.sanitize():
-        job.kernel[0, job.block](*job.args)  # Compiles it.
+        launch()  # Compiles it.
         out[...] = 0
         tracemalloc.start()
         first = seconds(launch)
@@ -67,17 +68,21 @@ def report(names, peer_kernel):
         peer = float(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
         _, checked, _ = results.get(peer_kernel) or measure(MAKERS[peer_kernel](full=True))
         print(f"Oclgrind on {peer_kernel}: {peer:.1f} s, {peer / checked:.0f}x the checked launch")
-    return int(mean > 50 or any(shadow > 32 for *_, shadow in results.values()))
+    worst = max(checked / plain for plain, checked, _ in results.values())
+    return int(mean > 10 or worst > 100 or any(shadow > 32 for *_, shadow in results.values()))
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help="workloads to run (default: all)")
     parser.add_argument("--oclgrind", choices=MAKERS, help="the workload to time it on")
+    parser.add_argument("--exact", action="store_true", help="leave out the screen")
     parser.add_argument("--worker", help=argparse.SUPPRESS)
     options = parser.parse_args()
     if unknown := set(options.names) - set(MAKERS):
         parser.error(f"there is no workload {unknown.pop()}; there are {', '.join(MAKERS)}")
+    if options.exact:
+        screen.FEWEST_THREADS = sys.maxsize
     if options.worker:
         time_in_oclgrind(MAKERS[options.worker](full=True))
     else:

@@ -21,6 +21,7 @@ from differential.compare import assert_same
 from differential.generator import generate
 from lanewise import algorithms
 from lanewise.runtime.kernel import Kernel
+from lanewise.sanitizer import screen
 
 ROOT = Path(__file__).parents[2]
 with mock.patch.object(sys, "path", [str(ROOT / "benchmarks"), *sys.path]):
@@ -68,7 +69,8 @@ def test_benchmark_kernel_is_clean_and_right(make):
     assert job.is_right(job.args[-1])
 
 
-def test_every_mutant_of_a_benchmark_kernel_is_caught():
+def test_every_mutant_of_a_benchmark_kernel_is_caught(monkeypatch):
+    monkeypatch.setattr(screen, "FEWEST_THREADS", 0)  # Both checks must then see it.
     verdicts = {}
     for make in WORKLOADS:
         if {"syncthreads", "atomic"} & set(ast.dump(ast.parse(inspect.getsource(make))).split("'")):

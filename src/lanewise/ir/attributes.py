@@ -86,9 +86,14 @@ class TileCopy(NamedTuple):
 
 
 class Symbol(NamedTuple):
-    """A function of the runtime, which an `extern` calls once for each thread."""
+    """A function of the runtime, which an `extern` calls once for each thread.
+
+    One that `takes_gangs` serves several threads in a call, and gives nothing. It takes a bit for
+    each active lane, then for each operand, all i64, its value in lane 0 and its step per lane.
+    """
 
     name: str
+    takes_gangs: bool = False
 
 
 class Mark:

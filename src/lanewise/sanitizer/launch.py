@@ -22,6 +22,7 @@ from lanewise.sanitizer import native, unwritten
 from lanewise.sanitizer.instrument import EarlyUse, Site, Stray, instrument
 from lanewise.sanitizer.not_finite import NotFinite, fused
 from lanewise.sanitizer.report import Reporter
+from lanewise.sanitizer.screen import Screen
 from lanewise.sanitizer.shadow import Memory, Shadow, declared_memory
 
 toolchain.RUNTIME_SYMBOLS |= native.hooks()
@@ -34,6 +35,7 @@ class _Variants:
         self.kernel, self.assumptions, self.cache = kernel, assumptions, cache
         self.provenance = Provenance(kernel.function)
         self.static_shared = kernel.declared_bytes(ir.SHARED)
+        self.screen = Screen(kernel, self.provenance, assumptions, cache)
         self._compiled: dict[object, tuple[CpuExecutable, list[Site]]] = {}
 
     @cached_property
@@ -93,12 +95,22 @@ class _CheckedLaunch(NamedTuple):
         return self.variants.static_shared
 
     def launch(self, launcher: _native.Launcher, words: Sequence[Any]) -> None:
-        provenance, options = self.variants.provenance, self.options
-        grid, block = launcher.griddim, launcher.blockdim
+        provenance, options, screen = self.variants.provenance, self.options, self.variants.screen
         declared = provenance.declared
         memories = {declared[m]: declared_memory(m, launcher.sharedmem) for m in declared}
         for (n, at), array in zip(provenance.parameters.items(), self.arrays, strict=True):
             memories[n] = Memory(array.name, native.Space.GLOBAL, words[at], *array[1:])
+        if not screen.suits(launcher):
+            self._check_exactly(launcher, words, memories)
+        elif not screen.clears(launcher, words, memories, options.early_returns, options.nans):
+            self._check_exactly(launcher, words, memories)
+            screen.is_useful = False  # Its doubt was groundless, and would likely come again.
+
+    def _check_exactly(
+        self, launcher: _native.Launcher, words: Sequence[Any], memories: dict[int, Memory]
+    ) -> None:
+        provenance, options = self.variants.provenance, self.options
+        grid, block = launcher.griddim, launcher.blockdim
         shadow = Shadow(provenance, memories, math.prod(grid), math.prod(block))
         executable, sites = self.variants.get(shadow.watched, options.early_returns, options.nans)
         with native.new_state() as state:

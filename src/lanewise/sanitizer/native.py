@@ -1,4 +1,4 @@
-"""The sanitizer's native runtime. `native/sanitizer.h` is the twin."""
+"""The sanitizer's native runtime. `native/sanitizer/` is the twin."""
 
 from __future__ import annotations
 
@@ -16,9 +16,12 @@ NO_SITE = 0
 KIND_SHIFT, SIZE_SHIFT, RANK_SHIFT = 16, 18, 20
 CELL_BYTES = 3 * 8  # A record in each of three planes.
 LOCAL_CELL_BYTES = 4
+LINE_CELLS, LINE_BYTES = 64, 32  # The screen's shadow of global memory.
+TAG_SIZE_SHIFT, TAG_NEEDS_VALUE, TAG_OBJECT_SHIFT = 10, 1 << 12, 13  # The screen's tags.
 _HOOKS = (
     "read write atomic signal fence start_block arrive pass_barrier pass_grid_sync "
-    "join_warp meet_warp"
+    "join_warp meet_warp "
+    "screen_block screen_read screen_write screen_atomic screen_arrive screen_pass_barrier"
 ).split()
 
 Access = IntEnum("Access", "READ WRITE ATOMIC EXCHANGE", start=0)
@@ -42,6 +45,8 @@ class Object(ctypes.Structure):
         ("shadow", c_void_p),
         ("plane", c_uint64),
         ("unwritten", c_void_p),
+        *((name, c_int64) for name in ("group", "pitch", "width", "lowest_offset", "end_offset")),
+        *((name, c_void_p) for name in ("start", "backup")),
     )
 
 
@@ -63,6 +68,27 @@ class State(ctypes.Structure):
         *((name, c_int64) for name in ("trouble", "finding_count")),
         ("findings", RawFinding * MAX_FINDINGS),
     )
+
+
+class ScreenState(ctypes.Structure):
+    """`screen`."""
+
+    _fields_ = (
+        ("objects", ctypes.POINTER(Object)),
+        *((name, c_int64) for name in ("object_count", "threads", "reports_early_returns")),
+        *((name, c_int64) for name in ("is_suspect", "trouble")),
+        ("screeners", c_void_p),
+    )
+
+    def finish(self) -> None:
+        """Settles the verdict, and frees what the workers kept."""
+        _library.lw_screen_finish(ctypes.byref(self))
+
+    def undo(self) -> None:
+        _library.lw_screen_undo(ctypes.byref(self))
+
+    def accept(self) -> None:
+        _library.lw_screen_accept(ctypes.byref(self))
 
 
 _library = ctypes.CDLL(_native.__file__)

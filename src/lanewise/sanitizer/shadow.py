@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -112,36 +112,44 @@ class Shadow:
         start, stop = min(span[0] for span in spans), max(span[1] for span in spans)
         space = self._memories[group[0]].space
         pitch = self._pitch(group, start)
-        cells = -((start - stop) // pitch)
-        shadow = None
-        reused = space is Space.SHARED and not self._is_cooperative
-        if space is not Space.GLOBAL or not self._provenance.written.isdisjoint(group):
-            each = native.LOCAL_CELL_BYTES if space is Space.LOCAL else native.CELL_BYTES
-            shadow = self._zeros(cells * copies * each)
         # The runtime divides by the pitch exactly: a shift, then the inverse of its odd part.
         shift = (pitch & -pitch).bit_length() - 1
-        inverse = pow(pitch >> shift, -1, 2**64)
+        common = native.Object(
+            space=space,
+            shift=shift,
+            inverse=pow(pitch >> shift, -1, 2**64),
+            cells=-((start - stop) // pitch),
+            group=group[0],
+            pitch=pitch,
+            width=min(pitch, *(size for n in group for size in self._provenance.sizes[n])),
+            start=start,
+        )
+        can_change = space is not Space.GLOBAL or not self._provenance.written.isdisjoint(group)
+        if can_change:
+            self._allocate(common, group, copies)
         for n, span in zip(group, spans, strict=True):
-            address = self._memories[n].address
+            self.objects[n] = common
+            own, address = self.objects[n], self._memories[n].address
+            own.bias = address - start
+            own.lowest_offset, own.end_offset = span[0] - address, span[1] - address
             flags = unwritten.flags(*span) if space is Space.GLOBAL else None
-            first_flag = None
             if flags is not None:
                 self.buffers.append(flags)
-                first_flag = flags.ctypes.data + address - span[0]
-            if shadow or first_flag:
+                own.unwritten = flags.ctypes.data - own.lowest_offset
+            if can_change or own.unwritten:
                 self.watched.add(n)
-            is_plain = shadow and not first_flag and (space is Space.GLOBAL or reused)
-            self.objects[n] = native.Object(
-                space=space,
-                bias=address - start,
-                shift=shift,
-                inverse=inverse,
-                cells=cells,
-                plain_cells=cells if is_plain and max(self._provenance.sizes[n]) <= pitch else 0,
-                shadow=shadow,
-                plane=cells * copies,
-                unwritten=first_flag,
-            )
+            if self._is_plain(own) and max(self._provenance.sizes[n]) <= pitch:
+                own.plain_cells = own.cells
+
+    def _allocate(self, common: native.Object, group: list[int], copies: int) -> None:
+        each = native.LOCAL_CELL_BYTES if common.space == Space.LOCAL else native.CELL_BYTES
+        common.plane = common.cells * copies
+        common.shadow = self._zeros(common.plane * each)
+
+    def _is_plain(self, own: native.Object) -> bool:
+        """Whether an access of one cell may take the runtime's short path."""
+        is_reused = own.space == Space.SHARED and not self._is_cooperative
+        return bool(own.shadow and not own.unwritten and (own.space == Space.GLOBAL or is_reused))
 
     def _zeros(self, nbytes: int) -> int:
         """The system commits a page only when it is written."""
@@ -153,3 +161,22 @@ class Shadow:
                 "check a smaller launch"
             ) from None
         return self.buffers[-1].ctypes.data
+
+
+class ScreenShadow(Shadow):
+    """Only the `restored` objects get room for their old values."""
+
+    def __init__(
+        self, provenance: Provenance, memories: dict[int, Memory], restored: Set[int]
+    ) -> None:
+        self._restored = restored
+        super().__init__(provenance, memories, blocks=1, threads=1)
+
+    def _allocate(self, common: native.Object, group: list[int], copies: int) -> None:
+        if common.space == Space.GLOBAL:  # The workers keep the rest to themselves.
+            common.shadow = self._zeros(-(-common.cells // native.LINE_CELLS) * native.LINE_BYTES)
+            if not self._restored.isdisjoint(group):
+                common.backup = self._zeros(common.cells * common.width)
+
+    def _is_plain(self, own: native.Object) -> bool:
+        return bool(own.space != Space.LOCAL)

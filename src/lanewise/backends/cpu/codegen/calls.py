@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+from functools import partial
 from itertools import zip_longest
 
 from lanewise import ir
 from lanewise.backends.cpu.codegen.arithmetic import element_of
 from lanewise.backends.cpu.codegen.gang import Gang
+from lanewise.backends.cpu.codegen.values import Affine
 from lanewise.backends.cpu.codegen.worker import WORKER, to_word
 from lanewise.backends.cpu.llvm.assembler import Reg, i64
 from lanewise.backends.cpu.maths import FORMULAS
@@ -24,7 +27,35 @@ def library(gang: Gang, op: ir.Op) -> Reg | None:
 
 
 def extern(gang: Gang, op: ir.Op) -> Reg | None:
+    if op.symbol.takes_gangs:
+        _for_the_gang(gang, op)
+        return None
     return _in_each_lane(gang, op, op.symbol.name, WORKER)
+
+
+def _for_the_gang(gang: Gang, op: ir.Op) -> None:
+    """One call if all operands are affine in the lane. Otherwise each lane is a gang of one."""
+    a, values = gang.a, gang.values
+
+    def call(lanes: Reg, operands: Iterable[Affine]) -> None:
+        words = [word for first, stride, _ in operands for word in (first, stride)]
+        registers = (word if isinstance(word, Reg) else i64(word) for word in words)
+        a.call(op.symbol.name, "void", 0, WORKER, lanes, *registers)
+
+    def alone(lane: Reg, *items: Reg) -> None:
+        call(i64(1), (Affine(item, 0) for item in items))
+
+    def lane_by_lane() -> None:
+        gang.each_lane([values.scalar_or_vector(arg) for arg in op.args], alone)
+
+    held = [Affine(values.first(v), 0) if values.is_uniform(v) else values.get(v) for v in op.args]
+    affine = [each for each in held if isinstance(each, Affine)]
+    if len(affine) < len(held):
+        lane_by_lane()
+        return
+    active = i64(1) if gang.width == 1 else a.resize(gang.masks.current.bits, 64, False)
+    are_valid = a.all(*(each.valid for each in affine))
+    values.choose(are_valid, partial(call, active, affine), lane_by_lane, "likely")
 
 
 def _in_each_lane(gang: Gang, op: ir.Op, name: str, *leading: Reg) -> Reg | None:

@@ -1,13 +1,13 @@
 /* The sanitizer's state for one launch. It does not know Python; sanitizer/native.py is the twin.
  *
- * A checked launch runs on one core, a block at a time, so one clock serves all of it. The clock
+ * The exact check runs on one core, a block at a time, so one clock serves all of it. The clock
  * ticks when a block starts or resumes, and at each barrier, syncwarp and fence. */
 #ifndef LANEWISE_SANITIZER_H
 #define LANEWISE_SANITIZER_H
 
 #include <stddef.h>
 
-#include "launch.h"
+#include "../launch.h"
 
 #define LW_EXPORT __attribute__((visibility("default")))
 
@@ -32,11 +32,21 @@ typedef struct {
     int64_t bias, shift;
     uint64_t inverse, cells;
     uint64_t plain_cells; /* `cells` if an access is one cell, and only races can be wrong; else 0. */
-    /* Three planes of `plane` records; for local memory, a uint32 for each cell of each thread. */
+    /* Three planes of `plane` records; for local memory, a uint32 for each cell of each thread.
+     * The screen has a `line_of_launch` for each 64 cells of global memory that may be written. */
     void *shadow;
     uint64_t plane;
     uint8_t *unwritten; /* Optional. A flag for each byte, by offset. */
+    /* The rest is for the screen. */
+    int64_t group;        /* The first of the objects that overlap it. */
+    int64_t pitch, width; /* The bytes from a cell to the next, and those that are in use. */
+    int64_t lowest_offset, end_offset;
+    char *start, *backup; /* The first cell, and room for all, unless there is no need to undo. */
 } object;
+
+static inline uint64_t cell_at(const object *o, int64_t offset) {
+    return ((uint64_t)(offset + o->bias) >> o->shift) * o->inverse;
+}
 
 typedef struct {
     int64_t bug, count, object, offset;
@@ -105,13 +115,18 @@ typedef struct {
     LIST(fact_id) queue, deferred;
 } sanitizer;
 
-/* An instrumented kernel's first argument. */
-static inline sanitizer *state_of(const lw_worker *worker) { return (sanitizer *)worker->args[0]; }
+/* Under the screen each worker has its own. Else it is the instrumented kernel's first argument. */
+static inline sanitizer *state_of(const lw_worker *worker) {
+    return worker->sanitizer ? worker->sanitizer : (sanitizer *)worker->args[0];
+}
 
-/* sanitizer_memory.c */
+/* memory.c */
 void lw_note_finding(sanitizer *s, enum bug bug, int64_t object, int64_t offset, record first, record second);
 
-/* sanitizer_order.c */
+/* order.c */
+LW_EXPORT void lw_sanitize_start_block(lw_worker *worker, int64_t block);
+LW_EXPORT void lw_sanitize_arrive(lw_worker *worker, record tag);
+LW_EXPORT void lw_sanitize_pass_barrier(lw_worker *worker);
 int64_t lw_block_at(const sanitizer *s, record access);
 /* Whether syncwarps, fences and atomics put an access before what thread `rank` does now. */
 int lw_is_known(sanitizer *s, record access, unsigned rank);

@@ -128,10 +128,6 @@ static void check_flags(sanitizer *s, int64_t id, int64_t offset, size_t size, r
 
 static inline size_t size_of(record r) { return (size_t)1 << (r >> SIZE_SHIFT & 3); }
 
-static inline uint64_t cell_at(const object *o, int64_t offset) {
-    return ((uint64_t)(offset + o->bias) >> o->shift) * o->inverse;
-}
-
 static __attribute__((noinline)) void check_fully(sanitizer *s, int64_t id, int64_t offset, record new, int keeps_value) {
     const object *o = &s->objects[id];
     uint64_t cell = cell_at(o, offset), count = ((size_of(new) - 1) >> o->shift) + 1;
