@@ -112,6 +112,7 @@ def test_one_thread_among_many_covers_a_line(device):
         block_sum[64, 64](x, out)
     assert lines_of(measurement, block_sum) == set(range(2, 15))
     assert out.tolist() == [64] * 50 + [63] + [64] * 13
+    assert max(block_sum.get_shared_mem_per_block().values()) == 4 * 64
 
 
 def test_a_kernel_that_has_shed_probes_still_tells_what_is_new(device, monkeypatch):

@@ -8,8 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from enum import IntEnum
-from types import FunctionType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from lanewise import ir
 from lanewise.frontend.python.tracing import Assignment, Breakpoint, Entry, Step
@@ -27,7 +26,7 @@ Event = IntEnum("Event", "LINE RETURN EXIT FAILURE LOOP FIRST_BREAKPOINT", start
 
 
 class Layout(NamedTuple):
-    function: FunctionType
+    function: Any  # The user's. A field of type FunctionType would look like a method to mypy.
     slots: dict[str | None, int]  # The word at which each starts. None is the result.
     words: int
 

@@ -21,12 +21,12 @@ from lanewise.debugger.variables import Call, Reader
 _sessions: dict[int, Session] = {}  # By the address of their control words.
 
 
-@ctypes.CFUNCTYPE(*[ctypes.c_int64] * 6)
 def _report(worker: int, control: int, event: int, record: int, thread: int) -> bool:
     return _sessions[control].hear(event, record, thread)
 
 
-toolchain.RUNTIME_SYMBOLS[REPORT.name] = ctypes.cast(_report, ctypes.c_void_p).value or 0
+_CALLBACK = ctypes.CFUNCTYPE(*[ctypes.c_int64] * 6)(_report)
+toolchain.RUNTIME_SYMBOLS[REPORT.name] = ctypes.cast(_CALLBACK, ctypes.c_void_p).value or 0
 
 
 class Session:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import ctypes
 from collections import namedtuple
 from collections.abc import Iterator, Sequence
-from types import FunctionType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,7 +18,7 @@ from lanewise.runtime.storage.layout import NDArray
 
 
 class Call(NamedTuple):
-    function: FunctionType
+    function: Any
     line: int
     variables: dict[str, Any]
     result: Any
