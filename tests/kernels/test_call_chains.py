@@ -115,3 +115,15 @@ def test_a_race_names_both_calls():
         "return a[i]",
         "tile[i] = value",
     ]
+
+
+def test_cuda_cxx_names_its_calls():
+    source = """__device__ float get(float *a, int i) { return a[i]; }
+        __device__ float pair(float *a, int i) { return get(a, 0) + get(a, i); }
+        __global__ void kernel(float *a, int i) {
+            a[0] = pair(a, 1);
+            a[1] = pair(a, i);
+        }"""
+    with pytest.raises(IndexError) as caught:
+        lw.CudaModule(source).kernel("kernel")[1, 1](np.zeros(4, np.float32), 9)
+    assert re.findall(r"line (\d+)", str(caught.value)) == ["1", "2", "5"]

@@ -38,6 +38,10 @@ class InlinedLocation(Location):
     callers: Chain = ()
 
 
+class Definition(Location):
+    """The place of a kernel's entry, whose call of the kernel's body is not the user's."""
+
+
 class _Call(NamedTuple):
     first: int  # Its number, counted from its caller's. Those of the calls within it follow.
     chain: Chain
@@ -76,7 +80,7 @@ class CalledFault(Fault):
 
 def joined(place: Location | None, callers: Chain) -> Chain:
     """Library code has its caller's place or none, so it adds nothing."""
-    if place is None or place in callers[:1]:
+    if place is None or isinstance(place, Definition) or place in callers[:1]:
         return callers
     if isinstance(place, InlinedLocation):
         return (Location(*place), *place.callers, *callers)
@@ -91,7 +95,7 @@ def chain_of(fault: Fault, values: Sequence[float] = ()) -> Chain:
     chain: Chain = ()
     for place in reversed((fault.loc, *callers)):
         chain = joined(place, chain)
-    return chain
+    return chain if chain or not fault.loc else (fault.loc,)
 
 
 def add_call_chains(root: Function) -> None:

@@ -19,6 +19,7 @@ from lanewise.frontend.cxx.module import Module
 from lanewise.frontend.cxx.unit import Unit
 from lanewise.frontend.python.roots import as_kernel
 from lanewise.frontend.source import KernelSource
+from lanewise.ir.reporting import Definition
 from lanewise.language import types as t
 from lanewise.language.functions import Options
 from lanewise.language.signatures import Signature
@@ -69,7 +70,7 @@ class CxxSource(KernelSource):
         values = [Value(type, type.receive(params.declare)) for type in types]
         function = ir.Function(self.name, params)
         b = ir.Builder(function.body)
-        b.loc = self.location
+        b.loc = self.location and Definition(*self.location)
         arguments = list(map(partial(passing.receive, b), values, self.c_types, self._names))
         variables = self.module.variables
         pointer = partial(variables.frozen if self.is_frozen else variables.captured, self.unit)
