@@ -31,6 +31,7 @@ typedef struct {
 typedef struct {
     PyObject *holder, *key, *value; /* The holder is a dict, or a cell and then there is no key. */
     Py_ssize_t position;            /* As `PyDict_Next` counts. */
+    uint64_t version;               /* Of the dict when the slot last held, or 0. */
 } Slot;
 
 typedef struct {
@@ -41,14 +42,25 @@ typedef struct {
     char is_instrumented; /* Its code is what coverage needs. */
 } Dispatcher;
 
+/* It changes with each store to the dict. 0 if there is none: Python 3.12 has deprecated it. */
+static uint64_t version_of(const Slot *slot) {
+#if PY_VERSION_HEX < 0x030C0000
+    if (slot->key) return ((PyDictObject *)slot->holder)->ma_version_tag;
+#endif
+    return 0;
+}
+
 static int slots_hold(PyObject *slots) {
-    const Slot *each = (const Slot *)PyBytes_AS_STRING(slots);
+    Slot *each = (Slot *)PyBytes_AS_STRING(slots);
     for (size_t n = (size_t)PyBytes_GET_SIZE(slots) / sizeof *each; n--; each++) {
+        uint64_t version = version_of(each);
+        if (version && version == each->version) continue;
         PyObject *key = NULL, *value = NULL;
         Py_ssize_t position = each->position;
         if (PyCell_Check(each->holder)) value = PyCell_GET(each->holder);
         else PyDict_Next(each->holder, &position, &key, &value);
         if (key != each->key || value != each->value) return 0;
+        each->version = version;
     }
     return 1;
 }
