@@ -33,7 +33,7 @@ _ACCESS_HOOKS = {
 }
 _BARRIER_HOOKS = {
     "lw_sanitize_arrive": "lw_sanitize_screen_arrive",
-    "lw_sanitize_pass_barrier": "lw_sanitize_screen_pass_barrier",
+    "lw_sanitize_pass_barrier": "lw_sanitize_gang_passes_barrier",
 }
 _EXACT_ACCESS_HOOKS = frozenset({"lw_sanitize_read", "lw_sanitize_write", "lw_sanitize_atomic"})
 

@@ -279,6 +279,10 @@ LW_EXPORT void lw_sanitize_pass_barrier(lw_worker *worker) {
     s->barrier_time = s->now;
 }
 
+LW_EXPORT void lw_sanitize_gang_passes_barrier(lw_worker *worker, uint64_t lanes) {
+    if (lanes) lw_sanitize_pass_barrier(worker);
+}
+
 /* Blocks resume in order, so the first of a new round is no later than the last of the old. */
 LW_EXPORT void lw_sanitize_pass_grid_sync(lw_worker *worker, int64_t block) {
     sanitizer *s = state_of(worker);

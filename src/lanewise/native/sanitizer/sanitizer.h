@@ -126,7 +126,6 @@ void lw_note_finding(sanitizer *s, enum bug bug, int64_t object, int64_t offset,
 /* order.c */
 LW_EXPORT void lw_sanitize_start_block(lw_worker *worker, int64_t block);
 LW_EXPORT void lw_sanitize_arrive(lw_worker *worker, record tag);
-LW_EXPORT void lw_sanitize_pass_barrier(lw_worker *worker);
 int64_t lw_block_at(const sanitizer *s, record access);
 /* Whether syncwarps, fences and atomics put an access before what thread `rank` does now. */
 int lw_is_known(sanitizer *s, record access, unsigned rank);

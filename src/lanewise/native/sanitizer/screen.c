@@ -266,10 +266,6 @@ LW_EXPORT void lw_sanitize_screen_arrive(lw_worker *worker, uint64_t lanes, reco
         lw_sanitize_arrive(worker, tag + (record)(__builtin_ctzll(lanes) * step));
 }
 
-LW_EXPORT void lw_sanitize_screen_pass_barrier(lw_worker *worker, uint64_t lanes) {
-    if (lanes) lw_sanitize_pass_barrier(worker);
-}
-
 /* Each block sets its bits before it reads the others', so of two that clash, one sees both. */
 static int clashes_with_other_blocks(const line *l) {
     _Atomic uint64_t *touched = l->of_launch->touched;
