@@ -275,3 +275,8 @@ def test_a_solver_takes_any_object_with_matvec():
             return cp.arange(9.0) * x
 
     assert eigsh(Scaling(), k=2)[0].get() == pytest.approx([7, 8])
+
+
+def test_least_squares_in_single_precision_ignores_its_noise():
+    matrix = cp.diag(cp.array([1, 1e-8], "f4"))
+    assert cp.linalg.lstsq(matrix, cp.ones(2, "f4"))[0].tolist() == [1, 0]

@@ -58,9 +58,21 @@ def _failing_quietly(name: str) -> Function:
     return call
 
 
+def _lstsq(a: Any, b: Any, rcond: float | None = None) -> Any:
+    """The default cutoff follows the matrix's precision, where NumPy's is always a double's."""
+    if a.dtype.char in "fF" and a.ndim == 2:
+        epsilon = float(np.finfo(a.dtype).eps)
+        if rcond is None:
+            rcond = epsilon * max(a.shape)
+        elif not 0 < rcond < 1:
+            rcond = epsilon
+    return np.linalg.lstsq(a, b, rcond)
+
+
 def linalg() -> Members:
     hosts = {name: _failing_quietly(name) for name in ("cholesky", "inv", "solve")}
     hosts |= {name: _of_halves_too(getattr(np.linalg, name)) for name in ("eigh", "eigvalsh")}
+    hosts["lstsq"] = _lstsq
     hosts["matrix_rank"] = lambda M, tol=None: np.asarray(np.linalg.matrix_rank(M, tol))
     found = {
         name: on_device(
