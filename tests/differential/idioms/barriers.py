@@ -166,6 +166,7 @@ def strides_spelled_otherwise(w):
     cells, i = w.array("cells", length, w.pick(*TYPES)), w.name("i")
     step = w.pick(w.total, *(["cuda.gridsize(1)"] if w.rank == 1 else []))
     stop, turn = f"{w.number(length)} + {w.overshoot()}", w.name("turn")
+    at_turn = f"{i} = {turn} * {step} + g"
     start, head, opening, ending = w.pick(
         ("g", f"while {i} <= {stop} - 1:", "", f"{i} += {step}"),
         ("np.int32(g)", f"while {i} < {stop}:", "", f"{i} = np.int32({i} + {step})"),
@@ -174,6 +175,11 @@ def strides_spelled_otherwise(w):
         ("g", "while True:", "", f"{i} += {step}\nif {i} >= {stop}:\n    break"),
         ("0", f"for {turn} in range(0, {stop}, {step}):", f"{i} = {turn} + g", ""),
         ("0", f"for {turn} in range({w.argument('turns', 6)}):", f"{i} = {turn} * {step} + g", ""),
+        ("np.uint32(g)", f"while {i} < np.uint32({stop}):", "", f"{i} = np.uint32({i} + {step})"),
+        ("np.int32(g)", f"while {i} <= np.int32({stop}):", "", f"{i} = np.int32({i} + {step})"),
+        ("0", f"for {turn} in range(({stop} - g + {step} - 1) // {step}):", at_turn, ""),
+        ("0", f"for {turn} in range(g % 5 + {w.argument('turns', 2)}):", at_turn, ""),
+        ("0", f"for {turn} in range(9):", f"{at_turn}\nif {i} >= {stop}:\n    break", ""),
     )
     if w.chance(0.3):  # Its range is not known.
         head = head.replace(stop, f"({stop}) * {w.argument('one', 1)} * {w.argument('one', 1)}")

@@ -60,12 +60,20 @@ class Steps:
             moving = [advances[arg] for arg in op.args if arg in advances]
             if moving and op.name in _PASS_ON:
                 advances[op.results[0]] = max(moving)
+            elif moving and op.name == "and" and _keeps_low_bits(op.args[1], moving[0]):
+                advances[op.results[0]] = moving[0]
             elif len(moving) == 1 and op.name == "mul":
                 factor = op.args[op.args[0] in advances]
                 advances[op.results[0]] = moving[0] * _least_size(factor)
             elif op.name == "shl" and op.args[0] in advances:
                 advances[op.results[0]] = moving[0] << min(_least_size(op.args[1]), 64)
         return {value: advance for value, advance in advances.items() if advance >= LONG_STEP}
+
+
+def _keeps_low_bits(mask: ir.Value, step: int) -> bool:
+    """Whether it is all ones, with room for several steps."""
+    is_wide = isinstance(mask, ir.Const) and mask.value >= _FEW_BLOCKS * step
+    return is_wide and (range_of(mask)[1] + 1).bit_count() == 1
 
 
 def _least_size(value: ir.Value, depth: int = 6) -> int:

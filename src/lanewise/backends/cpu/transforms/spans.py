@@ -99,8 +99,8 @@ class Spans:
                 return Span(self.compute("min", *ends), self.compute("max", *ends))
             return Span(*ends)
         elif name in ("shr", "floordiv"):
-            is_plain = isinstance(y.low, ir.Const) and y.low is y.high and y.low.value > 0
-            if not is_plain or (name == "shr" and range_of(y.low)[0] >= op.args[0].type.bits):
+            is_plain = y.low is y.high and range_of(y.low)[0] > 0
+            if not is_plain or (name == "shr" and range_of(y.low)[1] >= op.args[0].type.bits):
                 return None
         return Span(self.compute(name, x.low, y.low), self.compute(name, x.high, y.high))
 
