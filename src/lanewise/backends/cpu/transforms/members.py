@@ -6,6 +6,8 @@ thread have a number, that of its group.
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from lanewise import ir
 from lanewise.backends.cpu.transforms.spills import fill, spill
 from lanewise.ir.walk import contains, operations, walk
@@ -21,6 +23,15 @@ def join(b: ir.Builder, group: ir.Value) -> None:
     """Makes the running threads members of a group, and so ends the block's being whole."""
     spill(b, _GROUP_OF_THREAD, b.cast(group, ir.I16), masked=True)
     spill(b, IS_WHOLE, ir.FALSE)
+
+
+def renumber(b: ir.Builder, new_number: Callable[[ir.Value], ir.Value]) -> None:
+    """A region that moves each thread to another group, in a block that is not whole."""
+    with b.inside(ir.Threads()), b.inside(moved := ir.Block()):
+        group = b.cast(fill(b, _GROUP_OF_THREAD, ir.I16), ir.I32)
+        b.leave(moved, (), b.op("eq", group, RETURNED))
+        spill(b, _GROUP_OF_THREAD, b.cast(new_number(group), ir.I16), masked=True)
+        b.leave(moved)
 
 
 def _changes_members(statement: ir.Statement) -> bool:

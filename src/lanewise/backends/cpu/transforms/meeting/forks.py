@@ -11,7 +11,7 @@ from lanewise.backends.cpu.planning.plan import Plan
 from lanewise.backends.cpu.transforms.meeting.exits import gather_exits
 from lanewise.backends.cpu.transforms.regions import block_level, can_split
 from lanewise.ir.ops import BARRIERS, WARP_OPS
-from lanewise.ir.walk import contains, walk
+from lanewise.ir.walk import contains, operations, walk
 from lanewise.limits import WARP_SIZE
 from lanewise.passes import driver
 from lanewise.passes.analysis.flow import from_then_on, meets_after
@@ -19,9 +19,12 @@ from lanewise.passes.analysis.ranges import annotate_ranges
 from lanewise.passes.catalogue import Pass
 from lanewise.passes.transforms.simplify import tidy
 
+# Each barrier becomes a place to stop and resume, which is slow to compile. A fork is like six.
+_MAX_STOPS, _STOPS_IN_FORK = 128, 6
+
 
 def fork_at_divergence(kernel: ir.Function, plan: Plan) -> ir.Function:
-    """Gives the kernel itself if it can be split as it is, or if forks would not help."""
+    """Gives the kernel itself if it can be split as it is, or if forks would not pay."""
     if not contains(kernel.body, BARRIERS):
         return kernel
     if can_split(kernel, uniformity := plan.across_block(kernel)):
@@ -31,7 +34,9 @@ def fork_at_divergence(kernel: ir.Function, plan: Plan) -> ir.Function:
     varies, control = plan.across_block(forked).varies, block_level(forked)
     jumps = [s for s in walk(forked.body) if isinstance(s, ir.Break) and s in control]
     if doubtful := [jump for jump in jumps if varies(jump.condition)]:
-        if not _groups_can_part(forked, doubtful, plan):
+        barriers = sum(op.name in BARRIERS for op in operations(forked.body))
+        stops = barriers + _STOPS_IN_FORK * len(doubtful)
+        if stops > _MAX_STOPS or not _groups_can_part(forked, doubtful, plan):
             return kernel
         forked = _Forker(doubtful).run(forked)
     driver.count(Pass.FORKS)

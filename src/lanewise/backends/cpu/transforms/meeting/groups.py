@@ -2,24 +2,28 @@
 
 So a barrier holds every thread until all have come to some barrier, as on the general path. What a
 group's control knows lies in cells, which are copied to a frame while another group runs. As long
-as there is one group, it goes straight through its barriers.
+as there is one group, it goes straight through its barriers. Groups that wait at one barrier and
+know the same become one again.
 """
 
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 from lanewise import ir, limits
 from lanewise.backends.cpu.planning.plan import Plan
 from lanewise.backends.cpu.transforms.meeting.resumption import RUNNING, Pieces, Resumer
-from lanewise.backends.cpu.transforms.members import GROUP, GROUP_COUNT
+from lanewise.backends.cpu.transforms.members import GROUP, GROUP_COUNT, RETURNED, renumber
 from lanewise.backends.cpu.transforms.spills import fill, spill
 from lanewise.ir.walk import contains
 
 _ENDED = ir.const(ir.I32, -1)
 _ZERO, _ONE = ir.const(ir.I32, 0), ir.const(ir.I32, 1)
 _FIELD_BYTES = 8
+_MAX_COMPARED = 32  # Groups, to each one that might join them.
+_WORDS = {1: ir.U8, 2: ir.U16, 4: ir.U32, 8: ir.U64}
 
 
 def take_turns(kernel: ir.Function, plan: Plan) -> ir.Function:
@@ -46,7 +50,8 @@ class _Scheduler(Resumer):
         self.fields = {self.place: ir.I32, self.is_offshoot: ir.I32}
         for value, slot in pieces.slots.items():
             self.fields[slot] = ir.I32 if value.type is ir.BOOL else value.type
-        self.frame_bytes = _FIELD_BYTES * len(self.fields)
+        self.successor = len(self.fields)  # The last field has the group's next number.
+        self.frame_bytes = _FIELD_BYTES * (len(self.fields) + 1)
         self.frames = ir.Allocation(ir.SHARED, most_groups * self.frame_bytes, is_spill=True)
 
     def build(self) -> None:
@@ -96,19 +101,65 @@ class _Scheduler(Resumer):
         b = self.b
         with b.inside(found := ir.Block()), b.inside(ir.Loop(())):
             with b.only_if(b.op("eq", self.add(GROUP, _ONE), self.read(GROUP_COUNT))):
+                self.merge_groups()
                 spill(b, GROUP, _ZERO)
                 self.count_votes()
-            (place,) = b.emit("load", self.field(self.read(GROUP), 0), (ir.I32,), ir.Element())
+            place = self.get(self.read(GROUP), 0, ir.I32)
             b.leave(found, (), b.op("lt", RUNNING, place))
         group = self.read(GROUP)
         for position, (cell, type) in enumerate(self.fields.items()):
-            (value,) = b.emit("load", self.field(group, position), (type,), ir.Element())
-            spill(b, cell, value)
+            spill(b, cell, self.get(group, position, type))
+
+    def merge_groups(self) -> None:
+        """All are in their frames. Those that go on get new numbers, and equals the same one."""
+        b, kept = self.b, self.living
+        spill(b, kept, _ZERO)
+        with self.each_below(self.read(GROUP_COUNT)) as group, b.inside(settled := ir.Block()):
+            self.put(group, self.successor, RETURNED)
+            b.leave(settled, (), b.op("eq", self.get(group, 0, ir.I32), _ENDED))
+            count = self.read(kept)
+            compared = b.op("min", count, _MAX_COMPARED)
+            with self.each_below(compared) as other, b.inside(differs := ir.Block()):
+                self.compare(group, other, differs)
+                self.put(group, self.successor, other)
+                b.leave(settled)
+            for position, type in enumerate(self.fields.values()):
+                self.put(count, position, self.get(group, position, type))
+            self.put(group, self.successor, count)
+            self.add(kept, _ONE)
+            b.leave(settled)
+        renumber(b, lambda group: self.get(group, self.successor, ir.I32))
+        spill(b, GROUP_COUNT, self.read(kept))
+
+    def compare(self, group: ir.Value, other: ir.Value, differs: ir.Block) -> None:
+        """Bit for bit, but for the fields that nothing will read after the group's stop."""
+        b, place = self.b, self.get(group, 0, ir.I32)
+        b.leave(differs, (), b.op("ne", place, self.get(other, 0, ir.I32)))
+        spans = {self.pieces.slots[v]: stops for v, stops in self.pieces.spans_of_stops().items()}
+        for position, (cell, type) in enumerate(self.fields.items()):
+            if stops := spans.get(cell):
+                words = (self.get(each, position, _WORDS[type.size]) for each in (group, other))
+                is_needed = b.op("le", stops[0], place), b.op("le", place, stops[-1])
+                b.leave(differs, (), b.all([*is_needed, b.op("ne", *words)]))
+
+    @contextmanager
+    def each_below(self, count: ir.Value) -> Iterator[ir.Value]:
+        b = self.b
+        with b.inside(done := ir.Block()), b.inside(loop := ir.Loop([_ZERO])):
+            (number,) = loop.params
+            b.leave(done, (), b.op("le", count, number))
+            yield number
+            loop.nexts = (b.op("add", number, _ONE),)
 
     def save(self, group: ir.Value) -> None:
         for position, (cell, type) in enumerate(self.fields.items()):
-            args = *self.field(group, position), fill(self.b, cell, type)
-            self.b.emit("store", args, (), ir.Element())
+            self.put(group, position, fill(self.b, cell, type))
+
+    def get(self, group: ir.Value, position: int, type: ir.Type) -> ir.Value:
+        return self.b.emit("load", self.field(group, position), (type,), ir.Element())[0]
+
+    def put(self, group: ir.Value, position: int, value: ir.Value) -> None:
+        self.b.emit("store", (*self.field(group, position), value), (), ir.Element())
 
     def field(self, group: ir.Value, position: int) -> tuple[ir.Value, ir.Value]:
         b = self.b

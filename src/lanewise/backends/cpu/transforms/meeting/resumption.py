@@ -36,6 +36,33 @@ class Pieces:
         kept = sorted(self._crossing - self.costs.keys(), key=lambda value: value.serial)
         self.slots = {value: new_slot(space, value) for value in kept}
 
+    def spans_of_stops(self) -> dict[ir.Value, range]:
+        """For each value with a slot, the numbers of the stops after which it may be needed."""
+        first: dict[ir.Value, int] = {}
+        last: dict[ir.Value, int] = {}
+        passed = 0
+
+        def follow(body: Sequence[ir.Statement]) -> None:
+            nonlocal passed
+            for s in body:
+                needed = set(operands(s))
+                if isinstance(s, ir.Loop):  # What it takes from outside, each turn may need.
+                    first.update(dict.fromkeys(s.params, passed + 1))
+                    needed |= {*s.params, *(used_in([s]) - defined_in([s]))}
+                if isinstance(s, ir.Threads):
+                    needed |= used_in([s])
+                elif isinstance(s, (ir.Block, ir.Loop)):
+                    follow(s.body)
+                last.update(dict.fromkeys(needed, passed))
+                passed += s in self.numbers
+                first.update(dict.fromkeys(s.results, passed + 1))
+
+        follow(self.body)
+        for value in reversed(self.costs):  # To compute it again takes its operands.
+            for arg in value.op.args if value.op else ():
+                last[arg] = max(last.get(arg, 0), last.get(value, 0))
+        return {value: range(first.get(value, 1), last.get(value, 0) + 1) for value in self.slots}
+
     def _number(self, body: Sequence[ir.Statement], stops: Container[str]) -> None:
         for s in body:
             before = len(self.numbers)
