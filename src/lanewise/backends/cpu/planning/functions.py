@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from lanewise import ir
-from lanewise.backends.cpu.abi import Mode
 from lanewise.backends.cpu.planning import streaming
 from lanewise.backends.cpu.planning.accesses import AccessPlan, plan_accesses
 from lanewise.backends.cpu.planning.fast_copies import FastCopy, fast_copies, has_rows
@@ -57,10 +56,10 @@ def plan_gang_kernel(kernel: ir.Function, plan: Plan) -> FunctionPlan:
         for op in streaming.streamed_stores(kernel, plan):
             accesses[op] = accesses[op]._replace(is_streamed=True)
     if driver.allows(Pass.PREFETCHING):
-        for op, distance in streaming.prefetched_loads(kernel, plan, accesses).items():
-            leap = streaming.leaps(kernel, op) if plan.mode is Mode.BLOCKS else None
-            factor, step = leap or (distance, None)
-            accesses[op] = accesses[op]._replace(prefetch_distance=factor, prefetch_step=step)
+        loads = streaming.prefetched_loads(kernel, plan, accesses)
+        for op, distance in (loads | streaming.prefetched_stores(kernel, plan)).items():
+            factor, steps = streaming.leap(kernel, op, plan) or (distance, ())
+            accesses[op] = accesses[op]._replace(prefetch_distance=factor, prefetch_steps=steps)
     if driver.allows(Pass.PRIVATISATION):
         for op, how in privatised(kernel, plan, planned.used).items():
             accesses[op] = accesses[op]._replace(privatisation=how)
@@ -70,6 +69,7 @@ def plan_gang_kernel(kernel: ir.Function, plan: Plan) -> FunctionPlan:
             accesses[op] = accesses[op]._replace(
                 is_streamed=given.is_streamed,
                 prefetch_distance=given.prefetch_distance,
+                prefetch_steps=given.prefetch_steps,
                 privatisation=given.privatisation,
             )
     return planned._replace(function=kernel, fast_copies=copies)

@@ -1,13 +1,14 @@
 """Finds the accesses that pass once through a large array, and so need help with the cache.
 
 A store may bypass it, which spares reading lines only to overwrite them. A load may ask early for
-what later gangs will read.
+what later gangs will read, and a store in a stride loop for what they will overwrite.
 """
 
 from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Container
+from typing import NamedTuple
 
 from lanewise import ir
 from lanewise.backends.cpu.abi import Mode
@@ -19,6 +20,7 @@ from lanewise.passes.analysis.steps import Steps
 # A smaller array may still be in the cache when the next kernel wants it.
 MIN_STREAMED_BYTES = 48 * 2**20
 MIN_PREFETCHED_BYTES = 16 * 2**20
+_MIN_LEAPING_BYTES = 4 * 2**20
 # Blocks load in bursts, so they ask for the next burst while they compute.
 NEXT_BURST = 2048
 _PREFETCH_DISTANCES = {Mode.ROWS: 512, Mode.BLOCKS: NEXT_BURST}
@@ -49,29 +51,52 @@ def prefetched_loads(
     return dict.fromkeys(loads, _PREFETCH_DISTANCES[plan.mode])
 
 
-def leaps(kernel: ir.Function, load: ir.Op) -> tuple[int, ir.Value] | None:
-    """For a load in a block's grid-stride loop: the bytes to look on, as a factor and a step.
+def prefetched_stores(kernel: ir.Function, plan: Plan) -> dict[ir.Op, int]:
+    """Stores in stride loops. The processor does not fetch their lines ahead, as they jump."""
+    if not _runs_in_order(plan):
+        return {}
+    in_loops = repeated([s for s in walk(kernel.body) if isinstance(s, ir.Threads)])
+    stores = (store for store in _sole_accesses(kernel, "store") if store not in in_loops)
+    return {store: _PREFETCH_DISTANCES[plan.mode] for store in stores if leap(kernel, store, plan)}
 
-    The block's next burst lies a whole grid further, and not behind this one.
+
+class Leap(NamedTuple):
+    """How many bytes to look on: a constant times some uniform values."""
+
+    factor: int
+    steps: tuple[ir.Value, ...]
+
+
+def leap(kernel: ir.Function, access: ir.Op, plan: Plan) -> Leap | None:
+    """For an access in a grid-stride loop, whose next burst lies a whole grid further.
+
+    In Rows, the innermost loop fills in a row. So it is the loop around that one that jumps.
     """
-    loops = [s for s in walk(kernel.body) if isinstance(s, ir.Loop) and load in walk(s.body)]
-    if not loops:
+    loops = [s for s in walk(kernel.body) if isinstance(s, ir.Loop) and access in walk(s.body)]
+    is_rows = plan.mode is Mode.ROWS
+    if len(loops) < 1 + is_rows:
         return None
-    steps, inner = Steps(loops[-1]), defined_in(loops[-1:])
+    loop = loops[-1 - is_rows]
+    steps, inner = Steps(loop), defined_in([loop])
 
-    def search(value: ir.Value, factor: int, depth: int) -> tuple[int, ir.Value] | None:
+    def scaled(found: Leap, by: ir.Value) -> Leap | None:
+        if isinstance(by, ir.Const):
+            return found._replace(factor=ir.I32.wrap(found.factor * by.value))
+        is_known = by.type is ir.I64 and by not in inner
+        return found._replace(steps=(*found.steps, by)) if is_known else None
+
+    def search(value: ir.Value, depth: int) -> Leap | None:
         if step := steps.of.get(value):
-            is_far = step.type is ir.I64 and not isinstance(step, ir.Const) and step not in inner
-            return (factor * _LEAPS_AHEAD, step) if is_far else None
+            return scaled(Leap(1 if is_rows else _LEAPS_AHEAD, ()), step)
         if not depth or not (op := ir.made_by(value, "add", "and", "cast", "mul")):
             return None
-        if op.name == "mul":
-            if not isinstance(op.args[1], ir.Const):
-                return None
-            factor = ir.I32.wrap(factor * op.args[1].value)
-        return next(filter(None, (search(arg, factor, depth - 1) for arg in op.args)), None)
+        for at, arg in enumerate(op.args):
+            if found := search(arg, depth - 1):
+                return scaled(found, op.args[1 - at]) if op.name == "mul" else found
+        return None
 
-    return search(load.args[1], 1, _MAX_DEPTH)
+    found = search(access.args[1], _MAX_DEPTH)
+    return found if found and found.steps else None
 
 
 def _runs_in_order(plan: Plan) -> bool:
@@ -80,10 +105,15 @@ def _runs_in_order(plan: Plan) -> bool:
     return plan.mode is Mode.ROWS or (block is not None and block[1:] == (1, 1))
 
 
-def least_prefetched_bytes(accesses: dict[ir.Op, AccessPlan]) -> int:
-    """Among scattered accesses, the processor does not see an input's pattern by itself."""
+def least_prefetched_bytes(accesses: dict[ir.Op, AccessPlan]) -> dict[ir.Op, int]:
+    """The processor does not see a pattern by itself if it leaps, or among scattered accesses."""
     patterns = (plan.pattern for op, plan in accesses.items() if op.args[0].type is ir.GLOBAL)
-    return MIN_PREFETCHED_BYTES // (16 if Pattern.GATHER in patterns else 1)
+    least = MIN_PREFETCHED_BYTES // (16 if Pattern.GATHER in patterns else 1)
+    return {
+        op: min(least, _MIN_LEAPING_BYTES) if plan.prefetch_steps else least
+        for op, plan in accesses.items()
+        if plan.prefetch_distance
+    }
 
 
 def first_axis(array: ir.Value) -> tuple[ir.Value, ...]:

@@ -27,7 +27,9 @@ class Memory:
     def __init__(self, worker: WorkerState, planned: FunctionPlan) -> None:
         gang = worker.gang
         self.gang, self.a, self.plans, self.used = gang, gang.a, planned.accesses, planned.used
-        self._is_large: dict[ir.Op, Reg] = {}  # Whether an array is worth streaming or prefetching.
+        # Whether an access's array is large enough for that.
+        self._is_streamed: dict[ir.Op, Reg] = {}
+        self._is_prefetched: dict[ir.Op, Reg] = {}
         self._private: dict[ir.Op, OneCell | ManyCells] = {}
         self._readable, self._pending = Readable(gang), PendingStores(worker)
         self._loaded: dict[Group, GroupedLoads] = {}
@@ -41,10 +43,10 @@ class Memory:
             driver.count(Pass.SMALL_TABLES)
             return look_up(access, table, self._readable)
         if (group := access.plan.group) is None:
-            return access.load(self._is_large.get(op, FALSE), self._readable)
+            return access.load(self._is_prefetched.get(op, FALSE), self._readable)
         if op is group.members[0].op:
             driver.count(Pass.GROUPING)
-            is_large = self._is_large.get(op, FALSE)
+            is_large = self._is_prefetched.get(op, FALSE)
             self._loaded[group] = GroupedLoads(access, group, self._readable, is_large)
         return self._loaded[group].take(access)
 
@@ -57,7 +59,7 @@ class Memory:
             driver.count(Pass.PERMUTES)
             PermutedStores({access: 0}, permutation).emit(access.is_regular())
         else:
-            access.store(self._is_large.get(op, FALSE))
+            access.store(self._is_streamed.get(op, FALSE), self._is_prefetched.get(op, FALSE))
 
     def atomic(self, op: ir.Op) -> Reg | None:
         if op in self._private:
@@ -78,15 +80,18 @@ class Memory:
             if op.name == "load" and plan.pattern is not Pattern.UNIFORM and not is_masked:
                 self._readable.measure(op.args[0])
         stores = [op for op, plan in self.plans.items() if plan.is_streamed]
-        loads = [op for op, plan in self.plans.items() if plan.prefetch_distance]
-        least_prefetched = streaming.least_prefetched_bytes(self.plans)
-        for op in stores + loads:
-            least = streaming.MIN_STREAMED_BYTES if op in stores else least_prefetched
-            extent, stride = map(self.gang.values.first, streaming.first_axis(op.args[0]))
-            self._is_large[op] = self.a.compare("sge", self.a.binary("mul", extent, stride), least)
+        for op in stores:
+            self._is_streamed[op] = self._has_bytes(op, streaming.MIN_STREAMED_BYTES)
+        for op, least in streaming.least_prefetched_bytes(self.plans).items():
+            stays_in_cache = self.a.invert(self._is_streamed.get(op, FALSE))
+            self._is_prefetched[op] = self.a.all(self._has_bytes(op, least), stays_in_cache)
         yield
         if stores:
             self.a.call("llvm.x86.sse.sfence", "void", 0)
+
+    def _has_bytes(self, access: ir.Op, least: int) -> Reg:
+        extent, stride = map(self.gang.values.first, streaming.first_axis(access.args[0]))
+        return self.a.compare("sge", self.a.binary("mul", extent, stride), least)
 
     @contextmanager
     def privatising(self, region: ir.Threads | None) -> Iterator[None]:

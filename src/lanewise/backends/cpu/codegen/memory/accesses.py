@@ -7,7 +7,7 @@ for all lanes is a contiguous access.
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import partial
+from functools import partial, reduce
 
 from lanewise import ir
 from lanewise.backends.cpu.codegen.arithmetic import element_of
@@ -126,7 +126,7 @@ class Access:
             is_full = a.any(is_full, readable.along(self.pointer, affine, 0, self.size))
         return values.choose(a.all(affine.valid, is_full), wholly, slowly, "likely")
 
-    def store(self, is_large: Reg) -> None:
+    def store(self, is_streamed: Reg, is_prefetched: Reg) -> None:
         a, gang, masks, values, value = self.a, self.gang, self.masks, self.values, self.op.args[2]
         if self.is_uniform:  # The last active lane wins.
             stored = values.scalar_or_vector(value)
@@ -143,7 +143,8 @@ class Access:
         start = a.address(values.first(self.pointer), affine.first)
 
         def contiguous() -> None:
-            streams = is_large if self.size * gang.width >= _CACHE_LINE else FALSE
+            self.prefetch(start, self.size, is_prefetched)
+            streams = is_streamed if self.size * gang.width >= _CACHE_LINE else FALSE
             if streams != FALSE:
                 driver.count(Pass.STREAMING)
                 misalignment = a.binary("and", a.cast("ptrtoint", start, "i64"), 15)
@@ -185,15 +186,15 @@ class Access:
         self._by_mask(affine, wholly, partly, slowly)
 
     def prefetch(self, start: Reg, stride: int, is_large: Reg) -> None:
-        a, factor, step = self.a, self.plan.prefetch_distance, self.plan.prefetch_step
+        a, factor, steps = self.a, self.plan.prefetch_distance, self.plan.prefetch_steps
         if not factor or not 0 < stride <= _CACHE_LINE:
             return
         driver.count(Pass.PREFETCHING)
         with a.when(is_large):
             distance = i64(factor * max(stride // self.size, 1))
-            if step:
+            if steps:
                 # A large grid takes few steps, so its next blocks matter more.
-                leap = a.binary("mul", self.values.first(step), factor)
+                leap = reduce(partial(a.binary, "mul"), map(self.values.first, steps), i64(factor))
                 distance = a.select(a.compare("ult", leap, LONGEST_LEAP), leap, NEXT_BURST)
             for line in range(0, stride * self.gang.width, _CACHE_LINE):
                 a.prefetch(a.address(a.address(start, distance), line))

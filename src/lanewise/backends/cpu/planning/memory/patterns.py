@@ -80,7 +80,7 @@ class AccessPlan(NamedTuple):
     may_alternate: bool = False  # A store is likely to be made by every other lane.
     is_streamed: bool = False  # If the array is large.
     prefetch_distance: int = 0  # In bytes, if the array is large.
-    prefetch_step: ir.Value | None = None  # A uniform factor of that distance.
+    prefetch_steps: tuple[ir.Value, ...] = ()  # Uniform factors of that distance.
     privatisation: Privatisation | None = None
 
     @property
