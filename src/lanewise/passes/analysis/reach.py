@@ -28,9 +28,12 @@ class Limit(NamedTuple):
 
 
 def is_work(statement: ir.Statement) -> bool:
-    """Whether it is more than arithmetic and branching."""
-    is_effect = isinstance(statement, ir.Op) and statement.name not in PURE
-    return is_effect or isinstance(statement, ir.Loop)
+    """Whether it is more than arithmetic, branching, and fetching a thread's own spilled value."""
+    if not isinstance(statement, ir.Op):
+        return isinstance(statement, ir.Loop)
+    slot = ir.made_by(statement.args[0], "allocate") if statement.name == "load" else None
+    is_fill = slot is not None and slot.memory.is_spill and slot.memory.space is ir.LOCAL
+    return statement.name not in PURE and not is_fill
 
 
 class Reach:

@@ -27,6 +27,7 @@ from lanewise.passes.catalogue import Pass
 
 _MAX_TABLE_LENGTHS = {1: 256, 2: 32, 4: 32, 8: 16}  # By the size of an element.
 _MAX_TEST_DEPTH = 5
+_SHUFFLED_TYPES = frozenset({ir.F32, ir.F64, ir.I32, ir.U32, ir.I64, ir.U64})
 _MAX_WINDOWS = 4  # For each register of a permuted access.
 
 
@@ -49,9 +50,14 @@ def plan_accesses(
                 permutation = _permutation(op, access.type.size, plan, arrangements)
                 accesses[op] = access._replace(permutation=permutation)
 
-    if not scattered:
+    reloads = list(_reloads(function.body, accesses)) if plan.width > 1 else []
+    if not scattered and not reloads:
         return accesses
     arrangements = arrangements or Arrangements(function.body, forms, plan.width)
+    for op in reloads:
+        windows = _permutation(op, accesses[op].type.size, plan, arrangements)
+        if windows and windows.positions[0] and not forms.certain.varies(op.args[0]):
+            accesses[op] = accesses[op]._replace(permutation=windows)
     permute(Pattern.GATHER, arrangements)  # That beats a chunk for each lane.
     if driver.allows(Pass.GROUPING):
         from lanewise.backends.cpu.planning.memory.groups import find_groups
@@ -68,6 +74,24 @@ def plan_accesses(
                 table = _table(op.args[1], access.type.size, plan, forms)
                 accesses[op] = access._replace(table=table)
     return accesses
+
+
+def _reloads(body: Sequence[ir.Statement], accesses: dict[ir.Op, AccessPlan]) -> Iterator[ir.Op]:
+    """Contiguous loads from a shared array to which the gang has just stored a vector.
+
+    One that straddles two registers of that store would wait until both are in the cache.
+    """
+    stored: set[ir.Value] = set()
+    for s in body:
+        if not isinstance(s, (ir.Op, ir.Break)):
+            yield from _reloads(s.body, accesses)
+        elif isinstance(s, ir.Op) and s in accesses and s.args[0].type is ir.SHARED:
+            access = accesses[s]
+            is_vector = access.pattern is Pattern.CONTIGUOUS and access.type in _SHUFFLED_TYPES
+            if is_vector and s.name == "store":
+                stored.add(s.args[0])
+            elif is_vector and s.name == "load" and s.args[0] in stored:
+                yield s
 
 
 def _on_checkerboards(body: Sequence[ir.Statement], forms: LaneForms) -> Iterator[ir.Op]:
