@@ -16,6 +16,7 @@ from lanewise.backends.cpu.planning.plan import Plan
 from lanewise.backends.cpu.planning.planner import Choice, choose_in_lock_step
 from lanewise.backends.cpu.target import Target
 from lanewise.backends.cpu.transforms.distances import share_distances
+from lanewise.backends.cpu.transforms.float_guards import compare_as_integers
 from lanewise.backends.cpu.transforms.idle_gangs import skip_idle_gangs
 from lanewise.backends.cpu.transforms.interchange import interchange
 from lanewise.backends.cpu.transforms.interiors import copy_for_interiors
@@ -120,6 +121,7 @@ def _for_gangs(kernel: ir.Function, general: Plan, overrides: Overrides) -> Choi
     if may_flatten and (flat := flat_assumptions(kernel, general.assumptions)):
         kernel, general = flatten_block(kernel, flat), general._replace(assumptions=flat)
     plan = general._replace(mode=Mode.BLOCKS)
+    kernel = driver.run(Pass.RANGES, compare_as_integers, kernel, plan)
     kernel = driver.run(Pass.SPECIALISE, split_global_indices, kernel, plan.assumptions)
     kernel = driver.run(Pass.SPECIALISE, answer_head_counts, kernel, plan.assumptions)
     kernel = driver.run(Pass.DISTANCES, share_distances, kernel, plan)

@@ -91,7 +91,9 @@ def _options_for(source: Source) -> Iterator[None]:
 
     is_large = source.instructions > _LARGE_MODULE
     with _lock:
-        set_options(source.has_gathers, not source.has_gathers, 0 if is_large else _SPLITTING_BUDGET)
+        set_options(
+            source.has_gathers, not source.has_gathers, 0 if is_large else _SPLITTING_BUDGET
+        )
         try:
             yield
         finally:
