@@ -305,7 +305,8 @@ class _Instrumenter(ir.Rewriter):
             if op.name == "grid_sync":
                 self.hook("pass_grid_sync", self.block_number())
             else:
-                self.hook("pass_barrier")
+                passes = ir.Symbol("lw_sanitize_gang_passes_barrier", takes_gangs=True)
+                b.emit("extern", (), (), passes)
             self.set_cell(0)
         b.emit("barrier")
 
