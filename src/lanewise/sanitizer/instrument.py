@@ -305,7 +305,7 @@ class _Instrumenter(ir.Rewriter):
             if op.name == "grid_sync":
                 self.hook("pass_grid_sync", self.block_number())
             else:
-                passes = ir.Symbol("lw_sanitize_gang_passes_barrier", takes_gangs=True)
+                passes = ir.Symbol("lw_sanitize_pass_barrier", takes_gangs=True)
                 b.emit("extern", (), (), passes)
             self.set_cell(0)
         b.emit("barrier")

@@ -21,7 +21,7 @@ TAG_SIZE_SHIFT, TAG_NEEDS_VALUE, TAG_OBJECT_SHIFT = 10, 1 << 12, 13  # The scree
 _HOOKS = (
     "read write atomic signal fence start_block arrive pass_barrier pass_grid_sync "
     "join_warp meet_warp "
-    "screen_block screen_read screen_write screen_atomic screen_arrive gang_passes_barrier"
+    "screen_block screen_read screen_write screen_atomic screen_arrive"
 ).split()
 
 Access = IntEnum("Access", "READ WRITE ATOMIC EXCHANGE", start=0)

@@ -31,10 +31,6 @@ _ACCESS_HOOKS = {
     "store": "lw_sanitize_screen_write",
     "atomic": "lw_sanitize_screen_atomic",
 }
-_BARRIER_HOOKS = {
-    "lw_sanitize_arrive": "lw_sanitize_screen_arrive",
-    "lw_sanitize_pass_barrier": "lw_sanitize_gang_passes_barrier",
-}
 _EXACT_ACCESS_HOOKS = frozenset({"lw_sanitize_read", "lw_sanitize_write", "lw_sanitize_atomic"})
 
 
@@ -139,7 +135,7 @@ def _atomics_with_used_results(kernel: ir.Function) -> list[ir.Op]:
 
 
 class _Screener(ir.Rewriter):
-    """Replaces the exact check's calls, but for those of warp operations, which serve both."""
+    """Replaces the exact check's calls for accesses, arrivals and blocks. The rest serve both."""
 
     keeps_ranges = True
 
@@ -157,8 +153,8 @@ class _Screener(ir.Rewriter):
         b, hook = self.b, op.symbol.name if op.name == "extern" else ""
         if hook in _EXACT_ACCESS_HOOKS:
             self.object = self.value(op.args[0])
-        elif hook in _BARRIER_HOOKS:
-            symbol = ir.Symbol(_BARRIER_HOOKS[hook], takes_gangs=True)
+        elif hook == "lw_sanitize_arrive":
+            symbol = ir.Symbol("lw_sanitize_screen_arrive", takes_gangs=True)
             b.emit("extern", self.mapped(op.args), (), symbol)
         elif hook == "lw_sanitize_start_block":
             (goes_on,) = b.emit("extern", (), (ir.I64,), ir.Symbol("lw_sanitize_screen_block"))

@@ -260,10 +260,10 @@ LW_EXPORT void lw_sanitize_arrive(lw_worker *worker, record tag) {
 
 static record in_thread(const sanitizer *s, unsigned rank) { return s->now | (record)rank << RANK_SHIFT; }
 
-/* One thread of the block at least calls this, before any goes on. */
-LW_EXPORT void lw_sanitize_pass_barrier(lw_worker *worker) {
+/* One gang of the block at least calls this, before any goes on. */
+LW_EXPORT void lw_sanitize_pass_barrier(lw_worker *worker, uint64_t lanes) {
     sanitizer *s = state_of(worker);
-    if (!s->first_at_barrier) return;
+    if (!lanes || !s->first_at_barrier) return;
     for (unsigned rank = 0; s->reports_early_returns && rank < s->threads; rank++)
         if (!(s->at_barrier[rank / LW_WARP_SIZE] >> rank % LW_WARP_SIZE & 1)) {
             lw_note_finding(s, EARLY_RETURN, 0, 0, s->first_at_barrier, in_thread(s, rank));
@@ -277,10 +277,6 @@ LW_EXPORT void lw_sanitize_pass_barrier(lw_worker *worker) {
         forget_knowledge(s);
     tick(s);
     s->barrier_time = s->now;
-}
-
-LW_EXPORT void lw_sanitize_gang_passes_barrier(lw_worker *worker, uint64_t lanes) {
-    if (lanes) lw_sanitize_pass_barrier(worker);
 }
 
 /* Blocks resume in order, so the first of a new round is no later than the last of the old. */
