@@ -108,6 +108,16 @@ def test_a_loop_that_leaps_prefetches_for_its_later_turns(block, body):
     assert "llvm.prefetch" in emit_module(function, plan, 0, False, DESCRIPTOR).text
 
 
+@pytest.mark.parametrize("index", ["cuda.blockIdx.x * {} + t", "t + {} * cuda.blockIdx.x"])
+@pytest.mark.parametrize("size, mode", [(64, Mode.ROWS), (96, Mode.BLOCKS)])
+def test_an_index_with_the_size_of_the_block_as_a_constant_is_the_global_one(index, size, mode):
+    body = f"out[{index.format(size)}] = i + 1"
+    assert lowered_from(body)[1].mode is mode
+    expected = np.zeros(160)
+    expected[:64], expected[size : size + 64] = np.arange(1, 129).reshape(2, 64)
+    np.testing.assert_array_equal(result_of(body, FLOATS, 0, 160), expected)
+
+
 GUARDS = ["i < n / 2", "i <= n / 2", "n / 2 < i", "n / 2 <= i", "np.float32(t) < np.float32(n)"]
 
 

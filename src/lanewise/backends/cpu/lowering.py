@@ -35,7 +35,7 @@ from lanewise.backends.cpu.transforms.meeting.retries import (
 from lanewise.backends.cpu.transforms.members import admit_members
 from lanewise.backends.cpu.transforms.narrow_gangs import narrow_gangs
 from lanewise.backends.cpu.transforms.pieces import cut_into_pieces
-from lanewise.backends.cpu.transforms.places import split_global_indices
+from lanewise.backends.cpu.transforms.places import join_global_indices, split_global_indices
 from lanewise.backends.cpu.transforms.regions import can_split, split_regions
 from lanewise.backends.cpu.transforms.resumable import make_resumable
 from lanewise.backends.cpu.transforms.trees import pack_trees
@@ -122,6 +122,7 @@ def _for_gangs(kernel: ir.Function, general: Plan, overrides: Overrides) -> Choi
         kernel, general = flatten_block(kernel, flat), general._replace(assumptions=flat)
     plan = general._replace(mode=Mode.BLOCKS)
     kernel = driver.run(Pass.RANGES, compare_as_integers, kernel, plan)
+    kernel = driver.run(Pass.SPECIALISE, join_global_indices, kernel, plan.assumptions)
     kernel = driver.run(Pass.SPECIALISE, split_global_indices, kernel, plan.assumptions)
     kernel = driver.run(Pass.SPECIALISE, answer_head_counts, kernel, plan.assumptions)
     kernel = driver.run(Pass.DISTANCES, share_distances, kernel, plan)
