@@ -312,7 +312,7 @@ class _Visits:
 
     def is_done(self, count: Count) -> ir.Value:
         """For one thread. Past this test, an index of 32 bits equals the whole one."""
-        copier, index = self.copier, self.copier.value(count.index)
+        copier, index = self.copier, self.copier.value(count.whole)
         compared = count.test.args[count.ascends]
         if compared.type is ir.I64:
             copier.values[compared] = index

@@ -19,7 +19,7 @@ from lanewise.passes.analysis.steps import Steps
 
 _MAX_TERMS = 3
 _UNREACHED = 2**61 - 1  # `ranges.py` takes it that no index gets this far in small steps.
-_ONE = ir.const(ir.I64, 1)
+_ONE: ir.Value = ir.const(ir.I64, 1)
 
 
 class Count(NamedTuple):
@@ -30,7 +30,7 @@ class Count(NamedTuple):
 
     test: ir.Op
     stop: ir.Value
-    index: ir.Value
+    whole: ir.Value  # The index.
     narrow: ir.Value | None  # The index cut to fewer bits, if that is what the test compares.
     param: ir.Value
     start: ir.Value
