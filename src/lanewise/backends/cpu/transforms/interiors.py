@@ -52,9 +52,11 @@ def copy_for_interiors(kernel: ir.Function, plan: Plan) -> ir.Function:
             b = self.b
             with b.inside(done := ir.Block()):
                 self.body(interior.prologue.body)
-                with b.only_if(b.all(self.mapped(list(interior.conditions)))):
-                    super().threads(interior.region)
-                    b.leave(done)
+                is_inside = b.all(self.mapped(list(interior.conditions)))
+                if is_inside is not ir.FALSE:
+                    with b.only_if(is_inside):
+                        super().threads(interior.region)
+                        b.leave(done)
                 super().threads(region)
                 b.leave(done)
 
