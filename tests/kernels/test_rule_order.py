@@ -11,7 +11,8 @@ from lanewise.language import registry
 from lanewise.language.registry import Priority, overload
 from lanewise.language.types import ArrayType, ElementType, NumberType, Type
 
-LAYERS_WITH_RULES = ["cuda", "sycl", "algorithms", "export.rules"]
+LAYERS_WITH_RULES = ["cuda", "cuda.linking", "cuda.array_functions.ufuncs", "sycl", "block", "warp"]
+LAYERS_WITH_RULES += ["tma", "algorithms", "export.rules"]
 
 
 def with_subclasses(classes):

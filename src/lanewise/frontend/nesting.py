@@ -14,13 +14,11 @@ from lanewise.ir.walk import postorder
 class Nested:
     """A basic block. A front end gives its `successors`, and `nest` fills in the rest."""
 
-    dominator: Self
-
-    def __init__(self) -> None:
+    def __init__(self: Self) -> None:
         self.successors: list[Self] = []
         self.predecessors: list[Self] = []  # By forward edges only.
         self.order = 0
-        self.dominator = self
+        self.dominator: Self = self
         self.loop: set[Self] = set()  # If this is a loop's header, the loop's nodes.
         # The targets of breaks that are placed after this node's code, and after its loop.
         self.followers: list[Self] = []

@@ -331,7 +331,7 @@ class GeneralizedUfunc(_Broadcaster):
         return "slice" if is_array and not (self._inputs + self._outputs)[position] else "item"
 
 
-@overload(operator.call, on=(t.StaticType,), priority=Priority.HIGH)
+@overload(operator.call, on=(t.StaticType, (t.ElementType, t.ArrayType)), priority=Priority.HIGH)
 def _call_in_kernel(ctx: Context, callee: Value, /, *args: Value, **kwargs: Value) -> Any:
     ufunc = callee.known("")
     if not isinstance(ufunc, Ufunc):
