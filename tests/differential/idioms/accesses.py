@@ -39,7 +39,8 @@ def interleaved(w):
     with _perhaps(w):
         loaded = [w.let("item", old(row, member)) for member in _some_members(w, members)]
         for member in _some_members(w, members):
-            source = w.pick(*loaded, old(row, w.rng.randrange(members + w.overshoot())))
+            reach = members + w.overshoot() * (new is not old)  # The next row is another thread's.
+            source = w.pick(*loaded, old(row, w.rng.randrange(reach)))
             w.code(f"{new(row, member)} = (np.int64({source}) + {member}) % 100")
             if w.chance(0.15):
                 w.maybe_return(1)
