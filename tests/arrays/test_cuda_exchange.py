@@ -7,6 +7,7 @@ from remote_device import RemoteDevice
 
 import lanewise as lw
 from lanewise import cuda
+from lanewise.backends.device import UNKNOWN_STREAM
 from lanewise.backends.queues import Queue
 from lanewise.runtime.interop import consumer
 
@@ -41,6 +42,10 @@ class FakeCuda(RemoteDevice):
 
     def _order_streams(self, first, then):
         self.log.append((first, then))
+
+    def _launch_for_producers(self, executable, launcher, words, producers, has_own_arrays):
+        self.log.append(producers)  # `tests/cuda_driver/` tests what CUDA does with them.
+        executable.launch(launcher, words)
 
     def synchronize(self):
         self.log.append("synchronize")
@@ -81,7 +86,7 @@ def test_interface_that_we_take(gpu):
     host = np.arange(6.0)
     negate[1, 3](Described(host[::2], stream=77))
     assert host.tolist() == [0, 1, -2, 3, -4, 5]
-    assert gpu.log == [(77, 1), (1, 77)]
+    assert gpu.log == [(77, 1), {77}]
     records = np.zeros(2, np.dtype("u1,f8", align=True))
     records.flags.writeable = False
     array = cuda.as_cuda_array(Described(records))
@@ -122,9 +127,9 @@ def test_launch_takes_its_turn_on_the_producers_stream(gpu):
     negate[1, 4, cuda.stream()](producer)
     assert producer.memory[:5].tolist() == [0, -1, -2, -3, 4]
     assert producer.streams == [1]
-    assert gpu.log == [(1, OUR_STREAM), (OUR_STREAM, EXCHANGE_STREAM)]
+    assert gpu.log == [{EXCHANGE_STREAM}]
 
 
-def test_launch_waits_if_the_producers_stream_is_unknown(gpu):
+def test_launch_is_told_that_the_producers_stream_is_unknown(gpu):
     negate[1, 4](Handmade((4,), device=(2, 0)))
-    assert gpu.log == ["synchronize"]
+    assert gpu.log == [{UNKNOWN_STREAM}]

@@ -148,9 +148,23 @@ def surface():
 
 def extends(new, old):
     """Whether the line `new` is `old` with more keyword-only parameters that have defaults."""
-    head, star, keywords = new.partition("*, ")
-    kept = [k for k in keywords.split(", ") if "=" not in k or k.rstrip(")") in old]
-    return (head + star + ", ".join(kept)).rstrip(")") == old.rstrip(")")
+    (name, before), (new_name, after) = _split(old), _split(new)
+    star = next((n for n, each in enumerate(after) if each.startswith("*")), len(after))
+    keywords = [each for each in after[star + 1 :] if "=" not in each or each in before]
+    kept = after[: star + 1] + keywords
+    return name == new_name and before in (kept, kept[:-1] if kept[-1:] == ["*"] else kept)
+
+
+def _split(line):
+    name, _, rest = line.partition("(")
+    return name, [each for each in rest.removesuffix(")").split(", ") if each]
+
+
+def test_only_optional_keywords_extend_a_signature():
+    assert extends("f(x, *, a=1)", "f(x)") and extends("f(*x, a=1, b=2)", "f(*x, a=1)")
+    for new in ["f(x, *, a)", "f(x, a=1)", "f(y)", "f()", "g(x)", "f(*, x)"]:
+        assert not extends(new, "f(x)")
+    assert not extends("f(*, a=2)", "f(*, a=1)")
 
 
 def test_the_public_surface_is_the_listed_one():
