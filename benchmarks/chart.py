@@ -9,8 +9,8 @@ import matplotlib.pyplot as plt
 # In the order of the tables.
 TITLES = [
     "Applications, tuned on",
-    "A second dozen, unseen at first",
-    "A third dozen, unseen at first",
+    "A second dozen, tuned on later",
+    "A third dozen, tuned on later",
     "Small kernels, tuned on",
     "More small kernels, tuned on",
 ]
