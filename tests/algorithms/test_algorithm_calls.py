@@ -83,6 +83,7 @@ def test_new_lambdas_and_new_captured_values_compile_nothing(device, monkeypatch
     assert count(40) == [40] * 4
 
 
+@pytest.mark.filterwarnings("error::RuntimeWarning")
 def test_changed_attributes_items_and_helpers_are_seen():
     settings, table, x = SimpleNamespace(inner=SimpleNamespace()), {}, np.arange(100)
 

@@ -230,7 +230,10 @@ def test_a_kernel_that_stops_is_covered(stops):
     assert [each["i"] for each in stops] == [19]
 
 
-def test_ctrl_c_ends_a_kernel_that_has_gone_on(monkeypatch):
+def test_ctrl_c_ends_a_kernel_that_has_gone_on(monkeypatch, request):
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # Background jobs ignore it.
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
+
     @cuda.jit
     def spin(flag):
         breakpoint()

@@ -195,6 +195,7 @@ def test_kernel_without_source():
     assert out.tolist() == [4] * 3
 
 
+@pytest.mark.filterwarnings("ignore:.*has changed")
 def test_globals_are_bound_at_the_first_compilation():
     scope = {"cuda": cuda, "value": 1}
     exec("def k(out):\n    out[cuda.grid(1)] = value", scope)

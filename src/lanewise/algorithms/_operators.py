@@ -55,7 +55,9 @@ def _call(ctx: Context, closure: Value, *args: Value, **kwargs: Value) -> Value:
         for name, value in zip(type.names, split(type.captured, closure.parts), strict=True)
         if name not in positional
     }
-    bare = FunctionType(type.code, {}, closure=tuple(CellType() for _ in type.code.co_freevars))
+    cells = tuple(CellType() for _ in type.code.co_freevars)
+    # As our own function it gets no warning of stale constants, which `state` rules out.
+    bare = FunctionType(type.code, {"__name__": __name__}, closure=cells)
     return ctx.call(JitFunction(bare), *args, **(captured | kwargs))
 
 
