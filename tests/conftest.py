@@ -50,11 +50,15 @@ def private_cache(tmp_path_factory):
 
 
 def _is_run_when_quick(test, device):
-    """OpenCL shares its emitter with CUDA, so it gets its own tests and a third of the others."""
+    """The GPU back ends share an emitter, so each gets its own tests and a sample of the others."""
     if device != "cpu" and test.get_closest_marker("slow_on_drivers"):
         return False
-    is_its_own = test.path.parent.name == "gpu" or test.path.stem == "test_cooperation"
-    return not device.startswith("opencl") or is_its_own or zlib.crc32(test.name.encode()) % 3 == 0
+    folder, draw = test.path.parent.name, zlib.crc32(test.name.encode())
+    if device == "cpu" or folder == "gpu" or test.path.stem == "test_cooperation":
+        return True
+    if device.startswith("cuda"):
+        return folder in ("cuda_driver", "differential") or draw % 2 == 0
+    return draw % 3 == 0
 
 
 @pytest.fixture

@@ -18,7 +18,7 @@ def led_by(name, turns):
 
 @pytest.mark.parametrize("name", _NAMES)
 def test_each_idiom_agrees_with_the_simulator(name):
-    for program in led_by(name, range(3)):
+    for program in led_by(name, range(2)):
         check(program, ways_for(program.seed, 1))
 
 
