@@ -22,8 +22,9 @@ from lanewise.frontend.cxx.interface.c_types import (
     Pointer,
     Struct,
 )
+from lanewise.frontend.cxx.translation.llvm.module import NAME
 
-_SYMBOL = r'@("[^"]*"|[\w.$-]+)'
+_SYMBOL = f"@({NAME})"
 _NODE = re.compile(r"^(!\d+) = (?:distinct )?(.*)", re.MULTILINE)
 _FIELD = re.compile(r'(\w+): ("[^"]*"|[^,)]*)')
 _FUNCTION = re.compile(rf"^define ([^@\n]*){_SYMBOL}\(.* !dbg (!\d+) ", re.MULTILINE)
