@@ -78,6 +78,7 @@ bench: $(VENV)/installed-bench
 	$(BIN)/python benchmarks/exported.py
 	$(BIN)/python benchmarks/sanitizer.py
 	$(BIN)/python benchmarks/algorithms.py
+	$(BIN)/python benchmarks/gradients.py
 	$(BIN)/python benchmarks/exchange.py
 	$(BIN)/python benchmarks/library.py
 	$(BIN)/python benchmarks/sass.py
