@@ -6,9 +6,12 @@ Every result is checked. The kernels are in spelled_kernels.py.
 """
 
 import argparse
+import random
+import statistics
 import sys
 import textwrap
 import time
+from functools import cache
 
 import numpy as np
 from spelled_kernels import FAMILIES, PRELUDE, Family
@@ -16,6 +19,7 @@ from spelled_kernels import FAMILIES, PRELUDE, Family
 from lanewise import cuda
 
 GOAL = 1.5
+ROUNDS = 25
 
 
 def compiled(family: Family, spelling: str):
@@ -25,11 +29,19 @@ def compiled(family: Family, spelling: str):
     return cuda.jit(scope["kernel"])
 
 
+@cache
+def buffers(items: int) -> tuple[np.ndarray, np.ndarray]:
+    """All spellings use one input and one output, since where an array lies changes its speed."""
+    x = np.random.default_rng(0).integers(1, 4, items).astype(np.float32)
+    return x, np.zeros_like(x)
+
+
 def launcher(family: Family, spelling: str, items: int):
     """Checks the spelling's result, and gives a function that launches it again."""
-    x = np.random.default_rng(0).integers(1, 4, items).astype(np.float32)
+    x, room = buffers(items)
     job = family.job(x, spelling)
-    out, state = np.zeros(job.expected.shape, np.float32), np.zeros(64, np.int32)
+    out, state = room[: job.expected.size].reshape(job.expected.shape), np.zeros(64, np.int32)
+    out[...] = 0
     configured = compiled(family, spelling)[job.grid, job.block]
 
     def launch():
@@ -41,16 +53,25 @@ def launcher(family: Family, spelling: str, items: int):
     return launch
 
 
-def best_times(launches: dict, seconds: float) -> dict:
-    """The spellings take turns, so that a slow spell of the machine hits them all."""
-    best = dict.fromkeys(launches, float("inf"))
-    for _ in range(3):
-        for spelling, launch in launches.items():
-            until = time.perf_counter() + seconds / 3
-            while (start := time.perf_counter()) < until:
-                launch()
-                best[spelling] = min(best[spelling], time.perf_counter() - start)
+def best_in_turn(launch, seconds: float) -> float:
+    best, until = float("inf"), time.perf_counter() + seconds
+    while best == float("inf") or time.perf_counter() < until:
+        start = time.perf_counter()
+        launch()
+        best = min(best, time.perf_counter() - start)
     return best
+
+
+def typical_times(launches: dict, seconds: float) -> dict:
+    """The median, over many short turns in random order, of each turn's best time.
+
+    A slow spell of the machine then hits all spellings, and a rare fast one flatters none.
+    """
+    turns, order = {spelling: [] for spelling in launches}, random.Random(0)
+    for _ in range(ROUNDS):
+        for spelling in order.sample(list(launches), len(launches)):
+            turns[spelling].append(best_in_turn(launches[spelling], seconds / ROUNDS))
+    return {spelling: statistics.median(times) for spelling, times in turns.items()}
 
 
 def main() -> int:
@@ -73,7 +94,7 @@ def main() -> int:
         launches = {each: launcher(family, each, options.items) for each in spellings}
         if not options.seconds:
             continue
-        times = best_times(launches, options.seconds)
+        times = typical_times(launches, options.seconds)
         fastest = min(times.values())
         worst = max(worst, spread := max(times.values()) / fastest)
         print(f"{name}: slowest / fastest = {spread:.2f}")
