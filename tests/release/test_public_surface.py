@@ -77,7 +77,7 @@ def described(path, thing):
             if inspect.isfunction(maker) and maker.__module__.startswith("lanewise"):
                 yield f"{path}.{maker.__name__}{parameters(maker)}"
     elif isinstance(thing, SimpleNamespace):
-        yield from (f"{path}.{name}" for name in vars(thing))
+        yield from (f"{path}.{name}" for name in vars(thing) if not name.startswith("_"))
 
 
 def objects():

@@ -1,4 +1,4 @@
-"""The vocabulary of `numba.cuda`."""
+"""The vocabulary of `numba.cuda`: `jit`, what kernels call, and arrays, streams and devices."""
 
 from types import SimpleNamespace as _Namespace
 from typing import Any as _Any
@@ -89,9 +89,9 @@ from lanewise.language.simt.warps import (
     warpsize,
 )
 
-shared = _Namespace(array=_allocation.shared_array)
-local = _Namespace(array=_allocation.local_array)
-const = _Namespace(array_like=_allocation.constant_array)
+shared = _Namespace(array=_allocation.shared_array, __doc__="Memory that a block shares.")
+local = _Namespace(array=_allocation.local_array, __doc__="Memory of a thread's own.")
+const = _Namespace(array_like=_allocation.constant_array, __doc__="Read-only tables.")
 
 
 _ON_FIRST_USE = {

@@ -13,6 +13,7 @@ from lanewise.language import types as t
 from lanewise.language.context import Context
 from lanewise.language.math import directed_rounding
 from lanewise.language.math.half_functions import FORMULAS, of_halves
+from lanewise.language.math.libdevice_meanings import rounding
 from lanewise.language.registry import Intrinsic
 from lanewise.language.values import Value, static
 
@@ -66,7 +67,12 @@ def _conversion(names: str, source: t.Type, result: t.Type, function: Any, *lead
         return ctx.convert(given, result)
 
     for name in names.split():
-        _FUNCTIONS[name] = Intrinsic(rule, f"bf16.{name}")
+        if "_as_" in name:
+            doc = f"The bits of the `{source}` `a`, read as `{result}`."
+        else:
+            mode = name.partition("_r")[2] or "n"
+            doc = f"Converts `a` from `{source}` to `{result}`, {rounding(mode)}."
+        _FUNCTIONS[name] = Intrinsic(rule, f"bf16.{name}", doc)
 
 
 def _same(x: Any) -> Any:
@@ -79,10 +85,10 @@ def _define_conversions() -> None:
     _conversion("float2bfloat16 float32_to_bfloat16", t.float32, bfloat16, _same)
     _conversion("double2bfloat16 float64_to_bfloat16", t.float64, bfloat16, _same)
     for mode, whole in _WHOLE.items():
-        rounding = (_same,) if mode == "n" else (directed_rounding.convert, mode, bfloat16)
+        converter = (_same,) if mode == "n" else (directed_rounding.convert, mode, bfloat16)
         for word, kind in (_INTEGERS | {"float": t.float32}).items():
             names = f"{word}2bfloat16_r{mode} {kind}_to_bfloat16_r{mode}"
-            _conversion(names, kind, bfloat16, *rounding)
+            _conversion(names, kind, bfloat16, *converter)
         bytes_too = {"char": t.int8, "uchar": t.uint8} if mode == "z" else {}
         for word, kind in (_INTEGERS | bytes_too).items():
             names = f"bfloat162{word}_r{mode} bfloat16_to_{kind}_r{mode}"

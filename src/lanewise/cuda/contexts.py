@@ -55,12 +55,18 @@ _closed = ContextVar("lanewise_closed", default=False)
 
 
 class MemoryInfo(NamedTuple):
+    """A device's `free` and `total` memory, in bytes."""
+
     free: int
     total: int
 
 
 class Gpu:
-    """A device, with CUDA's attributes such as `WARP_SIZE`. In a `with`, it is the current one."""
+    """A device as Numba shows it, with CUDA's attributes such as `WARP_SIZE`.
+
+    In a `with` block it is the current device. `id` is its number in `cuda.gpus`.
+    `supports_float16` and `supports_bfloat16` are always true.
+    """
 
     supports_float16 = supports_bfloat16 = True
 
@@ -72,7 +78,7 @@ class Gpu:
 
     @property
     def name(self) -> bytes:
-        """Bytes, as in Numba."""
+        """The device's name, as bytes."""
         return self._target.name.encode()
 
     @property
@@ -89,6 +95,7 @@ class Gpu:
 
     @property
     def compute_capability(self) -> tuple[int, int]:
+        """The major and the minor version. Except on an NVIDIA GPU, it is (7, 5)."""
         return self.COMPUTE_CAPABILITY_MAJOR, self.COMPUTE_CAPABILITY_MINOR
 
     @property
@@ -112,6 +119,7 @@ class Gpu:
         raise AttributeError(f"this device has no attribute {name}")
 
     def get_primary_context(self) -> Context:
+        """The device's one context."""
         return self._context
 
     def reset(self) -> None:
@@ -133,7 +141,10 @@ class Gpu:
 
 
 class Context:
-    """There is one for each device."""
+    """A device's context, from `cuda.current_context()`. There is one for each device.
+
+    `device` is its `Gpu`. `deallocations` is always empty, since freeing is never put off.
+    """
 
     def __init__(self, device: Gpu) -> None:
         self.device = device
@@ -145,9 +156,11 @@ class Context:
         return self
 
     def memalloc(self, bytesize: int) -> MemoryPointer:
+        """Allocates `bytesize` bytes on the device, and gives a pointer that owns them."""
         return MemoryPointer._to(allocate(Array, bytesize, "u1", self.device._target))
 
     def defer_cleanup(self) -> AbstractContextManager[None]:
+        """A `with` block that has no effect, like `cuda.defer_cleanup`."""
         return defer_cleanup()
 
     def push(self) -> None:
@@ -155,34 +168,43 @@ class Context:
         self.device.__enter__()
 
     def pop(self) -> None:
+        """Undoes this thread's last `push`."""
         if not getattr(self.device._entered, "undo", None):
             raise RuntimeError("this thread has not pushed the context")
         self.device.__exit__()
 
     def get_memory_info(self) -> MemoryInfo:
+        """The device's free and total memory."""
         return MemoryInfo(*self.device._target._memory_info())
 
     def synchronize(self) -> None:
+        """Waits for all work on the device. Arrays and kernels stay valid."""
         self.device._target.synchronize()
 
     reset = synchronize
 
     def create_stream(self) -> Stream:
+        """A new stream on the device."""
         return Stream(self.device._target)
 
     def create_external_stream(self, ptr: int) -> Stream:
+        """The stream that another library made, given its handle."""
         return Stream(self.device._target, operator.index(ptr))
 
     def get_default_stream(self) -> Stream:
+        """The stream of launches and copies that name none."""
         return self.create_external_stream(0)
 
     def get_legacy_default_stream(self) -> Stream:
+        """CUDA's default stream that waits for all other streams."""
         return self.create_external_stream(LEGACY_HANDLE)
 
     def get_per_thread_default_stream(self) -> Stream:
+        """CUDA's default stream for this thread."""
         return self.create_external_stream(PER_THREAD_HANDLE)
 
     def create_event(self, timing: bool = True) -> Event:
+        """A new event. Only one with `timing` can be timed."""
         return Event(timing)
 
 
@@ -190,10 +212,11 @@ _as_gpu = functools.cache(Gpu)
 
 
 class _Gpus(Sequence[Gpu]):
-    """The devices of the current device's kind."""
+    """The devices of the current device's kind, as a sequence. Without a GPU it has the CPU."""
 
     @property
     def lst(self) -> list[Gpu]:
+        """The devices as a list."""
         current = current_device()
         kind, numbered, _ = str(current).partition(":")
         found = devices_of(kind) if numbered else [current]
@@ -201,7 +224,7 @@ class _Gpus(Sequence[Gpu]):
 
     @property
     def current(self) -> Gpu | None:
-        """None after `cuda.close()`, until a device is selected or asked for."""
+        """The current device. After `cuda.close()` it is None, until one is asked for."""
         return None if _closed.get() else _as_gpu(current_device())
 
     def __len__(self) -> int:
@@ -272,7 +295,7 @@ def detect() -> bool:
 
 
 def is_available() -> bool:
-    """Always true: without a GPU, kernels run on the CPU."""
+    """Always true: without a GPU, kernels run on the CPU, which also has float16."""
     return True
 
 

@@ -78,12 +78,23 @@ def jit(
 ) -> Any:
     """Makes a kernel of a function, or with `device=True` a function that kernels can call.
 
-    `func_or_sig` is the function, a signature or a list of signatures. `bounds` is "raise",
-    "skip" or "unchecked". `debug` makes division by zero raise. `fastmath` allows less exact
-    maths. `fma=False` keeps multiplies and adds apart. `cache=False` skips the disk cache.
-    `literals="float32"` gives a literal the type of the float that it meets, as in NumPy 2.
-    `link` has the CUDA C++ of functions from `declare_device`.
-    A device function takes the options that it does not set from its caller.
+        @cuda.jit
+        def double(x):
+            x[cuda.grid(1)] *= 2
+
+        double[blocks, threads_per_block](x)
+
+    `func_or_sig` is the function, a signature or a list of signatures. Without a signature, the
+    function is compiled for each set of argument types that it is given.
+
+    `bounds` says what an index out of bounds does: "raise", "skip" or "unchecked". `debug=True`
+    makes division by zero raise. `fastmath=True` allows less exact maths, and `fma=False` keeps
+    multiplies and adds apart. `literals="float32"` gives a literal the type of the float that it
+    meets, as in NumPy 2. A device function takes the options that it does not set from its caller.
+
+    `cache=False` skips the disk cache. `link` holds the CUDA C++ of functions from
+    `declare_device`, and `extensions` holds objects that may replace arguments. Options that only
+    tune Numba's compiler, such as `inline` and `lineinfo`, are accepted and have no effect.
     """
     if numba_options.pop("boundscheck", None):
         bounds = bounds or "raise"

@@ -39,6 +39,7 @@ class CUSource:
 
     @property
     def data(self) -> str | bytes:
+        """The text, as it is now."""
         return self._data if isinstance(self._data, (str, bytes)) else self._data.getvalue()
 
     def _source(self) -> Source:
@@ -67,7 +68,10 @@ def _file(path: Any) -> Source:
 
 @dataclass(frozen=True, eq=False)
 class DeclaredFunction:
-    """Made by `cuda.declare_device`."""
+    """A function in CUDA C++ that kernels can call, from `cuda.declare_device`.
+
+    `name` is its name in C++.
+    """
 
     name: str
     _signature: Signature

@@ -1,6 +1,7 @@
 """The xoroshiro128+ generator of Blackman and Vigna (2016), with the same streams as Numba's.
 
-Each thread draws from a state of its own, and neighbouring states are 2**64 draws apart.
+Each thread draws from a state of its own, and neighbouring states are 2**64 draws apart. An array
+of states has the NumPy dtype `xoroshiro128p_dtype`, which a signature calls `xoroshiro128p_type`.
 """
 
 from __future__ import annotations
@@ -105,7 +106,7 @@ def uint64_to_unit_float64(x: Any) -> Any:
 
 @_portable
 def uint64_to_unit_float32(x: Any) -> Any:
-    """That fraction rounded to a float32, which makes it 1 once in 2**25 times."""
+    """`uint64_to_unit_float64(x)` rounded to a float32, which makes it 1 once in 2**25 times."""
     return np.float32(uint64_to_unit_float64(x))
 
 

@@ -36,7 +36,11 @@ def check_result_type(name: str, result: t.Type) -> None:
 
 
 class Entry(JitFunction):
-    """Made by `lw.entry`. Called from Python, it checks its arguments and runs as Python."""
+    """Host code that `lw.export` can compile, from `lw.entry`.
+
+    Called from Python, it checks its arguments against `signature` and runs `py_func`. `name` is
+    its name in the library, and `overloads` maps argument types to what was compiled for them.
+    """
 
     def __init__(self, function: Any, signature: Signature, name: str | None) -> None:
         super().__init__(function, [signature])

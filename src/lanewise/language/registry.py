@@ -11,7 +11,7 @@ from __future__ import annotations
 
 import enum
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial, singledispatch
 from importlib import import_module
 from operator import itemgetter
@@ -113,34 +113,53 @@ def as_constant(thing: object, ctx: object) -> Value:
 
 
 class Intrinsic:
-    """A function that exists only in kernels. More rules may `overload` it."""
+    """A function that exists only in kernels. More rules may `overload` it.
 
-    def __init__(self, rule: Rule, name: str = "") -> None:
+    The rule gives its name, its docstring and its parameters, unless those are stated.
+    """
+
+    def __init__(
+        self, rule: Rule, name: str = "", doc: str | None = None, parameters: Sequence[str] = ()
+    ) -> None:
         self.__name__ = name or rule.__name__.rstrip("_")
-        self.__doc__ = rule.__doc__
-        self._rule = rule
+        self.__doc__ = doc or rule.__doc__
+        self._rule, self._parameters = rule, parameters
         overload(self)(rule)
+
+    @property
+    def __signature__(self) -> inspect.Signature:
+        """The parameters as a kernel passes them. To a rule, NONE is what None is to a kernel."""
+        if self._parameters:
+            kind = inspect.Parameter.POSITIONAL_ONLY
+            return inspect.Signature([inspect.Parameter(name, kind) for name in self._parameters])
+        _context, *parameters = inspect.signature(self._rule).parameters.values()
+        return inspect.Signature(
+            [
+                p.replace(annotation=p.empty, default=None if p.default is NONE else p.default)
+                for p in parameters
+            ]
+        )
 
     def _usage(self) -> str | None:
         """Such as `atomic.add(ary, idx, val)`, unless the rule takes any arguments."""
-        _context, *parameters = inspect.signature(self._rule).parameters.values()
-        if any(p.kind is p.VAR_POSITIONAL for p in parameters):
+        signature = self.__signature__
+        if any(p.kind is p.VAR_POSITIONAL for p in signature.parameters.values()):
             return None
-        shown = (str(p.replace(annotation=p.empty)) for p in parameters)
-        return f"{self.__name__}({', '.join(shown)})"
+        return f"{self.__name__}{signature}"
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         raise RuntimeError(f"`{self.__name__}` can be called only inside a kernel")
 
     def __repr__(self) -> str:
-        return f"<kernel function {self.__name__}>"
+        return f"<kernel function {self._usage() or self.__name__}>"
 
 
 class Variable:
     """A name whose value exists only in kernels, such as `threadIdx.x`."""
 
-    def __init__(self, rule: Callable[[Any], Value]) -> None:
+    def __init__(self, rule: Callable[[Any], Value], doc: str | None = None) -> None:
         self._rule = rule
+        self.__doc__ = doc
 
     def __repr__(self) -> str:
         return "<a value that exists only inside a kernel>"

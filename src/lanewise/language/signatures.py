@@ -26,6 +26,11 @@ _ALIASES = {
 
 @dataclass(frozen=True)
 class Signature:
+    """The types of a function's arguments, `args`, and its `return_type`.
+
+    Calling a type makes one, as in `float32(float32, int32[:])`.
+    """
+
     return_type: Type | None  # None leaves it to be inferred.
     args: tuple[Type, ...]
 

@@ -133,6 +133,13 @@ class ElementType(Type):
         return super().__call__(*args)
 
 
+def _described(name: str) -> str:
+    return (
+        f"The type `{name}`, as a cast such as `{name}(x)`, as a dtype, "
+        f"or in a signature such as `{name}[:, ::1]`."
+    )
+
+
 class DtypeType(ElementType):
     """An element type that is nothing but its dtype."""
 
@@ -140,6 +147,7 @@ class DtypeType(ElementType):
         self.dtype = np.dtype(dtype_like)
         self.name = self.dtype.name
         self.bitwidth = 8 * self.dtype.itemsize
+        self.__doc__ = _described(self.name)
 
     def __eq__(self, other: object) -> bool:
         return type(other) is type(self) and self.dtype == other.dtype
@@ -162,6 +170,7 @@ class NumberType(ElementType):
         self.scalar = scalar
         self.dtype = np.dtype(name)
         self.bitwidth = 8 * scalar.size
+        self.__doc__ = _described(name)
 
     @property
     def leaves(self) -> tuple[ir.Type, ...]:
@@ -319,6 +328,8 @@ def with_class(base: Type, cls: type, own_attributes: tuple[str, ...] = ()) -> T
 
 @dataclass(frozen=True, repr=False)
 class NoneType(Type):
+    """The type of None. `void(float32[:])` is the signature of a function that returns nothing."""
+
     def unify(self, other: Type) -> Type | None:
         return other if isinstance(other, OptionalType) else OptionalType(other)
 

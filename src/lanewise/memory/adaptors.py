@@ -58,7 +58,11 @@ class _Counting(Adaptor):
 
 
 class LimitingResource(_Counting):
-    """Raises `MemoryError` rather than have more than `limit` bytes in use."""
+    """Raises `MemoryError` rather than have more than `limit` bytes in use.
+
+    `upstream` supplies the memory, and decides the `device`. None stands for the CPU's current
+    resource.
+    """
 
     __module__ = "lanewise.memory"
 
@@ -88,7 +92,12 @@ class LimitingResource(_Counting):
 
 
 class StatisticsResource(_Counting):
-    """Counts bytes and allocations: `current_*` now, `peak_*` at most, and `total_*` ever."""
+    """Counts the bytes and the allocations that pass through it.
+
+    `peak_bytes` and `peak_count` are the most that were in use at once. `total_bytes` and
+    `total_count` include those that were freed. `upstream` supplies the memory, and decides the
+    `device`. None stands for the CPU's current resource.
+    """
 
     __module__ = "lanewise.memory"
 
@@ -114,6 +123,7 @@ class StatisticsResource(_Counting):
 
     @property
     def current_count(self) -> int:
+        """The number of allocations that are not yet freed."""
         self._settle()
         return self._count
 

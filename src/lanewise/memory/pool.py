@@ -19,14 +19,15 @@ def size_class(nbytes: int) -> int:
 class PoolResource(Adaptor):
     """Keeps freed blocks, and gives them out again for the same size class and stream.
 
-    It never touches or splits a block, so it serves any device. Each change to its records is one
-    atomic operation on a list or a dict: there is no lock for a thread, a fork or the garbage
-    collector to trip over.
+    `upstream` supplies the blocks, and decides the `device`. None stands for the CPU's current
+    resource. The pool never touches or splits a block, so it serves any device.
     """
 
     __module__ = "lanewise.memory"
 
     def __init__(self, upstream: MemoryResource | None = None) -> None:
+        # Each change to these records is one atomic operation on a list or a dict: there is no
+        # lock for a thread, a fork or the garbage collector to trip over.
         self._shelves: dict[tuple[int, Any], list[int]] = {}  # By size class and stream.
         self._in_use: dict[int, int] = {}  # Each block's size class.
         super().__init__(upstream)

@@ -36,7 +36,7 @@ class Profile:
 
     @property
     def kernels(self) -> list[KernelProfile]:
-        """The one that took longest comes first."""
+        """A `KernelProfile` for each kernel. The one that took longest comes first."""
         return [entry.kernel for entry in self._results.entries]
 
     def write_html(self, file: str | os.PathLike[str]) -> None:

@@ -26,7 +26,12 @@ _BARE_JUMP = re.compile(r"\s*(return|break|continue);?\s*((#|//).*)?")
 
 
 class LineProfile(NamedTuple):
-    """`share` is of the kernel's time. `active_lanes` is None if no vector code of it ran."""
+    """One line of a profile.
+
+    It has the `file`, the `line` and its `source`. `share` is its part of the kernel's time, and
+    `active_lanes` the part of the SIMD lanes that worked, both from 0 to 1. The latter is None if
+    no vector code of the line ran. `findings` is what `explain` says of the line.
+    """
 
     file: str
     line: int
@@ -37,6 +42,13 @@ class LineProfile(NamedTuple):
 
 
 class KernelProfile(NamedTuple):
+    """One kernel of a profile.
+
+    It has the kernel's `name`, the number of its `launches`, their `seconds` in all, its
+    `compile_seconds`, the number of `samples` taken in it, and a `LineProfile` for each of its
+    `lines`.
+    """
+
     name: str
     launches: int
     seconds: float

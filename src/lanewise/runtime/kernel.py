@@ -49,7 +49,11 @@ class _Decorated(Picklable, JitFunction):
 
 
 class DeviceFunction(_Decorated):
-    """A function that kernels call. Made by `cuda.jit(device=True)`."""
+    """A function that kernels call, from `cuda.jit(device=True)`.
+
+    `py_func` is the Python function, and `overloads` maps argument types to what was compiled for
+    them.
+    """
 
     def __init__(
         self,
@@ -86,7 +90,14 @@ class DeviceFunction(_Decorated):
 
 
 class Kernel(SourceKernel, _Decorated):
-    """Made by `cuda.jit`. Launch it as `kernel[grid, block](*args)`."""
+    """A kernel, from `cuda.jit`. Launch it as `kernel[grid, block](*args)`.
+
+    `grid` counts blocks, and `block` counts the threads of each. Each is an integer or a tuple of
+    up to three. A stream and the bytes of dynamic shared memory may follow them.
+
+    `py_func` is the Python function. `overloads` maps argument types to what was compiled for them,
+    and `specializations` holds the results of `specialize`.
+    """
 
     specializations: dict[tuple[t.Type, ...], Kernel]
     _kept_for_tools: dict[object, Any]

@@ -164,6 +164,7 @@ class SourceKernel(_native.Dispatcher, Picklable):
         return queries.llvm(self._variants, *args, **kwargs)
 
     def inspect_sass(self, *args: Any, **kwargs: Any) -> NoReturn:
+        """Raises `NotImplementedError`. Use `inspect_asm` or `explain`."""
         raise NotImplementedError("inspect_sass is not supported; use `inspect_asm` or `explain`")
 
     def _state(self) -> tuple[Any, ...]:

@@ -21,7 +21,10 @@ _LAST_DEFAULT_HANDLE = 2  # CUDA's default streams are 0, 1 and 2.
 
 
 class Stream:
-    """Orders launches and copies. On the CPU, each has ended by the time its call returns."""
+    """Orders launches and copies. On the CPU, each has ended by the time its call returns.
+
+    `device` is the stream's device, and `external` says whether another library made it.
+    """
 
     def __init__(self, device: Device, handle: int | None = None) -> None:
         self.device = device
@@ -32,6 +35,7 @@ class Stream:
 
     @property
     def handle(self) -> ctypes.c_void_p:
+        """The stream's handle, to give to another library."""
         return ctypes.c_void_p(int(self))
 
     def __int__(self) -> int:

@@ -18,7 +18,11 @@ Kind = Literal[
 
 
 class Step(NamedTuple):
-    """One thread's part in a bug. A thread that failed to come somewhere has no file or line."""
+    """One thread's part in a bug.
+
+    `action` says what it did, at `file` and `line`. Those two are None for a thread that failed to
+    come somewhere. `thread` and `block` are `(x, y, z)`.
+    """
 
     action: str
     file: str | None
@@ -28,7 +32,12 @@ class Step(NamedTuple):
 
 
 class Finding(NamedTuple):
-    """One bug, by its first occurrence. `message` is its part of the report."""
+    """One bug, as it first occurred.
+
+    `kind` is a word such as "race". `array` is the name of the array, and `element` the index in
+    it. `steps` has a `Step` for each thread involved. `occurrences` is how often it was seen at
+    least, and `message` is its part of the report.
+    """
 
     kind: Kind
     array: str | None

@@ -33,14 +33,20 @@ def _after(ctx: Context, init: Value, op: Value, result: Value) -> Value:
 
 @Intrinsic
 def reduce_over_group(ctx: Context, group: Value, x: Value, *rest: Value) -> Value:
-    """`reduce_over_group(group, x, op)`, or `(group, x, init, op)`. Each work-item gets it."""
+    """Combines the `x` of all the group's work-items, and gives each the result.
+
+    Call it as `reduce_over_group(group, x, op)` or `reduce_over_group(group, x, init, op)`.
+    """
     init, op = _init_and_op(rest)
     return _after(ctx, init, op, _run("reduce", ctx, group, x, op))
 
 
 @Intrinsic
 def exclusive_scan_over_group(ctx: Context, group: Value, x: Value, *rest: Value) -> Value:
-    """`exclusive_scan_over_group(group, x, init, op)`. A sum needs neither `init` nor `op`."""
+    """Combines `init` and the `x` of the work-items before this one.
+
+    Call it as `exclusive_scan_over_group(group, x, init, op)`. A sum needs neither `init` nor `op`.
+    """
     init, op = _init_and_op(rest)
     return _run("exclusive_scan", ctx, group, x, op, init)
 

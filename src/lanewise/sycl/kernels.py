@@ -39,7 +39,11 @@ class _Form(NamedTuple):
 
 
 class SyclKernel(DeviceFunction):
-    """Made by `sycl.kernel`. Launch it with `call_kernel`."""
+    """A kernel from `sycl.kernel`. Launch it with `call_kernel`.
+
+    `py_func` is the Python function, and `overloads` maps argument types to what was compiled for
+    them.
+    """
 
     def __init__(
         self,
@@ -214,12 +218,13 @@ def _start(kernel_fn: Any, space: Any, args: tuple[Any, ...]) -> SyclEvent:
 
 
 class SyclEvent:
-    """The end of a launch."""
+    """The end of a launch, from `call_kernel_async`."""
 
     def __init__(self, args: Iterable[Any]) -> None:
         self._devices = _devices_of(args)
 
     def wait(self) -> None:
+        """Returns when the launch has ended."""
         for device in self._devices:
             device.synchronize()
 

@@ -21,6 +21,12 @@ from lanewise.sycl.items import GroupType
 
 
 class MemoryOrder(IntEnum):
+    """What an atomic or a fence orders.
+
+    `RELAXED` orders no other access. `ACQUIRE`, `RELEASE`, `ACQ_REL`, `SEQ_CST` and
+    `CONSUME_UNSUPPORTED` all act as a full fence.
+    """
+
     RELAXED = 0
     ACQUIRE = 1
     CONSUME_UNSUPPORTED = 2
@@ -30,6 +36,12 @@ class MemoryOrder(IntEnum):
 
 
 class MemoryScope(IntEnum):
+    """Which work-items see the order that an atomic or a fence makes.
+
+    `WORK_ITEM`, `SUB_GROUP` and `WORK_GROUP` all cover the work-group. `DEVICE` covers the launch,
+    and `SYSTEM` the host too.
+    """
+
     WORK_ITEM = 0
     SUB_GROUP = 1
     WORK_GROUP = 2
@@ -38,6 +50,12 @@ class MemoryScope(IntEnum):
 
 
 class AddressSpace(IntEnum):
+    """Where an array lies.
+
+    `PRIVATE` is a work-item's own memory, `LOCAL` a work-group's, `GLOBAL` that of arguments, and
+    `CONSTANT` that of NumPy arrays which are globals. `GENERIC` is any of them.
+    """
+
     PRIVATE = 0
     GLOBAL = 1
     CONSTANT = 2

@@ -47,6 +47,7 @@ class Range(tuple[int, ...]):
         return tuple(self)
 
     def get(self, index: int) -> int:
+        """The size along one axis."""
         return self[index]
 
     def size(self) -> int:
@@ -55,20 +56,22 @@ class Range(tuple[int, ...]):
 
     @property
     def ndim(self) -> int:
+        """The number of axes."""
         return len(self)
 
     @property
     def dim0(self) -> int:
+        """The size along axis 0."""
         return self[0]
 
     @property
     def dim1(self) -> int:
-        """-1 if there is no such axis."""
+        """The size along axis 1, or -1 if there is no such axis."""
         return (*self, -1)[1]
 
     @property
     def dim2(self) -> int:
-        """-1 if there is no such axis."""
+        """The size along axis 2, or -1 if there is no such axis."""
         return (*self, -1, -1)[2]
 
     def __repr__(self) -> str:
@@ -85,7 +88,10 @@ def as_range(given: Any) -> Range:
 
 
 class NdRange:
-    """`global_size` work-items in all, in work-groups of `local_size`."""
+    """`global_size` work-items in all, in work-groups of `local_size`.
+
+    It keeps the two as `global_range` and `local_range`. The second must divide the first.
+    """
 
     def __init__(self, global_size: Any, local_size: Any) -> None:
         whole, group = as_range(global_size), as_range(local_size)
@@ -100,9 +106,11 @@ class NdRange:
         self.global_range, self.local_range = whole, group
 
     def get_global_range(self) -> Range:
+        """The number of work-items along each axis."""
         return self.global_range
 
     def get_local_range(self) -> Range:
+        """The shape of a work-group."""
         return self.local_range
 
     def __eq__(self, other: object) -> bool:

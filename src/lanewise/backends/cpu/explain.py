@@ -52,7 +52,11 @@ class Finding(NamedTuple):
 
 
 class Explanation(NamedTuple):
-    """How a kernel runs on the CPU. Print it for a report."""
+    """How a kernel runs on the CPU, from `kernel.explain`. Print it for a report.
+
+    `summary` is the report's first line, and `lane_width` the number of threads that run in one
+    vector. Each of the `findings` has a `file`, a `line`, a `kind`, a `message` and a `remedy`.
+    """
 
     summary: str
     lane_width: int

@@ -73,10 +73,12 @@ class _Broadcaster(Picklable):
 
     @property
     def nin(self) -> int:
+        """The number of inputs."""
         return len(self._inputs)
 
     @property
     def nout(self) -> int:
+        """The number of outputs."""
         return len(self._outputs)
 
     def _body(self, signature: Signature) -> DeviceFunction:
@@ -240,7 +242,10 @@ class _Broadcaster(Picklable):
 
 
 class Ufunc(_Broadcaster):
-    """Made by `vectorize`."""
+    """A function of numbers that applies to whole arrays, from `cuda.vectorize`.
+
+    Call it as a NumPy ufunc. It takes `out=` and `stream=`.
+    """
 
     def _restore(
         self, function: DeviceFunction, signatures: Sequence[Signature], options: Any
@@ -279,7 +284,10 @@ class Ufunc(_Broadcaster):
 
 
 class GeneralizedUfunc(_Broadcaster):
-    """Made by `guvectorize`."""
+    """A function of small arrays that applies to stacks of them, from `cuda.guvectorize`.
+
+    Call it as a NumPy gufunc. `signature` is its layout, such as `"(m,n),(n)->(m)"`.
+    """
 
     def __init__(
         self, function: Any, signatures: Sequence[Signature], layout: str, options: Any

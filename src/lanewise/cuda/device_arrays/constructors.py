@@ -137,6 +137,7 @@ def managed_array(
 
 @untraced
 def pinned_array_like(ary: Any) -> NDArray:
+    """A new `pinned_array` with the shape, dtype and order of `ary`."""
     layout = viewed(ary)._layout
     return pinned_array(layout.shape, layout.dtype, order=order_of(layout))
 
@@ -145,6 +146,7 @@ def pinned_array_like(ary: Any) -> NDArray:
 def mapped_array_like(
     ary: Any, stream: Any = 0, portable: bool = False, wc: bool = False
 ) -> MappedNDArray:
+    """A new `mapped_array` with the shape, dtype and order of `ary`."""
     return as_mapped(pinned_array_like(ary), stream)
 
 

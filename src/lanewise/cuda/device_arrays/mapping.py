@@ -46,18 +46,22 @@ class MappedNDArray(np.ndarray[Any, Any]):
 
     @property
     def stream(self) -> Any:
+        """The stream that the array is bound to; 0 is the default one."""
         return self._stream or 0
 
     @property
     def alloc_size(self) -> int:
+        """Bytes from the lowest item to the end of the highest, gaps included."""
         return viewed(self).alloc_size
 
     @property
     def gpu_data(self) -> MemoryPointer:
+        """A pointer to the array's memory, for Numba's driver functions."""
         return MemoryPointer._to(viewed(self))
 
     @property
     def device_ctypes_pointer(self) -> ctypes.c_void_p:
+        """The address of the item at index 0."""
         return viewed(self).device_ctypes_pointer
 
     def bind(self, stream: Any = 0) -> MappedNDArray:
@@ -65,15 +69,19 @@ class MappedNDArray(np.ndarray[Any, Any]):
         return as_mapped(self, stream)
 
     def copy_to_host(self, ary: Any = None, stream: Any = 0) -> Any:
+        """A NumPy copy: `ary` if it is given, else a new array."""
         return viewed(self).copy_to_host(ary)
 
     def copy_to_device(self, ary: Any, stream: Any = 0) -> None:
+        """Overwrites this array with one of the same shape and dtype."""
         viewed(self).copy_to_device(ary)
 
     def is_c_contiguous(self) -> bool:
+        """Whether the items lie without gaps in row-major order."""
         return self.flags.c_contiguous
 
     def is_f_contiguous(self) -> bool:
+        """Whether the items lie without gaps in column-major order."""
         return self.flags.f_contiguous
 
     def split(self, section: int, stream: Any = 0) -> Iterator[Any]:

@@ -19,15 +19,18 @@ class ArgHint:
 
 
 class In(ArgHint):
-    """What the kernel writes to this host array or record does not come back."""
+    """Marks an argument as an input: what the kernel writes to it does not come back.
+
+    Its `value` is a host array or record.
+    """
 
 
 class Out(ArgHint):
-    """The kernel only writes to this host array or record."""
+    """Marks a host array or record as an argument that the kernel only writes."""
 
 
 class InOut(ArgHint):
-    """The kernel may read and write this host array or record, as it may without a hint."""
+    """Marks a host array or record as an argument that is read and written, as by default."""
 
 
 def wrap_arg(value: Any, default: type[ArgHint] = InOut) -> ArgHint:

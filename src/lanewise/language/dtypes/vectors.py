@@ -30,6 +30,7 @@ class VectorType(t.ElementType):
         self.dtype = np.dtype([(field, item.dtype) for field in _FIELDS[:length]])
         self.__name__ = f"{item}x{length}"
         self.aliases = [f"{name}{length}" for name in _C_NAMES[str(item)].split()]
+        self.__doc__ = f"A short vector of `{item}` with the fields {', '.join(_FIELDS[:length])}."
 
     @property
     def leaves(self) -> tuple[ir.Type, ...]:

@@ -33,6 +33,32 @@ FORMULAS: dict[str, tuple[Any, ...]] = {
     "htanh_approx": (1, math.tanh),
 }
 
+_MEANINGS = {
+    "hadd": "`a + b`", "hsub": "`a - b`", "hmul": "`a * b`", "hdiv": "`a / b`",
+    "hfma": "`a * b + c` with one rounding", "hneg": "`-a`", "habs": "`abs(a)`",
+    "hmax": "The greater of `a` and `b`", "hmin": "The lesser of `a` and `b`",
+    "heq": "`a == b`", "hne": "`a < b or a > b`", "hge": "`a >= b`", "hgt": "`a > b`",
+    "hle": "`a <= b`", "hlt": "`a < b`", "hexp10": "`10 ** a`", "hrsqrt": "`1 / sqrt(a)`",
+    "hrcp": "`1 / a`", "hrint": "The whole number nearest to `a`, with ties to even",
+    "hisnan": "Whether `a` is NaN", "hisinf": "The sign of `a` if it is infinite, else 0",
+    **{f"h{name}": f"`math.{name}(a)`" for name in _OF_MATH},
+}  # fmt: skip
+_VARIANTS = {
+    "": "",
+    "approx": "",  # It is as exact as the function without that suffix.
+    "rn": ", rounded to nearest",
+    "sat": ", clamped to the range from 0 to 1",
+    "relu": ", or 0 if that is negative",
+    "nan": ", or NaN if either is NaN",
+}
+
+
+def _meaning(name: str) -> str:
+    stem, _, variant = name.partition(".")[2].partition("_")
+    if stem not in _MEANINGS:  # An unordered comparison, such as `hltu`.
+        return f"{_MEANINGS[stem.removesuffix('u')]}, or true if either is NaN"
+    return _MEANINGS[stem] + _VARIANTS[variant]
+
 
 def of_halves(
     name: str, half: t.Type, count: int, function: Any, precision: t.Type = t.float32
@@ -46,4 +72,4 @@ def of_halves(
         result = ctx.call_in_library(function, *wide)
         return ctx.convert(result, half) if result.scalar.type.is_float else result
 
-    return Intrinsic(rule, name)
+    return Intrinsic(rule, name, f"{_meaning(name)}. Arguments become `{half}`.", "abc"[:count])

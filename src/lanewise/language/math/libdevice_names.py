@@ -18,6 +18,7 @@ from lanewise.language.dtypes.halves import float16
 from lanewise.language.math import bessel, real_maths
 from lanewise.language.math import directed_rounding as directed
 from lanewise.language.math import libdevice as extra
+from lanewise.language.math.libdevice_meanings import meaning
 from lanewise.language.registry import Intrinsic
 from lanewise.language.values import Value, make_tuple, number, static
 
@@ -26,9 +27,18 @@ _TYPES: dict[str, t.Type] = {
     "f": t.float32, "d": t.float64, "s": t.int16,
     "i": t.int32, "u": t.uint32, "l": t.int64, "w": t.uint64,
 }  # fmt: skip
+_NAMES = {letter: str(type) for letter, type in _TYPES.items()}
 _SIGNED = {"u": "i", "w": "l"}  # Numba declares every integer result as signed.
 _WHOLE = {"n": np.rint, "d": math.floor, "u": math.ceil, "z": math.trunc}  # By rounding mode.
 FUNCTIONS: dict[str, Intrinsic] = {}
+
+
+def _register(name: str, signature: str, rule: Any) -> None:
+    results, parameters = signature.split(":")
+    taken = ", ".join(_NAMES[letter] for letter in parameters)
+    given = ", ".join(_NAMES[_SIGNED.get(letter, letter)] for letter in results)
+    doc = f"{meaning(name)} Types: `{taken} -> {given}`."
+    FUNCTIONS[name] = Intrinsic(rule, f"libdevice.{name}", doc, "xyz"[: len(parameters)])
 
 
 def _define(name: str, signature: str, function: Any, *leading: object) -> None:
@@ -45,7 +55,7 @@ def _define(name: str, signature: str, function: Any, *leading: object) -> None:
         ]
         return make_tuple(items) if results[1:] else items[0]
 
-    FUNCTIONS[name] = Intrinsic(rule, f"libdevice.{name}")
+    _register(name, signature, rule)
 
 
 def _both(name: str, signature: str, function: Any) -> None:
@@ -64,7 +74,7 @@ def _define_fast(name: str, count: int, exact: Intrinsic) -> None:
         operands = (ctx.convert(arg, t.float32).scalar for arg in args)
         return number(ctx.b.op(f"cuda_fast_{name}", *operands))
 
-    FUNCTIONS[f"fast_{name}f"] = Intrinsic(rule, f"libdevice.fast_{name}f")
+    _register(f"fast_{name}f", "f:" + "f" * count, rule)
 
 
 def _define_reals() -> None:

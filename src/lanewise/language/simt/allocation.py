@@ -92,12 +92,20 @@ def declare(
 
 
 def _shared(ctx: Context, shape: Value, dtype: Value, alignment: Value | None = None) -> Value:
-    """An array that the threads of a block share. With shape 0 it is sized by the launch."""
+    """Declares an array that the threads of a block share. It starts uninitialised.
+
+    Each block has its own. `shape` is a constant, or is computed from the launch's shape and
+    arguments. With a shape of 0, the array is the dynamic shared memory whose size in bytes the
+    launch gives: `kernel[grid, block, stream, shared_bytes]`.
+    """
     return declare(ctx, ir.SHARED, shape, dtype, alignment)
 
 
 def _local(ctx: Context, shape: Value, dtype: Value, alignment: Value | None = None) -> Value:
-    """An array of the thread's own."""
+    """Declares an array of which each thread has its own. It starts uninitialised.
+
+    `shape` is a constant, or is computed from the launch's shape and arguments.
+    """
     return declare(ctx, ir.LOCAL, shape, dtype, alignment)
 
 

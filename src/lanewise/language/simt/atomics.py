@@ -62,8 +62,7 @@ def _update(kind: ir.AtomicKind, doc: str) -> Intrinsic:
     def rule(ctx: Context, ary: Value, idx: Value, val: Value) -> Value:
         return atomic(kind, ctx, ary, idx, val)
 
-    rule.__doc__ = f"{doc} Gives the old value."
-    return Intrinsic(rule, f"atomic.{kind}")
+    return Intrinsic(rule, f"atomic.{kind}", f"{doc} It is atomic, and gives the old value.")
 
 
 def _cas(ctx: Context, ary: Value, idx: Value, old: Value, val: Value) -> Value:
@@ -77,18 +76,23 @@ def _compare_and_swap(ctx: Context, ary: Value, old: Value, val: Value) -> Value
 
 
 class Atomics:
-    """Atomic operations on global and shared arrays."""
+    """Updates of one element of a global or shared array that no other thread can interrupt.
 
-    add = _update("add", "`ary[idx] += val`.")
-    sub = _update("sub", "`ary[idx] -= val`.")
-    and_ = _update("and", "`ary[idx] &= val`.")
-    or_ = _update("or", "`ary[idx] |= val`.")
-    xor = _update("xor", "`ary[idx] ^= val`.")
-    exch = _update("exch", "`ary[idx] = val`.")
+    `idx` is an integer, or a tuple with one integer for each axis. The array holds floats, or
+    integers of 32 or 64 bits. The bitwise operations and `cas` need integers, and `inc` and `dec`
+    need unsigned ones.
+    """
+
+    add = _update("add", "Does `ary[idx] += val`.")
+    sub = _update("sub", "Does `ary[idx] -= val`.")
+    and_ = _update("and", "Does `ary[idx] &= val`.")
+    or_ = _update("or", "Does `ary[idx] |= val`.")
+    xor = _update("xor", "Does `ary[idx] ^= val`.")
+    exch = _update("exch", "Does `ary[idx] = val`.")
     inc = _update("inc", "Adds 1 to `ary[idx]`, or stores 0 if it is `val` or more.")
     dec = _update("dec", "Takes 1 from `ary[idx]`, or stores `val` if it is 0 or above `val`.")
-    min = _update("min", "Stores `val` if it is less. NaN on either side leaves the element.")
-    max = _update("max", "Stores `val` if it is greater. NaN on either side leaves the element.")
+    min = _update("min", "Stores `val` if it is less than `ary[idx]`, and neither is NaN.")
+    max = _update("max", "Stores `val` if it is greater than `ary[idx]`, and neither is NaN.")
     nanmin = _update("nanmin", "As `min`, but a NaN in the array is replaced.")
     nanmax = _update("nanmax", "As `max`, but a NaN in the array is replaced.")
     cas = Intrinsic(_cas, "atomic.cas")

@@ -21,7 +21,7 @@ def _require_element(name: str, array: Value, index: Value) -> None:
 
 def _load(name: str) -> Intrinsic:
     def rule(ctx: Context, array: Value, i: Value) -> Value:
-        """`array[i]`."""
+        """Loads `array[i]`. The name is a hint for the cache, which every device ignores."""
         _require_element(name, array, i)
         return ctx.apply(operator.getitem, array, i)
 
@@ -30,7 +30,7 @@ def _load(name: str) -> Intrinsic:
 
 def _store(name: str) -> Intrinsic:
     def rule(ctx: Context, array: Value, i: Value, value: Value) -> None:
-        """`array[i] = value`."""
+        """Does `array[i] = value`. The name is a hint for the cache, which every device ignores."""
         _require_element(name, array, i)
         ctx.apply(operator.setitem, array, i, value)
 

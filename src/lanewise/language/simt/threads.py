@@ -21,15 +21,19 @@ class Dim3:
     y: int
     z: int
 
-    def __init__(self, coordinate: str) -> None:
+    def __init__(self, coordinate: str, meaning: str) -> None:
+        self.__doc__ = f"{meaning} Its `x`, `y` and `z` are int32, and exist only in a kernel."
+
         def read(axis: int, ctx: Context) -> Value:
             return number(ctx.b.cast(ctx.b.coordinate(coordinate, axis), ir.I32))
 
         self.x, self.y, self.z = (cast(int, Variable(partial(read, axis))) for axis in range(3))
 
 
-thread_idx, block_idx = Dim3("thread_idx"), Dim3("block_idx")
-block_dim, grid_dim = Dim3("block_dim"), Dim3("grid_dim")
+thread_idx = Dim3("thread_idx", "The thread's position in its block.")
+block_idx = Dim3("block_idx", "The position of the thread's block in the grid.")
+block_dim = Dim3("block_dim", "The shape of a block, in threads.")
+grid_dim = Dim3("grid_dim", "The shape of the grid, in blocks.")
 
 
 def _per_axis(ndim: Value, read: Callable[[int], ir.Value]) -> Value:
@@ -42,13 +46,22 @@ def _per_axis(ndim: Value, read: Callable[[int], ir.Value]) -> Value:
 
 @Intrinsic
 def grid(ctx: Context, ndim: Value) -> Value:
-    """The thread's position in the whole grid: an int64, or a tuple of `ndim` of them."""
+    """The thread's position in the whole grid, along the first `ndim` axes.
+
+    `grid(1)` is the int64 `blockIdx.x * blockDim.x + threadIdx.x`. `grid(2)` and `grid(3)` give the
+    tuples `(x, y)` and `(x, y, z)`. A grid is made of whole blocks, so it may be larger than your
+    data: test the position before you index with it.
+    """
     return _per_axis(ndim, partial(ctx.b.coordinate, "global_idx"))
 
 
 @Intrinsic
 def gridsize(ctx: Context, ndim: Value) -> Value:
-    """The grid's size in threads: an int64, or a tuple of `ndim` of them."""
+    """The grid's size in threads, along the first `ndim` axes.
+
+    `gridsize(1)` is the int64 `gridDim.x * blockDim.x`, which is the step of a grid-stride loop.
+    `gridsize(2)` and `gridsize(3)` give tuples.
+    """
     b = ctx.b
     return _per_axis(
         ndim,
@@ -58,7 +71,10 @@ def gridsize(ctx: Context, ndim: Value) -> Value:
 
 @Intrinsic
 def syncthreads(ctx: Context) -> None:
-    """Waits for every thread of the block that has not returned."""
+    """A barrier: waits until every thread of the block has come here or has returned.
+
+    After it, each thread sees what the block's other threads wrote before it.
+    """
     ctx.b.emit("barrier")
 
 

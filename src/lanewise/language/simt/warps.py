@@ -27,27 +27,35 @@ def _integer(ctx: Context, value: Value, type: ir.Type) -> ir.Value:
     return ctx.b.cast(value.scalar, type)
 
 
+def _laneid(ctx: Context) -> Value:
+    return number(ctx.b.cast(_lane(ctx), ir.I32))
+
+
+def _warpsize(ctx: Context) -> Value:
+    return number(ir.const(ir.I32, WARP_SIZE))
+
+
 # A type checker should see what they are in a kernel.
-laneid = cast(int, Variable(lambda ctx: number(ctx.b.cast(_lane(ctx), ir.I32))))
-warpsize = cast(int, Variable(lambda ctx: number(ir.const(ir.I32, WARP_SIZE))))
+laneid = cast(int, Variable(_laneid, "In a kernel, the thread's place in its warp: 0 to 31."))
+warpsize = cast(int, Variable(_warpsize, "In a kernel, the number of threads in a warp: 32."))
 
 
 @Intrinsic
 def syncwarp(ctx: Context, mask: Value | None = None) -> None:
-    """Waits for the lanes in `mask`, by default all of them."""
+    """A barrier for the warp's lanes whose bits are set in `mask`, by default all of them."""
     members = _integer(ctx, mask, ir.U32) if mask else ir.const(ir.U32, -1)
     ctx.b.emit("warp_sync", (members,), attr=None if mask else ir.Hint.IMPLICIT_MASK)
 
 
 @Intrinsic
 def activemask(ctx: Context) -> Value:
-    """The lanes that are running this call together."""
+    """A uint32 with a bit for each lane of the warp that is running this call."""
     return number(ctx.b.emit("active_mask", (), (ir.U32,))[0])
 
 
 @Intrinsic
 def lanemask_lt(ctx: Context) -> Value:
-    """The lanes below this one."""
+    """A uint32 with a bit for each lane of the warp that is below this one."""
     return number(ctx.b.op("sub", ctx.b.op("shl", 1, ctx.b.cast(_lane(ctx), ir.U32)), 1))
 
 
@@ -107,25 +115,37 @@ def _shuffle_within_warp(
 
 @Intrinsic
 def shfl_sync(ctx: Context, mask: Value, value: Value, src_lane: Value) -> Value:
-    """The value that lane `src_lane` gives."""
+    """Gives the `value` that lane `src_lane` of the warp passes.
+
+    `mask` has a bit for each lane that takes part, and is `0xFFFFFFFF` for the whole warp.
+    """
     return shuffle(ctx, mask, value, _lane_operand(ctx, src_lane))
 
 
 @Intrinsic
 def shfl_up_sync(ctx: Context, mask: Value, value: Value, delta: Value) -> Value:
-    """The value of the lane `delta` below; the lane's own if there is none."""
+    """Gives the `value` of the lane `delta` below this one, or its own if there is none.
+
+    `mask` has a bit for each lane that takes part, and is `0xFFFFFFFF` for the whole warp.
+    """
     return _shuffle_within_warp(ctx, mask, value, "sub", delta)
 
 
 @Intrinsic
 def shfl_down_sync(ctx: Context, mask: Value, value: Value, delta: Value) -> Value:
-    """The value of the lane `delta` above; the lane's own if there is none."""
+    """Gives the `value` of the lane `delta` above this one, or its own if there is none.
+
+    `mask` has a bit for each lane that takes part, and is `0xFFFFFFFF` for the whole warp.
+    """
     return _shuffle_within_warp(ctx, mask, value, "add", delta)
 
 
 @Intrinsic
 def shfl_xor_sync(ctx: Context, mask: Value, value: Value, lane_mask: Value) -> Value:
-    """The value of lane `laneid ^ lane_mask`."""
+    """Gives the `value` of lane `laneid ^ lane_mask`, as in a butterfly reduction.
+
+    `mask` has a bit for each lane that takes part, and is `0xFFFFFFFF` for the whole warp.
+    """
     return shuffle(ctx, mask, value, ctx.b.op("xor", _lane(ctx), _lane_operand(ctx, lane_mask)))
 
 

@@ -64,7 +64,11 @@ def _by_warps(ctx: Context, algorithm: Any, value: Value, op: Value) -> Value:
 
 
 def reduce(group: Group, ctx: Context, value: Value, op: Value = NONE) -> Value:
-    """`op` of all the threads' values, in the order of their ranks. By default it is the sum."""
+    """Combines the values of all the group's threads, and gives each thread the result.
+
+    `op` is an associative function of two values, by default their sum. It is applied in the order
+    of the threads' ranks.
+    """
     value, op = _operands(ctx, value, op)
     name = f"{group.value}.reduce"
     if group is Group.BLOCK and (result := vector_reductions.try_reduce(ctx, value, op, name)):
@@ -83,7 +87,7 @@ def _scan(group: Group, ctx: Context, value: Value, op: Value, name: str) -> Val
 
 
 def inclusive_scan(group: Group, ctx: Context, value: Value, op: Value = NONE) -> Value:
-    """`op` of the values of this thread and of all before it. By default it is their sum."""
+    """Combines the values of this thread and of all before it with `op`, by default a sum."""
     return _scan(group, ctx, *_operands(ctx, value, op), "inclusive_scan")
 
 
@@ -102,7 +106,10 @@ def with_init(ctx: Context, value: Value, init: Value) -> list[Value]:
 def exclusive_scan(
     group: Group, ctx: Context, value: Value, op: Value = NONE, init: Value = NONE
 ) -> Value:
-    """`op` of `init` and the values of all the threads before this one. By default it is a sum."""
+    """Combines `init` and the values of the threads before this one with `op`.
+
+    By default it is a sum that starts from 0. Any other `op` needs an `init`.
+    """
     if init.type != t.none:
         value, init = with_init(ctx, value, init)
     elif op.type != t.none:
@@ -146,6 +153,4 @@ def sort(group: Group, ctx: Context, value: Value, less: Value = NONE) -> Value:
 
 
 def intrinsic(rule: Any, group: Group) -> Intrinsic:
-    made = Intrinsic(partial(rule, group), f"{group.value}.{rule.__name__}")
-    made.__doc__ = rule.__doc__
-    return made
+    return Intrinsic(partial(rule, group), f"{group.value}.{rule.__name__}", rule.__doc__)

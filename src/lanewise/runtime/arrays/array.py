@@ -29,9 +29,11 @@ _PICKLE_FORMAT = 1
 
 
 class Array(DeviceView):
-    """Made by `empty`, `zeros`, `asarray`, `from_dlpack` or `cuda.to_device`.
+    """An array in a device's memory.
 
-    Slices are views, as in NumPy. A method's `stream` is the array's own unless one is given.
+    Make one with `empty`, `zeros`, `asarray`, `from_dlpack` or `cuda.to_device`. Slices are views,
+    as in NumPy. It has no arithmetic: for that, use a kernel or `np.asarray(array)`. A method's
+    `stream` is the array's own unless one is given.
     """
 
     __module__ = "lanewise"
@@ -52,14 +54,17 @@ class Array(DeviceView):
 
     @untraced
     def transpose(self, *axes: Any) -> Array:
+        """A view with the axes in the given order, by default reversed."""
         return self._viewed(self._layout.transpose(*axes))
 
     @property
     def T(self) -> Array:
+        """A view with the axes reversed."""
         return self.transpose()
 
     @untraced
     def squeeze(self, axis: int | tuple[int, ...] | None = None, stream: Any = 0) -> Array:
+        """A view without the axes of extent 1, or without those that `axis` names."""
         return self._viewed(self._layout.squeeze(axis), stream)
 
     @untraced
@@ -141,6 +146,7 @@ class Array(DeviceView):
 
     @untraced
     def tolist(self) -> Any:
+        """The items as nested lists of Python objects."""
         return self._fetch().tolist()
 
     def __eq__(self, other: object) -> bool:
@@ -205,17 +211,7 @@ class Array(DeviceView):
         """A NumPy copy: `ary` if it is given, else a new array."""
         if ary is None:
             return self._layout.copy("K") if self._host is not None else self._fetch(stream)
-        if not isinstance(ary, (np.ndarray, np.void)):
-            raise TypeError(f"copy_to_host fills a NumPy array, not a {type(ary).__name__}")
-        host = np.asarray(ary)  # A view, of a record too.
-        _check_copy(host, self._layout)
-        note_write(host)
-        if self._host is not None:
-            np.copyto(host.squeeze(), self._layout.squeeze())
-        else:
-            from lanewise.runtime.arrays.transfer import download
-
-            download(self.squeeze(), self._on(stream), host.squeeze())
+        _copy_to_numpy(self, ary, stream)
         return ary
 
     @untraced
@@ -355,6 +351,20 @@ def _for_numpy(value: Any, stream: Any) -> Any:
     if isinstance(value, np.ndarray) or not (isinstance(value, Array) or is_foreign(value)):
         return value
     return viewed(value)._fetch(stream)
+
+
+def _copy_to_numpy(array: Array, ary: Any, stream: Any) -> None:
+    if not isinstance(ary, (np.ndarray, np.void)):
+        raise TypeError(f"copy_to_host fills a NumPy array, not a {type(ary).__name__}")
+    host = np.asarray(ary)  # A view, of a record too.
+    _check_copy(host, array._layout)
+    note_write(host)
+    if array._host is not None:
+        np.copyto(host.squeeze(), array._layout.squeeze())
+    else:
+        from lanewise.runtime.arrays.transfer import download
+
+        download(array.squeeze(), array._on(stream), host.squeeze())
 
 
 def _check_copy(target: NDArray, source: NDArray) -> None:

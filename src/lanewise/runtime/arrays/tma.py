@@ -36,9 +36,12 @@ _MAX_RANK, _MAX_BOX, _MAX_ELEMENT_STRIDE = 5, 256, 8
 
 @dataclass(frozen=True)
 class TmaDescriptor:
-    """The arguments of `cuTensorMapEncodeTiled`, in its order. Lists have the fastest axis first.
+    """A tensor map, from `tma_descriptor`. It keeps its tensor alive.
 
-    The options are the values of the driver's enumerations. It keeps its tensor alive.
+    Its fields are the arguments of `cuTensorMapEncodeTiled`, in their order: `data_type`, `rank`,
+    `global_address`, `global_dims`, `global_strides`, `box_dims`, `element_strides`, `interleave`,
+    `swizzle`, `l2_fetch_size` and `oob_fill`. Lists have the fastest axis first, and the options
+    are the values of the driver's enumerations.
     """
 
     __module__ = "lanewise"

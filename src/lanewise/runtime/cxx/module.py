@@ -106,7 +106,10 @@ class CudaModule(Picklable):
 
 
 class CudaKernel(SourceKernel):
-    """Made by `CudaModule.kernel`. Launch it as `kernel[grid, block](*args)`."""
+    """A kernel in CUDA C++, from `CudaModule.kernel`. Launch it as `kernel[grid, block](*args)`.
+
+    `overloads` maps argument types to what was compiled for them.
+    """
 
     _source: CxxSource
     _has_ir: bool

@@ -43,6 +43,7 @@ class DeviceView(_native.ArrayBase):
 
     @property
     def device(self) -> Device:
+        """The device that holds the items."""
         return self._device
 
     @property
@@ -52,32 +53,38 @@ class DeviceView(_native.ArrayBase):
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """The extent of each axis."""
         return tuple(self._layout.shape)
 
     @property
     def strides(self) -> tuple[int, ...]:
-        """In bytes."""
+        """The step along each axis, in bytes."""
         return self._layout.strides
 
     @property
     def dtype(self) -> np.dtype[Any]:
+        """The NumPy dtype of the items."""
         dtype: np.dtype[Any] = self._layout.dtype
         return dtype
 
     @property
     def ndim(self) -> int:
+        """The number of axes."""
         return self._layout.ndim
 
     @property
     def size(self) -> int:
+        """The number of items."""
         return self._layout.size
 
     @property
     def itemsize(self) -> int:
+        """The size of one item, in bytes."""
         return self._layout.itemsize
 
     @property
     def nbytes(self) -> int:
+        """The size of all the items, in bytes."""
         return self._layout.nbytes
 
     @property
@@ -93,9 +100,11 @@ class DeviceView(_native.ArrayBase):
         return {name: flags[name] for name in _FLAGS}
 
     def is_c_contiguous(self) -> bool:
+        """Whether the items lie without gaps in row-major order."""
         return self._layout.flags.c_contiguous
 
     def is_f_contiguous(self) -> bool:
+        """Whether the items lie without gaps in column-major order."""
         return self._layout.flags.f_contiguous
 
     @property
