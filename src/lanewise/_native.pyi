@@ -3,8 +3,6 @@ from typing import Any
 
 import numpy as np
 
-PRINT_ADDRESS: int
-
 class ArrayBase:
     _host: Any
 
@@ -50,6 +48,8 @@ class Dispatcher:
 
 def address_of(array: np.ndarray[Any, Any], /) -> int: ...
 def admit(kind: type, /, *torch_descriptors: Any) -> None: ...
+def memory_info() -> tuple[int, int]: ...
+def replacements() -> dict[str, int]: ...
 def close_gate() -> None: ...
 def make_capsule(
     layout: np.ndarray[Any, Any],

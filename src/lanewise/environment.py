@@ -6,6 +6,8 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
+from lanewise import system
+
 BOUNDS_MODES = ("raise", "skip", "unchecked")
 DUMP_STAGES = ("ir", "optimised", "llvm", "c", "asm")
 _OFF, _ON = ("0", "false", "no", "off"), ("1", "true", "yes", "on")
@@ -61,11 +63,7 @@ def num_threads() -> int:
     """By default, the cores that this process may use, or OMP_NUM_THREADS if that is fewer."""
     given = _read("NUM_THREADS")
     if not given:
-        cores = (
-            len(os.sched_getaffinity(0))
-            if hasattr(os, "sched_getaffinity")
-            else os.cpu_count() or 1
-        )
+        cores = system.usable_cores()
         return min(cores, int(_OMP_THREADS) or cores) if _OMP_THREADS.isdecimal() else cores
     if not given.isdecimal() or not 1 <= int(given) <= 256:
         raise ValueError(
@@ -79,7 +77,7 @@ def cache_dir() -> Path:
         return Path(given).expanduser()
     import platformdirs
 
-    return platformdirs.user_cache_path("lanewise")
+    return platformdirs.user_cache_path("lanewise", appauthor=False)
 
 
 def skip_unwritable_pyopencl_cache() -> None:
@@ -123,7 +121,10 @@ def tune() -> bool:
 def names_for_perf() -> bool:
     """Whether to tell Linux's `perf` where kernels are. It sets a variable for what it starts."""
     default = "1" if "PERF_BUILDID_DIR" in os.environ else "0"
-    return one_of(_read("PERF") or default, _OFF + _ON, "LANEWISE_PERF") in _ON
+    is_on = one_of(_read("PERF") or default, _OFF + _ON, "LANEWISE_PERF") in _ON
+    if is_on and not system.has("LANEWISE_PERF"):
+        raise ValueError(f"LANEWISE_PERF is for Linux's perf, which {system.NAME} lacks")
+    return is_on
 
 
 def check() -> None:

@@ -6,11 +6,12 @@ import contextlib
 import hashlib
 import os
 from collections.abc import Callable, Iterable, Iterator
-from functools import cache
+from functools import cache, partial
+from importlib.machinery import EXTENSION_SUFFIXES
 from pathlib import Path
 from stat import S_ISREG
 
-from lanewise import environment
+from lanewise import environment, system
 
 MAX_BYTES = 512 * 2**20
 _SHARDS = 256  # Each is kept to its share of the size, so that a write scans few files.
@@ -78,7 +79,7 @@ def _compiler_version() -> str:
         os.stat(os.path.join(parent, name))
         for parent, _, names in sorted(os.walk(Path(__file__).parent.parent))
         for name in sorted(names)
-        if name.endswith((".py", ".so"))
+        if name.endswith((".py", *EXTENSION_SUFFIXES))
     )
     return repr([(stat.st_size, stat.st_mtime_ns) for stat in stats])
 
@@ -88,10 +89,9 @@ def _digest(path: Path, content: bytes) -> bytes:
 
 
 def _read(path: Path) -> bytes | None:
-    # Opening a pipe would otherwise wait for a writer.
-    with open(path, "rb", opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK)) as file:
+    with open(path, "rb", opener=system.open_without_waiting) as file:
         stat = os.fstat(file.fileno())
-        if stat.st_uid != os.geteuid() or stat.st_mode & 0o022:
+        if system.others_can_write(stat):
             return None  # Someone else could have put code there.
         if not S_ISREG(stat.st_mode):
             return None
@@ -108,7 +108,7 @@ def _write(path: Path, content: bytes) -> None:
         parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     draft = path.with_name(f"{os.urandom(16).hex()}{_SUFFIX}")
     try:
-        with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
+        with open(draft, "xb", opener=partial(os.open, mode=0o600)) as file:
             file.write(_digest(path, content) + content)
         draft.replace(path)
     finally:

@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-import os
 import sys
-import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Sequence
 from typing import TYPE_CHECKING, Any, Literal, Protocol
 
 import numpy as np
 
-from lanewise import environment, ir, limits
+from lanewise import _native, environment, ir, limits, system
 from lanewise.backends.queues import Queue
 from lanewise.errors import CompileError, LaunchError
 
@@ -26,10 +24,8 @@ DLPACK_CPU, DLPACK_CUDA, DLPACK_OPENCL = 1, 2, 4
 LEGACY_STREAM = 1  # CUDA's default stream, which the handle 0 also means.
 UNKNOWN_STREAM = -1  # In place of that of a library which does not tell it.
 
-COMPILING = threading.RLock()  # Kernels share callees, so one thread compiles at a time.
-os.register_at_fork(
-    before=COMPILING.acquire, after_in_parent=COMPILING.release, after_in_child=COMPILING.release
-)
+# Kernels share callees, so one thread compiles at a time.
+COMPILING = system.lock_that_survives_fork()
 
 
 class Unavailable(ValueError, RuntimeError):
@@ -136,8 +132,7 @@ class Device(ABC):
 
     def _memory_info(self) -> tuple[int, int]:
         """Free and total bytes."""
-        page = os.sysconf("SC_PAGE_SIZE")
-        return page * os.sysconf("SC_AVPHYS_PAGES"), page * os.sysconf("SC_PHYS_PAGES")
+        return _native.memory_info()
 
     def _cooperative_blocks(self, threads_per_block: int) -> int:
         """How many blocks can be alive at once, as `grid.sync()` needs."""

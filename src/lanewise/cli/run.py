@@ -7,7 +7,7 @@ import sys
 
 import click
 
-from lanewise import environment
+from lanewise import environment, system
 from lanewise.runtime.devices import as_device
 from lanewise.stand_ins.entry import prepare
 
@@ -62,4 +62,4 @@ def run(
     except ValueError as error:
         raise click.UsageError(str(error)) from None
     # Becoming `python` keeps sys.argv, sys.path, tracebacks, signals and the exit status its own.
-    os.execv(sys.executable, [sys.executable, "-m" if is_module else "--", program, *arguments])
+    system.become([sys.executable, "-m" if is_module else "--", program, *arguments])

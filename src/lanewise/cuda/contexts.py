@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import operator
-import os
+import platform
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
@@ -88,7 +88,7 @@ class Gpu:
 
         target: Any = self._target
         if target._dlpack_device[0] != DLPACK_CUDA:
-            return f"GPU-{uuid.uuid5(uuid.NAMESPACE_DNS, f'{target}.{os.uname().nodename}')}"
+            return f"GPU-{uuid.uuid5(uuid.NAMESPACE_DNS, f'{target}.{platform.node()}')}"
         from lanewise.backends.cuda.driver import call
 
         return f"GPU-{uuid.UUID(bytes=call('cuDeviceGetUuid', target._handle).bytes)}"

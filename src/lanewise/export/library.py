@@ -10,22 +10,28 @@ import tempfile
 from collections.abc import Iterable
 from pathlib import Path
 
+from lanewise import system
 from lanewise.export import glue, header, names, targets
 from lanewise.export.entries import Entry
 from lanewise.export.host_code import Site, compile_entry
 from lanewise.export.variants import Objects
 
 _NATIVE = Path(__file__).parent.parent / "native"
-_POOL = [_NATIVE / name for name in ("pool.c", "scheduler.c", "copies.c")]
+_POOL = [_NATIVE / name for name in ("pool.c", "scheduler.c", "copies.c", "system.c")]
 _RUNTIME = [*_POOL, *sorted(header.C_FOLDER.glob("*.c"))]
-_COMPILER_FLAGS = "-std=gnu11 -O2 -fPIC -fvisibility=hidden -pthread -DLANEWISE_OWN_TYPES".split()
+_COMPILER_FLAGS = (
+    "-std=gnu11 -O2 -fPIC -fvisibility=hidden -ffunction-sections -pthread -DLANEWISE_OWN_TYPES"
+).split()
 # A call that nothing defines fails here and not at run time, and two libraries never mix.
-_LINKER_FLAGS = "-shared -Wl,--no-undefined,-Bsymbolic,-z,noexecstack,--as-needed -lm -ldl".split()
+_LINKER_FLAGS = (
+    "-shared -Wl,--no-undefined,-Bsymbolic,-z,noexecstack,--as-needed,--gc-sections -lm -ldl"
+).split()
 
 
 def write_library(
     path: str | os.PathLike[str], entries: Entry | Iterable[Entry], cpu: str, device: object
 ) -> None:
+    system.require("export")
     targets.refuse_gpu(device)
     if str(device).strip().lower() != "cpu":
         raise ValueError(f'device must be "cpu", not {device!r}')

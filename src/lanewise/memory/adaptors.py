@@ -2,20 +2,16 @@
 
 from __future__ import annotations
 
-import os
-import threading
 from collections import deque
 from typing import Any
 
+from lanewise import system
 from lanewise.backends.resource import MemoryResource, checked_size, free_quietly
 from lanewise.runtime.devices import CPU
 from lanewise.runtime.storage.allocation import current, device_of
 
 # Reentrant, because a finaliser may allocate. Never held while an upstream resource runs.
-_counting = threading.RLock()
-os.register_at_fork(
-    before=_counting.acquire, after_in_parent=_counting.release, after_in_child=_counting.release
-)
+_counting = system.lock_that_survives_fork()
 
 
 class Adaptor(MemoryResource):

@@ -147,6 +147,11 @@ static uint32_t pack_integer(Packed *packed, int64_t *word, int64_t value, int t
     return SCALAR | (uint32_t)type;
 }
 
+static uint32_t pack_unsigned(Packed *packed, int64_t *word, uint64_t value, int type) {
+    packed->key.small_integers &= value <= INT32_MAX;
+    return pack_integer(packed, word, (int64_t)value, type);
+}
+
 static uint32_t pack_float(int64_t *word, double value, int type) {
     memcpy(word, &value, sizeof value);
     return SCALAR | (uint32_t)type;
@@ -167,6 +172,7 @@ static uint32_t pack_scalar(Packed *packed, int64_t *word, PyObject *arg) {
     if (type == &Py##Name##ArrType_Type) return pack_integer(packed, word, PyArrayScalar_VAL(arg, Name), NUMBER);
     INTEGER(Int, NPY_INT)
     INTEGER(Long, NPY_LONG)
+    INTEGER(LongLong, NPY_LONGLONG) /* On Windows this is int64, and `long` has 32 bits. */
     INTEGER(UInt, NPY_UINT)
     INTEGER(Short, NPY_SHORT)
     INTEGER(UShort, NPY_USHORT)
@@ -174,11 +180,8 @@ static uint32_t pack_scalar(Packed *packed, int64_t *word, PyObject *arg) {
     INTEGER(UByte, NPY_UBYTE)
     INTEGER(Bool, NPY_BOOL)
 #undef INTEGER
-    if (type == &PyULongArrType_Type) {
-        uint64_t value = PyArrayScalar_VAL(arg, ULong);
-        packed->key.small_integers &= value <= INT32_MAX;
-        return pack_integer(packed, word, (int64_t)value, NPY_ULONG);
-    }
+    if (type == &PyULongArrType_Type) return pack_unsigned(packed, word, PyArrayScalar_VAL(arg, ULong), NPY_ULONG);
+    if (type == &PyULongLongArrType_Type) return pack_unsigned(packed, word, PyArrayScalar_VAL(arg, ULongLong), NPY_ULONGLONG);
     return 0;
 }
 

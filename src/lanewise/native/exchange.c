@@ -1,9 +1,7 @@
 /* DLPack capsules: who owns a tensor, and when its deleter runs. runtime/interop/dlpack.py has the rules. */
 #include "exchange.h"
 
-#include <pthread.h>
 #include <stdatomic.h>
-#include <unistd.h>
 
 static const char LEGACY[] = "dltensor", VERSIONED[] = "dltensor_versioned";
 static const char USED_LEGACY[] = "used_dltensor", USED_VERSIONED[] = "used_dltensor_versioned";
@@ -29,7 +27,7 @@ static void release_owner(PyObject *owner) {
 static PyObject *close_gate(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(args)) {
     gate_closed = 1;
     Py_BEGIN_ALLOW_THREADS
-    while (inside_gate > 0) usleep(100);
+    while (inside_gate > 0) lw_sleep_ns(100000);
     Py_END_ALLOW_THREADS
     Py_RETURN_NONE;
 }
@@ -186,6 +184,6 @@ static PyMethodDef functions[] = {
     {0}};
 
 int add_exchange(PyObject *module) {
-    pthread_atfork(NULL, NULL, empty_gate);
+    lw_at_fork(NULL, NULL, empty_gate);
     return PyModule_AddFunctions(module, functions);
 }

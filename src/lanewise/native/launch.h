@@ -6,6 +6,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "system.h"
+
 #define LW_MAX_FAULT_VALUES 72
 #define LW_SCRATCH_PADDING 512
 #define LW_WARP_SIZE 32
@@ -121,9 +123,6 @@ typedef struct {
     lw_fault fault; /* Filled in on LW_FAULT. */
     int64_t elapsed_ns; /* Filled in. A launch that is too short to share among threads gives 0. */
 } lw_launch;
-
-/* The bytes of stack that the calling thread has left. */
-int64_t lw_stack_left(void);
 
 typedef struct lw_pool lw_pool;
 

@@ -2,7 +2,6 @@
 #define LANEWISE_IMPORTS_NUMPY
 #include "module.h"
 
-#include <pthread.h>
 #include <structmember.h>
 
 Settings settings;
@@ -105,7 +104,7 @@ static PyObject *configure(PyObject *Py_UNUSED(module), PyObject *args) {
 static PyObject *start_pool(PyObject *Py_UNUSED(module), PyObject *args) {
     int threads;
     if (!PyArg_ParseTuple(args, "ik", &threads, &main_thread)) return NULL;
-    if (!pool && pthread_atfork(NULL, NULL, become_main_thread)) return PyErr_NoMemory();
+    if (!pool && lw_at_fork(NULL, NULL, become_main_thread)) return PyErr_NoMemory();
     if (!serial_pool && !(serial_pool = lw_pool_create(1))) return PyErr_NoMemory();
     if (!pool && !(pool = lw_pool_create(threads))) return PyErr_NoMemory();
     Py_RETURN_NONE;
@@ -129,6 +128,17 @@ static PyObject *address_of(PyObject *Py_UNUSED(module), PyObject *array) {
     return PyLong_FromVoidPtr(PyArray_DATA((PyArrayObject *)array));
 }
 
+static PyObject *memory_info(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(args)) {
+    int64_t free_bytes, total_bytes;
+    lw_memory_info(&free_bytes, &total_bytes);
+    return Py_BuildValue("LL", (long long)free_bytes, (long long)total_bytes);
+}
+
+/* What generated code calls in place of the C library's functions of these names. */
+static PyObject *replacements(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(args)) {
+    return Py_BuildValue("{sNsN}", "dprintf", PyLong_FromVoidPtr(print_later), "msync", PyLong_FromVoidPtr(lw_probe_page));
+}
+
 static struct PyModuleDef definition = {
     PyModuleDef_HEAD_INIT,
     .m_name = "lanewise._native",
@@ -138,6 +148,8 @@ static struct PyModuleDef definition = {
         {"admit", admit, METH_VARARGS, NULL},
         {"bytes_at", bytes_at, METH_VARARGS, NULL},
         {"configure", configure, METH_VARARGS, NULL},
+        {"memory_info", memory_info, METH_NOARGS, NULL},
+        {"replacements", replacements, METH_NOARGS, NULL},
         {"start_pool", start_pool, METH_VARARGS, NULL},
         {"watch_torch", watch_torch, METH_VARARGS, NULL},
         {0}},
@@ -150,6 +162,6 @@ PyMODINIT_FUNC PyInit__native(void) {
     for (size_t n = 0; module && n < sizeof types / sizeof *types; n++)
         if (PyModule_AddType(module, types[n]) < 0) Py_CLEAR(module);
     if (module && add_exchange(module) < 0) Py_CLEAR(module);
-    if (module && add_printing(module) < 0) Py_CLEAR(module);
+    if (module && set_up_printing() < 0) Py_CLEAR(module);
     return module;
 }

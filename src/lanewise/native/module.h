@@ -96,7 +96,10 @@ extern _Atomic int has_printed;
 
 /* Writes that to `sys.stdout`. Returns -1 with an exception set; one that was set before stays. */
 int write_printed(void);
-int add_printing(PyObject *module);
+int set_up_printing(void);
+
+/* Stands in for `dprintf`, which an exported library calls itself. */
+int print_later(int descriptor, const char *format, ...);
 
 /* Adds the functions of exchange.c. */
 int add_exchange(PyObject *module);

@@ -6,16 +6,9 @@
  *
  * Blocks that may wait for each other start one by one and in order, as on a GPU. If all that run
  * are stuck, extra threads start more of them. */
-#define _GNU_SOURCE
-#include <pthread.h>
-#include <sched.h>
-#include <signal.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/syscall.h>
-#include <time.h>
-#include <unistd.h>
 
 #include "copies.h"
 #include "launch.h"
@@ -68,7 +61,7 @@ typedef struct lw_job {
     float expected_ns; /* For a share, going by the last launch; or 0. */
     _Atomic int working; /* Counts extra threads, and the others too if blocks may wait. */
     int extra_count;
-    pthread_t *extras;
+    lw_system_thread *extras;
     stall stall;
     share shares[MAX_SHARES];
 } lw_job;
@@ -76,37 +69,31 @@ typedef struct lw_job {
 struct lw_pool {
     int threads;
     /* The process in which the threads run. One thread of a forked child claims it anew. */
-    _Atomic pid_t owner, claimant;
+    _Atomic int64_t owner, claimant;
     atomic_flag is_taken;
-    pthread_mutex_t lock;
-    pthread_cond_t has_job, is_idle;
+    lw_mutex lock;
+    lw_condition has_job, is_idle;
     lw_job *job;
     _Atomic uint64_t generation;
     _Atomic int helping;
     int started, named, stopping;
-    pthread_t helpers[MAX_SHARES];
+    lw_system_thread helpers[MAX_SHARES];
 };
 
 void *lw_allocate(const lw_allocator *from, size_t bytes) {
-    return from ? from->allocate(from->state, bytes, 64) : aligned_alloc(64, bytes);
+    return from ? from->allocate(from->state, bytes, 64) : lw_aligned_allocate(bytes, 64);
 }
 
 void lw_deallocate(const lw_allocator *from, void *memory, size_t bytes) {
-    if (!from) free(memory);
+    if (!from) lw_aligned_free(memory);
     else if (memory) from->deallocate(from->state, memory, bytes);
-}
-
-static int64_t now_ns(void) {
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return time.tv_sec * INT64_C(1000000000) + time.tv_nsec;
 }
 
 static void relax(void) {
 #if defined(__x86_64__)
     __builtin_ia32_pause();
 #elif defined(__aarch64__)
-    __asm__ volatile("yield");
+    __asm__ volatile("isb"); /* `yield` takes no time on most cores. */
 #endif
 }
 
@@ -119,32 +106,13 @@ static int stop(lw_job *job, enum lw_status status) {
 static void ask_for_help(lw_job *job);
 static int start_extras(lw_job *job, int count);
 
-/* Only the main thread's bounds are slow to find, so they are kept. Without a limit on its size,
- * they may come to hold other threads' stacks too, but never near their top. */
-int64_t lw_stack_left(void) {
-    static char *_Atomic main_low, *_Atomic main_high;
-    pthread_attr_t attributes;
-    char *here = (char *)&attributes, *top = main_high;
-    if (here < top && top - here < STACK_BYTES && here > main_low) return here - main_low;
-    void *low;
-    size_t size;
-    if (pthread_getattr_np(pthread_self(), &attributes) != 0) return 0;
-    pthread_attr_getstack(&attributes, &low, &size);
-    pthread_attr_destroy(&attributes);
-    if (!top && syscall(SYS_gettid) == getpid()) {
-        main_low = low;
-        main_high = (char *)low + size;
-    }
-    return here - (char *)low;
-}
-
 /* Doubles the threads once each of them has been seen to stay in one wait. */
 static void note_long_wait(lw_worker *worker) {
     lw_job *job = worker->job;
     stall *current = &job->stall;
     int64_t next = job->shares[0].next, unstarted = job->items - next;
     if (unstarted <= 0 || atomic_flag_test_and_set(&current->is_locked)) return;
-    int64_t now = now_ns(), working = job->working;
+    int64_t now = lw_now_ns(), working = job->working;
     if (worker->waited < LONG_WAIT_ITERATIONS || next != current->next_item) {
         current->number++, current->since = now, current->next_item = next, current->stuck = 0;
     } else if (worker->stall != current->number) {
@@ -176,7 +144,7 @@ static void consider_copies(lw_worker *worker) {
     if (!job->launch->kernel->copyable_count) return;
     float growth = (float)job->items / (float)job->share_count / (float)worker->taken;
     if (growth < 2) growth = 2;
-    float hasty = job->expected_ns ? job->expected_ns / (float)(now_ns() - job->started + 1) : 0;
+    float hasty = job->expected_ns ? job->expected_ns / (float)(lw_now_ns() - job->started + 1) : 0;
     if (hasty > MOST_HASTE * growth) hasty = MOST_HASTE * growth;
     lw_consider_copies(job->copies, job->launch, worker, growth, hasty < growth ? growth : hasty);
 }
@@ -187,10 +155,10 @@ static int poll_job(lw_worker *worker) {
     if (worker->waited) {
         note_long_wait(worker);
         worker->waited = 0;
-        sched_yield();
+        lw_yield();
     }
     if (!worker->is_caller) return job->status != LW_OK;
-    int64_t now = now_ns();
+    int64_t now = lw_now_ns();
     if (!job->started) job->started = job->last_interrupt_check = now;
     if (now - job->started > WORTH_HELP_NS) ask_for_help(job);
     return check_interrupt(job, now);
@@ -265,22 +233,6 @@ static int64_t work(lw_job *job, int index) {
     return worker.taken;
 }
 
-/* Signals stay with the program's own threads. Not 0 if the system refuses. */
-static int start_thread(pthread_t *thread, int64_t stack_bytes, void *(*run)(void *), void *argument) {
-    pthread_attr_t attributes;
-    sigset_t all, before;
-    pthread_attr_init(&attributes);
-    pthread_attr_setstacksize(&attributes, (size_t)stack_bytes);
-    sigfillset(&all);
-    sigdelset(&all, SIGSEGV);
-    sigdelset(&all, SIGBUS);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    int refused = pthread_create(thread, &attributes, run, argument);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    pthread_attr_destroy(&attributes);
-    return refused;
-}
-
 static void *work_as_extra(void *argument) {
     lw_job *job = argument;
     work(job, EXTRA);
@@ -290,57 +242,57 @@ static void *work_as_extra(void *argument) {
 
 /* Extra threads serve one round of one launch. Returns how many started. */
 static int start_extras(lw_job *job, int count) {
-    pthread_t *grown = count > 0 ? realloc(job->extras, (size_t)(job->extra_count + count) * sizeof *grown) : NULL;
+    lw_system_thread *grown = count > 0 ? realloc(job->extras, (size_t)(job->extra_count + count) * sizeof *grown) : NULL;
     if (!grown) return 0;
     job->extras = grown;
     int64_t stack_bytes = job->launch->kernel->stack_bytes + 4 * STACK_MARGIN_BYTES;
     int started = 0;
     for (job->working += count; started < count; started++, job->extra_count++)
-        if (start_thread(&grown[job->extra_count], stack_bytes, work_as_extra, job)) break;
+        if (lw_start_thread(&grown[job->extra_count], stack_bytes, work_as_extra, job)) break;
     job->working -= count - started;
     return started;
 }
 
 static void wait_for_extras(lw_job *job) {
     while (job->working) {
-        nanosleep(&(struct timespec){0, EXTRAS_POLL_NS}, NULL);
-        check_interrupt(job, now_ns());
+        lw_sleep_ns(EXTRAS_POLL_NS);
+        check_interrupt(job, lw_now_ns());
     }
-    while (job->extra_count) pthread_join(job->extras[--job->extra_count], NULL);
+    while (job->extra_count) lw_join_thread(job->extras[--job->extra_count]);
     free(job->extras);
 }
 
 static void *help(void *argument) {
     lw_pool *pool = argument;
-    pthread_mutex_lock(&pool->lock);
+    lw_lock(&pool->lock);
     int index = ++pool->named;
     uint64_t seen = 0;
     while (!pool->stopping) {
         if (pool->generation == seen) {
-            pthread_cond_wait(&pool->has_job, &pool->lock);
+            lw_await(&pool->has_job, &pool->lock);
             continue;
         }
         seen = pool->generation;
         lw_job *job = pool->job;
         pool->helping += job != NULL;
-        pthread_mutex_unlock(&pool->lock);
+        lw_unlock(&pool->lock);
         if (job) {
             work(job, index);
-            pthread_mutex_lock(&pool->lock);
-            if (--pool->helping == 0) pthread_cond_signal(&pool->is_idle);
-            pthread_mutex_unlock(&pool->lock);
+            lw_lock(&pool->lock);
+            if (--pool->helping == 0) lw_wake_all(&pool->is_idle);
+            lw_unlock(&pool->lock);
         }
-        for (int64_t until = now_ns() + SPIN_NS; pool->generation == seen && now_ns() < until;) relax();
-        pthread_mutex_lock(&pool->lock);
+        for (int64_t until = lw_now_ns() + SPIN_NS; pool->generation == seen && lw_now_ns() < until;) relax();
+        lw_lock(&pool->lock);
     }
-    pthread_mutex_unlock(&pool->lock);
+    lw_unlock(&pool->lock);
     return NULL;
 }
 
 static void reset(lw_pool *pool) {
-    pthread_mutex_init(&pool->lock, NULL);
-    pthread_cond_init(&pool->has_job, NULL);
-    pthread_cond_init(&pool->is_idle, NULL);
+    lw_mutex_reset(&pool->lock);
+    lw_condition_reset(&pool->has_job);
+    lw_condition_reset(&pool->is_idle);
     pool->job = NULL;
     pool->generation = 0;
     pool->helping = pool->started = pool->named = pool->stopping = 0;
@@ -349,7 +301,7 @@ static void reset(lw_pool *pool) {
 
 /* If the system refuses a thread, the others take its share. */
 static void start_helpers(lw_pool *pool) {
-    while (pool->started < pool->threads - 1 && !start_thread(&pool->helpers[pool->started], STACK_BYTES, help, pool))
+    while (pool->started < pool->threads - 1 && !lw_start_thread(&pool->helpers[pool->started], STACK_BYTES, help, pool))
         pool->started++;
 }
 
@@ -357,7 +309,7 @@ static void ask_for_help(lw_job *job) {
     lw_pool *pool = job->pool;
     if (job->has_asked || job->items == 1 || pool->threads == 1) return;
     job->has_asked = 1;
-    pid_t process = getpid();
+    int64_t process = lw_process_id();
     if (pool->owner != process) {
         if (atomic_exchange(&pool->claimant, process) == process) return;
         reset(pool);
@@ -366,30 +318,25 @@ static void ask_for_help(lw_job *job) {
     if (atomic_flag_test_and_set(&pool->is_taken)) return;
     job->has_pool = 1;
     if (!pool->started) start_helpers(pool);
-    pthread_mutex_lock(&pool->lock);
+    lw_lock(&pool->lock);
     pool->job = job;
     pool->generation++;
-    pthread_mutex_unlock(&pool->lock);
-    pthread_cond_broadcast(&pool->has_job);
+    lw_unlock(&pool->lock);
+    lw_wake_all(&pool->has_job);
 }
 
 static void wait_for_helpers(lw_job *job) {
     lw_pool *pool = job->pool;
-    for (int64_t until = now_ns() + SPIN_NS; pool->helping && now_ns() < until;) relax();
-    pthread_mutex_lock(&pool->lock);
+    for (int64_t until = lw_now_ns() + SPIN_NS; pool->helping && lw_now_ns() < until;) relax();
+    lw_lock(&pool->lock);
     pool->job = NULL;
     while (pool->helping) {
-        struct timespec until;
-        clock_gettime(CLOCK_REALTIME, &until);
-        until.tv_nsec += INTERRUPT_NS;
-        until.tv_sec += until.tv_nsec / 1000000000;
-        until.tv_nsec %= 1000000000;
-        pthread_cond_timedwait(&pool->is_idle, &pool->lock, &until);
-        pthread_mutex_unlock(&pool->lock);
-        check_interrupt(job, now_ns());
-        pthread_mutex_lock(&pool->lock);
+        lw_await_at_most(&pool->is_idle, &pool->lock, INTERRUPT_NS);
+        lw_unlock(&pool->lock);
+        check_interrupt(job, lw_now_ns());
+        lw_lock(&pool->lock);
     }
-    pthread_mutex_unlock(&pool->lock);
+    lw_unlock(&pool->lock);
     atomic_flag_clear(&pool->is_taken);
 }
 
@@ -432,7 +379,7 @@ static void run_round(lw_job *job) {
     job->stall = (stall){ATOMIC_FLAG_INIT, 1, 0, -1, 0};
     atomic_init(&job->working, 0);
     int is_timed = !is_brief || known * (float)job->items >= WORTH_TIMING_NS || job->block_states;
-    job->started = is_timed ? now_ns() : 0;
+    job->started = is_timed ? lw_now_ns() : 0;
     job->expected_ns = is_timed && shares > 1 ? known * (float)each : 0;
     if (job->is_first_round) job->last_interrupt_check = job->started;
     if (known > 0 && !is_brief) ask_for_help(job);
@@ -448,12 +395,12 @@ static void run_round(lw_job *job) {
     if (pace && done) {
         /* A pace that was not measured grows until it is. If the launch polled, it is unknown. */
         float next = job->started ? 0 : known * 1.25f;
-        if (is_timed) next = (float)(now_ns() - job->started + 1) / (float)done;
+        if (is_timed) next = (float)(lw_now_ns() - job->started + 1) / (float)done;
         atomic_store_explicit(pace, next, memory_order_relaxed);
     }
     if (job->has_pool) wait_for_helpers(job);
     if (job->working || job->extras) wait_for_extras(job);
-    if (!is_brief) job->launch->elapsed_ns += now_ns() - job->started;
+    if (!is_brief) job->launch->elapsed_ns += lw_now_ns() - job->started;
 }
 
 /* It is not inlined, so that its job is off the stack when copies are merged. */
@@ -477,7 +424,7 @@ __attribute__((noinline)) static enum lw_status run_job(lw_pool *pool, lw_launch
         atomic_init(&job.waits_for_grid, 0);
         run_round(&job);
         job.is_first_round = 0;
-    } while (job.waits_for_grid && !check_interrupt(&job, now_ns()));
+    } while (job.waits_for_grid && !check_interrupt(&job, lw_now_ns()));
     if (job.block_states) lw_deallocate(launch->allocator, job.block_states, bytes);
     return (enum lw_status)job.status;
 }
@@ -506,12 +453,12 @@ lw_pool *lw_pool_create(int threads) {
 }
 
 void lw_pool_destroy(lw_pool *pool) {
-    if (pool->owner == getpid()) {
-        pthread_mutex_lock(&pool->lock);
+    if (pool->owner == lw_process_id()) {
+        lw_lock(&pool->lock);
         pool->stopping = 1;
-        pthread_mutex_unlock(&pool->lock);
-        pthread_cond_broadcast(&pool->has_job);
-        for (int n = 0; n < pool->started; n++) pthread_join(pool->helpers[n], NULL);
+        lw_unlock(&pool->lock);
+        lw_wake_all(&pool->has_job);
+        for (int n = 0; n < pool->started; n++) lw_join_thread(pool->helpers[n]);
     }
     free(pool);
 }

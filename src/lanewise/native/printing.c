@@ -4,37 +4,52 @@
  * out while it waits and when its kernel has ended. */
 #include "module.h"
 
-#include <pthread.h>
 #include <stdarg.h>
 #include <stdio.h>
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static FILE *stream; /* Grows `text`. It is open while anything waits. */
-static char *text;
-static size_t length;
+static lw_mutex lock = LW_MUTEX_AT_REST;
+static char *text; /* NULL unless something waits. */
+static size_t length, room;
 _Atomic int has_printed;
 
-/* Stands in for `dprintf`, which an exported library calls itself. */
-static int print_later(int descriptor, const char *format, ...) {
+/* Gives the number of bytes that it has added to the text, or -1 without memory. */
+static int append(const char *format, va_list values) {
+    for (size_t needed = 0;;) {
+        if (length + needed >= room) {
+            size_t wanted = 2 * (length + needed) + BUFSIZ;
+            char *grown = realloc(text, wanted);
+            if (!grown) return -1;
+            text = grown, room = wanted;
+        }
+        va_list copy;
+        va_copy(copy, values);
+        int written = lw_format(text + length, room - length, format, copy);
+        va_end(copy);
+        if (written < 0) return -1;
+        needed = (size_t)written;
+        if (length + needed < room) return length += needed, written;
+    }
+}
+
+int print_later(int descriptor, const char *format, ...) {
     va_list values;
     va_start(values, format);
-    pthread_mutex_lock(&lock);
-    if (!stream) stream = open_memstream(&text, &length);
-    int written = stream ? vfprintf(stream, format, values) : vdprintf(descriptor, format, values);
-    has_printed = stream != NULL;
-    pthread_mutex_unlock(&lock);
+    lw_lock(&lock);
+    int written = append(format, values);
+    if (written < 0) written = vprintf(format, values); /* Out of order is better than lost. */
+    has_printed = text != NULL;
+    lw_unlock(&lock);
     va_end(values);
     return written;
 }
 
 /* The caller frees it. NULL if nothing waits. */
 static char *take_text(size_t *taken_length) {
-    pthread_mutex_lock(&lock);
-    if (stream) fclose(stream);
+    lw_lock(&lock);
     char *taken = text;
     *taken_length = length;
-    stream = NULL, text = NULL, has_printed = 0;
-    pthread_mutex_unlock(&lock);
+    text = NULL, length = room = 0, has_printed = 0;
+    lw_unlock(&lock);
     return taken;
 }
 
@@ -63,8 +78,8 @@ int write_printed(void) {
     return status;
 }
 
-static void before_fork(void) { pthread_mutex_lock(&lock); }
-static void after_fork(void) { pthread_mutex_unlock(&lock); }
+static void before_fork(void) { lw_lock(&lock); }
+static void after_fork(void) { lw_unlock(&lock); }
 
 /* What waits is the parent's to write. */
 static void start_child(void) {
@@ -73,7 +88,7 @@ static void start_child(void) {
     free(take_text(&count));
 }
 
-int add_printing(PyObject *module) {
-    if (pthread_atfork(before_fork, after_fork, start_child)) return PyErr_NoMemory(), -1;
-    return PyModule_AddIntConstant(module, "PRINT_ADDRESS", (long)print_later);
+int set_up_printing(void) {
+    if (lw_at_fork(before_fork, after_fork, start_child)) return PyErr_NoMemory(), -1;
+    return 0;
 }

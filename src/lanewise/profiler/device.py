@@ -79,7 +79,7 @@ class ProfiledCpu(CpuDevice):
         self.subject, self._listener = subject, listener
 
     def _compile(self, kernel: ir.Kernel, assumptions: Assumptions, cache: bool) -> CpuExecutable:
-        started = time.monotonic_ns()
+        started = time.perf_counter_ns()
         executable = super()._compile(kernel, assumptions, cache)
         self._listener(self.subject, started, None)
         return executable
@@ -97,7 +97,7 @@ class ProfiledCpu(CpuDevice):
             notes = json.dumps([list(probes.sites), probes.stretches, probes.counters])
             return f"{notes}\n".encode() + toolchain.to_object(source, self._target)
 
-        started = time.monotonic_ns()
+        started = time.perf_counter_ns()
         # The IR's text has no lines, so the usual key would survive an edit that moves them.
         lines = json.dumps([self.subject, *places_in(kernel)])
         variant = Variant(kernel, assumptions, f"{key}{lines}", uses_disk)

@@ -81,7 +81,7 @@ class Tally:
 
 
 class Moment(NamedTuple):
-    """By the clock of `time.monotonic_ns`, and by that of launches."""
+    """By the clock of `time.perf_counter_ns`, and by that of launches."""
 
     ns: int
     ticks: int
@@ -91,8 +91,8 @@ def now() -> Moment:
     """The quickest of a few readings, since the thread may be held up between the two clocks."""
 
     def read() -> tuple[int, Moment]:
-        moment = Moment(time.monotonic_ns(), _library.lw_profiler_clock())
-        return time.monotonic_ns() - moment.ns, moment
+        moment = Moment(time.perf_counter_ns(), _library.lw_profiler_clock())
+        return time.perf_counter_ns() - moment.ns, moment
 
     return min(read() for _ in range(3))[1]
 

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import os
 import time
 from collections import defaultdict
 from functools import cache
 from typing import NamedTuple
 
+from lanewise import system
 from lanewise.backends.cpu.device import CpuDevice
 from lanewise.backends.device import COMPILING, Device
 from lanewise.frontend.source import KernelSource
@@ -33,6 +33,7 @@ class Recorder:
     current: Recorder | None = None
 
     def __init__(self) -> None:
+        system.require("the profiler")
         self._compilations: dict[Subject, list[tuple[int, int]]] = defaultdict(list)
         self._left_out: dict[str, None] = {}
         with COMPILING:
@@ -77,7 +78,7 @@ def _profiled(cpu: CpuDevice, subject: Subject) -> ProfiledCpu:
 
 def _note_compilation(subject: Subject, start_ns: int, code: ProfiledCode | None) -> None:
     if recorder := Recorder.current:
-        recorder._compilations[subject].append((start_ns, time.monotonic_ns()))
+        recorder._compilations[subject].append((start_ns, time.perf_counter_ns()))
         if code:
             recorder._codes.append(code)
 
@@ -87,4 +88,4 @@ def _switch_off() -> None:
     profiling.set_profiler(None)
 
 
-os.register_at_fork(after_in_child=_switch_off)
+system.in_forked_child(_switch_off)

@@ -9,12 +9,10 @@ from contextvars import ContextVar
 from functools import cache
 from typing import Any, NamedTuple
 
-from lanewise import environment
+from lanewise import environment, system
 from lanewise.backends.cpu.device import CPU as CPU
 from lanewise.backends.device import Absent, Device, Unavailable
 from lanewise.errors import warn_user
-
-_NVIDIA_DRIVER = "libcuda.so.1"
 
 
 class Scope(NamedTuple):
@@ -45,9 +43,9 @@ class ScopeChange(AbstractContextManager[Any]):
 
 def _find_cuda() -> Sequence[Device | Unavailable]:
     try:
-        ctypes.CDLL(_NVIDIA_DRIVER)  # Most machines stop here, before anything is imported.
+        ctypes.CDLL(system.NVIDIA_DRIVER)  # Most machines stop here, before anything is imported.
     except OSError:
-        raise Absent(f"no NVIDIA driver is installed ({_NVIDIA_DRIVER} is missing)") from None
+        raise Absent(f"no NVIDIA driver is installed ({system.NVIDIA_DRIVER} is missing)") from None
     from lanewise.backends.cuda.device import find
 
     return find()

@@ -48,6 +48,6 @@ def note_compilation(source: KernelSource, start_ns: int) -> None:
 
 @contextmanager
 def compiling(source: KernelSource) -> Iterator[None]:
-    started = time.monotonic_ns()
+    started = time.perf_counter_ns()
     yield
     note_compilation(source, started)

@@ -130,7 +130,6 @@ class CpuDevice(Device):
     def _link(self, code: bytes, name: str) -> LoadedCode:
         from lanewise.backends.cpu.llvm import toolchain
 
-        toolchain.RUNTIME_SYMBOLS["dprintf"] = _native.PRINT_ADDRESS  # It leads to `sys.stdout`.
         loaded = toolchain.LoadedCode(code, abi.DESCRIPTOR.name)
         if environment.names_for_perf():
             from lanewise.backends.cpu.llvm import symbols

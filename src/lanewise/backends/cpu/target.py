@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 import llvmlite.binding as llvm
 
+from lanewise import system
+
 
 class Target(NamedTuple):
     triple: str
@@ -57,4 +59,5 @@ class Target(NamedTuple):
 @cache
 def host() -> Target:
     features = llvm.get_host_cpu_features().flatten()
-    return Target(llvm.get_process_triple(), llvm.get_host_cpu_name(), features)
+    triple = llvm.get_process_triple() + system.TRIPLE_SUFFIX
+    return Target(triple, llvm.get_host_cpu_name(), features)

@@ -9,6 +9,7 @@ from functools import cache
 from importlib.metadata import distributions
 from typing import Any, Literal
 
+from lanewise import system
 from lanewise.backends.device import Unavailable
 from lanewise.errors import CompileError
 
@@ -18,7 +19,7 @@ _HAS_A_CACHE = 12, 9
 def prefer_cuda_12() -> None:
     """The bindings take an NVRTC that is loaded already, and else the newest that is installed."""
     for package in distributions(name="nvidia-cuda-nvrtc-cu12"):
-        ctypes.CDLL(str(package.locate_file("nvidia/cuda_nvrtc/lib/libnvrtc.so.12")))
+        ctypes.CDLL(str(package.locate_file(f"nvidia/cuda_nvrtc/{system.NVRTC_12}")))
         return
 
 

@@ -19,7 +19,7 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from lanewise import ir
+from lanewise import ir, system
 from lanewise.errors import CompileError
 from lanewise.frontend.cxx.headers import HEADERS, write_aliases
 from lanewise.frontend.cxx.options import CompilerOptions
@@ -140,14 +140,18 @@ def _toolchain() -> Path:
     return Path(spec.origin).parent
 
 
+def _zig() -> Path:
+    return _toolchain() / f"zig{system.PROGRAM_SUFFIX}"
+
+
 @cache
 def _toolchain_version() -> list[tuple[int, int]]:
-    stats = (file.stat() for file in (_toolchain() / "zig", *sorted(HEADERS.rglob("*"))))
+    stats = (file.stat() for file in (_zig(), *sorted(HEADERS.rglob("*"))))
     return [(stat.st_size, stat.st_mtime_ns) for stat in stats]
 
 
 def _command(source: Source, options: CompilerOptions) -> _Command:
-    flags = [str(_toolchain() / "zig"), *_FLAGS, f"-std={options.standard}"]
+    flags = [str(_zig()), *_FLAGS, f"-std={options.standard}"]
     flags += ["-w"] * (not options.warns)
     flags += [f"-ffp-contract={'fast-honor-pragmas' if options.fma else 'off'}"]
     includes = [f"-D_LIBCPP_{setting}" for setting in _LIBCXX_SETTINGS]
@@ -178,10 +182,12 @@ def _run(command: _Command, text: bytes) -> tuple[tuple[str, str], list[str]]:
         # Clang looks for the includes of standard input in its working folder, so that is empty.
         line = [*command.flags, *flags, "-"]
         done = subprocess.run(line, input=given, capture_output=True, cwd=empty)
-        log = done.stderr.decode(errors="replace").strip()
+        # On Windows Clang ends lines with CRLF.
+        output, errors = (each.replace(b"\r\n", b"\n") for each in (done.stdout, done.stderr))
+        log = errors.decode(errors="replace").strip()
         if done.returncode:
             raise _Failure(log or f"Clang ended with status {done.returncode}")
-        return done.stdout.decode(errors="surrogateescape"), log
+        return output.decode(errors="surrogateescape"), log
 
     def as_for_nvcc() -> tuple[str, str]:
         expanded, _ = clang(["-E", *reading], b"#include <cuda_runtime.h>\n" + text)

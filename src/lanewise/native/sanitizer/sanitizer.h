@@ -9,8 +9,6 @@
 
 #include "../launch.h"
 
-#define LW_EXPORT __attribute__((visibility("default")))
-
 enum { MAX_BLOCK_THREADS = 1024, MAX_FINDINGS = 1024, FINDING_SLOTS = 2 * MAX_FINDINGS };
 
 /* An access in one word. From the top: time, thread's rank, log2 of the size, kind, site. */

@@ -4,7 +4,6 @@
  * It knows no order but that of barriers. Each worker notes what its block touches in lines of 64
  * cells, a bit to a cell. When the block ends, those bits join the launch's, where they meet the
  * bits of other blocks. So the verdict does not depend on how the cores interleave. */
-#include <sched.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
@@ -79,7 +78,7 @@ static void save(const object *o, uint64_t number) {
                 memcpy(o->backup + cell * o->width, o->start + cell * o->pitch, (size_t)o->width);
         atomic_store_explicit(state, SAVED, memory_order_release);
     }
-    while (*state != SAVED) sched_yield();
+    while (*state != SAVED) lw_yield();
 }
 
 static __attribute__((noinline)) uint32_t add_line(screener *s, const object *o, uint64_t number) {

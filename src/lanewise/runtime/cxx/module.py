@@ -63,7 +63,7 @@ class CudaModule(Picklable):
         name = cleaned(name)
         with COMPILING:
             if name not in self._kernels:
-                started = time.monotonic_ns()
+                started = time.perf_counter_ns()
                 self._kernels[name] = CudaKernel(self, name)
                 profiling.note_compilation(self._kernels[name]._source, started)
             return self._kernels[name]

@@ -14,7 +14,7 @@ from functools import cache, singledispatch
 from types import FrameType
 from typing import Any
 
-from lanewise import _native
+from lanewise import _native, system
 from lanewise.runtime.devices import current_device
 from lanewise.runtime.storage.allocation import is_allocated_on_host
 
@@ -39,7 +39,7 @@ def may_reach_a_gpu() -> bool:
 @cache
 def _has_gpu_driver() -> bool:
     try:
-        ctypes.CDLL("libcuda.so.1")
+        ctypes.CDLL(system.NVIDIA_DRIVER)
     except OSError:
         return os.path.exists("/dev/kfd")  # CuPy and PyTorch for AMD's GPUs use the interface too.
     return True

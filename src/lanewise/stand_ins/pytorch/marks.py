@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import torch
 from torch import Tensor
+
+from lanewise import system
 
 HOST, DEVICE = 1, 2  # Bits of what `places` gives.
 CPU, CUDA = torch.device("cpu"), torch.device("cuda", 0)
@@ -40,7 +41,7 @@ class Usage:
 
 
 usage = Usage()
-os.register_at_fork(after_in_child=usage.note_fork)
+system.in_forked_child(usage.note_fork)
 
 
 class _Mark(int):

@@ -1,4 +1,4 @@
-"""Where the functions of a loaded kernel are, and their names for Linux's `perf`."""
+"""What an object file needs from outside, where its functions lie, and their names for `perf`."""
 
 from __future__ import annotations
 
@@ -11,6 +11,8 @@ import llvmlite.binding as llvm
 from lanewise.errors import warn_user
 
 _FUNCTION = 2  # ELF's STT_FUNC, in the low bits of a symbol's `st_info`.
+_MACH_O, _MACH_O_HEADER_BYTES = b"\xcf\xfa\xed\xfe", 32
+_LC_SYMTAB, _EXTERNAL_AND_UNDEFINED = 2, 1  # The second is N_EXT | N_UNDF.
 
 
 def section(code: bytes, name: str) -> bytes:
@@ -18,18 +20,42 @@ def section(code: bytes, name: str) -> bytes:
     return next(bytes(each.data()) for each in every if each.name() == name.encode())
 
 
+def undefined_symbols(code: bytes) -> list[str]:
+    """The names, as C spells them, that an ELF or Mach-O object needs from outside."""
+    if code.startswith(_MACH_O):
+        return _undefined_in_mach_o(code)
+    entries = struct.iter_unpack("<I2xH16x", section(code, ".symtab"))  # st_name and st_shndx
+    names = section(code, ".strtab")
+    found = (_name_at(names, at) for at, home in entries if at and not home)
+    return [name for name in found if name != "_GLOBAL_OFFSET_TABLE_"]
+
+
+def _undefined_in_mach_o(code: bytes) -> list[str]:
+    command = _MACH_O_HEADER_BYTES
+    while (kind_and_size := struct.unpack_from("<II", code, command))[0] != _LC_SYMTAB:
+        command += kind_and_size[1]
+    table, count, names = struct.unpack_from("<8xIII", code, command)
+    entries = struct.iter_unpack("<IB11x", code[table : table + 16 * count])  # n_strx and n_type
+    found = (_name_at(code, names + at) for at, kind in entries if kind == _EXTERNAL_AND_UNDEFINED)
+    return [name.removeprefix("_") for name in found]
+
+
+def _name_at(names: bytes, start: int) -> str:
+    return names[start : names.index(0, start)].decode()
+
+
 def entry_section(code: bytes, descriptor: int) -> range:
     """The addresses of the ELF64 section that holds the entry point, once `code` is loaded."""
     names = section(code, ".strtab")
     functions = [
-        (names[name : names.index(0, name)], home, offset, size)
+        (_name_at(names, name), home, offset, size)
         for name, info, home, offset, size in struct.iter_unpack(
             "<IBxHQQ", section(code, ".symtab")
         )
         if info % 16 == _FUNCTION
     ]
     entry_home, entry_offset = next(
-        (home, at) for name, home, at, _ in functions if name == b"entry"
+        (home, at) for name, home, at, _ in functions if name == "entry"
     )
     start = ctypes.c_uint64.from_address(descriptor).value - entry_offset
     length = max(offset + size for _, home, offset, size in functions if home == entry_home)

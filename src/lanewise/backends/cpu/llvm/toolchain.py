@@ -2,11 +2,7 @@
 
 from __future__ import annotations
 
-import ctypes
 import itertools
-import os
-import struct
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -14,6 +10,8 @@ from typing import Any, NamedTuple
 
 import llvmlite.binding as llvm
 
+from lanewise import _native, system
+from lanewise.backends.cpu.llvm.symbols import undefined_symbols
 from lanewise.backends.cpu.target import Target, host
 from lanewise.ir.ops import LIBRARY_MATH
 
@@ -22,7 +20,8 @@ VERSION = llvm.llvm_version_info
 # LLVM may emit calls that nothing defines, which would crash when run. These are libc's and libm's.
 _MATH = LIBRARY_MATH | {"fma", "floor", "ceil", "trunc", "roundeven", "sqrt"}
 _LIBC = {"memcpy", "memmove", "memset", "dprintf", "msync"}
-ALLOWED_SYMBOLS = {*_LIBC, *_MATH, *(n + "f" for n in _MATH)}
+_OF_ONE_SYSTEM = {"bzero", "__chkstk"}  # LLVM clears memory so on macOS, and probes Windows' stack.
+ALLOWED_SYMBOLS = {*_LIBC, *_OF_ONE_SYSTEM, *_MATH, *(n + "f" for n in _MATH)}
 RUNTIME_SYMBOLS: dict[str, int] = {}  # Addresses of the functions that `extern` operations name.
 
 # Our own passes have done the optimising. LLVM's instruction combiner is left out on purpose:
@@ -35,10 +34,7 @@ _PASSES = "sroa sccp simplify_cfg jump_threading aggressive_dce loop_rotate sink
 _LARGE_MODULE, _SPLITTING_BUDGET = 8000, 10000
 _HUGE_MODULE = 15_000  # It is compiled at level 1, which takes a tenth less time.
 
-_lock = threading.RLock()
-os.register_at_fork(
-    before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
-)
+_lock = system.lock_that_survives_fork()
 
 
 class Source(NamedTuple):
@@ -111,26 +107,8 @@ def to_assembly(source: Source, target: Target) -> str:
 
 
 @cache
-def _linker() -> Any:
-    return llvm.create_lljit_compiler(_new_machine(host()), use_jit_link=True, suppress_errors=True)
-
-
-@cache
 def _c_library() -> dict[str, int]:
-    process = ctypes.CDLL(None)
-    found = (name for name in ALLOWED_SYMBOLS if hasattr(process, name))
-    return {name: ctypes.cast(process[name], ctypes.c_void_p).value or 0 for name in found}
-
-
-def undefined_symbols(code: bytes) -> list[str]:
-    """The names that an ELF64 object needs from outside."""
-    every = llvm.ObjectFileRef.from_data(code).sections()
-    sections = {s.name(): s.data() for s in every if s.name() in (b".symtab", b".strtab")}
-    entries = struct.iter_unpack("<I2xH16x", sections[b".symtab"])  # st_name and st_shndx
-    names = sections[b".strtab"]
-    starts = (at for at, section in entries if at and not section)
-    found = (names[at : names.index(0, at)].decode() for at in starts)
-    return [name for name in found if name != "_GLOBAL_OFFSET_TABLE_"]
+    return system.c_functions(ALLOWED_SYMBOLS) | _native.replacements()
 
 
 class LoadedCode:
@@ -139,15 +117,42 @@ class LoadedCode:
     Linking fails unless all that the code calls is in `ALLOWED_SYMBOLS` or `RUNTIME_SYMBOLS`.
     """
 
-    _names = itertools.count()
-
     def __init__(self, code: bytes, symbol: str) -> None:
-        library = llvm.JITLibraryBuilder().add_object_img(code).export_symbol(symbol)
-        known = _c_library() | RUNTIME_SYMBOLS
+        known, imports = _c_library() | RUNTIME_SYMBOLS, {}
         for name in undefined_symbols(code):
             if name not in known:
                 raise RuntimeError(f"the compiled kernel calls `{name}`, which it may not")
-            library.import_symbol(name, known[name])
+            imports[name] = known[name]
+        link = _link_with_jitlink if system.HAS_JITLINK else _link_with_mcjit
         with _lock:
-            self._tracker = library.link(_linker(), f"kernel{next(self._names)}")
-        self.address: int = self._tracker[symbol]
+            self._owner, self.address = link(code, symbol, imports)
+
+
+_library_numbers = itertools.count()
+
+
+@cache
+def _jitlink() -> Any:
+    return llvm.create_lljit_compiler(_new_machine(host()), use_jit_link=True, suppress_errors=True)
+
+
+def _link_with_jitlink(code: bytes, symbol: str, imports: dict[str, int]) -> tuple[object, int]:
+    """What owns the memory, and the symbol's address."""
+    library = llvm.JITLibraryBuilder().add_object_img(code).export_symbol(symbol)
+    for name, address in imports.items():
+        library.import_symbol(name, address)
+    tracker = library.link(_jitlink(), f"kernel{next(_library_numbers)}")
+    return tracker, tracker[symbol]
+
+
+def _link_with_mcjit(code: bytes, symbol: str, imports: dict[str, int]) -> tuple[object, int]:
+    """llvmlite's own memory manager keeps an object's sections together. With LLVM's, code might
+    lie too far from its constants."""
+    for name, address in imports.items():
+        llvm.add_symbol(name, address)
+    empty = llvm.parse_assembly("", llvm.create_context())
+    engine = llvm.create_mcjit_compiler(empty, _new_machine(host()), use_lmm=True)
+    engine.remove_module(empty)  # Compiling it would take longer than all the rest.
+    engine.add_object_file(llvm.ObjectFileRef.from_data(code))
+    engine.finalize_object()
+    return engine, engine.get_global_value_address(symbol)
