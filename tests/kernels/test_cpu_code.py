@@ -121,6 +121,9 @@ def test_explain_command(tmp_path):
 def test_demo():
     done = CliRunner().invoke(main, ["demo"])
     assert done.exit_code == 0 and "pixels match NumPy" in done.output
+    assert "@@@@" in done.output and "times as fast" in done.output
+    assert "Data race on `tile[" in done.output and "data[t] = tile[63 - t]" in done.output
+    assert done.output.isascii() and max(map(len, done.output.splitlines())) <= 100
 
 
 def launch_fresh_kernel(**options):
