@@ -41,7 +41,7 @@ class _Compiled(NamedTuple):
 
 
 class KernelOverload(_Compiled):
-    """One compilation of a kernel."""
+    """One compilation of a kernel, for the types of its `signature`."""
 
     _variants: Any = None  # A weak reference to the kernel's `Variants`, which hold this.
     _kernel_source: KernelSource | None
@@ -53,6 +53,7 @@ class KernelOverload(_Compiled):
 
     @property
     def entry_name(self) -> str:
+        """The kernel's name."""
         return self._kernel_source.name if self._kernel_source else ""
 
     @property
