@@ -12,6 +12,7 @@ from lanewise.errors import CompileError, LaunchError
 from lanewise.export.rules.sizes import as_size, as_sizes, between, ceiling_ratio, rough_product
 from lanewise.frontend.python import calls
 from lanewise.frontend.source import KernelSource
+from lanewise.language import literals
 from lanewise.language import types as t
 from lanewise.language.context import Context, MethodType
 from lanewise.language.ndarray.arrays import View
@@ -114,6 +115,8 @@ class _Launcher:
     def __call__(self, ctx: Context, shape: Value, /, *args: Value, **named: Value) -> None:
         b, kernel = ctx.b, self.kernel
         values = _bound(ctx, kernel._source, args, named)
+        if kernel._source.options.get("literals") == "float32":
+            values = [_with_literals(value) for value in values]
         try:
             signatures = kernel._source.signatures_for([value.type for value in values])
         except TypeError as error:
@@ -153,6 +156,14 @@ def _bound(
     if not bound.kwargs.keys().isdisjoint(named):
         raise CompileError(f"cannot launch `{source.name}` with keyword-only arguments")
     return [each if isinstance(each, Value) else ctx.constant(each) for each in bound.args]
+
+
+def _with_literals(value: Value) -> Value:
+    """An entry's floats of 64 bits are Python's, when it runs there."""
+    if isinstance(value.type, t.TupleType):
+        types = tuple(_with_literals(item).type for item in value.items)
+        return Value(replace(value.type, items=types), value.parts)
+    return value if value.type == t.int64 else literals.as_literal(value)
 
 
 def as_declared(ctx: Context, value: Value, declared: t.Type) -> Value:

@@ -19,7 +19,7 @@ from lanewise.frontend.python.closures import CellReference
 from lanewise.frontend.python.context import FunctionContext
 from lanewise.frontend.python.flow import Node
 from lanewise.frontend.python.interpreter import Interpreter, State
-from lanewise.language import boxes
+from lanewise.language import boxes, literals
 from lanewise.language.boxes import BOX, Conflict
 from lanewise.language.context import OUTER
 from lanewise.language.python import iteration
@@ -255,7 +255,7 @@ class ControlFlow:
         types: dict[Slot, Type] = {}
         for slot in {slot: None for arrival in arrivals for slot in arrival.values}:
             found = [arrival.values[slot].type for arrival in arrivals if slot in arrival.values]
-            types[slot] = unified(slot, found)
+            types[slot] = self._unified(slot, found)
         rows = [self._convert_before(arrival, types) for arrival in arrivals]
         parts: list[ir.Value] = []
         for column in zip(*rows, strict=True):
@@ -299,7 +299,7 @@ class ControlFlow:
         if is_for:
             changing.add(len(state.stack) - 1)
             types.pop(len(state.stack) - 1, None)  # The iterator is new at each visit.
-        _widen(types, entering, changing)
+        self._widen(types, entering, changing)
         body, start, errors = self.b.body, len(self.b.body), len(self.errors)
         counts = [(label, len(label.arrivals)) for label in self._labels.values()]
         while True:
@@ -316,13 +316,26 @@ class ControlFlow:
                 # Which boxes a loop changes shows only once it is compiled.
                 late = _changed(entering, repeating) - changing if self.boxes.count else set()
                 changing |= late
-                _widen(types, entering, late)
-                if not _widen(types, repeating, changing) and not late:
+                self._widen(types, entering, late)
+                if not self._widen(types, repeating, changing) and not late:
                     loop.nexts = tuple(self._parts(repeating, types))
                     return None
             del body[start:], self.errors[errors:]
             for label, count in counts:
                 del label.arrivals[count:]
+
+    def _unified(self, slot: Slot, types: Sequence[Type]) -> Type:
+        return unified(slot, literals.at_a_join(types) if self.ctx.has_weak_literals else types)
+
+    def _widen(
+        self, types: dict[Slot, Type], values: dict[Slot, Value], changing: set[Slot]
+    ) -> bool:
+        """Makes `types` hold `values` too, and says whether that changed any."""
+        before = dict(types)
+        for slot, value in values.items():
+            if slot in changing:
+                types[slot] = self._unified(slot, [types.get(slot, value.type), value.type])
+        return types != before
 
     def _unroll(self, header: Node, state: State) -> None:
         """Each iteration has its own copy of the code before a `break`, which may use the item."""
@@ -365,12 +378,3 @@ def unified(slot: Slot, types: Sequence[Type]) -> Type:
     if is_box:
         return Conflict(reason)
     raise CompileError(f"{_describe(slot)} {reason}")
-
-
-def _widen(types: dict[Slot, Type], values: dict[Slot, Value], changing: set[Slot]) -> bool:
-    """Makes `types` hold `values` too, and says whether that changed any."""
-    before = dict(types)
-    for slot, value in values.items():
-        if slot in changing:
-            types[slot] = unified(slot, [types.get(slot, value.type), value.type])
-    return types != before

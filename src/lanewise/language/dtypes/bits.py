@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from lanewise import ir
 from lanewise.errors import CompileError
+from lanewise.language import literals
 from lanewise.language.context import Context, method
 from lanewise.language.python.statics import known_element_type
 from lanewise.language.registry import Intrinsic
@@ -58,3 +59,6 @@ def ffs(ctx: Context, x: Value) -> Value:
 def selp(ctx: Context, predicate: Value, a: Value, b: Value) -> Value:
     """`a if predicate else b`, with both evaluated."""
     return ctx.select(ctx.truth(predicate), a, b)
+
+
+literals.CHOICES.append(selp)

@@ -11,6 +11,7 @@ import numpy as np
 
 from lanewise import ir
 from lanewise.errors import CompileError
+from lanewise.language import literals
 from lanewise.language import types as t
 from lanewise.language.context import Context, method
 from lanewise.language.dtypes.numbers import float_type, repeated_squaring
@@ -43,6 +44,21 @@ t.ELEMENTS.update({complex64.dtype: complex64, complex128.dtype: complex128})
 COMPLEX, ANY_NUMBER = (ComplexType,), (NumberType, ComplexType)
 
 
+class _ComplexLiteral(literals.Literal, ComplexType):
+    plain = complex128
+
+    def meeting(self, real: Type) -> Type:
+        return complex128 if real == t.float64 else complex64
+
+
+literals.LITERALS[complex128] = _ComplexLiteral("complex128", t.float64)
+
+
+def _like(z: Value, result: Value) -> Value:
+    """What is taken from a literal is one too."""
+    return literals.as_literal(result) if isinstance(z.type, literals.Literal) else result
+
+
 def _pair(real: ir.Value, imag: ir.Value) -> Value:
     return Value(complex64 if real.type is ir.F32 else complex128, (real, imag))
 
@@ -55,7 +71,8 @@ def as_complex(ctx: Context, *values: Value) -> list[Value]:
 
 @as_constant.register(complex)
 def _constant(value: complex, ctx: Context) -> Value:
-    return _pair(ir.const(ir.F64, value.real), ir.const(ir.F64, value.imag))
+    z = _pair(ir.const(ir.F64, value.real), ir.const(ir.F64, value.imag))
+    return literals.as_literal(z) if ctx.has_weak_literals else z
 
 
 @conversion(NumberType, ComplexType)
@@ -99,11 +116,11 @@ def _truth(ctx: Context, z: Value) -> Value:
 @overload(np.conj, on=COMPLEX)
 @method(ComplexType, "conjugate")
 def _conjugate(ctx: Context, z: Value) -> Value:
-    return _pair(z.parts[0], ctx.b.op("neg", z.parts[1]))
+    return _like(z, _pair(z.parts[0], ctx.b.op("neg", z.parts[1])))
 
 
-attribute(ComplexType, "real")(lambda ctx, z: number(z.parts[0]))
-attribute(ComplexType, "imag")(lambda ctx, z: number(z.parts[1]))
+attribute(ComplexType, "real")(lambda ctx, z: _like(z, number(z.parts[0])))
+attribute(ComplexType, "imag")(lambda ctx, z: _like(z, number(z.parts[1])))
 overload(np.real)(lambda ctx, z: ctx.attribute(z, "real"))
 overload(np.imag)(lambda ctx, z: ctx.attribute(z, "imag"))
 overload(operator.pos, on=COMPLEX)(lambda ctx, z: z)

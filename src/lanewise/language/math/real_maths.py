@@ -11,6 +11,7 @@ import numpy as np
 
 from lanewise import ir
 from lanewise.ir.ops import BINARY_MATH, UNARY_MATH
+from lanewise.language import literals
 from lanewise.language.context import Context
 from lanewise.language.dtypes.numbers import ONE_NUMBER, TWO_NUMBERS, as_floats, float_power
 from lanewise.language.registry import Intrinsic, overload
@@ -123,12 +124,16 @@ def fma(ctx: Context, a: Value, b: Value, c: Value) -> Value:
 
 if sys.version_info >= (3, 13):
     overload(math.fma)(lambda ctx, x, y, z: ctx.apply(fma, x, y, z))
+    literals.ARITHMETIC.append(math.fma)
 
 
 @Intrinsic
 def cbrt(ctx: Context, x: Value) -> Value:
     """The cube root."""
     return _float_op("cbrt", ctx, x)
+
+
+literals.ARITHMETIC += [fma, cbrt]
 
 
 @overload(math.nextafter, on=TWO_NUMBERS)

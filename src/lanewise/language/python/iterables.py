@@ -25,7 +25,7 @@ from lanewise.language.types import (
     Type,
     none,
 )
-from lanewise.language.values import NONE, Value, integer, make_tuple, split, static
+from lanewise.language.values import NONE, Value, integer, make_tuple, split, static, zero
 
 
 def next_item(ctx: Context, iterator: Value, default: Value | None = None, /) -> Value:
@@ -91,8 +91,11 @@ def _next_accepted(accepts: Any, iterator: Any) -> Any:
 
 
 def total(ctx: Context, items: Value, /, start: Value | None = None) -> Any:
+    is_weak = ctx.has_weak_literals and not start
     start, add = start or integer(0), static(operator.add)
     if isinstance(items.type, ArrayType):
+        if is_weak and items.type.dtype.dtype.kind in "fc":
+            start = zero(items.type.dtype)
         return ctx.call(fold, add, start, items) if items.type.ndim == 1 else NotImplemented
     if isinstance(items.type, OptionalType):
         return NotImplemented

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import enum
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import singledispatch, wraps
 from typing import Any, NamedTuple
 
@@ -11,7 +12,7 @@ import numpy as np
 
 from lanewise import _native
 from lanewise.backends.device import Device
-from lanewise.language import classes
+from lanewise.language import classes, literals
 from lanewise.language import types as t
 from lanewise.language.declared import is_encoded
 from lanewise.language.dtypes import enums
@@ -121,7 +122,7 @@ def _numpy_scalar(arg: np.generic) -> Argument:
 @describe.register(complex)
 @_or_subclass
 def _complex(arg: complex) -> Argument:
-    return _numpy_scalar(np.complex128(arg))
+    return _numpy_scalar(np.complex128(arg))._replace(source=arg)
 
 
 @describe.register(np.void)
@@ -153,6 +154,20 @@ def _tuple(arg: tuple[Any, ...]) -> Argument:
 def joined(items: Sequence[Argument]) -> Argument:
     type = t.TupleType(tuple(item.type for item in items))
     return Argument(type, [word for item in items for word in item.words], items=items)
+
+
+def with_literals(argument: Argument) -> Argument:
+    """For `literals="float32"`: Python's floats, in tuples too, take the type of what they meet."""
+    given = argument.type
+    if type(argument.source) in (float, complex):
+        return argument._replace(type=literals.LITERALS[given])
+    items = [with_literals(item) for item in argument.items]
+    if isinstance(given, t.TupleType):
+        types = tuple(item.type for item in items)
+        return argument._replace(type=replace(given, items=types), items=items)
+    if isinstance(given, t.InstanceType) and isinstance(given.base, t.TupleType):
+        return argument._replace(type=replace(given, base=items[0].type), items=items)
+    return argument
 
 
 @describe.register(list)

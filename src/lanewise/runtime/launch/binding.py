@@ -20,7 +20,7 @@ from lanewise.language.signatures import Fit, Signature, choose, fit, passed_as
 from lanewise.runtime.checking import current_checker
 from lanewise.runtime.devices import current_device
 from lanewise.runtime.interop import stand_in
-from lanewise.runtime.launch.arguments import Argument, describe, joined
+from lanewise.runtime.launch.arguments import Argument, describe, joined, with_literals
 
 _CONVERSION = struct.Struct("iiqq")  # `Conversion` in native/dispatch.c.
 _EXACT_IN_A_DOUBLE = -(2**53), 2**53
@@ -55,6 +55,8 @@ def bind(source: KernelSource, args: tuple[Any, ...], kwargs: dict[str, Any]) ->
             given.append(describe(arg))
         except (TypeError, OverflowError) as error:
             raise type(error)(f"{_label(source, position)}: {error}") from None
+    if source.options.get("literals") == "float32":
+        return [with_literals(argument) for argument in given]
     return given
 
 
