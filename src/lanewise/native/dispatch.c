@@ -396,7 +396,9 @@ static void launcher_dealloc(Launcher *self) {
 PyTypeObject LauncherType = {
     PyVarObject_HEAD_INIT(NULL, 0)
     .tp_name = "lanewise._native.Launcher",
-    .tp_doc = "A kernel with a launch shape. Call it with the kernel's arguments.",
+    .tp_doc = "A kernel with a launch shape. Call it with the kernel's arguments.\n\n"
+              "`dispatcher` is the kernel. `griddim`, `blockdim`, `stream` and `sharedmem` are\n"
+              "what stood between the brackets.",
     .tp_basicsize = sizeof(Launcher),
     .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC | Py_TPFLAGS_HAVE_VECTORCALL,
     .tp_vectorcall_offset = offsetof(Launcher, call),
