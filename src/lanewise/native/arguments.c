@@ -6,6 +6,7 @@
 
 enum { SCALAR = 1 << 24, READ_ONLY = 1 << 25, C_ORDER = 1 << 26, F_ORDER = 1 << 27 };
 enum { ON_DEVICE = 1 << 28, FOREIGN = 1 << 29, OF_TORCH = 1 << 30, MAX_ADMITTED = 16 };
+enum { OF_PYTHON = 1 << 23 }; /* Under literals="float32", Python's float is not NumPy's float64. */
 
 /* Other types of arrays, which Python has met and found fit for this path. */
 typedef struct {
@@ -164,8 +165,8 @@ static uint32_t pack_scalar(Packed *packed, int64_t *word, PyObject *arg) {
         int64_t value = PyLong_AsLongLongAndOverflow(arg, &overflow);
         return overflow ? 0 : pack_integer(packed, word, value, NPY_INT64);
     }
-    if (type == &PyFloat_Type || type == &PyDoubleArrType_Type)
-        return pack_float(word, PyFloat_AS_DOUBLE(arg), NPY_DOUBLE);
+    if (type == &PyFloat_Type) return pack_float(word, PyFloat_AS_DOUBLE(arg), NPY_DOUBLE) | OF_PYTHON;
+    if (type == &PyDoubleArrType_Type) return pack_float(word, PyFloat_AS_DOUBLE(arg), NPY_DOUBLE);
     if (type == &PyFloatArrType_Type) return pack_float(word, PyArrayScalar_VAL(arg, Float), NPY_FLOAT);
     if (type == &PyBool_Type) return pack_integer(packed, word, arg == Py_True, NPY_BOOL);
 #define INTEGER(Name, NUMBER) \
