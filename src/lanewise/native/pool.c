@@ -177,7 +177,8 @@ static enum lw_status run_items(lw_worker *worker, char *memory, int64_t first, 
         if (job->is_first_round) lw_start_block(launch, state, block);
         enum lw_status status = lw_resume_block(worker, launch, state, &waits);
         if (status) return status;
-        if (waits) job->waits_for_grid = 1;
+        /* A store for each block would pass the job's cache line from core to core. */
+        if (waits && !job->waits_for_grid) job->waits_for_grid = 1;
         if (block % 64 == 63 && poll_job(worker)) break;
     }
     return LW_OK;
