@@ -48,6 +48,13 @@ _ON_FIRST_USE = {
     "tma_descriptor": "lanewise.runtime.arrays.tma:tma_descriptor",
     "warp": "lanewise.warp:",
 }
+_ON_FIRST_USE |= {
+    name: f"lanewise.language.linear.functions:{name}"
+    for name in (
+        "vec2 vec3 vec4 vector mat22 mat33 mat44 matrix "
+        "cross det dot inverse norm normalize outer trace transpose"
+    ).split()
+}
 
 
 def __getattr__(name: str) -> _Any:
@@ -55,7 +62,8 @@ def __getattr__(name: str) -> _Any:
         raise AttributeError(f"module 'lanewise' has no attribute {name!r}")
     from pkgutil import resolve_name
 
-    return resolve_name(_ON_FIRST_USE[name])
+    globals()[name] = resolve_name(_ON_FIRST_USE[name])  # A host loop may ask again and again.
+    return globals()[name]
 
 
 def __dir__() -> list[str]:
@@ -82,8 +90,11 @@ __all__ = [
     "compat",
     "complex64",
     "complex128",
+    "cross",
     "current_device",
+    "det",
     "devices",
+    "dot",
     "double",
     "empty",
     "entry",
@@ -105,12 +116,22 @@ __all__ = [
     "int64",
     "intc",
     "intp",
+    "inverse",
+    "mat22",
+    "mat33",
+    "mat44",
+    "matrix",
     "memory",
     "none",
+    "norm",
+    "normalize",
+    "outer",
     "profile",
     "sanitize",
     "tma",
     "tma_descriptor",
+    "trace",
+    "transpose",
     "u1",
     "u2",
     "u4",
@@ -122,6 +143,10 @@ __all__ = [
     "uintc",
     "uintp",
     "use_device",
+    "vec2",
+    "vec3",
+    "vec4",
+    "vector",
     "void",
     "warp",
     "zeros",

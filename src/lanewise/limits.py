@@ -9,6 +9,7 @@ MAX_SHARED_BYTES = 227 * 1024  # For a block, static and dynamic together.
 MAX_LOCAL_BYTES = 512 * 1024  # For a thread.
 MAX_CONSTANT_BYTES = 64 * 2**20  # For one global array that a kernel captures.
 MAX_CALL_DEPTH = 64  # Of different device functions, one calling the next.
+MAX_COMPONENTS = 1024  # Of a vector or a matrix.
 MAX_WAITING_BLOCKS = 8192  # That wait at once for blocks which have not started, on the CPU.
 
 # Sizes up to this get faster code. The margin lets an index run a gang past its end in 32 bits.

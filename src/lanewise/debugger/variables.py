@@ -88,6 +88,8 @@ class Reader:
             return np.frombuffer(b"".join(part.tobytes() for part in parts), type.dtype)[0]
         if isinstance(type, t.TupleType):
             return self._tuple(type, iter(parts))
+        if type.host_class:
+            return type.host_class(np.frombuffer(np.array(parts).tobytes(), type.host_class.dtype))
         if isinstance(type, t.OptionalType):
             return self._value(type.inner, iter(parts[1:])) if parts[0] else None
         if isinstance(type, t.InstanceType):

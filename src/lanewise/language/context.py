@@ -277,6 +277,10 @@ class Context(ABC):
         return block.results
 
 
+def replace_component(value: Any, index: Any, new: Any) -> Any:
+    """Rules define it: the vector that `v[index] = new` leaves in the variable `v`."""
+
+
 def _forward(function: Any, *args: Any) -> Any:
     return function(*args)
 

@@ -58,6 +58,8 @@ def as_type(thing: Any) -> Type:
         return _from_numba(thing)
     if isinstance(thing, enum.EnumType):
         return _member_type(thing)
+    if isinstance(thing, type) and isinstance(own := getattr(thing, "_kernel_type", None), Type):
+        return own  # Of `lw.vec3`, say.
     if isinstance(thing, (np.dtype, type)):
         return t.element_type(thing)
     raise TypeError(f"{thing!r} is not a type")

@@ -42,6 +42,11 @@ class Type:
         """What a value is converted to, for a call that has no rule for this type."""
         return None
 
+    @property
+    def host_class(self) -> Any:
+        """For a vector or a matrix, the class that makes one, such as `lw.vec3`."""
+        return None
+
     def receive(self, declare: Declare) -> list[ir.Value]:
         """Declares the kernel parameters for an argument, and makes its parts from them."""
         return [declare(leaf, ir.Role.SCALAR) for leaf in self.leaves]

@@ -243,7 +243,8 @@ class _Packer:
             members = split(list(t.members(value.type)), value.parts)
             return with_members(value.type, [self.add(member) for member in members])
         is_plain = not any(part.type.is_pointer for part in value.parts)
-        if not is_plain or not isinstance(value.type, (t.ElementType, t.NoneType)):
+        is_data = isinstance(value.type, (t.ElementType, t.NoneType)) or value.type.host_class
+        if not is_plain or not is_data:
             raise CompileError(f"an entry cannot pass {value} to a kernel")
         self.words += value.parts
         self.small_integers += [

@@ -268,7 +268,12 @@ class ControlFlow:
             block.results += (parts[-1],)
             for arrival, part in zip(arrivals, column, strict=True):
                 arrival.jump.args += (part,)
-        return dict(zip(types, split(list(types.values()), parts), strict=True))
+        merged = dict(zip(types, split(list(types.values()), parts), strict=True))
+        for slot, value in merged.items():
+            if isinstance(slot, int) and value.type.host_class:  # As in `v.x += a if c else b`.
+                names = {arrival.values[slot].name for arrival in arrivals}
+                value.name = names.pop() if len(names) == 1 else ""
+        return merged
 
     def _convert_before(self, arrival: _Arrival, types: dict[Slot, Type]) -> list[ir.Value]:
         conversions: list[ir.Statement] = []
@@ -313,8 +318,9 @@ class ControlFlow:
                 repeating = self._close(header)
                 if repeating is None:
                     return None
-                # Which boxes a loop changes shows only once it is compiled.
-                late = _changed(entering, repeating) - changing if self.boxes.count else set()
+                # Which boxes and vectors a loop changes shows only once it is compiled.
+                may_hide = self.boxes.count or self._interpreter.has_replaced_components
+                late = _changed(entering, repeating) - changing if may_hide else set()
                 changing |= late
                 self._widen(types, entering, late)
                 if not self._widen(types, repeating, changing) and not late:

@@ -18,7 +18,7 @@ from lanewise.frontend.python.closures import CellReference, ClosureType, outerm
 from lanewise.frontend.python.context import FunctionContext
 from lanewise.frontend.python.lists import list_length, makes_a_list
 from lanewise.language import registry
-from lanewise.language.context import OUTER, MethodType, is_static
+from lanewise.language.context import OUTER, MethodType, is_static, replace_component
 from lanewise.language.functions import JitFunction
 from lanewise.language.python import iteration, printing
 from lanewise.language.types import ArrayType, TupleType
@@ -57,6 +57,7 @@ class Interpreter:
         self.ctx, self.source, self.lists = ctx, ctx.source, ctx.calls.lists
         self.keep = partial(keep, ctx)
         self.tables: dict[object, Value] = {}  # Global tuples of constants: long, and much used.
+        self.has_replaced_components = False  # Then variables change without a `store`.
 
     def execute(self, instruction: Instruction, state: State) -> None:
         pushed = getattr(self, "_do_" + instruction.name)(state, instruction.arg)
@@ -166,11 +167,29 @@ class Interpreter:
 
     def _do_set_attribute(self, state: State, name: str) -> None:
         value, owner = state.pop(2)
-        self.ctx.apply(setattr, owner, static(name), value)
+        self._change(state, setattr, owner, static(name), value)
 
     def _do_set_item(self, state: State, _: None) -> None:
         value, owner, index = state.pop(3)
-        self.ctx.apply(operator.setitem, owner, index, value)
+        self._change(state, operator.setitem, owner, index, value)
+
+    def _change(self, state: State, setter: object, owner: Value, key: Value, new: Value) -> None:
+        """A vector is a value, so a new one goes into the variable that it was read from."""
+        if not owner.inner.type.host_class:
+            self.ctx.apply(setter, owner, key, new)
+            return
+        name, cell = owner.name, state.variables.get(OUTER + owner.name)
+        slot = cell.type.box if cell and isinstance(cell.type, CellReference) else name
+        held = state.variables.get(slot)
+        is_never_read = not held and name in self.source.py_func.__code__.co_varnames
+        if not is_never_read and not (held and held.parts == owner.parts):
+            raise CompileError(
+                f"a component can be assigned only through a local variable, and {owner} is not "
+                "one; copy it into a variable first, and write m[i, j] for m[i][j]"
+            )
+        self.has_replaced_components = True
+        changed = self.ctx.apply(replace_component, self.ctx.present(owner), key, new)
+        state.variables[slot] = self._assigned(name, changed)
 
     def _do_apply(self, state: State, arg: tuple[object, int]) -> Value:
         target, operands = arg[0], state.pop(arg[1])

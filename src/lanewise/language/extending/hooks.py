@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 import sys
+from types import MethodType
 from typing import Any
 
 from lanewise.language import classes
@@ -20,11 +21,15 @@ EXTENSIONS.attribute_of_class = deferred("extending.methods.get")
 EXTENSIONS.convert_instance = deferred("extending.special_methods.convert")
 EXTENSIONS.constant_instance = deferred("extending.methods.constant")
 _call_class = deferred("extending.methods.call_static")
+_call_vector_class = deferred("linear.components.call_class")
 _call_numbas = deferred("extending.numba_callees.call")
 
 
 def call(ctx: Context, callee: Value, /, *args: Value, **kwargs: Value) -> Any:
     target = callee.known("")
+    owner = target.__self__ if isinstance(target, MethodType) else target
+    if isinstance(owner, type) and hasattr(owner, "_kernel_type"):
+        return _call_vector_class(ctx, callee, *args, **kwargs)
     is_slot = isinstance(target, classes.SLOTS) and args and args[0].type.cls
     if is_slot or classes.can_be_made(target):
         return _call_class(ctx, callee, *args, **kwargs)

@@ -15,6 +15,8 @@ from lanewise.language.registry import overload
 from lanewise.language.types import ArrayType, ElementType, TupleType
 from lanewise.language.values import Value, integer, make_tuple, number, static
 
+_STEPS_OF_INDEXING = "add sub mul min max and lt cast wrap in_bounds select".split()
+
 
 @overload(operator.setitem, on=ARRAY)
 def _set_item(ctx: Context, array: Value, index: Value, value: Value) -> Any:
@@ -28,6 +30,8 @@ def _set_item(ctx: Context, array: Value, index: Value, value: Value) -> Any:
         place.store(value)
         return None
     target = place.as_view()
+    if value.type == target.type and all(map(_is_same_number, value.parts, target.parts)):
+        return None  # The end of `a[i] += b`, which has already updated the row in place.
 
     def assign() -> None:
         if not rank_of(value, place.view.type.dtype):
@@ -39,6 +43,18 @@ def _set_item(ctx: Context, array: Value, index: Value, value: Value) -> Any:
 
     ctx.guarded(place.valid, assign)
     return None
+
+
+def _is_same_number(first: ir.Value, second: ir.Value, depth: int = 8) -> bool:
+    """Whether the same few steps of indexing made both."""
+    if first is second:
+        return True
+    left, right = (ir.made_by(each, *_STEPS_OF_INDEXING) for each in (first, second))
+    if not (depth and left and right) or (left.name, first.type) != (right.name, second.type):
+        return False
+    return all(
+        _is_same_number(*pair, depth - 1) for pair in zip(left.args, right.args, strict=True)
+    )
 
 
 def rank_of(value: Value, element: ElementType) -> int:

@@ -42,6 +42,8 @@ def _python_class(value: Value) -> type:
     kind = value.type
     if kind.cls:
         return kind.cls
+    if kind.host_class:
+        return typing.cast(type, kind.host_class)
     if isinstance(kind, t.StaticType):
         return type(kind.object)
     if isinstance(kind, t.TupleType):

@@ -148,6 +148,8 @@ def _member(arg: enum.Enum) -> Argument:
 @describe.register(tuple)
 @_or_subclass
 def _tuple(arg: tuple[Any, ...]) -> Argument:
+    if small := getattr(arg, "_kernel_type", None):  # A vector or a matrix.
+        return Argument(small, joined([describe(item) for item in arg]).words, arg)
     return joined([describe(item) for item in arg])
 
 
