@@ -12,7 +12,7 @@ import numpy as np
 from lanewise import _native, ir
 from lanewise.debugger.records import WORD, Header, Symbols
 from lanewise.language import types as t
-from lanewise.language.declared import EnumType
+from lanewise.language.declared import DataclassType, EnumType
 from lanewise.language.dtypes.records import RecordType
 from lanewise.runtime.storage.layout import NDArray
 
@@ -88,6 +88,12 @@ class Reader:
             return np.frombuffer(b"".join(part.tobytes() for part in parts), type.dtype)[0]
         if isinstance(type, t.TupleType):
             return self._tuple(type, iter(parts))
+        if isinstance(type, DataclassType):
+            instance: Any = object.__new__(type.cls)
+            members = self._tuple(t.TupleType(type.data.items), iter(parts))
+            for name, member in zip(type.data.fields, members, strict=True):
+                object.__setattr__(instance, name, member)
+            return instance
         if type.host_class:
             return type.host_class(np.frombuffer(np.array(parts).tobytes(), type.host_class.dtype))
         if isinstance(type, t.OptionalType):

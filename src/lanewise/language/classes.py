@@ -138,7 +138,15 @@ def needs_class(thing: object) -> bool:
 
 def has_methods_in_kernels(thing: object) -> bool:
     """Whether it is a class whose functions a kernel may call, as in `float.__new__`."""
-    return isinstance(thing, type) and issubclass(thing, (*_VALUES, np.ndarray))
+    is_value = isinstance(thing, type) and issubclass(thing, (*_VALUES, np.ndarray))
+    return is_value or is_users_dataclass(thing)
+
+
+def is_users_dataclass(thing: object) -> bool:
+    """Whether it is such a class, and not also a tuple, an enum, a number or an array."""
+    if not isinstance(thing, type) or not hasattr(thing, "__dataclass_fields__"):
+        return False
+    return not issubclass(thing, _BASES) and not _is_known_class(thing)
 
 
 def can_be_made(thing: object) -> bool:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import enum
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
 
@@ -111,3 +111,32 @@ class AnyType(t.Type):
 
     def __repr__(self) -> str:
         return self.name
+
+
+@dataclass(frozen=True, repr=False)
+class DataclassType(t.Composite):
+    """An instance of a user's dataclass. It has its fields' parts, but none of a tuple's rules."""
+
+    data: t.TupleType
+    cls: type = field()
+
+    def unify(self, other: t.Type) -> t.Type | None:
+        if not isinstance(other, DataclassType):
+            return None
+        is_alike = (self.cls, self.data.fields) == (other.cls, other.data.fields)
+        data = t.unify(self.data, other.data) if is_alike else None
+        return DataclassType(data, self.cls) if isinstance(data, t.TupleType) else None
+
+    def __repr__(self) -> str:
+        fields = zip(self.data.fields, self.data.items, strict=True)
+        return f"{self.cls.__name__}({', '.join(f'{name}: {type}' for name, type in fields)})"
+
+
+@dataclass(frozen=True, repr=False)
+class UnusableType(t.Type):
+    """A dataclass's field that cannot be passed to a kernel. Only reading it is an error."""
+
+    reason: str
+
+    def __repr__(self) -> str:
+        return "not passed"

@@ -14,7 +14,9 @@ from lanewise.frontend.python import calls
 from lanewise.frontend.source import KernelSource
 from lanewise.language import literals
 from lanewise.language import types as t
-from lanewise.language.context import Context, MethodType
+from lanewise.language.context import Context, MethodType, is_static
+from lanewise.language.declared import DataclassType
+from lanewise.language.functions import JitFunction
 from lanewise.language.ndarray.arrays import View
 from lanewise.language.signatures import passed_as
 from lanewise.language.values import Value, integer, make_tuple, number, split
@@ -163,6 +165,9 @@ def _with_literals(value: Value) -> Value:
     if isinstance(value.type, t.TupleType):
         types = tuple(_with_literals(item).type for item in value.items)
         return Value(replace(value.type, items=types), value.parts)
+    if isinstance(value.type, DataclassType):
+        data = _with_literals(Value(value.type.data, value.parts))
+        return Value(with_members(value.type, [data.type]), value.parts)
     return value if value.type == t.int64 else literals.as_literal(value)
 
 
@@ -237,9 +242,12 @@ class _Packer:
         if isinstance(value.type, t.TupleType):
             return replace(value.type, items=tuple(map(self.add, value.items)))
         # The algorithms pass their kernels functions and dtypes.
-        if self.ctx.is_library and isinstance(value.type, t.StaticType):
+        may_be_any = self.ctx.is_library
+        if is_static(value, object if may_be_any else JitFunction):
             return value.type
-        if self.ctx.is_library and isinstance(value.type, t.Composite):
+        if isinstance(value.type, t.Composite) and (
+            may_be_any or isinstance(value.type, DataclassType)
+        ):
             members = split(list(t.members(value.type)), value.parts)
             return with_members(value.type, [self.add(member) for member in members])
         is_plain = not any(part.type.is_pointer for part in value.parts)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import operator
 import sys
 from types import MethodType
@@ -10,7 +11,7 @@ from typing import Any
 from lanewise.language import classes
 from lanewise.language import types as t
 from lanewise.language.context import EXTENSIONS, Context
-from lanewise.language.declared import CallableType, PointerType
+from lanewise.language.declared import CallableType, DataclassType, PointerType
 from lanewise.language.registry import conversion, deferred, overload
 from lanewise.language.values import Value
 
@@ -22,6 +23,8 @@ EXTENSIONS.convert_instance = deferred("extending.special_methods.convert")
 EXTENSIONS.constant_instance = deferred("extending.methods.constant")
 _call_class = deferred("extending.methods.call_static")
 _call_vector_class = deferred("linear.components.call_class")
+_make_dataclass = deferred("extending.data_classes.make")
+_call_bound = deferred("extending.methods.call_bound")
 _call_numbas = deferred("extending.numba_callees.call")
 
 
@@ -30,6 +33,10 @@ def call(ctx: Context, callee: Value, /, *args: Value, **kwargs: Value) -> Any:
     owner = target.__self__ if isinstance(target, MethodType) else target
     if isinstance(owner, type) and hasattr(owner, "_kernel_type"):
         return _call_vector_class(ctx, callee, *args, **kwargs)
+    if classes.is_users_dataclass(target):
+        return _make_dataclass(ctx, callee, *args, **kwargs)
+    if isinstance(target, MethodType) and classes.is_users_dataclass(type(owner)):
+        return _call_bound(ctx, callee, *args, **kwargs)
     is_slot = isinstance(target, classes.SLOTS) and args and args[0].type.cls
     if is_slot or classes.can_be_made(target):
         return _call_class(ctx, callee, *args, **kwargs)
@@ -38,6 +45,8 @@ def call(ctx: Context, callee: Value, /, *args: Value, **kwargs: Value) -> Any:
     return NotImplemented
 
 
+# `special_methods.py` does the work. This tells the front end that kernels may call it.
+overload(dataclasses.replace)(lambda ctx, /, *args, **kwargs: NotImplemented)
 overload(super, on=(t.StaticType,))(deferred("extending.methods.make_super"))
 
 overload(operator.getitem, on=(PointerType,))(deferred("extending.pointers.get_item"))
@@ -51,6 +60,14 @@ overload(operator.call, on=(CallableType,))(deferred("extending.pointers.call"))
 def _give_signature(ctx: Context, function: Value, wanted: CallableType) -> Any:
     given = function.type.function if isinstance(function.type, CallableType) else function.type
     return Value(wanted, function.parts) if given == wanted.function else NotImplemented
+
+
+@conversion(DataclassType, DataclassType)
+def _convert_fields(ctx: Context, value: Value, wanted: DataclassType) -> Any:
+    assert isinstance(value.type, DataclassType)
+    if value.type.unify(wanted) is None:
+        return NotImplemented
+    return Value(wanted, ctx.convert(Value(value.type.data, value.parts), wanted.data).parts)
 
 
 @conversion(t.Type, t.InstanceType)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import enum
 import functools
+import inspect
 from dataclasses import dataclass
 from types import BuiltinFunctionType, DynamicClassAttribute, FunctionType
 from typing import Any
@@ -13,8 +14,9 @@ from lanewise.language import classes, numba_registry
 from lanewise.language import types as t
 from lanewise.language.classes import AMBIGUOUS, MISSING, Mixed
 from lanewise.language.context import OUTER, Context, MethodType, bound, is_static
-from lanewise.language.declared import is_encoded
+from lanewise.language.declared import DataclassType, is_encoded
 from lanewise.language.dtypes import enums
+from lanewise.language.extending import data_classes
 from lanewise.language.extending.inherited import call_special, keeping_class, refuse_array_hooks
 from lanewise.language.functions import JitFunction, as_device_function
 from lanewise.language.registry import attribute
@@ -48,7 +50,10 @@ def get(ctx: Context, value: Value, key: Value) -> Any:
     if classes.defines(cls, "__getattribute__"):
         raise CompileError(f"{value} has its own `__getattribute__`, which kernels do not support")
     definition = classes.lookup(cls, name)
-    if not hasattr(type(definition), "__set__"):  # Only a property goes before the instance.
+    is_slot = inspect.ismemberdescriptor(definition)
+    if is_slot or not hasattr(type(definition), "__set__"):  # A property goes before the instance.
+        if isinstance(value.type, DataclassType) and (found := data_classes.field(value, name)):
+            return found
         if name in getattr(value.type, "own_attributes", ()):
             raise CompileError(f"a kernel cannot read `{name}`, which is set on {value} itself")
         if enums.class_of(value) and (found := enums.attribute(ctx, value, name)):
@@ -264,6 +269,12 @@ class _New:
             raise CompileError(str(error)) from None
         data = make_tuple(item if isinstance(item, Value) else ctx.constant(item) for item in items)
         return _as_instance(data, cls)
+
+
+def call_bound(ctx: Context, callee: Value, /, *args: Value, **kwargs: Value) -> Value:
+    """Calls a method of a global or captured dataclass, whose fields are constants."""
+    method = callee.known("")
+    return _run(ctx, method.__func__, static(method.__self__), *args, **kwargs)
 
 
 def call_static(ctx: Context, callee: Value, /, *args: Value, **kwargs: Value) -> Any:

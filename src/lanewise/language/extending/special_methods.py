@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import operator
 from typing import Any
 
@@ -13,10 +14,10 @@ from lanewise.language import classes
 from lanewise.language import types as t
 from lanewise.language.classes import defines
 from lanewise.language.context import Context, is_static
-from lanewise.language.declared import EnumType
+from lanewise.language.declared import DataclassType, EnumType
 from lanewise.language.dtypes import enums
 from lanewise.language.dtypes.bits import selp
-from lanewise.language.extending import inherited, methods
+from lanewise.language.extending import data_classes, inherited, methods
 from lanewise.language.extending.inherited import (
     BINARY,
     CONVERTERS,
@@ -26,7 +27,7 @@ from lanewise.language.extending.inherited import (
     python_class,
 )
 from lanewise.language.python.statics import boolean
-from lanewise.language.values import Value, number, static
+from lanewise.language.values import NONE, Value, number, static
 
 _NEGATIONS = {operator.not_: bool, operator.is_not: operator.is_}
 _HANDS_ON = (selp, getattr, hasattr, callable)  # Their rules do not look into their arguments.
@@ -46,6 +47,12 @@ def _apply(
     target = bool if target is operator.truth else target
     if target in _NEGATIONS:
         return number(ctx.b.op("not", ctx.apply(_NEGATIONS[target], *args).scalar))
+    if isinstance(first.type, DataclassType):
+        if target is dataclasses.replace and len(args) == 1:
+            return data_classes.replaced(first, kwargs)
+        if target is setattr and len(args) == 3:
+            data_classes.assign(*args)
+            return NONE
     if target in (min, max) and len(args) > 1:
         return _extreme(ctx, target, args, kwargs)
     if len(args) == 2 and not kwargs:
@@ -212,6 +219,8 @@ def _as_iterable(value: Value) -> Value:
 
 
 def _printed(ctx: Context, value: Value, is_item: bool = False) -> Value:
+    if isinstance(value.type, DataclassType) and not defines(value.type.cls, "__str__"):
+        raise CompileError(f"a kernel cannot print {value}; print its fields")
     if name := _method_for(repr if is_item else str, value):
         if is_item:
             raise CompileError(f"{value} has its own `{name}`; print it outside the tuple")

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import enum
 from collections.abc import Callable, Sequence
+from contextvars import ContextVar
 from dataclasses import replace
 from functools import singledispatch, wraps
+from types import FunctionType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,26 +16,30 @@ from lanewise import _native
 from lanewise.backends.device import Device
 from lanewise.language import classes, literals
 from lanewise.language import types as t
-from lanewise.language.declared import is_encoded
+from lanewise.language.declared import DataclassType, UnusableType, is_encoded
 from lanewise.language.dtypes import enums
 from lanewise.language.dtypes.records import RecordType
 from lanewise.language.functions import JitFunction
+from lanewise.runtime.interop import composites
 from lanewise.runtime.storage.view import DeviceView, is_foreign, refuse_masked
 
 # For each foreign type that has been on a GPU, the quick way to look at it, if there is one.
 GLANCES: dict[type, Callable[[Any], Any] | None] = {}
+# The dataclasses that are being described, of which one may refer back to another.
+_OWNERS: ContextVar[tuple[int, ...]] = ContextVar("lanewise_owners", default=())
 
 
 class Argument(NamedTuple):
     type: t.Type
     words: Sequence[Any] = ()  # A Python number for each parameter that the type declares.
     source: Any = None  # The object itself, which must outlive the launch.
-    items: Sequence[Argument] = ()  # Of a tuple. A record has one: its array of shape ().
+    items: Sequence[Argument] = ()  # Of a tuple. A record has its array, and a dataclass a tuple.
     device: Device | None = None  # Of a device array.
     # Host memory that the first word points at. A launch elsewhere copies it in and back.
     host: np.ndarray[Any, Any] | None = None
     # The stream of the library that produced a device array, as in `consumer.Consumed`.
     producer_stream: int | None = None
+    needs_python: bool = False  # The fast paths would make other words of the user's object.
 
     def leaves(self) -> list[Argument]:
         return leaves_of(self.items) if self.items else [self]
@@ -52,7 +58,7 @@ class UnusableArray(BufferError, TypeError):
 def describe(arg: object) -> Argument:
     """Register other classes of arguments here."""
     if not is_foreign(arg):
-        raise TypeError(f"a kernel cannot take a {type(arg).__name__}")
+        return _users_object(arg)
     from lanewise.runtime.interop.consumer import admit, consume
     from lanewise.runtime.interop.glances import glance_for
 
@@ -68,12 +74,46 @@ def describe(arg: object) -> Argument:
     return _host_array(array._layout)
 
 
+def _users_object(arg: object) -> Argument:
+    if classes.is_users_dataclass(type(arg)):
+        return _dataclass(arg)
+    if isinstance(getattr(arg, "py_func", None), FunctionType):  # Numba's own, as from `njit`.
+        return Argument(t.StaticType(arg))
+    hint = "; mark it with `cuda.jit(device=True)`" if isinstance(arg, FunctionType) else ""
+    raise TypeError(f"a kernel cannot take a {type(arg).__name__}{hint}")
+
+
+def _dataclass(arg: object) -> Argument:
+    if id(arg) in _OWNERS.get():
+        raise TypeError("it leads back to a dataclass that holds it")
+    composites.admit(type(arg), is_dataclass=True)
+    attributes = composites.attributes_of(arg)
+    token = _OWNERS.set((*_OWNERS.get(), id(arg)))
+    try:
+        items = [_field(value) for value in attributes.values()]
+    finally:
+        _OWNERS.reset(token)
+    fields = t.TupleType(tuple(item.type for item in items), tuple(attributes))
+    data = joined(items)._replace(type=fields)
+    return Argument(DataclassType(fields, type(arg)), data.words, arg, items=[data])
+
+
+def _field(value: object) -> Argument:
+    """A dataclass may also hold what only the host uses, such as a name."""
+    try:
+        return describe(value)
+    except (TypeError, OverflowError) as error:
+        return Argument(UnusableType(str(error)), needs_python=type(value) not in composites.INERT)
+
+
 def _or_subclass(describe_plain: Callable[[Any], Argument]) -> Callable[[Any], Argument]:
     """An instance of a user's class keeps that class, and so its methods."""
 
     @wraps(describe_plain)
     def describe_any(arg: Any) -> Argument:
         cls = type(arg)
+        if isinstance(arg, tuple):
+            composites.admit(cls)
         if not classes.needs_class(arg):
             return describe_plain(arg)
         if is_encoded(cls):
@@ -89,6 +129,7 @@ def _or_subclass(describe_plain: Callable[[Any], Argument]) -> Callable[[Any], A
 
 @describe.register(JitFunction)
 def _function(arg: JitFunction) -> Argument:
+    composites.admit(type(arg))
     return Argument(t.StaticType(arg))
 
 
@@ -159,7 +200,7 @@ def joined(items: Sequence[Argument]) -> Argument:
 
 
 def with_literals(argument: Argument) -> Argument:
-    """For `literals="float32"`: Python's floats, in tuples too, take the type of what they meet."""
+    """For `literals="float32"`: Python's floats, at any depth, take the type of what they meet."""
     given = argument.type
     if type(argument.source) in (float, complex):
         return argument._replace(type=literals.LITERALS[given])
@@ -169,6 +210,8 @@ def with_literals(argument: Argument) -> Argument:
         return argument._replace(type=replace(given, items=types), items=items)
     if isinstance(given, t.InstanceType) and isinstance(given.base, t.TupleType):
         return argument._replace(type=replace(given, base=items[0].type), items=items)
+    if isinstance(given, DataclassType) and isinstance(data := items[0].type, t.TupleType):
+        return argument._replace(type=replace(given, data=data), items=items)
     return argument
 
 

@@ -19,7 +19,7 @@ from lanewise.language.declared import PointerType
 from lanewise.language.signatures import Fit, Signature, choose, fit, passed_as
 from lanewise.runtime.checking import current_checker
 from lanewise.runtime.devices import current_device
-from lanewise.runtime.interop import stand_in
+from lanewise.runtime.interop import composites, stand_in
 from lanewise.runtime.launch.arguments import Argument, describe, joined, with_literals
 
 _CONVERSION = struct.Struct("iiqq")  # `Conversion` in native/dispatch.c.
@@ -52,12 +52,24 @@ def bind(source: KernelSource, args: tuple[Any, ...], kwargs: dict[str, Any]) ->
     given = []
     for position, arg in enumerate(source.bind(args, kwargs)):
         try:
-            given.append(describe(arg))
+            argument = describe(arg)
         except (TypeError, OverflowError) as error:
             raise type(error)(f"{_label(source, position)}: {error}") from None
+        if position < len(args) and arg is not args[position]:  # As CUDA C++ adapts its own.
+            is_composite = isinstance(arg, tuple) or not _is_number_or_array(args[position])
+            argument = argument._replace(needs_python=is_composite)
+        given.append(argument)
     if source.options.get("literals") == "float32":
         return [with_literals(argument) for argument in given]
     return given
+
+
+def _is_number_or_array(arg: object) -> bool:
+    return not isinstance(arg, tuple) and composites.taken_apart(arg) is None
+
+
+def _needs_python(argument: Argument) -> bool:
+    return argument.needs_python or any(map(_needs_python, argument.items))
 
 
 def convert(source: KernelSource, given: list[Argument]) -> list[Argument]:
@@ -158,9 +170,7 @@ def native_conversions(given: list[Argument], passed: list[Argument]) -> bytes |
     """How the fast path is to convert these arguments, or None if it cannot."""
     steps = b""
     for position, (before, after) in enumerate(zip(given, passed, strict=True)):
-        if isinstance(
-            before.type, t.TupleType
-        ):  # The source's `bind` may have made it of a number.
+        if _needs_python(before):
             return None
         if before.type == after.type:
             continue
