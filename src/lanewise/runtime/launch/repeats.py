@@ -1,4 +1,7 @@
-"""A short way to repeat a launch on a GPU, whose arguments are GPU arrays and plain numbers."""
+"""A short way to repeat a launch on a GPU, whose arguments are GPU arrays and plain numbers.
+
+They may lie in tuples and dataclasses.
+"""
 
 from __future__ import annotations
 
@@ -11,7 +14,7 @@ from lanewise import _native, ir
 from lanewise.backends.device import Device, Executable
 from lanewise.language.types import ArrayType
 from lanewise.runtime.devices import SCOPE
-from lanewise.runtime.interop import pytorch
+from lanewise.runtime.interop import composites, pytorch
 from lanewise.runtime.launch import arguments, staging
 from lanewise.runtime.launch.smallness import has_small_size, is_small_integer, is_small_launch
 from lanewise.runtime.launch.specialisation import Specialisation
@@ -23,6 +26,7 @@ _FLOATS = frozenset({float, np.float32, np.float64})
 _INTEGERS = frozenset({int, bool, *(np.dtype(code).type for code in "?bBhHiIlLqQ")})
 _kinds: dict[Hashable, object] = {}  # Types are slow to hash, so a plain object stands for each.
 _MAX_LAYOUTS = 4096
+_MAX_MEMBERS = 1024  # A dataclass may hold itself.
 
 
 class _Layout(NamedTuple):
@@ -67,7 +71,9 @@ def summarise(launcher: _native.Launcher, args: Sequence[Any]) -> Summary | None
     foreign: list[staging.Foreign] = []
     tensors: list[tuple[int, Any]] = []
     has_own = False
-    for arg in args:
+    pending = list(args[::-1])
+    while pending:
+        arg = pending.pop()
         kind: Any = type(arg)
         if isinstance(arg, DeviceView) and arg._host is None:
             described = arg._described or _describe(arg)
@@ -96,6 +102,9 @@ def summarise(launcher: _native.Launcher, args: Sequence[Any]) -> Summary | None
                 tensors.append((len(words), arg))
             words.append(address)
             words += layout.sizes
+        elif len(key) < _MAX_MEMBERS and (composite := composites.taken_apart(arg)):
+            key.append(composite[0])
+            pending += composite[1][::-1]
         else:
             return None
     return (tuple(key), words, foreign, tensors, has_own) if has_own or foreign else None
