@@ -110,7 +110,7 @@ def copy_if(x: Any, predicate: Function, *, out: Any = None) -> Any:
 
 @algorithm
 def unique(x: Any, equal: Function | None = None, *, out: Any = None) -> Any:
-    """The first of each row of equal neighbours. `unique(sort(x))` is `np.unique(x)`."""
+    """The first of each run of equal neighbours. `unique(sort(x))` is `np.unique(x)`."""
     items = flat(x)
     return keep(items, starts(items, equal, x.size), out)
 

@@ -123,7 +123,7 @@ def reduce_by_key(
     dtype: Any = None,
     out: Any = None,
 ) -> tuple[Any, Any]:
-    """For each row of equal neighbouring keys: the key, and the fold of its values."""
+    """For each run of equal neighbouring keys: the key, and the fold of its values."""
     keys_out, values_out = pair(out)
     require_same_size(keys=keys, values=values)
     row, asked = flat(keys), request(values.dtype, op, None, dtype)

@@ -23,7 +23,7 @@ _C_NAMES = {
 
 
 class VectorType(t.ElementType):
-    """Call it in a kernel with numbers and shorter vectors, whose items add up to its length."""
+    """To make a vector, call its type with numbers and shorter vectors that fill its length."""
 
     def __init__(self, item: t.ElementType, length: int) -> None:
         self.item, self.length = item, length
