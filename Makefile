@@ -22,7 +22,7 @@ DRIVER_TESTS := tests/gpu tests/kernels/test_cooperation.py tests/kernels/test_r
 WITHOUT_GPU := $(BIN)/python tools/without_gpu --gpus 90,80
 CUDA_TESTS := --devices cuda -k "cuda:0 or cuda_driver or nvidia_hardware"
 
-.PHONY: gpu-check gpu-wheels opencl-driver export-tools demo test test-drivers lint bench clean
+.PHONY: gpu-check gpu-wheels opencl-driver export-tools demo test test-drivers lint docs bench clean
 
 demo: $(VENV)/installed-core
 	$(BIN)/lanewise demo
@@ -62,6 +62,11 @@ lint: $(VENV)/installed-test
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
+
+# The tests' packages include the manual's, and two runs of pip must not overlap.
+docs: $(VENV)/installed-$(if $(filter lint test,$(MAKECMDGOALS)),test,docs)
+	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build
+	@echo "The manual is in build/site/index.html."
 
 COMPARE := $(BIN)/python benchmarks/compare.py --rounds 5
 bench: $(VENV)/installed-bench

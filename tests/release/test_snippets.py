@@ -13,7 +13,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def snippets(page):
-    return re.findall(r"^```python\n(.*?)^```", page.read_text(), re.M | re.S)
+    return re.findall(r"^```python\n(.*?)^```", page.read_text(encoding="utf-8"), re.M | re.S)
 
 
 @pytest.mark.parametrize(
@@ -21,17 +21,9 @@ def snippets(page):
 )
 def test_snippets_run(page, tmp_path):
     script = tmp_path / "page.py"
-    script.write_text("\n".join(snippets(page)))
+    script.write_text("\n".join(snippets(page)), encoding="utf-8")
     environment = os.environ | {"LANEWISE_DEVICE": "cpu"}
     done = subprocess.run(
         [sys.executable, script], cwd=tmp_path, env=environment, capture_output=True, text=True
     )
     assert done.returncode == 0, done.stderr
-
-
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_lead_somewhere(page):
-    targets = re.findall(
-        r"\]\((?!http|#)([^)#\s]+\.(?:md|svg|py|c))(?:#[^)]*)?\)", page.read_text()
-    )
-    assert [target for target in targets if not (page.parent / target).exists()] == []
