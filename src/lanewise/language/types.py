@@ -175,7 +175,7 @@ class NumberType(ElementType):
         self.scalar = scalar
         self.dtype = np.dtype(name)
         self.bitwidth = 8 * scalar.size
-        self.__doc__ = _described(name)
+        self.__doc__ = _described("boolean" if name == "bool" else name)
 
     @property
     def leaves(self) -> tuple[ir.Type, ...]:
