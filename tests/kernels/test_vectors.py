@@ -71,7 +71,7 @@ def test_numbers_follow_a_vector_and_floats_win_over_integers(device):
         out[0] = isinstance(v * step + 0.1 + cell + half(1), lw.vec2)
         out[1] = isinstance(v + rows[0], wide) and isinstance(v if step else wide(v), wide)
         out[2] = type(half(3) * step) is half and isinstance(lw.dot(v, v), np.float32)
-        out[3] = cell * 2 // 4 == (1, -2) and lw.dot(cell, cell) == 25
+        out[3] = cell * 2 // 4 == (1, -2) and lw.dot(cell, cell) == 25 and rows[whole(0, 1)] == 1
         out[4] = lw.norm(half(300, 400)) == 500 and lw.normalize(lw.vec2()) == lw.vec2(0)
         out[5] = min(v, lw.vec2(3, 0)) == lw.vec2(1, 0) and lw.norm(lw.vec2()) == 0
 
@@ -195,6 +195,8 @@ def test_stray_indices_and_wrong_shapes_at_run_time(device):
         ("lw.vector(3, int)(1) * 0.5", "holds integers"),
         ("v[3]", "index 3 is out of bounds"),
         ("v.w", "no attribute `w`"),
+        ("v.norm()", "call `lw.norm` with it"),
+        ("lw.vec2(x=1, y=2)", "takes no keywords"),
         ("v < v", "have no order"),
         ("not v", "neither true nor false"),
         ("m[0][1] = 2", "only through a local variable"),

@@ -30,7 +30,18 @@ from lanewise.language.python.iteration import unrolled
 from lanewise.language.python.statics import at_compile_time
 from lanewise.language.python.tuples import SliceType, as_index, slice_bounds
 from lanewise.language.registry import as_constant, attribute, conversion, overload
-from lanewise.language.values import Value, integer, make_tuple, number
+from lanewise.language.values import NoAttribute, Value, integer, make_tuple, number
+
+# What other libraries' vectors have as methods.
+_NOT_METHODS = {
+    **{
+        name: f"lw.{name}"
+        for name in "cross det dot inverse norm normalize outer trace transpose".split()
+    },
+    **{name: f"np.{name}" for name in ("sum", "min", "max")},
+    "normalized": "lw.normalize",
+    "determinant": "lw.det",
+}
 
 for _factory in (functions.vector, functions.matrix):
     overload(_factory)(partial(at_compile_time, _factory))
@@ -42,9 +53,11 @@ def _constant(value: Small, ctx: Context) -> Value:
     return assemble(ctx, type, map(ctx.constant, np.asarray(value).flat))
 
 
-def call_class(ctx: Context, callee: Value, /, *args: Value) -> Value:
+def call_class(ctx: Context, callee: Value, /, *args: Value, **kwargs: Value) -> Value:
     """`lw.vec3(...)`, or `lw.mat33.identity()`."""
     target = callee.known("")
+    if kwargs:
+        raise CompileError(f"{callee} takes no keywords; give the components in their order")
     if isinstance(target, type) and issubclass(target, Small):
         return _construct(ctx, target._kernel_type, [ctx.present(arg) for arg in args])
     return at_compile_time(target, ctx, *args)
@@ -102,6 +115,8 @@ def _attribute(ctx: Context, value: Value, name: str) -> Any:
         return ctx.apply(functions.transpose, value)
     if name == "identity" and type.shape[1:]:
         return bound(value, name, _identity)
+    if name in _NOT_METHODS:
+        raise NoAttribute(f"{value} has no method `{name}`; call `{_NOT_METHODS[name]}` with it")
     return NotImplemented
 
 

@@ -153,6 +153,8 @@ def _in_other_layout(ctx: Context, array: Value, wanted: ArrayType) -> Any:
 
 
 def index_keys(index: Value) -> list[Value]:
+    if index.type.host_class and index.type.promoted:  # A vector is a tuple to NumPy too.
+        index = Value(index.type.promoted, index.parts)
     if not isinstance(index.type, TupleType):
         return [index]
     if index.type.is_list:
