@@ -37,6 +37,54 @@ def stride_loop(w):
         w.absorb(i)
 
 
+@idiom(blocks=[(32,), (64,), (70,), (128,)])
+def loop_over_tiles(w):
+    """Each block takes tiles in turn, and no thread needs to know which block it is in."""
+    tiles = w.rng.randint(0, 4 * w.blocks)
+    length = max(tiles * w.threads - w.pick(0, 0, 1, 37), 0)
+    cells, tile, i = w.array("cells", length, w.pick(*TYPES)), w.name("tile"), w.name("i")
+    count, shift = w.number(tiles + w.pick(0, 0, -1, 2)), w.pick("0", "0", "n % 3", "(-1)")
+    blocks = "cuda.gridDim.x" if w.rank == 1 else w.blocks
+    size = w.pick(w.threads, "cuda.blockDim.x") if w.rank == 1 else w.threads
+    head, ending = w.pick(
+        (f"for {tile} in range(b, {count}, {blocks}):", ""),
+        (f"while {tile} <= {count} - 1:", f"{tile} += {w.blocks}"),
+        (f"while {count} > {tile}:", f"{tile} += {blocks}"),
+        (f"while {tile} >= {w.number(w.blocks - 1)} - 5:", f"{tile} -= {w.blocks}"),
+        (f"for _ in range({w.argument('once', 1)}):", ""),
+    )
+    w.code(f"{tile} = b + {shift}")
+    with w.under(head):
+        w.code(f"{i} = {tile} * {size} + t")
+        with w.under(f"if 0 <= {i} < {w.number(length)} + {w.overshoot()}:"):
+            w.absorb(f"{cells}[{i}] + {w.pick('0', '0', f'({tile} > 1)', f'({tile} <= 2)', tile)}")
+            w.code(f"{cells}[{i}] += 1")
+            w.maybe_return(0.2)
+        w.code(ending)
+
+
+@idiom(blocks=_LINES[:4])
+def own_share_of_turns(w):
+    """Each thread divides to find how many turns it has, or walks a slice with a step."""
+    length, turn = w.rng.randint(0, 5 * w.total), w.name("turn")
+    cells, step = w.array("cells", length, w.pick(*TYPES)), w.total
+    step = w.pick(step, "cuda.gridsize(1)") if w.rank == 1 else step
+    if w.chance(0.5):
+        other = w.array("other", max(length + w.pick(0, 9) - 40 * w.overshoot(), 0))
+        mine, theirs = (w.let("part", f"{each}[g::{w.total}]") for each in (cells, other))
+        with w.under(f"for {turn} in range(len({mine})):"):
+            w.code(f"{theirs}[{turn}] = {mine}[{turn}] + 1")
+        return
+    stop = f"{w.number(length)} + {w.overshoot()}"
+    last = w.let("last", f"({stop} - g - 1) // {step}")
+    test = w.pick(f"{turn} <= {last}", f"{turn} < {last} + 1", f"not {last} < {turn}")
+    w.code(f"{turn} = 0")
+    with w.under(f"while {test}:"):
+        w.code(f"{cells}[g + {turn} * {step}] += {w.pick('1', f'({last} > {turn})', last)}")
+        w.maybe_return(0.2)
+        w.code(f"{turn} += 1")
+
+
 @idiom()
 def checked_at_both_ends(w):
     """The indices may begin or end among the negative ones, or outside the array."""

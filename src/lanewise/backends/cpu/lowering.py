@@ -19,6 +19,7 @@ from lanewise.backends.cpu.transforms.distances import share_distances
 from lanewise.backends.cpu.transforms.float_guards import compare_as_integers
 from lanewise.backends.cpu.transforms.idle_gangs import skip_idle_gangs
 from lanewise.backends.cpu.transforms.interchange import interchange
+from lanewise.backends.cpu.transforms.interchange.quotients import compare_without_quotients
 from lanewise.backends.cpu.transforms.interiors import copy_for_interiors
 from lanewise.backends.cpu.transforms.lone_waiters import spin_in_place
 from lanewise.backends.cpu.transforms.long_waits import report_long_waits
@@ -74,6 +75,7 @@ def lower(
     fits_tile = plan.has_gangs and _local_bytes(function) <= _MAX_LOCAL_BYTES_IN_TILE
     if fits_tile and plan.schedule is not Schedule.REFILL:
         function = driver.run(Pass.INTERCHANGE, interchange, function, plan)
+    is_interchanged = function is not chosen
     if plan.mode is Mode.BLOCKS:
         function = run_and_tidy(Pass.HOIST, load_before_branches, function, plan)
     function = optimise_loops(function, plan.lane_forms if plan.mode is Mode.BLOCKS else None)
@@ -83,6 +85,8 @@ def lower(
         function = driver.run(Pass.HOIST_UNIFORM, hoist_uniform, function, axes)
     for each in functions(function):
         annotate_ranges(each, plan.assumptions)
+    if is_interchanged:
+        function = driver.run(Pass.INTERCHANGE, compare_without_quotients, function, plan)
     function = driver.run(Pass.LOOP_CHECKS, check_before_loops, function, plan.across_gang)
     if not plan.has_gangs:
         return driver.run(Pass.RESUMABLE, make_resumable, function), plan

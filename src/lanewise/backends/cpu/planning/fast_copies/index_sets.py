@@ -52,7 +52,7 @@ class InteriorCopier(FoldingCopier):
         self.has_edges = False  # Outside the stretch, some index is not contiguous.
         self.needs_alignment = False
         self._plan, self._decides, self._whole = plan, decides, body[-1]
-        self._indices = _indices(body)
+        self._indices, self._last_blocks = _indices(body), _last_blocks(body)
         self._stretch, self._position = Stretch(), ir.Value(ir.I64)
         self._place = "global_idx" if plan.mode is Mode.ROWS else "thread_idx"  # In its row.
         self._own = self.b.coordinate(self._place, plan.axis)
@@ -117,7 +117,15 @@ class InteriorCopier(FoldingCopier):
             self._count(induction)
             return
         when = self._decide(jump.condition, False if jump.target is self._whole else None)
+        if jump.target in self._last_blocks and self._counts_down(jump.condition):
+            when = self._decide(jump.condition, False)
         self.b.leave(self.blocks.get(jump.target, jump.target), self.mapped(jump.args), when)
+
+    def _counts_down(self, condition: ir.Value) -> bool:
+        """Whether it holds past some thread, because an index that falls has got below a limit."""
+        test = ir.made_by(condition, "lt", "le")
+        scales = self._scales(test.args) if test else None
+        return scales is not None and scales[0] < 0 == scales[1]
 
     def _count(self, induction: InductionVariable) -> None:
         """Past the loop's test, its index lies between its start and its stop."""
@@ -305,6 +313,16 @@ class InteriorCopier(FoldingCopier):
         lesser, greater = map(self._exact, (left, right) if ascends else (right, left))
         order(lesser, greater, int(is_equality or ascends == (test.name == "lt")))
         return test.name == "ne" if is_equality else ascends
+
+
+def _last_blocks(body: Sequence[ir.Statement]) -> list[ir.Block]:
+    """A thread that leaves one of these has nothing more to do."""
+    for s in reversed(body):
+        if isinstance(s, ir.Block):
+            return [s, *_last_blocks(s.body)]
+        if not (isinstance(s, ir.Break) and s.condition is ir.TRUE):
+            break
+    return []
 
 
 def _indices(body: Sequence[ir.Statement]) -> set[ir.Value]:
