@@ -24,6 +24,7 @@ REACHED_BY = {
     Pass.INTERIORS: "barriers.tile_with_a_halo",
     Pass.TREES: "barriers.sparse_tree",
     Pass.NARROW_GANGS: "barriers.tree_reduction",
+    Pass.STRAIGHT_STEPS: "barriers.tree_reduction",
     Pass.WARP_GANGS: "warps.shuffled",
     Pass.INTERCHANGE: "loops.stride_loop",
     Pass.HOIST: "loops.invariant",

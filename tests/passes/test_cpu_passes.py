@@ -212,7 +212,8 @@ def test_a_tree_of_a_run_time_size_ends_in_narrow_gangs(before, guard, after):
             a[t] = s[t]
     """)
     function, _ = lowered(kernel, FLOATS, 1, block=(256,))
-    assert [region.width for region in regions(function) if region.width] == [1, 2, 4, 8, 16]
+    (loop,) = loops(function)
+    assert [region.width for region in regions(loop) if region.width] == [1, 2, 4, 8, 16]
 
 
 def test_the_complement_of_an_unsigned_number_is_not_taken_for_negative():

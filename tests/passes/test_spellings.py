@@ -11,7 +11,8 @@ from lanewise.backends.cpu.abi import DESCRIPTOR, Mode
 from lanewise.backends.cpu.codegen.module import emit_module
 from lanewise.backends.cpu.device import CpuDevice, Overrides
 from lanewise.backends.cpu.planning.functions import plan_gang_kernel
-from lanewise.ir.walk import operations
+from lanewise.backends.cpu.planning.straight_steps import straight_steps
+from lanewise.ir.walk import contains, operations
 from lanewise.passes.catalogue import Pass
 from passes.harness import loops, lowered, optimisation, regions, written
 
@@ -87,7 +88,9 @@ def test_an_index_of_32_bits_still_wraps_round():
     [
         (
             (64,),
-            "for b in range(cuda.blockIdx.x, n, cuda.gridDim.x): out[b * 64 + t] = x[b * 64 + t]",
+            """
+            for b in range(cuda.blockIdx.x, n, cuda.gridDim.x):
+                out[b * 64 + t] = x[b * 64 + t] + t""",
         ),
         (
             (16, 16),
@@ -116,6 +119,47 @@ def test_an_index_with_the_size_of_the_block_as_a_constant_is_the_global_one(ind
     expected = np.zeros(160)
     expected[:64], expected[size : size + 64] = np.arange(1, 129).reshape(2, 64)
     np.testing.assert_array_equal(result_of(body, FLOATS, 0, 160), expected)
+
+
+@pytest.mark.parametrize(
+    "head",
+    [
+        "for b in range(cuda.blockIdx.x, (n + 63) // 64, cuda.gridDim.x):",
+        "for b in range(cuda.blockIdx.x, 7, 2):",
+        "for b in (cuda.blockIdx.x, cuda.blockIdx.x + 2, 4 + cuda.blockIdx.x):",
+    ],
+)
+@optimisation(Pass.SPECIALISE)
+def test_a_loop_over_tiles_needs_no_blocks(head):
+    body = f"{head}\n  if b * 64 + t < n: out[b * 64 + t] += 1"
+    assert lowered_from(body)[1].mode is Mode.ROWS
+    np.testing.assert_array_equal(result_of(body, FLOATS, 321, 400), np.arange(400) < 321)
+
+
+@pytest.mark.parametrize(
+    "loop",
+    [
+        "for k in range((n - i + step - 1) // step): out[i + k * step] = 1",
+        "for k in range((n - 1 - i) // 128 + 1): out[i + k * 128] = 1",
+        "mine = out[i:n:step]\nfor k in range(len(mine)): mine[k] = 1",
+        "for c in range(n - 1 - i, -1, -step): out[c] = 1",
+    ],
+)
+@optimisation(Pass.INDEX_SETS)
+def test_a_row_decides_whether_its_threads_have_turns_left(loop):
+    function, plan = lowered_from(loop)
+    (turn,) = regions(loops(function)[0])
+    fast = plan_gang_kernel(function, plan).fast_copies.get(turn)
+    assert fast and not contains(fast.region.body, {"lt", "le"})
+    for n in (0, 127, 128, 300):
+        np.testing.assert_array_equal(result_of(loop, FLOATS, n, 320), np.arange(320) < n)
+
+
+@pytest.mark.parametrize("guard", ["i < 64", "i <= 127", "not i >= 128", "63 < i"])
+@optimisation(Pass.SPECIALISE)
+def test_a_test_that_falls_between_blocks_is_made_once_for_each(guard):
+    function, _ = lowered_from(f"cuda.syncthreads()\nif {guard}: out[t] = 1")
+    assert not contains(function.body, {"global_idx"})
 
 
 GUARDS = ["i < n / 2", "i <= n / 2", "n / 2 < i", "n / 2 <= i", "np.float32(t) < np.float32(n)"]
@@ -150,6 +194,42 @@ def test_the_last_warp_takes_its_neighbours_cells_from_registers(step):
     assert sum(access.permutation is not None for access in accesses.values()) == 3
     x = np.arange(128, dtype=np.float32)
     np.testing.assert_array_equal(result_of(body, x, 0, 128)[::64], x.reshape(2, 64).sum(1))
+
+
+HALVES = "for h in (128, 64, 32, 16, 8, 4, 2, 1):"
+TREES = {
+    "plain": f"{HALVES}\n  if t < h: s[t] += s[t + h]",
+    "checked": f"{HALVES}\n  if t < h and i + h < n: s[t] += s[t + h]",
+    "run time": "h = min(n, 256)\nwhile h > 1:\n  h //= 2\n  if t < h: s[t] += s[t + h]",
+    "own sum": f"v = s[t]\n{HALVES}\n  if t < h: s[t] = v = v + s[t + h]",
+    "interleaved": f"{HALVES}\n  d = 128 // h\n  if t % (2 * d) == 0: s[t] += s[t + d]",
+    "strided": f"{HALVES}\n  d = 128 // h\n  if t < h: s[2 * d * t] += s[2 * d * t + d]",
+}
+
+
+def tree(name):
+    head = TILE.replace("64", "256")
+    return f"{head}{TREES[name]}\n  cuda.syncthreads()\nif t == 0: out[i // 256] = s[0]"
+
+
+@pytest.mark.parametrize("name", TREES)
+@optimisation(Pass.STRAIGHT_STEPS)
+def test_the_steps_of_a_tree_run_without_loops(name):
+    function, plan = lowered_from(tree(name), block=(256,))
+    emit_module(function, plan, 0, False, DESCRIPTOR)
+    steps = straight_steps(function, plan)
+    assert {64, 32, 16, 8, 4, 2, 1} <= set(steps.threads.values()) and plan.width == 32
+    assert bool(steps.in_registers) == (name in ("own sum", "interleaved", "strided"))
+
+
+@pytest.mark.parametrize("name", TREES)
+def test_a_tree_sums_whole_and_partial_blocks(name):
+    kernel = cuda.jit(kernel_of(tree(name)))
+    for n in (512, 511, 300, 64):
+        x = np.where(np.arange(512) < n, np.arange(512, dtype=np.float32), 0)
+        with lw.use_device(CpuDevice()):
+            kernel[2, 256](x, n, out := np.zeros(2, np.float32))
+        np.testing.assert_array_equal(out, x.reshape(2, 256).sum(1))
 
 
 @pytest.mark.parametrize(

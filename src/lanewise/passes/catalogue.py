@@ -50,6 +50,7 @@ class Pass(Enum):
     TREES = Kind.OPTIONAL, "packs the threads and the cells of a tree's sparse steps together"
     IDLE_GANGS = Kind.OPTIONAL, "ends a loop over threads at the last one that has work"
     NARROW_GANGS = Kind.OPTIONAL, "gives a narrower gang to a region in which few threads work"
+    STRAIGHT_STEPS = Kind.CHOICE, "unrolls the gangs of a tree's steps, which then share registers"
     INTERIORS = Kind.OPTIONAL, "runs a block that lies inside its arrays without guards and checks"
     UNROLL_AND_JAM = Kind.OPTIONAL, "runs rows that load the same vectors together"
     ROW_WALKS = Kind.OPTIONAL, "unrolls a loop in which each lane walks a row, to group its loads"

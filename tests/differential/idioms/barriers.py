@@ -36,11 +36,15 @@ def tree_reduction(w):
     w.code(f"""
         {tile}[t] = {w.small()}
         cuda.syncthreads()
-        step = {w.argument("half", 1 << (w.threads - 1).bit_length() >> 1)}
+        step = {w.number(1 << (w.threads - 1).bit_length() >> w.pick(1, 1, 1, 3))}
     """)
     with w.under("while step > 0:"):
         guard = w.pick("t < step", "step > t", "t <= step - 1", "not t >= step")
-        with w.under(f"if {guard}{f' and t + step < {w.threads}' * (w.threads.bit_count() > 1)}:"):
+        guard += f" and t + step < {w.threads}" * (w.threads.bit_count() > 1)
+        if w.chance(0.35):  # The last block, or each block, may have fewer items than threads.
+            end = w.argument("end", w.pick(w.total, w.total - 3, w.threads - 20, w.threads + 40))
+            guard += f" and {w.pick('g', 'g', 't')} + step < {end}"
+        with w.under(f"if {guard}:"):
             w.code(f"{tile}[t] += {tile}[t + step]")
             w.make_room()
         w.code("cuda.syncthreads()\nstep //= 2")
@@ -69,6 +73,23 @@ def tree_with_own_sums(w):
         w.code("step //= 2")
     w.code("cuda.syncthreads()")
     w.absorb(f"{own} + int({other})")
+
+
+@idiom(Needs.EVERYONE, _LINES[:4])
+def first_blocks_meet(w):
+    """A test of the global index guards a barrier. It may or may not fall between two blocks."""
+    tile, edge = w.allocate("shared", w.threads, "i8"), w.threads * w.pick(0, 1, 1, 2)
+    edge += w.pick(0, 0, 0, -1, 1)
+    w.code(f"{tile}[t] = {w.small()}\ncuda.syncthreads()")
+    w.code(f"mirrored = {tile}[{w.threads - 1} - t]\ncuda.syncthreads()")
+    i = "x" if w.rank == 1 else f"b * {w.threads} + t"
+    test = w.pick(f"{i} < {edge}", f"{i} <= {edge - 1}", f"{i} >= {edge}", f"{edge - 1} < {i}")
+    with w.under(f"if {test}:"):
+        w.absorb("mirrored")
+        if edge % w.threads == 0:
+            w.code(f"{tile}[t] = mirrored + 1\ncuda.syncthreads()")
+            w.absorb(f"{tile}[0]")
+    w.code("cuda.syncthreads()")
 
 
 @idiom(Needs.TOGETHER, _LINES + _TILES)

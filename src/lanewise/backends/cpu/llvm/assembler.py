@@ -96,6 +96,7 @@ class Module:
         self.declarations: dict[str, str] = {}
         self.buffer_bytes = 0  # On the stack, in all its functions together.
         self.instructions = 0
+        self.has_promotable_buffers = False
         self.long_divisions = 0  # Of lanes of 64 bits.
         self.shared: dict[object, Reg] = {}  # The name and the result type of each shared function.
         self._constants: dict[object, Reg] = {}
@@ -407,6 +408,13 @@ class Assembler:
     def buffer(self, size: int) -> Reg:
         self.module.buffer_bytes += size
         return self._alloca(f"[{size} x i8], align 64")
+
+    def promotable_buffer(self, size: int, margin: int) -> Reg:
+        """Zeros, which LLVM keeps in registers if all offsets turn out to be constants."""
+        self.module.has_promotable_buffers = True
+        whole = self.buffer(total := size + 2 * margin)
+        self.call("llvm.memset.p0.i64", "void", 0, whole, constant("i8", 0), i64(total), FALSE)
+        return self.address(whole, margin)
 
     def slot(self, element: str, lanes: int) -> Slot:
         return Slot(element, lanes, self._alloca(type_name(element, lanes)))

@@ -9,7 +9,7 @@ from lanewise.backends.cpu.abi import Mode
 from lanewise.backends.cpu.divergence.packets import tree_walks
 from lanewise.backends.cpu.divergence.schedules import default_schedule
 from lanewise.backends.cpu.overrides import Overrides, Schedule
-from lanewise.backends.cpu.planning.accesses import has_gathers
+from lanewise.backends.cpu.planning.accesses import AccessPlan, Pattern, has_gathers
 from lanewise.backends.cpu.planning.costs import Costs, transposes
 from lanewise.backends.cpu.planning.plan import Plan
 from lanewise.backends.cpu.target import Target
@@ -21,6 +21,7 @@ from lanewise.limits import WARP_SIZE
 from lanewise.passes import driver
 from lanewise.passes.analysis.narrowing import narrow_values
 from lanewise.passes.analysis.ranges import annotate_ranges
+from lanewise.passes.analysis.thread_values import ThreadValues
 from lanewise.passes.catalogue import Pass
 from lanewise.passes.lock_step import Scope, keep_warps_in_step
 from lanewise.passes.transforms.inline import recursive_functions
@@ -150,13 +151,25 @@ def _narrowed(kernel: ir.Function, plan: Plan) -> Plan:
         return in_packets if default_schedule(kernel, plan) is Schedule.PACKETS else scalar
     # Data of three dimensions has short rows, where a wide gang is mostly at an edge.
     # A queue's counter takes one locked update for each gang, however wide.
-    if min(extents) > 1 or (has_gathers(costs.accesses) and not costs.takes_tickets()):
+    if min(extents) > 1 or (has_gathers(_unpacked(kernel, costs)) and not costs.takes_tickets()):
         if max(extents) == 1 and any(isinstance(s, ir.Loop) for s in walk(kernel.body)):
             return scalar  # Such threads each walk a long chunk, and would fight for the cache.
         most = _CACHE_WAYS if costs.walks_rows() else 2 * plan.target.register_lanes
         if most < plan.width:
             costs = Costs(kernel, plan._replace(width=most))
     return scalar if Costs(kernel, scalar).cycles() < costs.cycles() else costs.plan
+
+
+def _unpacked(kernel: ir.Function, costs: Costs) -> dict[ir.Op, AccessPlan]:
+    """The accesses, but for a tree's strided steps in shared memory, which will be made dense."""
+    block, accesses = costs.plan.assumptions.block, costs.accesses
+    strided = [op for op, access in accesses.items() if access.pattern is Pattern.STRIDED]
+    strided = [op for op in strided if op.args[0].type is ir.SHARED]
+    if not strided or not block or block[1:] != (1, 1) or not driver.allows(Pass.TREES):
+        return accesses
+    values = ThreadValues(kernel, block)
+    steps = {op for op in strided if values.row(op.args[1]) is not None}
+    return {op: access for op, access in accesses.items() if op not in steps}
 
 
 def needs_one_lane(kernel: ir.Function) -> bool:

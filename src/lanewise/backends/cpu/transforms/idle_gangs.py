@@ -69,5 +69,18 @@ class _Limiter(ir.Rewriter):
             super().leave(jump)
 
     def op(self, op: ir.Op) -> None:
-        if op.name != "check" or self.running is None or not self.reach.passes(op):
+        if self.running is not None and op.name == "check" and self.reach.passes(op):
+            return
+        if self.running is not None and (rest := self.undecided_side(op, self.running)):
+            self.values[op.results[0]] = self.value(rest)
+        else:
             super().op(op)
+
+    def undecided_side(self, op: ir.Op, running: Row) -> ir.Value | None:
+        """What is left of a test such as `t < half and i < n`, for the threads that run."""
+        if op.name not in ("and", "or") or op.results[0].type is not ir.BOOL:
+            return None
+        for decided, rest in (op.args, op.args[::-1]):
+            if self.reach.always(op, decided, op.name == "and", running):
+                return rest
+        return None

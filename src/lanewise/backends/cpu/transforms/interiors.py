@@ -6,6 +6,9 @@ masks a lane, no clamp acts and no bounds check fails, and the block can tell so
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from itertools import groupby
+
 from lanewise import ir
 from lanewise.backends.cpu.planning.fast_copies import has_rows
 from lanewise.backends.cpu.planning.fast_copies.copier import FoldingCopier
@@ -36,35 +39,54 @@ def copy_for_interiors(kernel: ir.Function, plan: Plan) -> ir.Function:
     regions = [s for s in walk(kernel.body) if isinstance(s, ir.Threads) and _is_candidate(s)]
     counters = {p for s in walk(kernel.body) if isinstance(s, ir.Loop) for p in s.params}
     copies: dict[ir.Threads, _Interior] = {}
-    for region in sorted(regions, key=lambda region: region not in in_loops):
+    for region in sorted(regions, key=lambda each: (bool(each.limit), each not in in_loops)):
         interior = _Interior(region, plan, counters) if size(region.body) <= room else None
         if interior and interior.spares_masks:
             copies[region], room = interior, room - size(region.body)
+    steps = {region for region in copies if region.limit}
 
     class Chooser(ir.Rewriter):
         keeps_ranges = True
 
+        def body(self, statements: Sequence[ir.Statement]) -> None:
+            """The steps of a tree share one test, so that no branch stands between them."""
+            for are_steps, run in groupby(statements, steps.__contains__):
+                if self.b.ended:
+                    return
+                if are_steps:
+                    self.choose([s for s in run if isinstance(s, ir.Threads)])
+                else:
+                    super().body(list(run))
+
         def threads(self, region: ir.Threads) -> None:
-            if not (interior := copies.get(region)):
+            if region in copies:
+                self.choose([region])
+            else:
                 super().threads(region)
-                return
+
+        def choose(self, run: list[ir.Threads]) -> None:
             driver.count(Pass.INTERIORS)
-            b = self.b
+            b, interiors = self.b, [copies[region] for region in run]
             with b.inside(done := ir.Block()):
-                self.body(interior.prologue.body)
-                is_inside = b.all(self.mapped(list(interior.conditions)))
+                for interior in interiors:
+                    self.body(interior.prologue.body)
+                conditions = [each for interior in interiors for each in interior.conditions]
+                is_inside = b.all(self.mapped(conditions))
                 if is_inside is not ir.FALSE:
                     with b.only_if(is_inside):
-                        super().threads(interior.region)
+                        for interior in interiors:
+                            super().threads(interior.region)
                         b.leave(done)
-                super().threads(region)
+                for region in run:
+                    super().threads(region)
                 b.leave(done)
 
     return remove_dead_code(Chooser().run(kernel)) if copies else kernel
 
 
 def _is_candidate(region: ir.Threads) -> bool:
-    is_plain = not region.limit and not contains(region.body, {"retry"})
+    has_fixed_threads = not region.limit or isinstance(region.limit, ir.Const)
+    is_plain = has_fixed_threads and not contains(region.body, {"retry"})
     return is_plain and size(region.body) <= _MAX_REGION_SIZE
 
 
@@ -79,6 +101,8 @@ class _Interior(FoldingCopier):
         self.spares_masks = False  # Bounds checks alone are not worth a copy.
         self._inner, self._hoisted = defined_in(original.body), dict[ir.Value, ir.Value | None]()
         self._spans = Spans(self.prologue, plan, self._modest)
+        if isinstance(original.limit, ir.Const):  # The last gang's other lanes run its tests too.
+            self._spans.running = original.limit.value + -original.limit.value % plan.width
         self._loop_tests: dict[ir.Break, tuple[ir.Value, ir.Value, ir.Value]] = {}
         self.threads(original)
         (region,) = self.b.body

@@ -29,6 +29,7 @@ class Spans:
     ) -> None:
         self.b, self._plan, self._shared = b, plan, shared
         self.known: dict[ir.Value, Span | None] = {}
+        self.running = 0  # Unless it is 0, no more threads than this run along the lane axis.
 
     def of(self, value: ir.Value, depth: int = _MAX_DEPTH) -> Span | None:
         if value not in self.known and value.type.is_integer and depth:
@@ -76,6 +77,8 @@ class Spans:
         first: ir.Value = ir.const(ir.I64, 0)
         if op.name == "global_idx":
             first = self.compute("mul", self._coordinate("block_idx", axis), extent)
+        if self.running and axis == plan.axis:
+            extent = self.compute("min", extent, self.running)
         return Span(first, self.compute("add", first, self.compute("sub", extent, 1)))
 
     def _coordinate(self, name: str, axis: int) -> ir.Value:

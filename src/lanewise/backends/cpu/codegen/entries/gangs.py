@@ -18,10 +18,14 @@ from lanewise.backends.cpu.codegen.worker import ATTRIBUTES
 from lanewise.backends.cpu.llvm.assembler import Reg, i64
 from lanewise.backends.cpu.planning.fast_copies import FastCopy
 from lanewise.backends.cpu.planning.functions import plan_function, plan_gang_kernel
+from lanewise.backends.cpu.planning.memory.patterns import SCRATCH_PADDING
+from lanewise.backends.cpu.planning.straight_steps import straight_steps
 from lanewise.backends.cpu.transforms.narrow_gangs import as_function
 from lanewise.ir.ops import COORDINATES
 from lanewise.ir.walk import defined_in, operations, repeated, walk
+from lanewise.passes import driver
 from lanewise.passes.analysis.intervals import range_of
+from lanewise.passes.catalogue import Pass
 
 _MAX_STACK_BYTES = 32 * 1024
 _KERNEL_OPERATIONS = COORDINATES | {"allocate", "dynamic_shared_size"}
@@ -42,6 +46,13 @@ class GangEntry:
             emitter, lambda each: self.locals.address(each, self.gang_number)
         )
         self.locals = _LocalMemory(self.launch, kernel)
+        self.steps = straight_steps(kernel, self.plan)
+        for memory in self.steps.in_registers:
+            if memory.space is ir.LOCAL:
+                self.locals.keep_in_registers(memory)
+            else:
+                buffer = self.a.promotable_buffer(memory.size or 0, SCRATCH_PADDING)
+                self.launch.in_registers[memory] = buffer
         self.totals: list[Reg] = []  # The grid's threads along each axis.
         self.tile_threads = self.gang_number = i64(0)
 
@@ -99,6 +110,9 @@ class GangEntry:
         if fast := self.planned.fast_copies.get(region):
             self._row(region, fast)
             return
+        if region in self.steps.threads:
+            self._straight_step(region)
+            return
         a, plan, launch, worker = self.a, self.plan, self.launch, self.emitter.worker
         extent = self.tile_threads if self.is_rows else launch.block[plan.axis]
         gangs_in_row = self._gangs_in(extent)
@@ -139,6 +153,19 @@ class GangEntry:
             a.start(done)
         self.masks.current, worker.failed = self.masks.everyone, outer_failed
         launch.thread_idx = [i64(0)] * 3
+
+    def _straight_step(self, region: ir.Threads) -> None:
+        """Its gangs come one after another, without a loop. None of them can fail."""
+        plan, launch = self.plan, self.launch
+        run_gang = self._narrow_gang if region.width else self._gang
+        for first in range(0, self.steps.threads[region], region.width or plan.width):
+            launch.thread_idx = [i64(first), i64(0), i64(0)]
+            self.gang_number = i64(first // plan.width)
+            with self.values.scope():
+                run_gang(region)
+            if first:
+                driver.count(Pass.STRAIGHT_STEPS)
+        self.masks.current, launch.thread_idx = self.masks.everyone, [i64(0)] * 3
 
     def _report_failed_thread(self) -> None:
         """In a block that was laid out as one row, it finds the thread's real place."""
@@ -214,6 +241,7 @@ class _LocalMemory:
         self.on_stack: dict[ir.Allocation, Reg] = {}
         self.per_gang: set[ir.Allocation] = set()
         self.offsets: dict[ir.Allocation, int] = {}  # In scratch memory.
+        self.in_registers: dict[ir.Allocation, Reg] = {}
         stack_bytes = 0
         for memory in declared(kernel, ir.LOCAL):
             size = round_up(self.gang_bytes(memory), 64)
@@ -225,6 +253,11 @@ class _LocalMemory:
                 continue
             gangs = self.most_gangs() if memory in self.per_gang else 1
             self.offsets[memory] = launch.reserve(gangs * self.gang_bytes(memory))
+
+    def keep_in_registers(self, memory: ir.Allocation) -> None:
+        if memory in self.per_gang:
+            size = self.most_gangs() * self.gang_bytes(memory)
+            self.in_registers[memory] = self.a.promotable_buffer(size, margin=0)
 
     def gang_bytes(self, memory: ir.Allocation) -> int:
         return (memory.size or 0) * self.plan.width
@@ -241,7 +274,8 @@ class _LocalMemory:
     def address(self, memory: ir.Allocation, gang: Reg) -> Reg:
         if memory in self.on_stack:
             return self.on_stack[memory]
-        start = self.a.address(self.launch.scratch, self.offsets[memory])
+        in_scratch = partial(self.a.address, self.launch.scratch, self.offsets[memory])
+        start = self.in_registers.get(memory) or in_scratch()
         if memory not in self.per_gang:
             return start
         return self.a.address(start, self.a.binary("mul", gang, self.gang_bytes(memory)))

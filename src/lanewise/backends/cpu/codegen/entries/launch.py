@@ -47,6 +47,7 @@ class Launch:
         for n, param in enumerate(emitter.function.params):
             argument = self._argument(self.a.address(words, 8 * n), param.type)
             emitter.gang.values.define(param, argument)
+        self.in_registers: dict[ir.Allocation, Reg] = {}  # Shared cells that need no scratch.
         self.scratch_bytes = 0  # Dynamic shared memory follows all that is reserved.
         shared = declared(emitter.function, ir.SHARED)
         self._offsets = {each: self.reserve(each.size) for each in shared if each.size is not None}
@@ -100,6 +101,8 @@ class Launch:
         memory = op.memory
         if memory.space is ir.CONSTANT:
             return self.a.module.constant(memory.data, key=memory)
+        if memory in self.in_registers:
+            return self.in_registers[memory]
         if memory.space is ir.SHARED:
             return self.a.address(self.scratch, self._offsets.get(memory, self.scratch_bytes))
         return self.local(memory)

@@ -180,7 +180,11 @@ class GroupedLoads:
         def pick(position: int) -> Reg:
             places = (0, 2, lanes, lanes + 2)
             order = [at + n + position // 4 for at in range(0, lanes, 4) for n in places]
-            column = joined(a, [a.shuffle(low, order, high) for low, high in registers])
+            parts = [a.shuffle(low, order, high) for low, high in registers]
+            if self.leader.is_scratch and self.gang.target.is_x86:
+                # LLVM would sum a tree's pairs by horizontal adds, which are slow on AMD.
+                parts = [a.intrinsic("arithmetic.fence", part) for part in parts]
+            column = joined(a, parts)
             return self._from_words(a.cast("bitcast", column, "i32"), position % 4)
 
         return pick

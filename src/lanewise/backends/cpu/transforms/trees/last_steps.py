@@ -1,6 +1,7 @@
 """Copies the step of a tree for each of its last sizes, where the size is known only at run time.
 
-Each copy then has a constant guard, and so gets a gang that just fits its threads.
+Each copy then has a constant guard, and so gets a gang that just fits its threads. Most such trees
+span the whole block, and for that case the loop is unrolled too.
 """
 
 from __future__ import annotations
@@ -9,13 +10,15 @@ from lanewise import ir
 from lanewise.backends.cpu.planning.fast_copies.copier import FoldingCopier
 from lanewise.backends.cpu.planning.plan import Plan
 from lanewise.ir.ops import SYNC
-from lanewise.ir.walk import contains, size, walk
+from lanewise.ir.walk import contains, has_loop, size, walk
 from lanewise.passes import driver
+from lanewise.passes.analysis.intervals import range_of
 from lanewise.passes.analysis.reach import Reach
 from lanewise.passes.analysis.thread_values import ThreadValues
 from lanewise.passes.catalogue import Pass
 
 _MAX_STEP_SIZE = 32
+_MAX_LOOP_SIZE = 48
 _MAX_TREES = 4
 
 
@@ -36,6 +39,12 @@ def copy_last_steps(kernel: ir.Function, plan: Plan) -> ir.Function:
     class Copier(ir.Rewriter):
         keeps_ranges = True
 
+        def loop(self, loop: ir.Loop) -> None:
+            counts = [steps[s] for s in loop.body if isinstance(s, ir.Threads) and s in steps]
+            if counts and (guess := _whole_block(loop, counts[0], plan)):
+                _unroll_if_it_starts_at(self, loop, *guess)
+            super().loop(loop)
+
         def threads(self, region: ir.Threads) -> None:
             if not (count := steps.get(region)):
                 super().threads(region)
@@ -53,6 +62,34 @@ def copy_last_steps(kernel: ir.Function, plan: Plan) -> ir.Function:
                 b.leave(done)
 
     return Copier().run(kernel) if steps else kernel
+
+
+def _whole_block(loop: ir.Loop, count: ir.Value, plan: Plan) -> tuple[int, int] | None:
+    """The position of the halved parameter, and its start in a tree over the whole block."""
+    block, halved = plan.assumptions.block, _halved(loop)
+    is_simple = not has_loop(loop.body) and not contains(loop.body, SYNC)
+    if not block or count not in halved or not is_simple or size(loop.body) > _MAX_LOOP_SIZE:
+        return None
+    is_param = count in loop.params
+    position = (loop.params if is_param else loop.nexts).index(count)
+    start, (least, most) = block[plan.axis] >> is_param, range_of(loop.args[position])
+    return (position, start) if max(least, 1) <= start <= most else None
+
+
+def _unroll_if_it_starts_at(copier: ir.Rewriter, loop: ir.Loop, position: int, start: int) -> None:
+    """Emits nothing unless the loop is then sure to have ended once the parameter is 0."""
+    known = ir.const(loop.params[position].type, start)
+    folder, args = FoldingCopier(), copier.mapped(loop.args)
+    folder.values, folder.blocks = dict(copier.values), dict(copier.blocks)
+    params = [known if n == position else arg for n, arg in enumerate(args)]
+    for _ in range(start.bit_length() + 1):
+        folder.values.update(zip(loop.params, params, strict=True))
+        folder.body(loop.body)
+        if folder.b.ended:
+            with copier.b.only_if(copier.b.op("eq", args[position], known)):
+                copier.b.body += folder.b.body
+            return
+        params = folder.mapped(loop.nexts)
 
 
 def _halved(loop: ir.Loop) -> list[ir.Value]:
