@@ -191,5 +191,9 @@ def test_every_public_name_loads_without_the_optional_packages(run_script):
     assert words == ["3", "1"]
 
 
+def test_importing_the_package_is_enough_to_reach_its_vocabularies(run_script):
+    assert run_script("print(lw.sycl.Range(3).size())") == ["3"]
+
+
 if __name__ == "__main__":
     LIST.write_text("\n".join(sorted({*LIST.read_text().splitlines(), *surface()})) + "\n")
