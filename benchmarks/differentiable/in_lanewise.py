@@ -7,7 +7,8 @@ import math
 
 import numpy as np
 
-from lanewise import cuda, float32
+import lanewise as lw
+from lanewise import cuda, float32, vec2, vec3
 
 from .problems import (
     BLEND,
@@ -24,30 +25,28 @@ from .problems import (
 
 TILE, BLOCK = (16, 16), 128
 PICTURE = (SIDE // 16, SIDE // 16), TILE
+kernel = cuda.jit(literals="float32")
 
 
 def blocks_for(count):
     return -(-count // BLOCK)
 
 
-@cuda.jit
+@kernel
 def blend_splats(centres, conics, colours, opacities, image):
     x, y = cuda.grid(2)
     if y >= image.shape[0] or x >= image.shape[1]:
         return
-    red = green = blue = float32(0)
-    clear = float32(1)
+    colour, clear = vec3(), 1.0
     for k in range(centres.shape[0]):
-        dx, dy = float32(x) - centres[k, 0], float32(y) - centres[k, 1]
-        power = float32(0.5) * (conics[k, 0] * dx * dx + conics[k, 2] * dy * dy)
+        dx, dy = x - centres[k, 0], y - centres[k, 1]
+        power = 0.5 * (conics[k, 0] * dx * dx + conics[k, 2] * dy * dy)
         alpha = opacities[k] * math.exp(-power - conics[k, 1] * dx * dy)
-        if alpha < float32(FAINTEST):
+        if alpha < FAINTEST:
             continue
-        red += colours[k, 0] * alpha * clear
-        green += colours[k, 1] * alpha * clear
-        blue += colours[k, 2] * alpha * clear
-        clear *= float32(1) - alpha
-    image[y, x, 0], image[y, x, 1], image[y, x, 2] = red, green, blue
+        colour += vec3(colours[k]) * (alpha * clear)
+        clear *= 1 - alpha
+    image[y, x] = colour
 
 
 def splatting(centres, conics, colours, opacities):
@@ -56,14 +55,14 @@ def splatting(centres, conics, colours, opacities):
     return image
 
 
-@cuda.jit
+@kernel
 def sum_blobs(centres, widths, heights, image):
     x, y = cuda.grid(2)
     if y < image.shape[0] and x < image.shape[1]:
-        total = float32(0)
+        total = 0.0
         for k in range(centres.shape[0]):
-            dx, dy = float32(x) - centres[k, 0], float32(y) - centres[k, 1]
-            total += heights[k] * math.exp(-(dx * dx + dy * dy) / (widths[k] * widths[k]))
+            offset = vec2(x, y) - vec2(centres[k])
+            total += heights[k] * math.exp(-lw.dot(offset, offset) / widths[k] ** 2)
         image[y, x] = total
 
 
@@ -73,29 +72,23 @@ def blobs(centres, widths, heights):
     return image
 
 
-@cuda.jit
+@kernel
 def accelerate(x, masses, v):
     i = cuda.grid(1)
     if i < x.shape[0]:
-        ax = ay = az = float32(0)
+        here, acceleration = vec3(x[i]), vec3()
         for j in range(x.shape[0]):
-            dx, dy, dz = x[j, 0] - x[i, 0], x[j, 1] - x[i, 1], x[j, 2] - x[i, 2]
-            squared = dx * dx + dy * dy + dz * dz + float32(SOFTENING)
-            pull = masses[j] / (squared * math.sqrt(squared))
-            ax += pull * dx
-            ay += pull * dy
-            az += pull * dz
-        v[i, 0] += float32(TIME_STEP) * ax
-        v[i, 1] += float32(TIME_STEP) * ay
-        v[i, 2] += float32(TIME_STEP) * az
+            offset = vec3(x[j]) - here
+            squared = lw.dot(offset, offset) + SOFTENING
+            acceleration += offset * (masses[j] / (squared * math.sqrt(squared)))
+        v[i] += TIME_STEP * acceleration
 
 
-@cuda.jit
+@kernel
 def move(x, v):
     i = cuda.grid(1)
     if i < x.shape[0]:
-        for axis in range(3):
-            x[i, axis] += float32(TIME_STEP) * v[i, axis]
+        x[i] += TIME_STEP * vec3(v[i])
 
 
 def particles(x, v, masses, steps):
@@ -106,23 +99,21 @@ def particles(x, v, masses, steps):
 
 
 @cuda.jit(device=True)
-def bilinear(field, row, column, down, right, axis):
-    upper, lower = field[row, column, axis], field[row + 1, column, axis]
-    upper += right * (field[row, column + 1, axis] - upper)
-    lower += right * (field[row + 1, column + 1, axis] - lower)
+def bilinear(field, row, column, down, right):
+    upper, lower = vec2(field[row, column]), vec2(field[row + 1, column])
+    upper += right * (vec2(field[row, column + 1]) - upper)
+    lower += right * (vec2(field[row + 1, column + 1]) - lower)
     return upper + down * (lower - upper)
 
 
-@cuda.jit
+@kernel
 def drift(positions, field):
     i = cuda.grid(1)
     if i < positions.shape[0]:
         x, y = positions[i, 0], positions[i, 1]
         column = min(max(int(x), 0), field.shape[1] - 2)
         row = min(max(int(y), 0), field.shape[0] - 2)
-        down, right = y - float32(row), x - float32(column)
-        positions[i, 0] = x + bilinear(field, row, column, down, right, 0)
-        positions[i, 1] = y + bilinear(field, row, column, down, right, 1)
+        positions[i] += bilinear(field, row, column, y - row, x - column)
 
 
 def tracers(positions, field, steps):
@@ -131,20 +122,19 @@ def tracers(positions, field, steps):
     return positions
 
 
-@cuda.jit
+@kernel
 def align(distances, costs):
     """A block takes a pair and a thread a row. They sweep the anti-diagonals together."""
     pair, i = cuda.blockIdx.x, cuda.threadIdx.x
     rows, columns = distances.shape[1:]
-    gamma = float32(GAMMA)
     for diagonal in range(rows + columns - 1):
         j = diagonal - i
         if i < rows and 0 <= j < columns:
             both, up, left = costs[pair, i, j], costs[pair, i, j + 1], costs[pair, i + 1, j]
             least = min(both, min(up, left))
-            total = math.exp((least - both) / gamma)
-            total += math.exp((least - up) / gamma) + math.exp((least - left) / gamma)
-            costs[pair, i + 1, j + 1] = distances[pair, i, j] + least - gamma * math.log(total)
+            total = math.exp((least - both) / GAMMA)
+            total += math.exp((least - up) / GAMMA) + math.exp((least - left) / GAMMA)
+            costs[pair, i + 1, j + 1] = distances[pair, i, j] + least - GAMMA * math.log(total)
         cuda.syncthreads()
 
 
@@ -160,12 +150,12 @@ def soft_dtw(distances):
     return aligned_costs(distances)[:, -1, -1]
 
 
-@cuda.jit
+@kernel
 def softmax_rows(x, out):
     row, t = cuda.blockIdx.x, cuda.threadIdx.x
     partial = cuda.shared.array(BLOCK, float32)
 
-    largest = float32(-math.inf)
+    largest = -math.inf
     for j in range(t, x.shape[1], BLOCK):
         largest = max(largest, x[row, j])
     partial[t] = largest
@@ -179,7 +169,7 @@ def softmax_rows(x, out):
     largest = partial[0]
     cuda.syncthreads()
 
-    total = float32(0)
+    total = 0.0
     for j in range(t, x.shape[1], BLOCK):
         out[row, j] = math.exp(x[row, j] - largest)
         total += out[row, j]
@@ -202,13 +192,13 @@ def softmax(x):
     return out
 
 
-@cuda.jit
+@kernel
 def diffuse(u, conductivity, out):
     j, i = cuda.grid(2)
     rows, columns = u.shape
     if 0 < i < rows - 1 and 0 < j < columns - 1:
         around = u[i - 1, j] + u[i + 1, j] + u[i, j - 1] + u[i, j + 1]
-        out[i, j] = u[i, j] + conductivity[i, j] * (around - float32(4) * u[i, j])
+        out[i, j] = u[i, j] + conductivity[i, j] * (around - 4 * u[i, j])
     elif i < rows and j < columns:
         out[i, j] = u[i, j]
 
@@ -226,34 +216,31 @@ def stencil(u, conductivity, steps):
 
 
 @cuda.jit(device=True)
-def distance_to_scene(x, y, z, centres, radii):
-    nearest = y + float32(1)
+def distance_to_scene(point, centres, radii):
+    nearest = point.y + 1
     for k in range(radii.size):
-        dx, dy, dz = x - centres[k, 0], y - centres[k, 1], z - centres[k, 2]
-        distance = math.sqrt(dx * dx + dy * dy + dz * dz) - radii[k]
-        overlap = max(float32(BLEND) - abs(nearest - distance), float32(0))
-        nearest = min(nearest, distance) - overlap * overlap * float32(0.25 / BLEND)
+        distance = lw.norm(point - vec3(centres[k])) - radii[k]
+        overlap = max(BLEND - abs(nearest - distance), 0)
+        nearest = min(nearest, distance) - overlap * overlap * (0.25 / BLEND)
     return nearest
 
 
-@cuda.jit
+@kernel
 def march(centres, radii, image):
     column, row = cuda.grid(2)
     if row >= image.shape[0] or column >= image.shape[1]:
         return
-    u, v = float32(column / SIDE - 0.5), float32(0.5 - row / SIDE)
-    dz = float32(1) / math.sqrt(u * u + v * v + float32(1))
-    dx, dy = u * dz, v * dz
-    t = light = float32(0)
+    direction = lw.normalize(vec3(column / SIDE - 0.5, 0.5 - row / SIDE, 1))
+    t = light = 0.0
     for _ in range(MOST_STEPS):
-        x, y, z = t * dx, t * dy, t * dz - float32(3)
-        distance = distance_to_scene(x, y, z, centres, radii)
-        if distance < float32(NEAR):
-            above = distance_to_scene(x, y + float32(PROBE), z, centres, radii)
-            light = (above - distance) / float32(PROBE) * math.exp(float32(-0.2) * t)
+        point = t * direction - vec3(0, 0, 3)
+        distance = distance_to_scene(point, centres, radii)
+        if distance < NEAR:
+            above = distance_to_scene(point + vec3(0, PROBE, 0), centres, radii)
+            light = (above - distance) / PROBE * math.exp(-0.2 * t)
             break
         t += distance
-        if t > float32(FAR):
+        if t > FAR:
             break
     image[row, column] = light
 
