@@ -8,7 +8,7 @@ from functools import partial
 from lanewise import ir
 from lanewise.backends.cpu.codegen import across_lanes, arithmetic
 from lanewise.backends.cpu.codegen.memory.accesses import Access
-from lanewise.backends.cpu.llvm.assembler import Assembler, Reg, constant
+from lanewise.backends.cpu.llvm.assembler import Assembler, Reg, constant, constants
 from lanewise.backends.cpu.planning.copies import Reduction
 from lanewise.backends.cpu.planning.privatisation import can_combine, combining_operation
 from lanewise.ir.walk import operations
@@ -90,6 +90,8 @@ class Atomic(Access):
         is_counter = self.op.update in (ir.Update("add"), ir.Update("sub")) and self.type.is_integer
         if self.is_uniform and is_counter:
             return self._take_tickets()
+        if self.is_uniform and result_is_used:
+            return self._take_turns(data)
 
         def step(address: Reg, *operands: Reg) -> Reg | None:
             old = self.update(address, *operands)
@@ -140,6 +142,20 @@ class Atomic(Access):
         sums, width = across_lanes.running_sums(a, amounts), amounts.lanes
         start = self.update(self.uniform_address(), a.extract(sums, constant("i32", width - 1)))
         return a.binary(self.op.update.kind, a.splat(start, width), a.binary("sub", sums, amounts))
+
+    def _take_turns(self, data: list[Reg]) -> Reg:
+        """For one cell. Results stay in registers, as a vector load of scalar stores stalls."""
+        a, width, address = self.a, self.gang.width, self.uniform_address()
+        results = a.variable(constant(self.element, 0, width))
+
+        def step(lane: Reg, *operands: Reg) -> None:
+            old = self.update(address, *operands)
+            number = a.splat(a.resize(lane, 32, False), width)
+            is_own = a.compare("eq", constants("i32", range(width)), number)
+            a.set(results, a.select(is_own, a.splat(old, width), a.get(results)))
+
+        self.gang.each_lane(data, step)
+        return a.get(results)
 
     def update(self, address: Reg, *operands: Reg) -> Reg:
         a, (kind, half) = self.a, self.op.update
