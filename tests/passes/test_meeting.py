@@ -1,14 +1,19 @@
 """Kernels whose threads wait, or may part at a barrier, keep their lanes and their results."""
 
+import os
 import textwrap
+from unittest import mock
 
 import numpy as np
 import pytest
 
 import lanewise as lw
-from lanewise import cuda
+from lanewise import cuda, ir
+from lanewise.backends.cpu import abi
 from lanewise.backends.cpu.abi import Mode
+from lanewise.backends.cpu.codegen.module import emit_module
 from lanewise.backends.cpu.device import CpuDevice, Overrides
+from lanewise.ir.walk import operations
 from lanewise.passes.catalogue import Pass
 from passes.harness import loops, lowered, names, optimisation, regions, written
 
@@ -57,6 +62,8 @@ def has_retries(function):
         *((guard, (64,)) for guard in ("t == 0", "not t", "t < 1", "1 > np.int32(t)", "t > 62")),
         *((guard, (16, 4)) for guard in ("t == 0 and ty == 0", "t + ty == 0", "not (t or ty)")),
         ("t % 64 == 5", (64,)),
+        *((guard, (64,)) for guard in ("t == total.size % 64", "cuda.grid(1) == total.size")),
+        ("t + 16 * ty == cuda.blockIdx.x", (16, 4)),
     ],
 )
 @optimisation(Pass.LONE_WAITERS)
@@ -72,7 +79,10 @@ def test_a_lock_that_one_thread_takes_is_waited_for_in_place(guard, block):
         ("t < 2", (64,), "pass"),
         ("t % 32 == 0", None, "pass"),
         ("t == 0", (16, 4), "pass"),
-        ("t == total[1]", (64,), "pass"),
+        ("t == total[t]", (64,), "pass"),
+        ("t // 2 == total.size", (64,), "pass"),
+        ("t * total.size == 0", (64,), "pass"),
+        ("t == total.size", (16, 4), "pass"),
         ("t < 1", (64,), "lock[0] = 0"),  # The waiter may need this of the others.
     ],
 )
@@ -81,6 +91,39 @@ def test_a_wait_that_the_block_itself_may_end_is_retried(guard, block, after):
     function, plan = lock_under(guard, block, after)
     assert plan.mode is Mode.BLOCKS and has_retries(function)
     assert [region.width for region in regions(function)][-1] == 1
+
+
+TRY_LOCK = "if cuda.atomic.exch(state, 0, 1) == 0:\n        out[0] += 1\n        state[0], k = 0, 1"
+LOCK = "while cuda.atomic.cas(state, 0, 0, 1): pass\nout[0] += 1\ncuda.atomic.exch(state, 0, 0)"
+
+
+def function_of(body):
+    return lowered(kernel_of(body), INTEGERS, 1, INTEGERS, INTEGERS)[0]
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        f"k = t\nwhile k == 0:\n    {TRY_LOCK}",
+        f"k = t - n\nwhile not k:\n    {TRY_LOCK}",
+        "for k in range(t, 1):\n" + textwrap.indent(LOCK, "    "),
+    ],
+)
+@optimisation(Pass.LOOP_TESTS)
+def test_a_loop_that_one_thread_enters_waits_in_place(body):
+    assert not has_retries(function_of(body))
+
+
+def test_a_test_in_a_loop_may_pick_another_thread_in_each_turn():
+    body = "for k in range(n):\n    if t == k:\n" + textwrap.indent(LOCK, "        ")
+    assert has_retries(function_of(body))
+    assert result_of(body, n=5)[0] == 3 * 5
+
+
+def test_returns_before_a_wait_need_no_region_of_their_own():
+    body = f"if t % 8 or cuda.atomic.add(state, 1, 1) >= 20:\n    return\n{LOCK}"
+    assert [region.width for region in regions(function_of(body))] == [0, 1]
+    assert result_of(body)[0] == 20
 
 
 def test_each_thread_keeps_what_it_read_under_a_lock():
@@ -242,6 +285,53 @@ def test_threads_that_part_meet_as_on_the_general_path(name):
     body = FILL + textwrap.dedent(PARTINGS[name])
     expected = result_of(body, general=True)
     assert expected.any() and (result_of(body) == expected).all()
+
+
+def settling(start, test, update):
+    turn = "s[t] = out[i] + x[i]\n    cuda.syncthreads()\n    out[i] += 1 + s[t] % 2"
+    return f"k, flag = 0, {start}\nwhile {test}:\n    {turn}\n    k, flag = k + 1, {update}"
+
+
+SETTLINGS = [
+    settling("False", "not flag", "out[i] > 4"),
+    settling("1e9", "flag > 0", "5.0 - out[i]"),
+    settling("True", "k < n and flag", "out[i] <= 4"),
+]
+
+
+@pytest.mark.parametrize("body", SETTLINGS)
+@optimisation(Pass.LOOP_TESTS)
+def test_a_loop_that_all_threads_enter_keeps_its_flag_out_of_memory(body):
+    memories = {op.memory for op in operations(function_of(body).body) if op.name == "allocate"}
+    assert sum(memory.space is ir.LOCAL for memory in memories) == 1  # Each thread's group.
+
+
+@pytest.mark.parametrize("body, n", [(SETTLINGS[0], 0), (SETTLINGS[2], 0), (SETTLINGS[2], 4)])
+def test_threads_leave_such_a_loop_as_on_the_general_path(body, n):
+    assert (result_of(body, n) == result_of(body, n, general=True)).all()
+
+
+@pytest.mark.parametrize(
+    "guard", ["if i >= n:\n    return", "if x[i]:\n    return", "if t < n:\n    cuda.syncthreads()"]
+)
+@optimisation(Pass.WHOLE_BLOCKS)
+def test_a_block_that_is_whole_asks_no_thread_for_its_group(guard):
+    function = function_of(f"{guard}\ns[t] = t\ncuda.syncthreads()\nout[i] = s[63 - t]")
+
+    def loaded(region):
+        return {op.args[0].type for op in operations(region.body) if op.name == "load"}
+
+    assert {ir.SHARED} in map(loaded, regions(function))
+
+
+@pytest.mark.parametrize("name", ["guard", "uneven loop"])
+@optimisation(Pass.CONTROL_CELLS)
+def test_a_block_that_can_fork_has_its_control_in_variables(name):
+    function, plan = lowered(kernel_of(PARTINGS[name]), INTEGERS, 1, INTEGERS, INTEGERS)
+    text = emit_module(function, plan, 0, False, abi.DESCRIPTOR).text
+    with mock.patch.dict(os.environ, LANEWISE_SKIP=str(Pass.CONTROL_CELLS)):
+        in_memory = emit_module(function, plan, 0, False, abi.DESCRIPTOR).text
+    assert text.count("alloca i32") >= in_memory.count("alloca i32") + 8
 
 
 def test_threads_at_different_barriers_release_each_other():

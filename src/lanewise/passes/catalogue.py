@@ -34,6 +34,7 @@ class Pass(Enum):
     # The CPU's.
     DEMOTION = Kind.OPTIONAL, "does in float32 the float64 work that gives the same result there"
     LONG_WAITS = Kind.REQUIRED, "tells the pool of a long wait for another block"
+    LOOP_TESTS = Kind.OPTIONAL, "moves the test of a loop that waits or meets to where it is known"
     LONE_WAITERS = Kind.OPTIONAL, "keeps lanes when one thread of each block takes a lock"
     RETRIES = Kind.OPTIONAL, "keeps lanes in a kernel that waits, but for the threads that must"
     FORKS = Kind.OPTIONAL, "keeps lanes when a barrier stands under a test that may diverge"
@@ -56,6 +57,8 @@ class Pass(Enum):
     ROW_WALKS = Kind.OPTIONAL, "unrolls a loop in which each lane walks a row, to group its loads"
     SHORT_PERIODS = Kind.OPTIONAL, "copies a butterfly for each distance that lies within a gang"
     RESUMABLE = Kind.REQUIRED, "spills what a thread needs after it has waited"
+    WHOLE_BLOCKS = Kind.CHOICE, "copies a short region for blocks whose threads are all there"
+    CONTROL_CELLS = Kind.CHOICE, "keeps the votes and flags of a block that can fork in registers"
     PRIVATISATION = Kind.CHOICE, "combines atomics whose results are unused"
     WORKER_COPIES = Kind.CHOICE, "lets each worker make its atomic updates in a copy of the array"
     PACKETS = Kind.OPTIONAL, "walks a tree with all the lanes that are at one node"

@@ -180,6 +180,36 @@ def threads_part(w):
     w.code("cuda.syncthreads()")
 
 
+@idiom(Needs.EVERYONE, _LINES[:4] + _TILES[:2])
+def until_each_is_done(w):
+    """All enter a loop with a barrier. Those that leave early make up their barriers after it."""
+    tile, met = w.allocate("shared", (2, w.threads), w.pick(*TYPES)), w.let("met", "0")
+    w.code(f"{tile}[0, t] = {tile}[1, t] = 0\ncuda.syncthreads()")
+    # Lock step is not promised in a kernel whose threads may part.
+    is_free = not any(name.startswith("lock_step") for name in w.idioms)
+    left, flag = w.name("left"), w.name("flag")
+    turns = w.pick("g % 3 + 1", "t // 32 % 3 + 1", "min(g, 0) + 2") if is_free else "b % 3 + 1"
+    start, head, opening, ending = w.pick(
+        ("False", f"while not {flag}:", "", f"{left} <= 0"),
+        ("True", f"while {flag}:", "", f"{left} > 0"),
+        ("1e9", f"while {flag} > 0.5:", "", f"float({left})"),
+        ("1", f"while {met} < n % 4 and {flag} != 0:", "", left),
+        ("0", f"while {flag} < 1 and {met} < {w.argument('most', 2)}:", "", f"1 - {left}"),
+        ("False", "while True:", f"if {flag}:\n    {'return' if w.may_return else 'break'}", left),
+    )
+    if opening:
+        ending += " <= 0"
+    w.code(f"{left}, {flag} = {turns}, {start}")
+    with w.under(head):
+        w.code(opening)
+        w.code(f"{tile}[{met} & 1, t] = {w.small()}\ncuda.syncthreads()")
+        w.absorb(f"{tile}[{met} & 1, {w.pick(f'{w.threads - 1} - t', w.below(w.threads))}]")
+        w.make_room()
+        w.code(f"{met} += 1\n{left} -= 1\n{flag} = {ending}")
+    w.absorb(met)
+    w.code(f"for k in range({met}, 4):\n    cuda.syncthreads()")
+
+
 @idiom(blocks=[(64,), (70,), (128,), (32, 2)])
 def strides_spelled_otherwise(w):
     """A stride loop gets a barrier, however its index moves and wherever its test stands."""

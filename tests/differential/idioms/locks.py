@@ -102,8 +102,30 @@ def ticket_lock(w):
 def one_thread_of_each_block(w):
     if w.chance(0.3):
         w.code("cuda.syncthreads()")
-    with w.under(f"if {w.pick('t == 0', 't == 0', 'not t', f't == {w.threads - 1}', 't < 1')}:"):
+    fixed = ["t == 0", "not t", f"t == {w.threads - 1}", "t < 1"]
+    chosen_late = [f"t == n % {w.threads}", "t == b", "g == 7 * b + n", "t // 2 == n % 3"]
+    heads = [f"if {guard}:" for guard in fixed + chosen_late] + ["for once in range(t, 1):"]
+    with w.under(w.pick(*heads)):
         _locked_update(w, w.pick(_spin_lock, _ticket_lock))
+    if w.chance(0.7):
+        w.code("cuda.syncthreads()")
+
+
+@idiom(Needs.TOGETHER, _LINES)
+def others_stay_out(w):
+    """By a return, or by the flag that ends the loop."""
+    locks, total = w.array("locks", 1, "i4", fill=0), w.array("total", 1)
+    stays_out = w.pick("t != 0", "t != n % 5", "t % 16 != 3", "t > 1", w.condition())
+    if w.may_return and w.chance(0.5):
+        w.code(f"if {stays_out}:\n    return")
+        w.maybe_return()
+        with _spin_lock(w, locks, 0):
+            _update(w, total, 0)
+        return
+    done = w.let("done", f"bool({stays_out})")
+    with w.under(f"while not {done}:"), w.under(f"if cuda.atomic.exch({locks}, 0, 1) == 0:"):
+        _update(w, total, 0)
+        w.code(f"cuda.atomic.exch({locks}, 0, 0)\n{done} = True")
     if w.chance(0.7):
         w.code("cuda.syncthreads()")
 

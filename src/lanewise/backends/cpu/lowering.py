@@ -28,6 +28,7 @@ from lanewise.backends.cpu.transforms.meeting.forks import fork_at_divergence
 from lanewise.backends.cpu.transforms.meeting.grid_barriers import as_block_barriers, suspend_blocks
 from lanewise.backends.cpu.transforms.meeting.groups import take_turns
 from lanewise.backends.cpu.transforms.meeting.head_counts import answer_head_counts
+from lanewise.backends.cpu.transforms.meeting.loop_tests import move_loop_tests
 from lanewise.backends.cpu.transforms.meeting.retries import (
     isolate_waits,
     retry_alone,
@@ -130,6 +131,8 @@ def _for_gangs(kernel: ir.Function, general: Plan, overrides: Overrides) -> Choi
     kernel = driver.run(Pass.SPECIALISE, split_global_indices, kernel, plan.assumptions)
     kernel = driver.run(Pass.SPECIALISE, answer_head_counts, kernel, plan.assumptions)
     kernel = driver.run(Pass.DISTANCES, share_distances, kernel, plan)
+    if not overrides.is_checked:
+        kernel = driver.run(Pass.LOOP_TESTS, move_loop_tests, kernel, plan)
     kernel = driver.run(Pass.LONE_WAITERS, spin_in_place, kernel, plan)
     if overrides.is_checked:  # The sanitizer follows threads in the general path's order.
         return kernel, general

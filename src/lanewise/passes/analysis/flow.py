@@ -30,6 +30,18 @@ def copies(s: ir.Statement) -> Iterable[tuple[ir.Value, ir.Value]]:
     return zip(s.params * 2, s.args + s.nexts, strict=True) if isinstance(s, ir.Loop) else ()
 
 
+def alternatives(condition: ir.Value) -> list[ir.Value]:
+    """The tests of which a condition is the `or`, each once."""
+    found: dict[ir.Value, None] = {}
+    pending = [condition]
+    while pending:
+        if (test := pending.pop()) not in found:
+            found[test] = None
+            if either := ir.made_by(test, "or"):
+                pending += reversed(either.args)
+    return [test for test in found if not ir.made_by(test, "or")]
+
+
 def from_then_on(kernel: ir.Function, statement: ir.Statement) -> list[ir.Op]:
     """The operations that a thread may run after the statement, and perhaps some more."""
     statements = walk(kernel.body)

@@ -10,13 +10,17 @@ from collections.abc import Callable
 
 from lanewise import ir
 from lanewise.backends.cpu.transforms.spills import fill, spill
-from lanewise.ir.walk import contains, operations, walk
+from lanewise.ir.walk import contains, operations, size, walk
+from lanewise.passes import driver
+from lanewise.passes.catalogue import Pass
 
 IS_WHOLE = ir.Allocation(ir.SHARED, 4, is_spill=True)
 GROUP = ir.Allocation(ir.SHARED, 4, is_spill=True)  # The one that runs, if the kernel can fork.
 GROUP_COUNT = ir.Allocation(ir.SHARED, 4, is_spill=True)
 _GROUP_OF_THREAD = ir.Allocation(ir.LOCAL, 4, is_spill=True)
 RETURNED = ir.const(ir.I32, -1)
+_MAX_REGION_SIZE = 50  # In a longer one, the test of each gang's members costs little.
+_MAX_COPIED_SIZE = 120  # Statements, in all the copies of a kernel.
 
 
 def join(b: ir.Builder, group: ir.Value) -> None:
@@ -62,6 +66,7 @@ class _Admitter(ir.Rewriter):
     def __init__(self, kernel: ir.Function) -> None:
         super().__init__()
         self.tested, self.can_fork = with_absentees(kernel), contains(kernel.body, {"fork"})
+        self.room = _MAX_COPIED_SIZE
         spill(self.b, IS_WHOLE, ir.TRUE)
 
     def op(self, op: ir.Op) -> None:
@@ -79,15 +84,35 @@ class _Admitter(ir.Rewriter):
             return
         is_whole = fill(b, IS_WHOLE, ir.BOOL) if is_tested else ir.TRUE
         group = b.cast(fill(b, GROUP, ir.I32), ir.I16) if self.can_fork else ir.const(ir.I16, 0)
+        if not (is_tested and self.is_worth_a_copy(region)):
+            self.admit(region, is_whole, group)
+            return
+        driver.count(Pass.WHOLE_BLOCKS)
+        self.room -= size(region.body)
+        with b.inside(done := ir.Block()):
+            with b.only_if(is_whole):
+                self.admit(region, ir.TRUE, group)
+                b.leave(done)
+            self.admit(region, ir.FALSE, group)
+            b.leave(done)
+
+    def is_worth_a_copy(self, region: ir.Threads) -> bool:
+        """A copy for whole blocks needs no masks."""
+        is_short = size(region.body) <= min(self.room, _MAX_REGION_SIZE)
+        has_lanes = not region.width and not region.limit
+        return is_short and has_lanes and driver.allows(Pass.WHOLE_BLOCKS)
+
+    def admit(self, region: ir.Threads, is_whole: ir.Value, group: ir.Value) -> None:
+        b = self.b
         super().threads(region)
         copy = b.body[-1]
         assert isinstance(copy, ir.Threads)
         work, copy.body = copy.body, []
         with b.into(copy.body), b.inside(absent := ir.Block()):
-            if changes:
+            if _changes_members(region) and is_whole is not ir.FALSE:
                 with b.only_if(is_whole):
                     spill(b, _GROUP_OF_THREAD, group)
-            if is_tested:
+            if is_whole is not ir.TRUE:
                 with b.only_if(b.op("not", is_whole)):
                     b.leave(absent, (), b.op("ne", fill(b, _GROUP_OF_THREAD, ir.I16), group))
             b.body += work

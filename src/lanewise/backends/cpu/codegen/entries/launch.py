@@ -11,9 +11,12 @@ from lanewise.backends.cpu.codegen import across_lanes
 from lanewise.backends.cpu.codegen.arithmetic import element_of
 from lanewise.backends.cpu.codegen.function import FunctionEmitter
 from lanewise.backends.cpu.codegen.memory.copies import Copies
-from lanewise.backends.cpu.llvm.assembler import Reg, i64
+from lanewise.backends.cpu.llvm.assembler import Reg, constant, i64
 from lanewise.backends.cpu.planning.copies import array_arguments, find_runs
+from lanewise.backends.cpu.transforms.meeting.groups import control_cells
 from lanewise.ir.walk import contains, operations
+from lanewise.passes import driver
+from lanewise.passes.catalogue import Pass
 
 
 def round_up(number: int, multiple: int) -> int:
@@ -51,6 +54,11 @@ class Launch:
         self.scratch_bytes = 0  # Dynamic shared memory follows all that is reserved.
         shared = declared(emitter.function, ir.SHARED)
         self._offsets = {each: self.reserve(each.size) for each in shared if each.size is not None}
+        if (cells := control_cells(emitter.function)) and driver.allows(Pass.CONTROL_CELLS):
+            driver.count(Pass.CONTROL_CELLS)
+            for cell in cells:
+                zero = constant("i32" if cell.size == 4 else "i64", 0)
+                self.in_registers[cell] = self.a.variable(zero).address
         self.arrays = array_arguments(emitter.function) if plan.has_gangs else []
         emitted = ir.Function(emitter.function.name, emitter.function.params)
         fast_regions = [copy.region for copy in emitter.planned.fast_copies.values()]

@@ -14,15 +14,17 @@ from contextlib import contextmanager
 
 from lanewise import ir, limits
 from lanewise.backends.cpu.planning.plan import Plan
+from lanewise.backends.cpu.transforms.meeting.grid_barriers import suspends_blocks
 from lanewise.backends.cpu.transforms.meeting.resumption import RUNNING, Pieces, Resumer
 from lanewise.backends.cpu.transforms.members import GROUP, GROUP_COUNT, RETURNED, renumber
 from lanewise.backends.cpu.transforms.spills import fill, spill
-from lanewise.ir.walk import contains
+from lanewise.ir.walk import contains, operations
 
 _ENDED = ir.const(ir.I32, -1)
 _ZERO, _ONE = ir.const(ir.I32, 0), ir.const(ir.I32, 1)
 _FIELD_BYTES = 8
 _MAX_COMPARED = 32  # Groups, to each one that might join them.
+_MAX_IN_REGISTERS = 24  # More cells would not fit, and are slow to compile.
 _WORDS = {1: ir.U8, 2: ir.U16, 4: ir.U32, 8: ir.U64}
 
 
@@ -35,6 +37,23 @@ def take_turns(kernel: ir.Function, plan: Plan) -> ir.Function:
     pieces = Pieces(kernel.body, {"fork", "meet_groups"}, ir.SHARED)
     _Scheduler(ir.Builder(scheduled.body), pieces, most_groups).build()
     return scheduled
+
+
+def control_cells(kernel: ir.Function) -> list[ir.Allocation]:
+    """The scalars of a kernel that can fork, which may be variables instead of scratch memory.
+
+    Each block stores to many of them, and those stores would queue behind its cache misses.
+    """
+    declared = dict.fromkeys(op.memory for op in operations(kernel.body) if op.name == "allocate")
+    if GROUP not in declared or suspends_blocks(kernel):
+        return []
+    for op in operations(kernel.body):
+        if op.args and (declaration := ir.made_by(op.args[0], "allocate")):
+            is_scalar = op.name in ("load", "store") and op.args[1] is ir.const(ir.I64, 0)
+            if not is_scalar:
+                declared.pop(declaration.memory, None)
+    cells = [each for each in declared if each.is_spill and each.space is ir.SHARED]
+    return [cell for cell in cells if cell.size in (4, 8)][:_MAX_IN_REGISTERS]
 
 
 def _cell() -> ir.Allocation:

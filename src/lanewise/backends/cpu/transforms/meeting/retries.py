@@ -14,12 +14,14 @@ from lanewise.backends.cpu.transforms.meeting.resumption import RUNNING, Pieces,
 from lanewise.backends.cpu.transforms.regions import block_level, top_level
 from lanewise.backends.cpu.transforms.spills import fill, new_slot, spill
 from lanewise.ir.ops import BARRIERS, WARP_OPS
-from lanewise.ir.walk import contains, ends, exits, operations
+from lanewise.ir.walk import contains, ends, exits, operations, size
 from lanewise.passes import driver
 from lanewise.passes.analysis.provenance import accessed_type
+from lanewise.passes.analysis.uniformity import kernel_exit
 from lanewise.passes.catalogue import Pass
 
 _WAITS = frozenset({"yield", "retry"})
+_MAX_GUARD_SIZE = 40  # Statements before a wait that its stretch may take in.
 
 
 def isolate_waits(kernel: ir.Function) -> ir.Function:
@@ -28,6 +30,9 @@ def isolate_waits(kernel: ir.Function) -> ir.Function:
     if not stretches:
         return kernel
     firsts, lasts = {each[0] for each in stretches}, {each[-1] for each in stretches}
+    if exit := kernel_exit(kernel):  # A barrier at the very end would have returns recorded.
+        *work, end = exit.body
+        lasts -= set(work[-1:] if isinstance(end, ir.Break) else ())
 
     class Isolator(ir.Rewriter):
         keeps_ranges = True
@@ -66,12 +71,12 @@ class _Stretches:
         self.found = stretches if all(map(self._is_closed, stretches)) else None
 
     def _search(self, body: Sequence[ir.Statement]) -> Iterator[Sequence[ir.Statement]]:
-        first = last = None
+        start, first, last = 0, None, None
         for at, s in enumerate([*body, None]):
             if s is None or s in self._control:
                 if first is not None and last is not None:
-                    yield body[first : last + 1]
-                first = None
+                    yield [*_returns_at_end(body[start:first]), *body[first : last + 1]]
+                start, first = at + 1, None
                 yield from self._search(s.body) if isinstance(s, (ir.Block, ir.Loop)) else ()
             elif contains([s], _WAITS):
                 first, last = at if first is None else first, at
@@ -104,6 +109,14 @@ class _Stretches:
         if op.name not in ("store", "atomic"):
             return op.name in ("call", "extern")
         return not self._watched.isdisjoint(_kinds_of_memory(op))
+
+
+def _returns_at_end(statements: Sequence[ir.Statement]) -> Sequence[ir.Statement]:
+    """From their first return on, if that is short. No later region then has to heed it."""
+    first = next((at for at, s in enumerate(statements) if exits(s)), len(statements))
+    guard = statements[first:]
+    is_plain = not contains(guard, WARP_OPS | {"call"})
+    return guard if is_plain and size(guard) <= _MAX_GUARD_SIZE else ()
 
 
 def _watched_memory(kernel: ir.Function) -> set[tuple[ir.Type, bool]]:
