@@ -40,6 +40,7 @@ nav:
   - Writing kernels:
       - language.md
       - library.md
+      - vectors.md
       - maths.md
       - collectives.md
       - extending.md
