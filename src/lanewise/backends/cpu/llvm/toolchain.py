@@ -28,6 +28,9 @@ RUNTIME_SYMBOLS: dict[str, int] = {}  # Addresses of the functions that `extern`
 # it turns masks back into vectors of i1, which are slow without mask registers. So is
 # NewGVN, which fails its own assertions on some kernels.
 _PASSES = "sroa sccp simplify_cfg jump_threading aggressive_dce loop_rotate sinking simplify_cfg"
+_PROMOTION = (
+    "sroa sccp simplify_cfg"  # Makes the offsets into buffers constants, for the next SROA.
+)
 
 # The register allocator's search for places to split a live range takes minutes on a thousand
 # branches. So it gets no budget in a module of this many instructions, and else LLVM's default.
@@ -46,6 +49,7 @@ class Source(NamedTuple):
     # LLVM's scheduler sees to that, and its sinking pass undoes it. In other modules the
     # scheduler would run a gang's registers one by one, where their latencies should overlap.
     has_gathers: bool = False
+    has_promotable_buffers: bool = False
 
 
 def _new_machine(target: Target, level: int = 2) -> Any:
@@ -69,7 +73,8 @@ def _optimised(source: Source, target: Target) -> Any:
     module.triple, module.data_layout = target.triple, str(machine.target_data)
     module.verify()
     passes = llvm.create_new_module_pass_manager()
-    for name in _PASSES.split():
+    first = _PROMOTION if source.has_promotable_buffers else ""
+    for name in (*first.split(), *_PASSES.split()):
         if name != "sinking" or not source.has_gathers:
             getattr(passes, f"add_{name}_pass")()
     passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
