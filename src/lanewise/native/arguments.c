@@ -7,6 +7,7 @@
 enum { SCALAR = 1 << 24, READ_ONLY = 1 << 25, C_ORDER = 1 << 26, F_ORDER = 1 << 27 };
 enum { ON_DEVICE = 1 << 28, FOREIGN = 1 << 29, OF_TORCH = 1 << 30, MAX_ADMITTED = 16 };
 enum { OF_PYTHON = 1 << 23 }; /* Under literals="float32", Python's float is not NumPy's float64. */
+#define MARK UINT32_C(0x80000000) /* With a count. The next two parts of the key are an address. */
 
 /* Other types of arrays, which Python has met and found fit for this path. */
 typedef struct {
@@ -186,7 +187,7 @@ static uint32_t pack_scalar(Packed *packed, int64_t *word, PyObject *arg) {
     return 0;
 }
 
-static uint32_t pack_any(Packed *packed, int64_t **cursor, PyObject *arg) {
+static uint32_t pack_single(Packed *packed, int64_t **cursor, PyObject *arg) {
     if (PyArray_CheckExact(arg)) return pack_array(packed, cursor, (PyArrayObject *)arg);
     uint32_t key = pack_scalar(packed, *cursor, arg);
     if (key) {
@@ -201,8 +202,91 @@ static uint32_t pack_any(Packed *packed, int64_t **cursor, PyObject *arg) {
     return key | ON_DEVICE; /* Unlike a host array, it decides where the launch runs. */
 }
 
+static PyObject *readings;
+
+PyObject *watch_composites(PyObject *Py_UNUSED(module), PyObject *given) {
+    if (!PyDict_CheckExact(given)) return PyErr_Format(PyExc_TypeError, "expected a dict");
+    Py_XSETREF(readings, Py_NewRef(given));
+    Py_RETURN_NONE;
+}
+
+/* These add to the key themselves, and return whether they could. */
+
+static int pack_any(Packed *packed, int64_t **cursor, PyObject *arg);
+
+/* An object that decides the types. The kernel's translations keep it alive for as long as its routes. */
+static void add_mark(Packed *packed, const void *object, Py_ssize_t count) {
+    uint64_t address = (uintptr_t)object;
+    uint32_t *key = packed->key.args + packed->key_count;
+    key[0] = MARK | (uint32_t)count, key[1] = (uint32_t)address, key[2] = (uint32_t)(address >> 32);
+    packed->key_count += 3;
+}
+
+static int pack_field(Packed *packed, int64_t **cursor, PyObject *name, PyObject *value) {
+    if (!PyUnicode_CheckExact(name) || !PyUnicode_CHECK_INTERNED(name) || packed->arg_count == MAX_FAST_ARGS ||
+        packed->field_count == MAX_FAST_ARGS)
+        return 0;
+    packed->fields[packed->field_count++] = Py_NewRef(value);
+    int is_inert = PyUnicode_CheckExact(value) || PyList_CheckExact(value) || PyDict_CheckExact(value);
+    add_mark(packed, name, is_inert);
+    return is_inert || pack_any(packed, cursor, value);
+}
+
+static int pack_dataclass(Packed *packed, int64_t **cursor, PyObject *arg, PyObject *slots, PyObject *dict) {
+    add_mark(packed, Py_TYPE(arg), dict ? PyDict_GET_SIZE(dict) : 0);
+    int is_packed = 1;
+    for (Py_ssize_t n = 0; is_packed && n < PyTuple_GET_SIZE(slots); n++) {
+        PyObject *name = PyTuple_GET_ITEM(slots, n), *value = PyObject_GetAttr(arg, name);
+        is_packed = value && pack_field(packed, cursor, name, value);
+        Py_XDECREF(value);
+    }
+    PyObject *name, *value;
+    for (Py_ssize_t next = 0; is_packed && dict && PyDict_Next(dict, &next, &name, &value);)
+        is_packed = pack_field(packed, cursor, name, value);
+    return is_packed;
+}
+
+static int pack_tuple(Packed *packed, int64_t **cursor, PyObject *tuple) {
+    add_mark(packed, Py_TYPE(tuple), PyTuple_GET_SIZE(tuple));
+    for (Py_ssize_t n = 0; n < PyTuple_GET_SIZE(tuple); n++)
+        if (!pack_any(packed, cursor, PyTuple_GET_ITEM(tuple, n))) return 0;
+    return 1;
+}
+
+/* As `taken_apart` in runtime/interop/composites.py. */
+static int pack_composite(Packed *packed, int64_t **cursor, PyObject *arg, PyObject *reading) {
+    PyObject *slots = PyTuple_GET_ITEM(reading, 0), *dict = NULL;
+    if (slots == Py_None && !PyTuple_Check(arg)) { /* A device function. */
+        add_mark(packed, arg, 0);
+        return 1;
+    }
+    if (PyTuple_GET_ITEM(reading, 1) == Py_True && !(dict = PyObject_GenericGetDict(arg, NULL))) return 0;
+    int is_packed = slots != Py_None ? pack_dataclass(packed, cursor, arg, slots, dict)
+                                     : !(dict && PyDict_GET_SIZE(dict)) && pack_tuple(packed, cursor, arg);
+    Py_XDECREF(dict);
+    return is_packed;
+}
+
+static int pack_any(Packed *packed, int64_t **cursor, PyObject *arg) {
+    if (packed->arg_count == MAX_FAST_ARGS) return 0; /* This bounds the key and the depth too. */
+    packed->arg_count++;
+    uint32_t key = pack_single(packed, cursor, arg);
+    if (key) {
+        packed->key.args[packed->key_count++] = key;
+        return 1;
+    }
+    if (PyErr_Occurred()) return 0;
+    if (arg == Py_None) {
+        add_mark(packed, arg, 0);
+        return 1;
+    }
+    PyObject *reading = readings ? PyDict_GetItem(readings, (PyObject *)Py_TYPE(arg)) : NULL;
+    return reading && pack_composite(packed, cursor, arg, reading);
+}
+
 void release_arguments(Packed *packed) {
     while (packed->held_count) release_versioned(packed->held[--packed->held_count]);
+    while (packed->field_count) Py_DECREF(packed->fields[--packed->field_count]);
 }
 
 int pack_arguments(Packed *packed, const Launcher *launcher, PyObject *const *args, Py_ssize_t count) {
@@ -214,10 +298,10 @@ int pack_arguments(Packed *packed, const Launcher *launcher, PyObject *const *ar
         packed->key.small_sizes &= launcher->grid[axis] * launcher->block[axis] <= settings.small;
     }
     int64_t *cursor = packed->words;
-    packed->tensor_count = 0;
+    packed->tensor_count = packed->arg_count = packed->key_count = 0;
     for (Py_ssize_t n = 0; n < count; n++) {
         packed->first_word[n] = (int16_t)(cursor - packed->words);
-        if (!(packed->key.args[n] = pack_any(packed, &cursor, args[n]))) {
+        if (!pack_any(packed, &cursor, args[n])) {
             PyErr_Clear(); /* A producer's: the general path will meet it again. */
             return 0;
         }
@@ -227,6 +311,6 @@ int pack_arguments(Packed *packed, const Launcher *launcher, PyObject *const *ar
         return 0;
     }
     packed->word_count = (int)(cursor - packed->words);
-    packed->key_size = (size_t)((char *)&packed->key.args[count] - (char *)&packed->key);
+    packed->key_size = (size_t)((char *)&packed->key.args[packed->key_count] - (char *)&packed->key);
     return 1;
 }

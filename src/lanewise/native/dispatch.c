@@ -198,7 +198,7 @@ static PyObject *launcher_call(PyObject *callable, PyObject *const *args, size_t
         Py_DECREF(reviewed);
     }
     Packed packed;
-    packed.held_count = 0;
+    packed.held_count = packed.field_count = 0;
     int may_repeat = ((Dispatcher *)self->dispatcher)->is_instrumented || !is_traced();
     if (may_repeat && !names && self->stream == Py_None && pack_arguments(&packed, self, args, count)) {
         Route *route = find_route((Dispatcher *)self->dispatcher, self, &packed);
@@ -303,7 +303,7 @@ static PyObject *dispatcher_remember(Dispatcher *self, PyObject *arguments) {
                           &separation))
         return NULL;
     Packed packed;
-    packed.held_count = 0;
+    packed.held_count = packed.field_count = 0;
     int is_packed = pack_arguments(&packed, (Launcher *)launcher, &PyTuple_GET_ITEM(args, 0), PyTuple_GET_SIZE(args));
     release_arguments(&packed);
     if (!is_packed || small_sizes > packed.key.small_sizes || small_integers > packed.key.small_integers ||

@@ -151,6 +151,7 @@ static struct PyModuleDef definition = {
         {"memory_info", memory_info, METH_NOARGS, NULL},
         {"replacements", replacements, METH_NOARGS, NULL},
         {"start_pool", start_pool, METH_VARARGS, NULL},
+        {"watch_composites", watch_composites, METH_O, NULL},
         {"watch_torch", watch_torch, METH_VARARGS, NULL},
         {0}},
 };

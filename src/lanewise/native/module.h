@@ -51,14 +51,15 @@ extern PyTypeObject ArrayBaseType, DispatcherType, ExecutableType, LauncherType;
 /* Launches without the GIL. Returns None, or NULL with an exception set. */
 PyObject *run_executable(Executable *executable, Launcher *launcher, const int64_t *words);
 
-enum { MAX_FAST_ARGS = 128, MAX_FAST_WORDS = 1024 };
+enum { MAX_FAST_ARGS = 128, MAX_FAST_WORDS = 1024, MAX_FAST_KEYS = 1024 }; /* Members count as arguments. */
 
 /* A launch's arguments as words, and a key that tells the variants of a kernel apart. */
 typedef struct {
     int64_t words[MAX_FAST_WORDS];
     int16_t first_word[MAX_FAST_ARGS];
     struct VersionedTensor *held[MAX_FAST_ARGS]; /* DLPack tensors that are ours to release. */
-    int held_count, word_count, tensor_count;
+    PyObject *fields[MAX_FAST_ARGS]; /* References of ours: another thread may rebind a field during the launch. */
+    int held_count, field_count, word_count, tensor_count, arg_count, key_count;
     struct {
         PyObject *object; /* Borrowed: the argument is, or holds, this tensor of PyTorch's. */
         int word;
@@ -68,18 +69,21 @@ typedef struct {
         PyObject *scope;
         int16_t block[3];
         uint8_t small_sizes, small_integers;
-        uint32_t args[MAX_FAST_ARGS];
+        uint32_t args[MAX_FAST_KEYS];
     } key;
 } Packed;
 
 /* Returns 0, with no exception set, if an argument needs the general path in Python. */
 int pack_arguments(Packed *packed, const Launcher *launcher, PyObject *const *args, Py_ssize_t count);
 
-/* Set `held_count` to 0 before packing, and call this after the launch, whether packing worked or not. */
+/* Set `held_count` and `field_count` to 0 before packing, and call this after the launch, whether packing worked or not. */
 void release_arguments(Packed *packed);
 
 /* `admit(type)`: lets the fast path take a subclass of NumPy's array, or a type with DLPack's C API. */
 PyObject *admit(PyObject *module, PyObject *args);
+
+/* `watch_composites(readings)`: the dict of runtime/interop/composites.py. */
+PyObject *watch_composites(PyObject *module, PyObject *readings);
 
 /* `TensorOwner` in runtime/interop/pytorch.py, or NULL until `watch_torch` has been called. */
 extern PyTypeObject *tensor_owner_type;
