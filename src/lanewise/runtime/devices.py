@@ -20,6 +20,7 @@ class Scope(NamedTuple):
 
     device: Device | None = None
     checker: Any = None  # A `checking.Checker`, False for none, or None for the default.
+    is_recorded: bool = False  # Such a launch takes no fast path. See `recording.py`.
 
 
 SCOPE = ContextVar("lanewise_scope", default=Scope())  # noqa: B039
