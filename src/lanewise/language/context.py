@@ -7,6 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from types import ModuleType
 from typing import Any
 
 from lanewise import ir
@@ -62,6 +63,16 @@ def method(owner: type[Type], name: str) -> Callable[[Rule], Rule]:
         return rule
 
     return register
+
+
+def _near(type: Type, name: str) -> str:
+    """A hint for a misspelt member of a module, such as `cuda.threadidx`."""
+    if not (isinstance(type, StaticType) and isinstance(type.object, ModuleType)):
+        return ""
+    from difflib import get_close_matches
+
+    matches = get_close_matches(name, dir(type.object), n=1, cutoff=0.8)
+    return f"; did you mean `{matches[0]}`?" if matches else ""
 
 
 class Context(ABC):
@@ -175,7 +186,7 @@ class Context(ABC):
         if result is None and not type.cls:
             result = self.attribute_by_rules(value, name)
         if result is None:
-            raise NoAttribute(f"{value} has no attribute `{name}` in kernels")
+            raise NoAttribute(f"{value} has no attribute `{name}` in kernels{_near(type, name)}")
         return result
 
     def attribute_by_rules(self, value: Value, name: str) -> Value | None:

@@ -190,9 +190,8 @@ class Place:
         rest = [key for key in keys if is_static(key, type(...))]
         spare = self.source.type.ndim - sum(key.type != none for key in keys) + len(rest)
         if spare < 0:
-            raise CompileError(
-                f"too many indices for {array}, which has {self.source.type.ndim} axes"
-            )
+            axes = "1 axis" if self.source.type.ndim == 1 else f"{self.source.type.ndim} axes"
+            raise CompileError(f"too many indices for {array}, which has {axes}")
         if len(rest) > 1:
             raise CompileError("an index can have only one `...`")
         at = keys.index(rest[0]) if rest else len(keys)
