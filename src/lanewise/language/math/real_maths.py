@@ -138,8 +138,17 @@ literals.ARITHMETIC += [fma, cbrt]
 
 @overload(math.nextafter, on=TWO_NUMBERS)
 def _next_after(ctx: Context, start: Value, target: Value) -> Value:
-    b = ctx.b
-    x, y = as_floats(ctx, start, target)
+    return ctx.call(_next_float, *map(number, as_floats(ctx, start, target)))
+
+
+def _next_float(x: Any, target: Any) -> Any:
+    """A function of its own, so that it can have a gradient."""
+    return _step_towards(x, target)
+
+
+@Intrinsic
+def _step_towards(ctx: Context, start: Value, target: Value) -> Value:
+    b, x, y = ctx.b, start.scalar, target.scalar
     word = ir.SIGNED[x.type.bits]
     outwards = b.op("eq", b.op("lt", x, y), b.op("lt", 0, x))
     bits = b.op("add", b.op("bitcast", x, type=word), b.op("select", outwards, 1, -1, type=word))
