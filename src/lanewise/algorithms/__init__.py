@@ -1,4 +1,13 @@
-"""Parallel algorithms on any device: maps, sums, scans, compaction, sorts and searches."""
+"""Parallel algorithms on any device: maps, sums, scans, compaction, sorts and searches.
+
+Call them from the host. An input is any array that a kernel takes, or a list, and a result is an
+`lw.Array` on the inputs' device. To fold items by `op` is to combine them two at a time. `op` must
+be associative, and is the sum by default.
+
+`out` is an array to fill and return, and `dtype` is the result's. `axis` and `keepdims` are as in
+NumPy. `less(a, b)` says whether `a` goes strictly before `b`, and `equal(a, b)` whether the two
+count as the same.
+"""
 
 from lanewise.algorithms._compaction import copy_if, partition, unique
 from lanewise.algorithms._histogram import histogram

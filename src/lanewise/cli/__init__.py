@@ -13,7 +13,10 @@ from lanewise.cli.run import run
 from lanewise.passes import driver
 
 
-@click.group(commands=[cache, demo, devices, explain, export, profile, run])
+@click.group(
+    commands=[cache, demo, devices, explain, export, profile, run],
+    context_settings={"max_content_width": 100},
+)
 @click.version_option(__version__)
 def main() -> None:
     """GPU-style kernels at native speed on any CPU."""

@@ -20,7 +20,11 @@ _FAN_IN = 16  # Items that one thread combines in one pass.
 
 
 class Reduce(Picklable):
-    """Makes a reduction of a function of two items, which must be associative and commutative."""
+    """Makes a reduction of a function of two items, which must be associative and commutative.
+
+    Call the result as `reduction(arr, size=None, res=None, init=0, stream=0)`. It combines `init`
+    and the first `size` items of `arr`, and returns the result or puts it in `res[0]`.
+    """
 
     def __init__(self, functor: Any) -> None:
         is_compiled = isinstance(functor, (DeviceFunction, Kernel))
