@@ -11,6 +11,8 @@ import sys
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from lanewise import _native
+
 # As a dataclass's field, one of these has no words. A kernel that reads it does not compile.
 INERT = (str, list, dict)
 _MAX_CLASSES = 1024  # They are kept alive, so that their addresses stay theirs.
@@ -24,6 +26,7 @@ class _Reading(NamedTuple):
 
 
 _READINGS: dict[type, _Reading] = {}
+_native.watch_composites(_READINGS)
 
 
 def admit(cls: type, is_dataclass: bool = False) -> None:
