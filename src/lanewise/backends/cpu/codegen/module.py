@@ -58,4 +58,5 @@ def emit_module(
         f"@{symbol.name} = {'hidden ' * symbol.is_hidden}constant {{ ptr{', i64' * len(fields)} }} "
         f"{{ ptr @entry{''.join(f', i64 {field}' for field in fields)} }}"
     )
-    return Source(module.text(), module.instructions, has_gathers(entry.planned.accesses))
+    gathers = has_gathers(entry.planned.accesses)
+    return Source(module.text(), module.instructions, gathers, module.has_promotable_buffers)
