@@ -37,6 +37,7 @@ REACHED_BY = {
     Pass.IDLE_GANGS: "barriers.tree_reduction",
     Pass.UNROLL_AND_JAM: "barriers.product_of_tiles",
     Pass.PRIVATISATION: "atomics.unused_results",
+    Pass.SHARED_ROWS: "atomics.neighbours_in_shared_memory",
     Pass.PACKETS: "uneven.tree_walk",
     Pass.COMPACTION: "uneven.few_at_work",
     Pass.REFILL: "uneven.random_walk",

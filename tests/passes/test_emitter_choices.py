@@ -179,3 +179,13 @@ def test_a_module_is_emitted_with_its_symbol():
     function, plan = lowered(written("def kernel(a): a[0] = 1"), FLOATS)
     text = emit_module(function, plan, 0, False, abi.Symbol("mine", is_hidden=True)).text
     assert "@mine = hidden constant" in text and abi.DESCRIPTOR.name not in text
+
+
+@pytest.mark.parametrize(
+    "update", ["add(s, t, i)", "sub(s, t + 3, 1)", "exch(s, t + n, n)", "max(s, t - 1, i)"]
+)
+@optimisation(Pass.SHARED_ROWS)
+def test_atomics_on_neighbouring_shared_cells_are_one_vector(update):
+    start = "s, t = cuda.shared.array(99, a.dtype), cuda.threadIdx.x"
+    text = compiled(start, f"cuda.atomic.{update}")[1].text
+    assert "load <16 x float>" in text

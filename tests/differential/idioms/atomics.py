@@ -113,6 +113,27 @@ def histogram_in_shared_memory(w):
     w.code("cuda.syncthreads()")
 
 
+@idiom(Needs.EVERYONE, [(64,), (37,), (100,), (16, 3)])
+def neighbours_in_shared_memory(w):
+    kind, type = _kind_and_type(w)
+    cells = w.allocate("shared", w.threads + 3, type)
+    w.code(f"""
+        for k in range(t, {w.threads + 3}, {w.threads}):
+            {cells}[k] = k + 40
+        cuda.syncthreads()
+    """)
+    for place in w.rng.sample(["t", "t + 3", "t - 2", "min(t + 5, 20)", "cuda.threadIdx.x + 1"], 3):
+        with w.under(f"if {w.pick('True', 't < 21', w.condition())}:"):
+            index = w.let("index", f"{place} if {w.threads} > 20 else t")
+            w.code(f"cuda.atomic.{kind}({cells}, {index}, {w.small()})")
+    w.code("cuda.syncthreads()")
+    with w.under(f"if {w.pick('True', w.condition())}:"):
+        w.absorb(f"cuda.atomic.{w.pick('exch', kind)}({cells}, t + 1, {w.small()})")
+    w.code("cuda.syncthreads()")
+    w.absorb(f"{cells}[t] + {cells}[t + 3]")
+    w.code("cuda.syncthreads()")
+
+
 @idiom(Needs.ONCE)
 def last_block_adds_up(w):
     parts, total = w.array("parts", w.blocks), w.array("total", 1)

@@ -9,11 +9,14 @@ from lanewise import ir
 from lanewise.backends.cpu.codegen import across_lanes, arithmetic
 from lanewise.backends.cpu.codegen.memory.accesses import Access
 from lanewise.backends.cpu.llvm.assembler import Assembler, Reg, constant, constants
+from lanewise.backends.cpu.planning.accesses import Pattern
 from lanewise.backends.cpu.planning.copies import Reduction
 from lanewise.backends.cpu.planning.privatisation import can_combine, combining_operation
 from lanewise.ir.walk import operations
 from lanewise.language.dtypes import halves
+from lanewise.passes import driver
 from lanewise.passes.analysis.intervals import range_of, whole
+from lanewise.passes.catalogue import Pass
 
 _INSTRUCTIONS = {"add": "add", "sub": "sub", "and": "and", "or": "or", "xor": "xor", "exch": "xchg"}
 
@@ -97,9 +100,30 @@ class Atomic(Access):
             old = self.update(address, *operands)
             return old if result_is_used else None
 
-        if self.pointer.type is not ir.SHARED and self.plan.is_sparse:
+        is_shared = self.pointer.type is ir.SHARED
+        if is_shared and self._is_a_row() and driver.allows(Pass.SHARED_ROWS):
+            driver.count(Pass.SHARED_ROWS)
+            slowly = partial(self.each_lane, data, self.update)
+            return self.values.choose(self.affine().valid, self._update_row, slowly, "likely")
+        if not is_shared and self.plan.is_sparse:
             self.each_lane([], partial(prefetch, self.a))
-        return self.each_lane(data, step, unroll=self.pointer.type is ir.SHARED)
+        return self.each_lane(data, step, unroll=is_shared)
+
+    def _is_a_row(self) -> bool:
+        """Whether the lanes' cells usually lie side by side, so that no two lanes share one."""
+        if self.plan.pattern is not Pattern.CONTIGUOUS:
+            return False
+        is_plain = can_combine(self.op) or self.op.update.kind == "exch"
+        return is_plain and isinstance(self.affine().stride, int)
+
+    def _update_row(self) -> Reg:
+        a, masks = self.a, self.masks
+        start = a.address(self.values.first(self.pointer), self.affine().first)
+        old = a.load(self.element, self.gang.width, start)
+        new = self._new_value(old, self.values.vector(self.op.args[2]))
+        partly = partial(self.store_masked, new, start, masks.to_flags(masks.current))
+        a.choose(masks.is_full(), partial(a.store, new, start), partly)
+        return old
 
     @property
     def reduction(self) -> Reduction:
