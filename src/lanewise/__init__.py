@@ -39,6 +39,7 @@ intc, uintc, intp, uintp, double = int32, uint32, int64, uint64, float64
 
 _ON_FIRST_USE = {
     "CudaModule": "lanewise.runtime.cxx.module:CudaModule",
+    "Tape": "lanewise.gradients.tape:Tape",
     "TmaDescriptor": "lanewise.runtime.arrays.tma:TmaDescriptor",
     "algorithms": "lanewise.algorithms:",
     "block": "lanewise.block:",
@@ -80,6 +81,7 @@ __all__ = [
     "LaunchError",
     "LossyCastWarning",
     "SanitizerError",
+    "Tape",
     "TmaDescriptor",
     "algorithms",
     "asarray",

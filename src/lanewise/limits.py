@@ -11,6 +11,7 @@ MAX_CONSTANT_BYTES = 64 * 2**20  # For one global array that a kernel captures.
 MAX_CALL_DEPTH = 64  # Of different device functions, one calling the next.
 MAX_COMPONENTS = 1024  # Of a vector or a matrix.
 MAX_WAITING_BLOCKS = 8192  # That wait at once for blocks which have not started, on the CPU.
+MAX_TAPE_BYTES = 4 * 2**30  # Of overwritten values, unless the tape is given another limit.
 
 # Sizes up to this get faster code. The margin lets an index run a gang past its end in 32 bits.
 SMALL = 2**31 - 2**16

@@ -222,7 +222,7 @@ Statement = Op | Block | Break | Loop | Threads
 class Function:
     """The body falls off its end, where `results` are visible."""
 
-    __slots__ = ("body", "may_fuse", "name", "params", "results")
+    __slots__ = ("body", "may_fuse", "name", "origin", "params", "results")
 
     def __init__(self, name: str, params: Sequence[Value]) -> None:
         self.name = name
@@ -230,6 +230,7 @@ class Function:
         self.body: list[Statement] = []
         self.results: tuple[Value, ...] = ()
         self.may_fuse = False  # Whether a multiply and an add may still become one `fma`.
+        self.origin: object = None  # What a front end has compiled it from.
 
 
 Attribute = (

@@ -25,6 +25,7 @@ class Rewriter:
 
     def run(self, function: Function) -> Function:
         copy = Function(function.name, function.params)
+        copy.origin = function.origin
         self.body(function.body)
         copy.body = self.b.body
         never_returns = [const(value.type, 0) for value in function.results]

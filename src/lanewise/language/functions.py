@@ -49,6 +49,7 @@ class JitFunction:
     """`options` holds only the fields of `Options` that were given; callers supply the rest."""
 
     __name__: str
+    _gradient: JitFunction | None = None  # If it is given by hand.
 
     def __init__(
         self,

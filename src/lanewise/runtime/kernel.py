@@ -73,12 +73,24 @@ class DeviceFunction(_Decorated):
         with COMPILING:
             leaving_to_the_launch(lambda: compile_function(self, types, Options()))
 
-    def _state(self) -> tuple[Any, ...]:
-        return self.py_func, self._declared, self._options
+    def gradient(self, rule: Any) -> DeviceFunction:
+        """Decorates a function that `lw.Tape` is to use for this one's gradient.
 
-    def _restore(self, function: Any, signatures: Sequence[Signature], *rest: Any) -> None:
-        self.__init__(function, (), *rest)  # type: ignore[misc]
-        self._declared = tuple(signatures)
+        It takes this one's arguments and then the gradient of its result. It gives a gradient for
+        each argument, or None for one that has none. Give it before the first launch on a tape.
+        """
+        given = rule if isinstance(rule, DeviceFunction) else DeviceFunction(rule)
+        self._gradient = given
+        return given
+
+    def _state(self) -> tuple[Any, ...]:
+        by_hand = [self._gradient] if self._gradient else []
+        return self.py_func, self._declared, self._options, *by_hand
+
+    def _restore(self, *state: Any) -> None:
+        function, signatures, options, *by_hand = state
+        self.__init__(function, (), options)  # type: ignore[misc]
+        self._declared, self._gradient = tuple(signatures), next(iter(by_hand), None)
 
     def __call__(self, *args: Any, **kwargs: Any) -> NoReturn:
         raise TypeError(

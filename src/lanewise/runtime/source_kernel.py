@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import copyreg
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from lanewise import _native, ir, limits
@@ -14,7 +15,7 @@ from lanewise.frontend.source import KernelSource
 from lanewise.language.functions import Options
 from lanewise.language.signatures import as_signature
 from lanewise.language.types import Type
-from lanewise.runtime import queries
+from lanewise.runtime import queries, recording
 from lanewise.runtime.devices import CPU, SCOPE, current_device
 from lanewise.runtime.interop.pytorch import untraced
 from lanewise.runtime.launch import binding, configuration, dispatch
@@ -74,11 +75,21 @@ class SourceKernel(_native.Dispatcher, Picklable):
     def _launch(
         self, launcher: _native.Launcher, args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> None:
-        if not self._extensions:
+        is_recorded = SCOPE.get().is_recorded
+        if not self._extensions and not is_recorded:
             self._dispatch(self._repeats, launcher, args, kwargs)
             return
-        args, kwargs, retrievals = binding.prepare(self._extensions, launcher.stream, args, kwargs)
-        self._dispatch(None, launcher, args, kwargs)
+        retrievals: Sequence[Callable[[], object]] = ()
+        if self._extensions:
+            stream = launcher.stream
+            args, kwargs, retrievals = binding.prepare(self._extensions, stream, args, kwargs)
+            run = partial(self._dispatch, None, launcher, args, kwargs)
+        else:
+            run = partial(launcher, *args, **kwargs)  # Unrecorded, it may take the fast path.
+        if is_recorded:
+            recording.record(recording.Shown(self._variants, launcher, args, kwargs), run)
+        else:
+            run()
         for retrieve in retrievals:
             retrieve()
 

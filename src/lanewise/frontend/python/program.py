@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from lanewise import ir, limits
@@ -21,11 +21,11 @@ _MAX_LIBRARY_DEPTH = 256  # Our own functions nest once for each axis of an arra
 class Instance:
     """One function, compiled or being compiled for one set of argument types."""
 
-    def __init__(self, name: str, types: Sequence[Type], result: Type | None) -> None:
-        self.function = ir.Function(
-            name, [ir.Value(leaf) for type in types for leaf in type.leaves]
-        )
-        self.result = result
+    def __init__(self, key: Key) -> None:
+        params = [ir.Value(leaf) for type in key.types for leaf in type.leaves]
+        self.function = ir.Function(key.source.__name__, params)
+        self.function.origin = self
+        self.key, self.result = key, key.result
         self.effects: dict[str, Type] = {}  # The boxes that it changes or makes, as more results.
         self.finished = False
         self.is_recursive = False
@@ -75,7 +75,7 @@ class Program:
             raise CompileError(
                 f"device functions are nested more than {limits.MAX_CALL_DEPTH} deep"
             )
-        instance = Instance(key.source.__name__, key.types, key.result)
+        instance = Instance(key)
         self.instances[key] = instance
         self._depths[is_library] += 1
         guesses = self._guesses

@@ -243,7 +243,7 @@ def across_block(
             return None if op.axis in axes else 0
         is_local = op.name == "allocate" and op.memory.space is ir.LOCAL
         reads_alone = op.name == "load" and op in unsteady
-        is_own = is_local or reads_alone or op.name in ("ballot", "active_mask")
+        is_own = is_local or reads_alone or op.name in ("ballot", "active_mask", "gang_max")
         return None if is_own or is_thread_specific(op) else 0
 
     return Uniformity(kernel.body, source, ignored=kernel_exit(kernel) if ignore_returned else None)

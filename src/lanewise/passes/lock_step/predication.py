@@ -24,14 +24,14 @@ class Scope(Enum):
 
 
 def meet_at(kernel: ir.Function, points: Set[ir.Statement], scope: Scope) -> ir.Function:
-    return _Predicator(kernel, points, scope).run(kernel)
+    return Predicator(kernel, points, scope).run(kernel)
 
 
 def _zeros(values: Sequence[ir.Value]) -> list[ir.Value]:
     return [ir.const(value.type, 0) for value in values]
 
 
-class _Predicator(ir.Rewriter):
+class Predicator(ir.Rewriter):
     def __init__(self, kernel: ir.Function, points: Set[ir.Statement], scope: Scope) -> None:
         super().__init__()
         self.points, self.scope = points, scope

@@ -46,7 +46,7 @@ def inline(root: ir.Function) -> ir.Function:
     allowance, may_keep = _MAX_GROWTH, driver.allows(Pass.KEEP_CALLS)
     readers = cache(lambda: _readers_of_written_memory(root))
     for function in order:
-        copy = function if is_tidied and not calls[function] else _Inliner(inlined).run(function)
+        copy = function if is_tidied and not calls[function] else Inliner(inlined).run(function)
         if function is root:
             copy = _lower_exits(copy)
         copy = tidy(copy)
@@ -116,7 +116,7 @@ def _meets_other_threads(function: ir.Function, reads_written_memory: bool) -> b
     )
 
 
-class _Inliner(ir.Rewriter):
+class Inliner(ir.Rewriter):
     def __init__(self, inlined: dict[ir.Function, ir.Function]) -> None:
         super().__init__()
         self.inlined = inlined

@@ -45,6 +45,7 @@ class Variants:
         self.translations: dict[tuple[tuple[Type, ...], Options], Translation] = {}
         self.executables: dict[tuple[ir.Function, object], dict[Assumptions, Any]] = {}
         self._layouts: dict[ir.Function, Layouts] = {}
+        self.kept_for_gradients: dict[object, Any] = {}
 
     def layouts(self, kernel: ir.Kernel) -> Layouts:
         return self._layouts.setdefault(kernel.function, Layouts(kernel))
@@ -70,6 +71,7 @@ class Variants:
     def forget(self) -> None:
         self.source.forget()
         self.translations, self.executables, self._layouts = {}, {}, {}
+        self.kept_for_gradients = {}
 
     @untraced
     def translation(self, types: tuple[Type, ...], defaults: Options) -> Translation:

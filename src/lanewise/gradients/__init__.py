@@ -1,0 +1,1 @@
+"""Reverse-mode gradients of launches. `tape.py` is the way in."""

@@ -1,0 +1,160 @@
+"""The backward sweep through blocks, breaks and loops.
+
+The adjoint of a list of statements replays them up to the first that may leave the list. Under the
+test that it did not, the adjoint of the rest follows. Then come the replayed ones, last first. A
+loop is its last turn, which left it, and then a count down through the whole turns, which did not.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import cache
+
+from lanewise import ir
+from lanewise.gradients.adjoint.forward import Replay, last_turn, zeros
+from lanewise.gradients.adjoint.operations import Operations
+from lanewise.gradients.adjoint.sums import Share, Sums
+from lanewise.gradients.preparation.convergence import MEETINGS
+from lanewise.ir.walk import contains, defined_in, exits, operands, walk
+from lanewise.passes.analysis.uniformity import across_block
+
+Seeds = Sequence[tuple[ir.Value, Share | None]]
+
+
+def _leading_loop(statement: ir.Statement) -> ir.Loop | None:
+    while isinstance(statement, ir.Block):
+        statement = statement.body[0]
+    return statement if isinstance(statement, ir.Loop) else None
+
+
+class Backward:
+    def __init__(self, operations: Operations) -> None:
+        self.operations, self.work = operations, operations.work
+        self.b, self.active = self.work.b, self.work.activity.active
+        self.replay: Replay = operations.replay
+        self.seeds: dict[ir.Block, list[Share | None]] = {}  # For the results of the open blocks.
+        kernel = self.work.flows.kernel
+        self.uneven = across_block(kernel, range(3), False).with_divergent_exit
+        self.matters = cache(self._matters)
+
+    def _matters(self, s: ir.Statement) -> bool:
+        if isinstance(s, ir.Op):
+            return self.operations.matters(s)
+        if any(value in self.active for value in operands(s)):
+            return True
+        return not isinstance(s, ir.Break) and any(map(self.matters, s.body))
+
+    def seeded(self, seeds: Seeds) -> Sums:
+        sums = Sums(self.b, self.active)
+        for value, share in seeds:
+            sums.add(value, share)
+        return sums
+
+    def body(self, statements: Sequence[ir.Statement], at_end: Seeds = ()) -> Sums:
+        """Gives the gradients of the values that the statements use from outside."""
+        replay, replayed, ran_ahead = self.replay, list[ir.Op | ir.Block](), []
+        sums = self.seeded(())
+        for position, s in enumerate(statements, start=1):
+
+            def rest(position: int = position) -> Sums:
+                return self.body(statements[position:], at_end)
+
+            if isinstance(s, ir.Op):
+                replay.body([s])
+                replayed.append(s)
+                continue
+            if isinstance(s, ir.Break):
+                if s in replay.untaken and s.condition is not ir.TRUE:
+                    continue
+                if s not in replay.untaken:
+                    taken = self.seeded(list(zip(s.args, self.seeds[s.target], strict=True)))
+                    sums = self.either(replay.value(s.condition), taken, rest)
+                break
+            if (loop := _leading_loop(s)) and loop not in replay.runs and self.matters(s):
+                replay.runs[loop] = replay.run_ahead(loop)
+                ran_ahead.append(loop)
+            if not isinstance(s, ir.Block):
+                sums = self.loop(loop) if loop and self.matters(s) else sums
+                break
+            replayed.append(s)
+            if any(jump not in replay.untaken for jump in exits(s)):
+                sums = self.either(replay.until_exit(s), sums, rest)
+                break
+            replay.block(s)
+        else:
+            sums = self.seeded(at_end)
+        for s in reversed(replayed):
+            self.operations.reverse(s, sums) if isinstance(s, ir.Op) else self.block(s, sums)
+        for loop in ran_ahead:
+            del replay.runs[loop]
+        return sums
+
+    def block(self, block: ir.Block, sums: Sums) -> None:
+        self.seeds[block] = list(map(sums.take, block.results))
+        if self.matters(block):
+            sums.absorb(self.body(block.body))
+
+    def either(self, condition: ir.Value, taken: Sums, otherwise: Callable[[], Sums]) -> Sums:
+        if isinstance(condition, ir.Const):
+            return taken if condition.value else otherwise()
+        b, merged = self.b, ir.Block()
+        first = {value: taken.take_settled(value) for value in taken.values}
+        jump = ir.Break(merged, condition, (), b.loc)
+        with b.inside(merged):
+            b.body.append(jump)
+            other = otherwise()
+            values = list(dict.fromkeys([*first, *other.values]))
+            b.leave(merged, list(map(other.take_settled, values)))
+        jump.args = tuple(map(first.get, values, zeros(values)))
+        merged.results = tuple(ir.Value(value.type) for value in values)
+        return self.seeded(list(zip(values, map(Share, merged.results), strict=True)))
+
+    def loop(self, loop: ir.Loop) -> Sums:
+        replay, (count, finals) = self.replay, self.replay.runs[loop]
+        replay.turns[loop] = count
+        replay.bind(loop.params, finals)
+        sums = self.body(last_turn(loop))
+        inner = defined_in([loop])
+        used = (value for s in walk(loop.body) for value in operands(s))
+        outer = dict.fromkeys(value for value in (*used, *loop.nexts) if value not in inner)
+        carried = [v for v in (*loop.params, *outer) if v in self.active and v.type.is_float]
+
+        untaken, replay.untaken = replay.untaken, {*replay.untaken, *exits(loop)}
+        totals = self.count_down(loop, count, carried, list(map(sums.take_settled, carried)))
+        replay.untaken = untaken
+        del replay.turns[loop]
+        first = dict(zip(loop.params, loop.args, strict=True))
+        for value, total in zip(carried, totals, strict=True):
+            sums.add(first.get(value, value), Share(total))
+        return sums
+
+    def count_down(
+        self, loop: ir.Loop, count: ir.Value, carried: list[ir.Value], starts: list[ir.Value]
+    ) -> Sequence[ir.Value]:
+        b, top = self.b, count
+        b.loc = loop.loc or b.loc
+        if self.work.request.is_cpu and loop in self.uneven and not contains(loop.body, MEETINGS):
+            # The lanes then go through each turn together, and their accesses stay contiguous.
+            (top,) = b.emit("gang_max", [count], [ir.I64])
+        end, turn_end = (ir.Block([ir.Value(value.type) for value in carried]) for _ in range(2))
+        copy = ir.Loop([ir.const(ir.I64, 0), *starts], b.loc)
+        done, *totals = copy.params
+        with b.inside(end), b.inside(copy):
+            b.leave(end, totals, b.op("le", top, done))
+            if b.ended:
+                return end.results
+            turn = b.op("sub", b.op("sub", top, 1), done)
+            with b.inside(turn_end):
+                b.leave(turn_end, totals, ir.FALSE if top is count else b.op("le", count, turn))
+                b.leave(turn_end, self.turn(loop, turn, dict(zip(carried, totals, strict=True))))
+            copy.nexts = (b.op("add", done, 1), *turn_end.results)
+        return end.results
+
+    def turn(
+        self, loop: ir.Loop, turn: ir.Value, totals: dict[ir.Value, ir.Value]
+    ) -> list[ir.Value]:
+        """Gives the totals for the turn before."""
+        self.replay.enter_turn(loop, turn)
+        nexts = dict(zip(loop.params, loop.nexts, strict=True))
+        sums = self.body(loop.body, [(nexts[v], Share(totals[v])) for v in totals if v in nexts])
+        return [sums.take_settled(v, None if v in nexts else totals[v]) for v in totals]

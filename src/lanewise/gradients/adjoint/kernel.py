@@ -1,0 +1,117 @@
+"""A whole adjoint kernel: the forward sweep, the backward sweep, and what is left of them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Set
+from typing import NamedTuple
+
+from lanewise import ir
+from lanewise.errors import CompileError
+from lanewise.gradients.adjoint.backward import Backward
+from lanewise.gradients.adjoint.forward import Sweep
+from lanewise.gradients.adjoint.operations import Operations
+from lanewise.gradients.adjoint.pruning import Needs
+from lanewise.gradients.adjoint.stack import move_off_chip
+from lanewise.gradients.adjoint.workspace import Copy, Request, Shift, Workspace
+from lanewise.gradients.analysis.activity import Flows
+from lanewise.gradients.analysis.ownership import Ownership
+from lanewise.ir.walk import operations
+from lanewise.passes.analysis.provenance import accessed_type
+from lanewise.passes.analysis.waits import find_waits
+
+# A thread's stack is local memory up to this size. A GPU reserves that for all of its threads.
+_LOCAL_STACK_BYTES = {True: 64 * 1024, False: 1024}
+_LOCK = (
+    "a gradient cannot flow through memory that threads hand on by a lock or a flag, since it "
+    "depends on the order in which they ran; add with `atomic.add`, or use two launches"
+)
+
+
+class Adjoint(NamedTuple):
+    """Its parameters are the kernel's own, the shifts, and then a row of bytes for each memory.
+
+    With `stack_bytes` for each thread, it ends in those of `stack.move_off_chip`.
+    """
+
+    function: ir.Function
+    shifts: list[Shift]
+    memories: list[tuple[Copy, int]]
+    written: Set[tuple[Copy, int]]
+    stack_bytes: int
+
+
+def differentiate(flows: Flows, request: Request) -> Adjoint:
+    work = Workspace(flows, request)
+    Sweep(work).body(flows.kernel.body)
+    backward = Backward(Operations(work))
+    _clear_shadows(work, backward.operations.contested)
+    backward.body(flows.kernel.body)
+
+    shadows = [pointer for (copy, _), pointer in work.pointers.items() if copy is Copy.SHADOW]
+    needs = Needs(work.b.body, shadows, work.serves)
+    for error in _refusals(work, needs.kept):
+        raise error
+
+    params = ir.Parameters(p for p in flows.kernel.params if isinstance(p, ir.Parameter))
+    shifts = [shift for shift, param in work.shifts.items() if param in needs.kept]
+    params += map(work.shifts.__getitem__, shifts)
+    memories = [key for key, pointer in work.pointers.items() if pointer in needs.kept]
+    for key in memories:
+        params.append(work.pointers[key])
+        params.declare(ir.I64, ir.Role.EXTENT)
+        params.declare(ir.I64, ir.Role.LAST_STRIDE)
+    function = ir.Function(f"{flows.kernel.name}_gradient", params)
+    function.body = needs.pruned(work.b.body)
+
+    targets = {op.args[0] for op in operations(function.body) if op.name in ("store", "atomic")}
+    written = {key for key in memories if work.pointers[key] in targets}
+    slots = [slot for slot, loops in work.slot_loops.items() if loops and slot in needs.kept]
+    if sum(slot.size or 0 for slot in slots) <= _LOCAL_STACK_BYTES[request.is_cpu]:
+        return Adjoint(function, shifts, memories, written, 0)
+    function, stack_bytes = move_off_chip(function, slots)
+    return Adjoint(function, shifts, memories, written, stack_bytes)
+
+
+def _clear_shadows(work: Workspace, contested: set[object]) -> None:
+    """Declares those of the local and the shared arrays, and fills them with zeros."""
+    b, threads = work.b, math.prod(work.request.block)
+    for memory, accesses in work.flows.accesses.items():
+        if isinstance(memory, int) or memory not in work.activity.shadowed:
+            continue
+        size = work.request.shared_bytes if memory.size is None else memory.size
+        shadow = work.shadows[memory] = ir.Allocation(memory.space, size + -size % 8)
+        is_shared = memory.space is ir.SHARED
+        # The CPU interleaves its lanes' local arrays by the size of each access.
+        types = [type for type in dict.fromkeys(map(accessed_type, accesses)) if type.is_float]
+        for type in types[:1] if is_shared else types:
+            first = b.op("mul", b.thread_rank() if is_shared else 0, type.size)
+            end, loop = ir.Block(), ir.Loop([first], b.loc)
+            with b.inside(end), b.inside(loop):
+                (offset,) = loop.params
+                b.leave(end, when=b.op("le", size - size % type.size, offset))
+                work.store((work.declare(shadow), offset), ir.const(type, 0))
+                loop.nexts = (b.op("add", offset, type.size * (threads if is_shared else 1)),)
+        if is_shared:
+            contested.add(shadow)
+    work.emit_for([each for each in work.shadows.values() if each.space is ir.SHARED], "barrier")
+
+
+def _refusals(work: Workspace, kept: set[object]) -> Iterator[CompileError]:
+    flows = work.flows
+    for loop, wait in find_waits(flows.kernel).items():
+        for memory, accesses in flows.accesses.items() if wait.is_likely else ():
+            if isinstance(memory, int):
+                is_public = flows.windows[memory].ownership is Ownership.SHARED
+                is_replayed = work.pointers.get((Copy.SCRATCH, memory), work) in kept
+            else:
+                is_public = memory.space is ir.SHARED and not wait.spans_blocks
+                is_replayed = memory in kept
+            names = {op.name for op in accesses}
+            is_handed_on = is_public and "load" in names and len(names) > 1
+            if is_handed_on and (is_replayed or memory in work.activity.shadowed):
+                atomics = (op.loc for op in operations(loop.body) if op.name == "atomic")
+                yield CompileError(_LOCK, next(atomics, loop.loc))
+    for node, errors in work.refused.items():
+        if node in kept:
+            yield from errors

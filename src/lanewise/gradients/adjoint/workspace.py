@@ -1,0 +1,161 @@
+"""What the parts of an adjoint share while it is built: its parameters, memory and stack."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from enum import Enum, auto
+from typing import NamedTuple
+
+from lanewise import ir
+from lanewise.errors import CompileError
+from lanewise.gradients.analysis.activity import Flows, Memory
+from lanewise.gradients.analysis.stability import fleeting
+from lanewise.ir.walk import walk
+from lanewise.passes.analysis.flow import copies, reachable
+
+
+class Copy(Enum):
+    """Which of a window's memories is meant."""
+
+    BEFORE = auto()  # Its contents before the launch. They are only read.
+    SCRATCH = auto()  # A copy of those, which the forward sweep writes.
+    AFTER = auto()  # Its contents after the launch, which tell who has won an atomic maximum.
+    SHADOW = auto()  # Its gradient.
+
+
+class Shift(NamedTuple):
+    """From the start of a window to item 0 of an array."""
+
+    window: int
+    position: int
+
+
+class Overflow(Exception):
+    """A loop has had more turns than its stack has room for. It has the loop's number, and a
+    count of turns that the loop is known to reach."""
+
+
+class Request(NamedTuple):
+    """All that an adjoint's code depends on, besides the kernel and its windows."""
+
+    varied: frozenset[int]  # The windows that depend on an input before the launch.
+    useful: frozenset[int]  # Those on which an output depends after it.
+    capacities: tuple[int, ...]  # For each loop, the turns that the stack has room for.
+    block: tuple[int, ...]
+    shared_bytes: int  # Of dynamic shared memory, or more.
+    is_cpu: bool
+
+
+def loops_of(kernel: ir.Function) -> list[ir.Loop]:
+    return [s for s in walk(kernel.body) if isinstance(s, ir.Loop)]
+
+
+def _from_data(kernel: ir.Function) -> set[ir.Value]:
+    """The values that depend on what is in memory."""
+    onward: defaultdict[ir.Value, list[ir.Value]] = defaultdict(list)
+    loaded: list[ir.Value] = []
+    for s in walk(kernel.body):
+        for copy, source in copies(s):
+            onward[source].append(copy)
+        if isinstance(s, ir.Op):
+            loaded += s.results if s.name == "load" else ()
+            for arg in s.args:
+                onward[arg] += s.results
+    return reachable(loaded, onward.__getitem__)
+
+
+class Workspace:
+    def __init__(self, flows: Flows, request: Request) -> None:
+        self.flows, self.request = flows, request
+        self.activity = flows.activity(request.varied, request.useful)
+        self.capacities = dict(zip(loops_of(flows.kernel), request.capacities, strict=True))
+        self.from_data = _from_data(flows.kernel)
+        self.b = ir.Builder([])
+        self.fleeting = fleeting(flows)
+        self.pointers: dict[tuple[Copy, int], ir.Parameter] = {}
+        self.shifts: dict[Shift, ir.Parameter] = {}
+        self.shadows: dict[ir.Allocation, ir.Allocation] = {}
+        self.slots: dict[object, ir.Allocation] = {}
+        self.slot_loops: dict[ir.Allocation, Sequence[ir.Loop]] = {}
+        # An operation that has no use of its own is kept if one of these values or arrays is.
+        self.serves: dict[ir.Op, Collection[object]] = {}
+        self.refused: defaultdict[object, list[CompileError]] = defaultdict(list)  # If it is kept.
+        self._numbers = {loop: n for n, loop in enumerate(self.capacities)}
+
+    def pointer(self, copy: Copy, memory: Memory) -> ir.Value:
+        if isinstance(memory, int):
+            new = ir.Parameter(ir.GLOBAL, ir.Role.POINTER)
+            return self.pointers.setdefault((copy, memory), new)
+        return self.declare(self.shadows[memory] if copy is Copy.SHADOW else memory)
+
+    def declare(self, memory: ir.Allocation) -> ir.Value:
+        return self.b.emit("allocate", (), (memory.space,), memory)[0]
+
+    def place(
+        self, copy: Copy, memory: Memory, pointer: ir.Value, offset: ir.Value
+    ) -> tuple[ir.Value, ir.Value]:
+        """Where a copy has the cell at this offset from one of the kernel's pointers."""
+        if isinstance(memory, int):
+            shift = Shift(memory, self.flows.kernel.params.index(pointer))
+            known = self.shifts.setdefault(shift, ir.Parameter(ir.I64, ir.Role.SCALAR))
+            offset = self.b.op("add", offset, known)
+        return self.pointer(copy, memory), offset
+
+    def cell(self, copy: Copy, access: ir.Op, offset: ir.Value) -> tuple[ir.Value, ir.Value]:
+        return self.place(copy, self.flows.memory(access), access.args[0], offset)
+
+    def load(self, cell: Sequence[ir.Value], type: ir.Type) -> ir.Value:
+        return self.b.emit("load", cell, (type,), ir.Element())[0]
+
+    def store(self, cell: Sequence[ir.Value], value: ir.Value) -> None:
+        self.b.emit("store", (*cell, value), (), ir.Element())
+
+    def emit_for(
+        self,
+        served: Collection[object],
+        name: str,
+        args: Sequence[ir.Value] = (),
+        types: Sequence[ir.Type] = (),
+        attr: ir.Attribute = None,
+    ) -> tuple[ir.Value, ...]:
+        op = ir.Op(name, args, types, attr, self.b.loc)
+        self.b.body.append(op)
+        self.serves[op] = served
+        return op.results
+
+    def push(
+        self,
+        key: object,
+        value: ir.Value,
+        turns: Mapping[ir.Loop, ir.Value],
+        counts: Mapping[ir.Loop, ir.Value],
+    ) -> None:
+        """Keeps a value for these turns of its loops. `counts` has those that are known ahead."""
+        slot = self._slot(key, value.type, turns)
+        for loop, turn in turns.items():
+            fault = ir.Fault(Overflow, "", None, args=(self._numbers[loop], ir.Reported(0)))
+            fault.types = (ir.I64,)
+            has_room = self.b.op("lt", turn, self.capacities[loop])
+            self.emit_for([slot], "check", (has_room, counts.get(loop, turn)), (), fault)
+        self.store(self._slot_cell(slot, value.type, turns), value)
+
+    def pop(self, key: object, type: ir.Type, turns: Mapping[ir.Loop, ir.Value]) -> ir.Value:
+        return self.load(self._slot_cell(self._slot(key, type, turns), type, turns), type)
+
+    def _slot(self, key: object, type: ir.Type, loops: Collection[ir.Loop]) -> ir.Allocation:
+        if key not in self.slots:
+            cells = math.prod(self.capacities[loop] for loop in loops)
+            slot = self.slots[key] = ir.Allocation(ir.LOCAL, cells * type.size)
+            self.slot_loops[slot] = list(loops)
+        return self.slots[key]
+
+    def _slot_cell(
+        self, slot: ir.Allocation, type: ir.Type, turns: Mapping[ir.Loop, ir.Value]
+    ) -> tuple[ir.Value, ir.Value]:
+        b = self.b
+        index: ir.Value = ir.const(ir.I64, 0)
+        for loop, turn in turns.items():
+            index = b.op("add", b.op("mul", index, self.capacities[loop]), turn)
+        return self.declare(slot), b.op("mul", index, type.size)

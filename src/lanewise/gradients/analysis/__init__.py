@@ -1,0 +1,1 @@
+"""What a gradient needs to know of a kernel and of its launch."""

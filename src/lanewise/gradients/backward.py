@@ -1,0 +1,199 @@
+"""One backward pass over a tape's steps."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from lanewise.gradients.history import sweeps
+from lanewise.gradients.history.journal import Journal
+from lanewise.gradients.history.past import Past
+from lanewise.gradients.history.regions import Regions
+from lanewise.gradients.history.spans import Span, new_span
+from lanewise.gradients.steps import Plan, Step
+from lanewise.runtime.arrays.array import Array
+from lanewise.runtime.storage import layout as layouts
+from lanewise.runtime.storage.view import DeviceView, wrap
+
+_NO_REGION = -1  # That of an empty window.
+_REMEDY = (
+    "A tape sees only launches, and the methods of an lw.Array. Make the change with one of those, "
+    "or in a new array"
+)
+
+
+class BackwardPass:
+    def __init__(
+        self,
+        steps: Sequence[Step],
+        journal: Journal,
+        inputs: Sequence[Array],
+        outputs: Sequence[Array],
+    ) -> None:
+        self._steps, self._journal = steps, journal
+        self._inputs, self._outputs = inputs, outputs
+        ends = map(Span.of, (*inputs, *outputs))
+        distinct = dict.fromkeys(steps)  # A launch that is repeated is one step.
+        self._regions = Regions([*(span for step in distinct for span in step.windows), *ends])
+        self._numbers = {step: list(map(self._region, step.windows)) for step in distinct}
+        self._past = Past(self._regions)
+        self._shadows: dict[int, Span] = {}
+        self._after: dict[int, Span] = {}  # By window, for the step at hand.
+
+    def _region(self, span: Span) -> int:
+        return self._regions.number(span) if span.nbytes else _NO_REGION
+
+    def _of_arrays(self, arrays: Sequence[Array]) -> set[int]:
+        return {self._region(Span.of(array)) for array in arrays} - {_NO_REGION}
+
+    def run(self, seeds: Sequence[Array]) -> list[Array]:
+        journal, past = self._journal, self._past
+        since, until = self._varied_since(), self._useful_until()
+        plans = self._plans(since, until)
+        active = {plan: step for step, plan in zip(self._steps, plans, strict=True) if plan}
+        needed = (step.windows[n] for plan, step in active.items() for n in plan.needed)
+        journal.verify([*needed, *map(Span.of, self._outputs)])
+        self._refuse_changes(since, until)
+
+        changed = {self._numbers[step][n] for plan, step in active.items() for n in plan.changed}
+        self._seed(seeds, changed | self._of_arrays(self._inputs))
+        for time, step in reversed(list(enumerate(self._steps))):
+            past.lose(journal.changed.get(time + 1, ()))
+            if (plan := plans[time]) and plan.needed_after:
+                self._after = {n: sweeps.duplicate(self.before(step, n)) for n in plan.needed_after}
+            past.undo(journal.saved[time])
+            if plan:
+                plan.run(self)
+        return self._gradients()
+
+    def _varied_since(self) -> dict[int, int]:
+        """For each region that depends on an input, the first step before which it does."""
+        since = dict.fromkeys(self._of_arrays(self._inputs), 0)
+        seen: dict[Step, int] = {}  # A step changes nothing until more regions are varied.
+        for time, step in enumerate(self._steps):
+            if seen.get(step) != len(since):
+                seen[step], regions = len(since), self._numbers[step]
+                varied = [n for n, region in enumerate(regions) if region in since]
+                for reached in (each for n in varied for each in step.reached[n]):
+                    since.setdefault(regions[reached], time + 1)
+                since.pop(_NO_REGION, None)
+        return since
+
+    def _useful_until(self) -> dict[int, int]:
+        """For each region on which an output depends, the last step before which it does."""
+        until = dict.fromkeys(self._of_arrays(self._outputs), len(self._steps))
+        seen: dict[Step, int] = {}
+        for time, step in reversed(list(enumerate(self._steps))):
+            if seen.get(step) != len(until):
+                seen[step], regions = len(until), self._numbers[step]
+                useful = {n for n, region in enumerate(regions) if region in until}
+                for n, region in enumerate(regions):
+                    if region != _NO_REGION and not useful.isdisjoint(step.reached[n]):
+                        until.setdefault(region, time)
+        return until
+
+    def _plans(self, since: dict[int, int], until: dict[int, int]) -> list[Plan | None]:
+        turning_points = {*since.values(), *(time - 1 for time in since.values()), *until.values()}
+        plans, known = [], dict[Step, Plan | None]()
+        for time, step in enumerate(self._steps):
+            if time in turning_points:
+                known.clear()
+            if step not in known:
+                known[step] = self._plan(time, since, until)
+            plans.append(known[step])
+        return plans
+
+    def _plan(self, time: int, since: dict[int, int], until: dict[int, int]) -> Plan | None:
+        step, never = self._steps[time], len(self._steps) + 1
+        regions = self._numbers[step]
+        useful = frozenset([n for n in step.written if until.get(regions[n], -1) > time])
+        if all(since.get(regions[n], never) > time + 1 for n in useful):
+            return None
+        varied = [n for n, region in enumerate(regions) if since.get(region, never) <= time]
+        return step.plan(frozenset(varied), useful)
+
+    def _refuse_changes(self, since: dict[int, int], until: dict[int, int]) -> None:
+        for time, spans in self._journal.changed.items():
+            for span in spans:
+                region = self._region(span)
+                if since.get(region, time + 1) <= time <= until.get(region, -1):
+                    raise RuntimeError(
+                        "the gradient flows through an array that was changed behind the tape's "
+                        f"back. {_REMEDY}. It is {self._describe(span, time)}"
+                    )
+
+    def _describe(self, span: Span, time: int) -> str:
+        """By the last step that used it before that time."""
+        uses = ((step, n) for step in self._steps[:time] for n in range(len(step.windows)))
+        step, window = [(step, n) for step, n in uses if step.windows[n].overlaps(span)][-1]
+        return step.describe(window)
+
+    def _seed(self, seeds: Sequence[Array], changed: set[int]) -> None:
+        regions = [self._region(Span.of(output)) for output in self._outputs]
+        for output, seed, region in zip(self._outputs, seeds, regions, strict=True):
+            if region == _NO_REGION:
+                continue
+            whole, given = self._regions.spans[region], Span.of(seed)
+            is_alone = regions.count(region) == 1
+            is_laid_alike = layouts.same_order(output._layout, seed._layout)
+            is_aligned = not (given.start - whole.start) % output.itemsize
+            if is_alone and is_laid_alike and is_aligned and whole.nbytes == given.nbytes:
+                self._shadows[region] = sweeps.duplicate(given) if region in changed else given
+            else:  # Outputs that overlap add their seeds up.
+                shadow = self.shadow_view(output)
+                shadow[...] = seed if is_alone else np.asarray(shadow) + np.asarray(seed)
+
+    def _gradients(self) -> list[Array]:
+        regions = [self._region(Span.of(array)) for array in self._inputs]
+        found = []
+        for array, region in zip(self._inputs, regions, strict=True):
+            view = self.shadow_view(array)
+            is_all = region != _NO_REGION and self._regions.spans[region].nbytes == array.nbytes
+            found.append(view if is_all and regions.count(region) == 1 else view.copy())
+        return found
+
+    # What steps ask for.
+
+    def before(self, step: Step, window: int) -> Span:
+        span, region = step.windows[window], self._numbers[step][window]
+        contents = span if region == _NO_REGION else self._past.contents(span, region)
+        if contents is None:
+            raise RuntimeError(
+                "the gradient needs the old values of an array that was changed behind the tape's "
+                f"back. {_REMEDY}. It is {step.describe(window)}"
+            )
+        return contents
+
+    def after(self, window: int) -> Span:
+        return self._after[window]
+
+    def shadow(self, span: Span) -> Span:
+        if not span.nbytes:
+            return span
+        region = self._regions.number(span)
+        whole = self._regions.spans[region]
+        if region not in self._shadows:
+            self._shadows[region] = new_span(whole.space.device, whole.nbytes, whole.start)
+            sweeps.clear(self._shadows[region])
+        return self._shadows[region].twin(whole, span)
+
+    def shadow_view(self, array: DeviceView) -> Any:
+        shadow, (low, _) = self.shadow(Span.of(array)), layouts.span_of(array._layout)
+        (handle, offset), layout = shadow.place, (array.shape, array.strides, array.dtype)
+        return wrap(Array, handle, offset - low, *layout, array.device, shadow.owner)
+
+    def room(self, least: int, purpose: str) -> int:
+        self._journal.require(least, purpose)
+        return self._journal.max_bytes - self._journal.nbytes
+
+
+def repeats_items(array: DeviceView) -> bool:
+    """Whether two indices may name one item."""
+    reach = array.itemsize
+    for stride, extent in sorted(zip(map(abs, array.strides), array.shape, strict=True)):
+        if extent > 1 and stride < reach and array.size:
+            return True
+        reach += stride * (extent - 1)
+    return False

@@ -1,0 +1,125 @@
+"""Ranges of bytes on any device, and the little that the tape does with them."""
+
+from __future__ import annotations
+
+import threading
+import weakref
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from lanewise import _native
+from lanewise.backends.device import DLPACK_OPENCL, Device
+from lanewise.runtime.devices import CPU
+from lanewise.runtime.storage import layout as layouts
+from lanewise.runtime.storage.allocation import Allocation
+from lanewise.runtime.storage.view import DeviceView, wrap
+
+ALIGNMENT = 64
+_LEAST_RECYCLED = 64 * 1024
+MAX_RECYCLED_BYTES = 128 * 2**20
+
+
+class Space(NamedTuple):
+    """Within one, addresses can be compared. On OpenCL it is a buffer, and they are offsets."""
+
+    device: Device
+    buffer: int = 0
+
+
+HOST = Space(CPU)
+
+
+def locate(device: Device, handle: int, offset: int) -> tuple[Space, int]:
+    if device._is_host:
+        return HOST, handle + offset
+    if device._dlpack_device[0] == DLPACK_OPENCL:
+        return Space(device, handle), offset
+    return Space(device), handle + offset
+
+
+class Span(NamedTuple):
+    space: Space
+    start: int
+    stop: int
+    owner: object = None  # It keeps the memory alive.
+
+    @staticmethod
+    def of(array: DeviceView) -> Span:
+        space, address = locate(array.device, *array._place)
+        low, high = layouts.span_of(array._layout)
+        return Span(space, address + low, address + high, array)
+
+    @property
+    def nbytes(self) -> int:
+        return self.stop - self.start
+
+    @property
+    def place(self) -> tuple[int, int]:
+        """The handle and the offset, as its device takes them."""
+        return (self.space.buffer, self.start) if self.space.buffer else (self.start, 0)
+
+    def overlaps(self, other: Span) -> bool:
+        is_across = self.start < other.stop and other.start < self.stop
+        return is_across and self.space == other.space
+
+    def holds(self, other: Span) -> bool:
+        is_within = self.start <= other.start and other.stop <= self.stop
+        return is_within and self.space == other.space
+
+    def twin(self, original: Span, part: Span) -> Span:
+        """If this is a copy of the original, where it has that part."""
+        shift = self.start - original.start
+        return Span(self.space, part.start + shift, part.stop + shift, self.owner)
+
+    def words(self) -> Any:
+        """Its bytes as an array for a kernel: four to an item, if they are so aligned."""
+        dtype = np.dtype(np.uint8 if (self.start | self.stop) % 4 else np.uint32)
+        if self.space is HOST:
+            return _native.bytes_at(self.start, self.nbytes, True, self.owner).view(dtype)
+        shape, strides = [self.nbytes // dtype.itemsize], [dtype.itemsize]
+        return wrap(DeviceView, *self.place, shape, strides, dtype, self.space.device, self.owner)
+
+
+class _Block:
+    """Host memory that goes back to a list when it dies, for the next tape to use.
+
+    The first touch of a new page costs several times as much as copying it.
+    """
+
+    _spare: ClassVar[list[Any]] = []  # The oldest comes first.
+
+    def __init__(self, size: int) -> None:
+        with _lock:
+            fitting = (n for n, spare in enumerate(self._spare) if spare.size == size)
+            position = max(fitting, default=None)
+            self.bytes = np.empty(size, np.uint8) if position is None else self._spare.pop(position)
+        weakref.finalize(self, self._keep, self.bytes).atexit = False
+
+    @classmethod
+    def _keep(cls, block: Any) -> None:
+        if block.size <= MAX_RECYCLED_BYTES and _lock.acquire(blocking=False):
+            cls._spare.append(block)
+            while sum(spare.size for spare in cls._spare) > MAX_RECYCLED_BYTES:
+                del cls._spare[0]
+            _lock.release()
+
+
+_lock = threading.Lock()
+
+
+def new_span(device: Device, nbytes: int, like: int = 0) -> Span:
+    """Memory without contents, which is aligned as the address `like` is."""
+    size = nbytes + ALIGNMENT
+    owner: Any
+    if not device._is_host:
+        owner = Allocation(size, device, None)
+        space, start = locate(device, owner.handle, 0)
+    elif size < _LEAST_RECYCLED:
+        owner = np.empty(size, np.uint8)
+        space, start = HOST, _native.address_of(owner)
+    else:
+        owner = _Block(size)
+        space, start = HOST, _native.address_of(owner.bytes)
+    start += (like - start) % ALIGNMENT
+    return Span(space, start, start + nbytes, owner)

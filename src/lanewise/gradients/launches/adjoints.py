@@ -1,0 +1,136 @@
+"""Launches a kernel's adjoint."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from lanewise import _native, limits
+from lanewise.gradients.adjoint.workspace import Copy, Overflow, Request
+from lanewise.gradients.history import sweeps
+from lanewise.gradients.history.spans import HOST, Span, new_span
+from lanewise.gradients.launches.patterns import Pattern
+from lanewise.gradients.steps import Memories, Plan, Retry, Step
+from lanewise.language.types import none
+from lanewise.runtime.launch import staging
+from lanewise.runtime.launch.arguments import Argument
+
+_STACK_BYTES_AT_ONCE = 256 * 2**20  # More threads at a time would gain nothing.
+_WIDEST_ITEM = 8
+
+
+def plan_for(
+    step: Step,
+    pattern: Pattern,
+    launcher: _native.Launcher,
+    varied: frozenset[int],
+    useful: frozenset[int],
+) -> Plan:
+    key = varied, useful, pattern.program.overflows
+    if key not in pattern.plans:
+        pattern.plans[key] = _Prepared(pattern, launcher, varied, useful)
+    return _AdjointLaunch(step, pattern.plans[key])
+
+
+class _Prepared:
+    """What does not depend on where the arrays lie."""
+
+    def __init__(
+        self,
+        pattern: Pattern,
+        launcher: _native.Launcher,
+        varied: frozenset[int],
+        useful: frozenset[int],
+    ) -> None:
+        self.program, self.device = program, device = pattern.program, pattern.device
+        self.launcher = launcher.dispatcher[pattern.grid, pattern.block, 0, launcher.sharedmem]
+        self.capacities = program.capacities(pattern.most_turns)
+        shared_bytes = launcher.sharedmem + -launcher.sharedmem % 1024
+        request = Request(
+            varied, useful, self.capacities, pattern.block, shared_bytes, device._is_host
+        )
+        self.adjoint = adjoint = program.adjoint(pattern.flows, request)
+        self.needed = [window for copy, window in adjoint.memories if copy is not Copy.SHADOW]
+        self.needed_after = [window for copy, window in adjoint.memories if copy is Copy.AFTER]
+        self.changed = [window for copy, window in adjoint.written if copy is Copy.SHADOW]
+        self.scalars = [*pattern.words, *(pattern.shift(*each) for each in adjoint.shifts)]
+        self.rows = []  # The extent and the stride of each memory.
+        for _, window in adjoint.memories:
+            (_, low, high), grain = pattern.windows[window], pattern.grain(window)
+            self.rows.append(((high - low) // grain, grain))
+        self.is_small = all(extent * stride <= limits.SMALL for extent, stride in self.rows)
+
+
+class _AdjointLaunch:
+    def __init__(self, step: Step, prepared: _Prepared) -> None:
+        self._step, self._prepared = step, prepared
+        self.needed, self.needed_after = prepared.needed, prepared.needed_after
+        self.changed = prepared.changed
+        self._shadows: dict[int, Span] = {}
+
+    def run(self, memories: Memories) -> None:
+        step, prepared = self._step, self._prepared
+        if not self.changed:
+            return
+        spans = []
+        for copy, window in prepared.adjoint.memories:
+            if copy is Copy.SHADOW:
+                if window not in self._shadows:
+                    self._shadows[window] = memories.shadow(step.windows[window])
+                spans.append(self._shadows[window])
+            elif copy is Copy.AFTER:
+                spans.append(memories.after(window))
+            else:
+                before = memories.before(step, window)
+                spans.append(before if copy is Copy.BEFORE else sweeps.duplicate(before))
+        try:
+            if prepared.adjoint.stack_bytes:
+                self._run_in_batches(spans, memories)
+            else:
+                self._launch(prepared.launcher, spans, [], prepared.is_small)
+        except Overflow as overflow:
+            loop_number, turns = overflow.args
+            prepared.program.note_overflow(loop_number, turns, prepared.capacities)
+            raise Retry from None
+
+    def _run_in_batches(self, spans: list[Span], memories: Memories) -> None:
+        prepared, launcher = self._prepared, self._prepared.launcher
+        blocks, *others = launcher.griddim
+        each = prepared.adjoint.stack_bytes * math.prod((*others, *launcher.blockdim))
+        fewest = blocks if prepared.program.spans_grid else 1
+        purpose = f"for the loops of `{prepared.program.function.name}` to run backwards"
+        room = min(memories.room(each * fewest, purpose), _STACK_BYTES_AT_ONCE)
+        count = min(max(room // each, fewest), blocks)
+        stacks = new_span(prepared.device, each * count)
+        is_small = prepared.is_small and stacks.nbytes <= limits.SMALL
+        for first in range(0, blocks, count):
+            grid = min(count, blocks - first), *others
+            batch = launcher.dispatcher[grid, launcher.blockdim, 0, launcher.sharedmem]
+            row = (
+                prepared.device._pointer(*stacks.place),
+                stacks.nbytes // _WIDEST_ITEM,
+                _WIDEST_ITEM,
+            )
+            self._launch(batch, spans, [first, blocks, *row], is_small)
+
+    def _launch(
+        self, launcher: _native.Launcher, spans: list[Span], last: list[Any], is_small: bool
+    ) -> None:
+        prepared, device = self._prepared, self._prepared.device
+        executable = prepared.program.executable(prepared.adjoint, device, is_small)
+        if device._is_host:
+            words = prepared.scalars.copy()
+            for span, row in zip(spans, prepared.rows, strict=True):
+                words += span.start, *row
+            executable.launch(launcher, words + last)
+            return
+        leaves = [Argument(none, prepared.scalars)]  # Only their words matter.
+        for span, row, key in zip(spans, prepared.rows, prepared.adjoint.memories, strict=True):
+            if span.space is HOST and span.nbytes:
+                is_written = key in prepared.adjoint.written
+                host = _native.bytes_at(span.start, span.nbytes, is_written, span.owner)
+                leaves.append(Argument(none, [0, *row], host=host))
+            else:
+                place = span.place if span.nbytes else (0, 0)
+                leaves.append(Argument(none, [device._pointer(*place), *row]))
+        staging.launch(executable, launcher, [*leaves, Argument(none, last)], device)

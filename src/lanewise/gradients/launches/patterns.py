@@ -1,0 +1,114 @@
+"""All that the tape works out about a launch, apart from where its arrays lie.
+
+That takes as long as a few hundred small launches, so it is kept with the kernel.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from lanewise import _native
+from lanewise.errors import LaunchError
+from lanewise.gradients.analysis.windows import Placed
+from lanewise.gradients.history.spans import HOST, Space, locate
+from lanewise.gradients.launches.programs import Program
+from lanewise.language.types import ArrayType
+from lanewise.runtime.launch.arguments import Argument
+from lanewise.runtime.launch.specialisation import Specialisation
+from lanewise.runtime.launch.variants import Variants, guarded
+from lanewise.runtime.storage import layout as layouts
+from lanewise.runtime.storage.view import DeviceView
+
+Address = tuple[Space, int]  # Of an array's item at index 0.
+
+
+class Stretch(NamedTuple):
+    """Bytes, counted from the address of one of the launch's arrays."""
+
+    array: int
+    low: int
+    high: int
+
+
+def address_of(leaf: Argument) -> Address:
+    if isinstance(leaf.source, DeviceView):
+        return locate(leaf.source.device, *leaf.source._place)
+    if leaf.host is None:
+        raise LaunchError("a tape cannot record a launch that takes a bare address as a pointer")
+    return HOST, leaf.words[0]
+
+
+def overlaps(arrays: Sequence[Stretch], addresses: Sequence[Address]) -> tuple[object, ...]:
+    """Which arrays overlap, and how far apart they then are."""
+    ends = [(at + low, at + high, n) for (n, low, high), (_, at) in zip(arrays, addresses)]  # noqa: B905
+    ends.sort()
+    found = []
+    for position, (start, stop, first) in enumerate(ends):
+        for other_start, _, second in ends[position + 1 :]:
+            if other_start >= stop:
+                break
+            if addresses[first][0] == addresses[second][0]:
+                found.append((first, second, other_start - start))
+    return tuple(sorted(found))
+
+
+class Pattern:
+    def __init__(
+        self, variants: Variants, chosen: Specialisation, launcher: _native.Launcher
+    ) -> None:
+        self.device, self.grid, self.block = chosen.device, launcher.griddim, launcher.blockdim
+        self.program = _program(variants, chosen, self.block)
+        self.words: list[Any] = []  # With null for each pointer.
+        self.placed: dict[int, Placed] = {}
+        for leaf in chosen.leaves:
+            position = len(self.words)
+            self.words += leaf.words
+            if isinstance(leaf.type, ArrayType):
+                self.placed[position] = _placed(leaf, leaf.type)
+                self.words[position] = self.device._pointer(0, 0)
+        self._numbers = {position: n for n, position in enumerate(self.placed)}
+        self.arrays = [Stretch(n, at.low, at.high) for n, at in enumerate(self.placed.values())]
+
+        footprint = self.program.footprints.of(self.grid, self.block, self.words, self.placed)
+        self.most_turns = footprint.most_turns
+        self.flows, self.needed_before, self.needed_after = self.program.arranged(footprint.windows)
+        self.watched = sorted({*self.needed_before, *self.flows.with_floats})
+        firsts = (window.ports[0].position for window in footprint.windows)
+        self.windows = [
+            self._stretch(at, *ends) for at, ends in zip(firsts, footprint.ranges, strict=True)
+        ]
+        self.overwritten = [self._stretch(*each) for each in footprint.written]
+        self.plans: dict[object, Any] = {}
+
+    def _stretch(self, position: int, start: int, stop: int) -> Stretch:
+        address = self.placed[position].address
+        return Stretch(self._numbers[position], start - address, stop - address)
+
+    def shift(self, window: int, position: int) -> int:
+        """From the start of a window to item 0 of the array whose pointer has this position."""
+        first = self.placed[self.flows.windows[window].ports[0].position]
+        return self.placed[position].address - first.address - self.windows[window].low
+
+    def grain(self, window: int) -> int:
+        _, low, high = self.windows[window]
+        ports = self.flows.windows[window].ports
+        return math.gcd(high - low, *(self.placed[port.position].grain for port in ports))
+
+
+def _placed(leaf: Argument, type: ArrayType) -> Placed:
+    dtype, strides = type.dtype.dtype, leaf.words[1 + type.ndim :]
+    low, high = layouts.span(leaf.words[1 : 1 + type.ndim], strides, dtype.itemsize)
+    return Placed(*address_of(leaf), low, high, math.gcd(dtype.itemsize, *strides), dtype.kind)
+
+
+def _program(variants: Variants, chosen: Specialisation, block: tuple[int, ...]) -> Program:
+    programs = variants.kept_for_gradients.setdefault(Program, {})
+    assumptions = chosen.assumptions._replace(block=block)
+    key = chosen.kernel.function, assumptions
+    if key not in programs:
+        with guarded(chosen.kernel):
+            programs[key] = Program(chosen.kernel, assumptions)
+    program: Program = programs[key]
+    return program

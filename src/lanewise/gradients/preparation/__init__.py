@@ -1,0 +1,26 @@
+"""Brings a kernel into the form that is differentiated.
+
+It is then one function. Each access names its array directly, and all of a block's threads reach
+each barrier and each warp operation together.
+"""
+
+from __future__ import annotations
+
+from lanewise import ir
+from lanewise.gradients.preparation.calls import inline_calls
+from lanewise.gradients.preparation.convergence import converge
+from lanewise.gradients.preparation.pointers import name_arrays
+from lanewise.passes import driver
+from lanewise.passes.assumptions import Assumptions
+from lanewise.passes.catalogue import Pass
+from lanewise.passes.lock_step import Scope, keep_warps_in_step
+from lanewise.passes.pipeline import optimise
+from lanewise.passes.transforms.fuse import fuse_multiply_add
+
+
+def prepare(kernel: ir.Kernel, assumptions: Assumptions) -> ir.Function:
+    # Products fuse first, as in the launch itself, so that a replay rounds and branches alike.
+    function = driver.run(Pass.FUSE, ir.rewrite_all, kernel.function, fuse_multiply_add)
+    function = optimise(kernel._replace(function=inline_calls(function)), assumptions)
+    function = keep_warps_in_step(name_arrays(function), assumptions, Scope.BLOCK)
+    return converge(function)

@@ -1,0 +1,100 @@
+"""What a tape records: launches, and other work on arrays between them."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence, Set
+from typing import Any, Protocol
+
+from lanewise.gradients.history.journal import Use
+from lanewise.gradients.history.spans import Span
+from lanewise.runtime.storage.view import DeviceView
+
+
+class Retry(Exception):
+    """An adjoint has run out of stack, and has left the shadows half done. It now has more."""
+
+
+class Memories(Protocol):
+    """What the backward pass gives a step."""
+
+    def before(self, step: Step, window: int) -> Span: ...
+    def after(self, window: int) -> Span: ...
+    def shadow(self, span: Span) -> Span: ...
+    def shadow_view(self, array: DeviceView) -> Any: ...
+    def room(self, least: int, purpose: str) -> int: ...
+
+
+class Step(ABC):
+    """`reached` has, for each window, the windows that its contents may flow into."""
+
+    windows: Sequence[Span]
+    written: Set[int]
+    reached: Sequence[Set[int]]
+    use: Use
+
+    @abstractmethod
+    def plan(self, varied: frozenset[int], useful: frozenset[int]) -> Plan:
+        """Given the windows that are varied before the step, and useful after it."""
+
+    @abstractmethod
+    def describe(self, window: int) -> str: ...
+
+
+class Plan(Protocol):
+    @property
+    def needed(self) -> Sequence[int]:
+        """The windows whose contents it reads."""
+
+    @property
+    def needed_after(self) -> Sequence[int]:
+        """Those among them that it reads as the step has left them."""
+
+    @property
+    def changed(self) -> Sequence[int]:
+        """Those whose shadows it writes."""
+
+    def run(self, memories: Memories) -> None: ...
+
+
+class HostStep(Step):
+    """`backward` takes the shadows of the arrays that were read, then of the written ones."""
+
+    needed: Sequence[int] = ()
+    needed_after: Sequence[int] = ()
+
+    def __init__(
+        self,
+        read: Sequence[DeviceView],
+        written: Sequence[DeviceView],
+        backward: Callable[[list[Any]], None],
+    ) -> None:
+        self._arrays, self._backward = [*read, *written], backward
+        self.windows = list(map(Span.of, self._arrays))
+        self.use = Use(self.windows, self.windows[len(read) :])
+        self.changed = range(len(self.windows))
+        self.written = frozenset(self.changed[len(read) :])
+        self.reached = [{n, *(self.written if n < len(read) else ())} for n in self.changed]
+
+    def plan(self, varied: frozenset[int], useful: frozenset[int]) -> Plan:
+        return self
+
+    def describe(self, window: int) -> str:
+        return f"an array of shape {self._arrays[window].shape}"
+
+    def run(self, memories: Memories) -> None:
+        self._backward(list(map(memories.shadow_view, self._arrays)))
+
+
+class FailedStep(Step):
+    """What stays on the tape of a step that has raised. Its writes count as the host's."""
+
+    def __init__(self, step: Step) -> None:
+        self._step, self.windows, self.written = step, step.windows, frozenset()
+        self.reached = [{n} for n in range(len(step.windows))]
+
+    def plan(self, varied: frozenset[int], useful: frozenset[int]) -> Plan:
+        raise AssertionError("a step that writes nothing has no adjoint")
+
+    def describe(self, window: int) -> str:
+        return self._step.describe(window)
