@@ -25,7 +25,8 @@ def compile_error(body, tmp_path):
     "body, reason",
     [
         ("a[x] = 1", "an index must be an integer"),
-        ("a[0, 0] = 1", "too many indices"),
+        ("a[0, 0] = 1", "too many indices for `a` (float64[::1]), which has 1 axis"),
+        ("a[cuda.threadidx.x] = 1", "did you mean `threadIdx`?"),
         ("a[0] = x << 1", "`<<` is not defined for `x` (float64), int64"),
         ("a[0] = a.colour", "no attribute `colour`"),
         ("a[0] = plain()", "@cuda.jit(device=True)"),
