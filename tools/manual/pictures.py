@@ -99,3 +99,4 @@ if __name__ == "__main__":
     save_image("rings.png", tutorial["image"])
     save_image("blurred.png", tutorial["blurred"])
     save_image("race.png", tutorial["damaged"])
+    save_image("sharpened.png", tutorial["guess"])
