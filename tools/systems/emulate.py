@@ -1,0 +1,71 @@
+"""Builds and installs another system's wheel, and tests it: Windows' under Wine, ARM's under QEMU.
+
+python tools/systems/emulate.py windows|arm [ARGUMENTS OF PYTEST]
+"""
+
+import argparse
+import os
+import shlex
+import shutil
+import subprocess
+import tomllib
+
+from targets import ROOT, TARGETS, VERSION, provide, run
+from wheels import build_wheel
+
+PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+FOR_TESTS = ["pytest>=8.4", "pytest-timeout", "hypothesis", "ml_dtypes", "mpmath"]
+ARM_LIBRARIES = "/usr/aarch64-linux-gnu"  # Debian's libc6-arm64-cross and libstdc++6-arm64-cross.
+
+WINDOWS_TESTS = ["tests/kernels", "tests/arrays", "tests/host", "tests/sanitizer"]
+ARM_TESTS = ["tests/kernels/test_cooperation.py"]
+
+
+def set_up_wine(target):
+    """Gives the command that runs Python, and its environment."""
+    # pip judges markers by this machine, so it does not see that click and pytest want colorama.
+    extras = ["pip", "colorama", "scipy", "coverage", *PROJECT["optional-dependencies"]["cxx"]]
+    provide(target, [*PROJECT["dependencies"], *FOR_TESTS, *extras])
+    home = target.folder / "wine"
+    environment = {
+        "WINEPREFIX": str(home),
+        "WINEDEBUG": "-all",
+        # Microsoft's C library, which comes with this Python, and neither .NET nor a browser.
+        "WINEDLLOVERRIDES": "ucrtbase=n,b;mscoree=;mshtml=",
+    }
+    if not home.exists():
+        run("wine", "winecfg", "-v", "win10", env=os.environ | environment)
+    # From Python 3.12 `platform` asks WMI, and Wine's does not answer.
+    (target.site_packages / "wine.pth").write_text("import sys; sys.modules['_wmi'] = None\n")
+    return ["wine", target.prefix / "python.exe"], environment
+
+
+def set_up_qemu(target):
+    """Tests start `sys.executable`, so that must be a program which this machine can run."""
+    provide(target, [*PROJECT["dependencies"], *FOR_TESTS])
+    emulator = shlex.join([shutil.which("qemu-aarch64"), "-cpu", "neoverse-n1", "-L", ARM_LIBRARIES])
+    real, wrapper = (target.prefix / "bin" / name for name in (f"python{VERSION}", "emulated"))
+    wrapper.write_text(f'#!/bin/sh\nexec {emulator} -0 "$0" {shlex.quote(str(real))} "$@"\n')
+    wrapper.chmod(0o755)
+    return [wrapper], {}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("system", choices=["windows", "arm"])
+    parser.add_argument("pytest", nargs=argparse.REMAINDER, help="in place of the usual tests")
+    given = parser.parse_args()
+    target = TARGETS[given.system]
+    python, settings = set_up_wine(target) if target.is_windows else set_up_qemu(target)
+    # The tests must find the installed wheel, and not the checkout.
+    inherited = {name: text for name, text in os.environ.items() if not name.startswith("PYTHON")}
+    options = {"env": inherited | settings, "cwd": ROOT, "stdin": subprocess.DEVNULL}
+    wheel = build_wheel(target).relative_to(ROOT)
+    install = "-m pip install -q --no-index --no-deps --no-compile --force-reinstall".split()
+    run(*python, *install, "--no-warn-script-location", wheel, **options)
+    tests = given.pytest or (WINDOWS_TESTS if target.is_windows else ARM_TESTS)
+    run(*python, "-m", "pytest", "-q", "--quick", "--timeout=1200", *tests, **options)
+
+
+if __name__ == "__main__":
+    main()
