@@ -5,6 +5,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import os
 import sys
@@ -22,6 +23,10 @@ _SYSTEMS_WITH: dict[Feature, tuple[str, ...]] = {
 }
 
 
+class NotOnThisSystem(NotImplementedError):
+    """Names the feature, and the systems that have it."""
+
+
 def has(feature: Feature) -> bool:
     return NAME in _SYSTEMS_WITH[feature]
 
@@ -29,7 +34,7 @@ def has(feature: Feature) -> bool:
 def require(feature: Feature) -> None:
     if not has(feature):
         others = " or ".join(_SYSTEMS_WITH[feature])
-        raise NotImplementedError(f"{feature} is not available on {NAME}; it needs {others}")
+        raise NotOnThisSystem(f"{feature} is not available on {NAME}; it needs {others}")
 
 
 # Libraries and programs
@@ -101,6 +106,18 @@ def usable_cores() -> int:
 def open_without_waiting(path: str, flags: int) -> int:
     """An opener for `open`. A named pipe would otherwise wait for its other end."""
     return os.open(path, flags if sys.platform == "win32" else flags | os.O_NONBLOCK)
+
+
+def remove_unless_open(path: os.PathLike[str]) -> bool:
+    """Whether the file is gone. Windows keeps one that any process has open."""
+    try:
+        with contextlib.suppress(FileNotFoundError):
+            os.unlink(path)
+    except PermissionError:
+        if not _IS_WINDOWS:
+            raise
+        return False
+    return True
 
 
 def others_can_write(stat: os.stat_result) -> bool:

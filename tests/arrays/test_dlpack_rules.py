@@ -212,6 +212,22 @@ def test_strides_that_dlpack_cannot_express_need_a_copy():
         np.from_dlpack(field, copy=False)
 
 
+def run_in_a_new_thread(function, argument):
+    """Gives the thread's identity once it has ended."""
+    thread = ctypes.c_ulong()
+    if sys.platform == "win32":
+        import _winapi
+
+        create = ctypes.windll.kernel32.CreateThread
+        handle = create(None, None, function, argument, 0, ctypes.byref(thread))
+        _winapi.WaitForSingleObject(handle, _winapi.INFINITE)
+    else:
+        libc = ctypes.CDLL(None)
+        assert not libc.pthread_create(ctypes.byref(thread), None, function, argument)
+        libc.pthread_join(thread, None)
+    return thread.value
+
+
 def test_deleter_runs_on_a_thread_that_python_does_not_know():
     freed_on = []
 
@@ -223,13 +239,9 @@ def test_deleter_runs_on_a_thread_that_python_does_not_know():
         capsule = lw.zeros(8).__dlpack__(max_version=(1, 0))
     managed = look_inside(capsule)
     rename_capsule(capsule, b"used_dltensor_versioned")
-    libc, thread = ctypes.CDLL(None), ctypes.c_ulong()
-    assert not libc.pthread_create(
-        ctypes.byref(thread), None, managed.deleter, ctypes.byref(managed)
-    )
-    libc.pthread_join(thread, None)
+    thread = run_in_a_new_thread(managed.deleter, ctypes.byref(managed))
     del capsule
-    assert freed_on == [thread.value]
+    assert freed_on == [thread]
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="uses __cxa_atexit")

@@ -3,8 +3,6 @@
 import runpy
 from pathlib import Path
 
-import jax
-import jax.numpy as jnp
 import ml_dtypes
 import numpy as np
 import pytest
@@ -27,6 +25,11 @@ LAYOUTS = {
     "empty": lambda a: a[:0],
     "rank 0": lambda a: a[1, 2, ...],
 }
+
+
+@pytest.fixture
+def jax():
+    return pytest.importorskip("jax", reason="JAX is not installed; under Wine it crashes")
 
 
 def table(dtype="float32"):
@@ -66,7 +69,7 @@ def test_torch_round_trip(dtype):
 
 
 @pytest.mark.parametrize("dtype", TYPES)
-def test_jax_round_trip(dtype):
+def test_jax_round_trip(jax, dtype):
     with jax.enable_x64(True):
         for name in ("C", "F", "empty", "rank 0"):
             want = LAYOUTS[name](table(dtype))
@@ -74,7 +77,7 @@ def test_jax_round_trip(dtype):
             array = lw.from_dlpack(theirs)
             assert not array.flags["WRITEABLE"]
             assert not want.size or np.asarray(array).ctypes.data == theirs.unsafe_buffer_pointer()
-            back = np.asarray(jnp.from_dlpack(array.copy()))
+            back = np.asarray(jax.numpy.from_dlpack(array.copy()))
             assert (back.shape, back.dtype) == (want.shape, want.dtype)
             assert back.tobytes() == want.tobytes()
 
@@ -123,7 +126,7 @@ def test_tensors_whose_memory_is_not_their_value_are_refused():
             lw.asarray(source)
 
 
-def test_jax_array_can_be_read_but_never_written(device):
+def test_jax_array_can_be_read_but_never_written(jax, device):
     theirs, out = jax.device_put(table()), np.zeros((3, 4), "f4")
     double[1, (4, 4)](theirs, out)
     assert_array_equal(out, table() * 2)

@@ -207,6 +207,7 @@ def test_freeing_never_raises_and_leaves_a_debug_line(caplog, capsys):
     assert capsys.readouterr() == ("", "")
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="needs a safe fork")
 def test_fork_while_threads_allocate_and_exit_with_a_failing_resource(run_script):
     printed = run_script("""
         import os, signal, sys, threading, warnings

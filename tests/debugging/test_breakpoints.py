@@ -239,7 +239,7 @@ def test_ctrl_c_ends_a_kernel_that_has_gone_on(monkeypatch, request):
         breakpoint()
         while not flag[0]: pass  # fmt: skip  # noqa: E701
 
-    timer = threading.Timer(0.05, signal.pthread_kill, (threading.get_ident(), signal.SIGINT))
+    timer = threading.Timer(0.05, signal.raise_signal, [signal.SIGINT])
     monkeypatch.setattr(sys, "breakpointhook", timer.start)
     with pytest.raises(KeyboardInterrupt):
         spin[1, 1](np.zeros(1))

@@ -1,6 +1,7 @@
 """The code generator and the native runtime agree on their structures and constants."""
 
 import subprocess
+import sys
 from pathlib import Path
 
 import lanewise
@@ -11,6 +12,7 @@ from lanewise.backends.cpu.planning.planner import MAX_WIDTH
 from lanewise.ir.attributes import MAX_FAULT_VALUES
 
 NATIVE = Path(lanewise.__file__).with_name("native")
+COMPILER = [sys.executable, "-m", "ziglang", "cc"] if sys.platform == "win32" else ["cc"]
 WAITS = {
     "yield": "LW_RUNNABLE",
     "barrier": "LW_AT_BARRIER",
@@ -53,7 +55,7 @@ def facts():
 def test_the_c_compiler_confirms_every_offset_and_constant():
     claims = [f'_Static_assert({text} == {int(value)}, "{text}");' for text, value in facts()]
     done = subprocess.run(
-        ["cc", "-fsyntax-only", f"-I{NATIVE}", "-xc", "-"],
+        [*COMPILER, "-fsyntax-only", f"-I{NATIVE}", "-xc", "-"],
         input="\n".join(['#include "pool.c"', *claims, ""]),
         capture_output=True,
         text=True,

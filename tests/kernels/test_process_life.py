@@ -129,21 +129,27 @@ def test_first_launch_from_several_threads_at_once(run_script):
     assert printed == ["True"] * 4
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
+# Windows' console runs the handler in a thread of its own. There `os.kill` would end the process.
+CTRL_C = """
+        import os, signal, sys, threading
+        from functools import partial
+
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # Background jobs ignore it.
+        send = signal.raise_signal if sys.platform == "win32" else partial(os.kill, os.getpid())
+        ctrl_c = threading.Timer(0.3, send, [signal.SIGINT])
+"""
+
+
 def test_interrupt_during_launches(run_script):
     """Ctrl-C during compiled code is swallowed or crashes the interpreter."""
     printed = run_script(
         COUNTING_KERNEL
+        + CTRL_C
         + """
-        import os
-        import signal
-        import threading
-
-        signal.signal(signal.SIGINT, signal.default_int_handler)
         busy = cuda.device_array(1 << 20, dtype=np.int64)
         print(launch_is_right())
         try:
-            threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT)).start()
+            ctrl_c.start()
             while True:
                 count_up[256, 8](busy)
                 cuda.synchronize()
@@ -154,26 +160,21 @@ def test_interrupt_during_launches(run_script):
     assert printed == ["True", "interrupted", "True"]
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
 def test_interrupt_of_a_kernel_that_never_ends(run_script):
     """One endless launch can be stopped only by killing the process."""
     printed = run_script(
         COUNTING_KERNEL
+        + CTRL_C
         + """
-        import os
-        import signal
-        import threading
-
         @cuda.jit
         def spin(state):
             i = cuda.grid(1)
             while state[i] % 2 == 1:
                 state[i] += 2
 
-        signal.signal(signal.SIGINT, signal.default_int_handler)
         spin[4, 64](np.zeros(256, np.int64))
         try:
-            threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT)).start()
+            ctrl_c.start()
             spin[4, 64](np.ones(256, np.int64))
         except KeyboardInterrupt:
             print("interrupted", launch_is_right())

@@ -2,7 +2,7 @@
 
 import multiprocessing
 import os
-import resource
+import sys
 
 import numpy as np
 import pytest
@@ -28,13 +28,17 @@ def launch_anew(factor=3):
     assert values.tolist() == [0, factor, 2 * factor, 3 * factor]
 
 
+def run_at(start, function):
+    start.wait()
+    function()
+
+
 def in_processes(*functions):
     """Starts them all at one moment, and requires that each succeeds."""
-    context = multiprocessing.get_context("fork")
+    context = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
     start = context.Barrier(len(functions))
     processes = [
-        context.Process(target=lambda run=run: (start.wait(), run()), daemon=True)
-        for run in functions
+        context.Process(target=run_at, args=(start, run), daemon=True) for run in functions
     ]
     for process in processes:
         process.start()
@@ -56,19 +60,20 @@ def test_processes_race_to_compile_one_kernel(monkeypatch):
     launch_anew()
 
 
-def test_processes_read_write_evict_and_clear_at_once(monkeypatch):
-    monkeypatch.setattr(cache, "MAX_BYTES", 0)
+def use():
+    cache.MAX_BYTES = 0
+    for n in [*range(60)] * 4:
+        content = bytes([n]) * 20_000
+        assert cache.get_or_build(str(n), content.__bytes__) == content
 
-    def use():
-        for n in [*range(60)] * 4:
-            content = bytes([n]) * 20_000
-            assert cache.get_or_build(str(n), content.__bytes__) == content
 
-    def clear():
-        for _ in range(40):
-            cache.sizes(cache.entries())
-            cache.clear()
+def clear():
+    for _ in range(40):
+        cache.sizes(cache.entries())
+        cache.clear()
 
+
+def test_processes_read_write_evict_and_clear_at_once():
     in_processes(use, use, use, clear)
 
 
@@ -78,6 +83,9 @@ DAMAGE = {
     "one wrong bit": lambda path: path.write_bytes(
         path.read_bytes()[:-1] + bytes([path.read_bytes()[-1] ^ 1])
     ),
+}
+HAS_MODES = os.name == "posix"
+DAMAGE_ON_POSIX = {
     "writable by others": lambda path: path.chmod(0o666),
     "a pipe": lambda path: (path.unlink(), os.mkfifo(path, 0o600)),
     "a broken link": lambda path: (path.unlink(), path.symlink_to("nothing")),
@@ -88,11 +96,11 @@ def test_a_damaged_entry_is_built_again():
     launch_anew()
     (path,) = files()
     sound = path.read_bytes()
-    for name, damage in DAMAGE.items():
+    for name, damage in (DAMAGE | DAMAGE_ON_POSIX if HAS_MODES else DAMAGE).items():
         damage(path)
         launch_anew()
-        assert files() == [path] and path.stat().st_mode & 0o777 == 0o600, name
-        assert path.read_bytes() == sound, name
+        assert files() == [path] and path.read_bytes() == sound, name
+        assert not HAS_MODES or path.stat().st_mode & 0o777 == 0o600, name
 
 
 def test_an_entry_under_another_name_is_not_run():
@@ -106,18 +114,34 @@ def test_an_entry_under_another_name_is_not_run():
 
 def test_a_cache_that_cannot_be_written_costs_only_time(tmp_path, monkeypatch):
     (tmp_path / "file").touch()
-    (tmp_path / "loop").symlink_to("loop")
-    places = "file", "file/below", "loop/below", "x" * 300
-    for place in [*(str(tmp_path / name) for name in places), "~no-such-user/cache"]:
+    places = [str(tmp_path / name) for name in ("file", "file/below", "x" * 300)]
+    if HAS_MODES:
+        (tmp_path / "loop").symlink_to("loop")
+        places += [str(tmp_path / "loop/below"), "~no-such-user/cache"]
+    for place in places:
         monkeypatch.setenv("LANEWISE_CACHE_DIR", place)
         launch_anew()
 
 
-def test_a_failed_write_leaves_nothing_behind():
-    def on_a_full_disk():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
-        launch_anew()
+def on_a_full_disk():
+    import resource
 
+    resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
+    launch_anew()
+
+
+def test_an_entry_that_is_open_elsewhere_is_no_error():
+    """Windows neither replaces nor removes such a file."""
+    cache.put("key", b"old")
+    (path,) = files()
+    with open(path, "rb"):
+        cache.put("key", b"new")
+        assert files() == [path] and cache.find("key") in (b"old", b"new")
+        assert cache.clear() == 1 - len(files())
+
+
+@pytest.mark.skipif(not HAS_MODES, reason="Windows cannot limit the size of a process's files")
+def test_a_failed_write_leaves_nothing_behind():
     in_processes(on_a_full_disk)
     assert not files()
     launch_anew()

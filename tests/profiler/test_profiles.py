@@ -234,6 +234,7 @@ def test_what_is_not_profiled_is_named(device):
     assert sum(kernel.launches for kernel in taken.kernels) == (str(device) == "cpu")
 
 
+@pytest.mark.skipif(not hasattr(signal, "SIGURG"), reason="Windows is sampled without signals")
 def test_the_programs_own_handler_gets_its_signals_and_no_samples():
     received, x = [], np.zeros(1 << 16)
     before = signal.signal(signal.SIGURG, lambda *_: received.append(1))

@@ -43,7 +43,9 @@ def set_up_wine(target):
 def set_up_qemu(target):
     """Tests start `sys.executable`, so that must be a program which this machine can run."""
     provide(target, [*PROJECT["dependencies"], *FOR_TESTS])
-    emulator = shlex.join([shutil.which("qemu-aarch64"), "-cpu", "neoverse-n1", "-L", ARM_LIBRARIES])
+    emulator = shlex.join(
+        [shutil.which("qemu-aarch64"), "-cpu", "neoverse-n1", "-L", ARM_LIBRARIES]
+    )
     real, wrapper = (target.prefix / "bin" / name for name in (f"python{VERSION}", "emulated"))
     wrapper.write_text(f'#!/bin/sh\nexec {emulator} -0 "$0" {shlex.quote(str(real))} "$@"\n')
     wrapper.chmod(0o755)

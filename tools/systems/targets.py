@@ -66,7 +66,9 @@ TARGETS = {
     for target in (
         _linux("linux", "linux-64", "x86_64"),
         _linux("arm", "linux-aarch64", "aarch64"),
-        Target("windows", "win-64", "x86_64-windows-gnu", "win_amd64", f".cp{DIGITS}-win_amd64.pyd"),
+        Target(
+            "windows", "win-64", "x86_64-windows-gnu", "win_amd64", f".cp{DIGITS}-win_amd64.pyd"
+        ),
         Target(
             "macos",
             "osx-arm64",
@@ -103,7 +105,9 @@ def provide(target, requirements):
 
 def _install_python(target):
     if not shutil.which("micromamba"):
-        sys.exit("another system's Python comes from conda-forge, so micromamba must be on the PATH")
+        sys.exit(
+            "another system's Python comes from conda-forge, so micromamba must be on the PATH"
+        )
     shutil.rmtree(target.folder, ignore_errors=True)
     place = ["--prefix", target.prefix, "--platform", target.conda_platform]
     channel = ["--override-channels", "--channel", "conda-forge"]

@@ -58,7 +58,7 @@ def sizes(paths: Iterable[Path]) -> dict[Path, int]:
     """The bytes of those files that another process has not removed, the latest used first."""
     stats = {}
     for path in paths:
-        with contextlib.suppress(FileNotFoundError):
+        with contextlib.suppress(FileNotFoundError, PermissionError):  # Windows, as it removes one.
             stats[path] = path.stat()
     latest_first = sorted(stats, key=lambda path: -stats[path].st_mtime_ns)
     return {path: stats[path].st_size for path in latest_first}
@@ -66,10 +66,7 @@ def sizes(paths: Iterable[Path]) -> dict[Path, int]:
 
 def clear() -> int:
     """Removes every entry and nothing else. Gives their number."""
-    found = list(entries())
-    for path in found:
-        path.unlink(missing_ok=True)
-    return len(found)
+    return sum(map(system.remove_unless_open, list(entries())))
 
 
 @cache
@@ -117,4 +114,4 @@ def _write(path: Path, content: bytes) -> None:
     for entry, size in sizes(path.parent.glob(f"*{_SUFFIX}")).items():
         total += size
         if total > MAX_BYTES // _SHARDS and entry != path:
-            entry.unlink(missing_ok=True)
+            system.remove_unless_open(entry)

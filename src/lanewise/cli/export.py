@@ -9,6 +9,7 @@ from pathlib import Path
 import click
 
 import lanewise as lw
+from lanewise import system
 from lanewise.export.entries import Entry
 
 
@@ -32,6 +33,10 @@ def export(
     module: Path, output: Path | None, wanted: tuple[str, ...], cpu: str, device: str
 ) -> None:
     """Build a shared library from the @lw.entry functions of a Python file."""
+    try:
+        system.require("export")
+    except system.NotOnThisSystem as error:
+        raise click.ClickException(str(error)) from None
     sys.path.insert(0, str(module.resolve().parent))  # As `python MODULE` would.
     try:
         found = runpy.run_path(str(module), run_name=module.stem).values()
