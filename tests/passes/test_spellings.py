@@ -143,6 +143,7 @@ def test_a_loop_over_tiles_needs_no_blocks(head):
         "for k in range((n - 1 - i) // 128 + 1): out[i + k * 128] = 1",
         "mine = out[i:n:step]\nfor k in range(len(mine)): mine[k] = 1",
         "for c in range(n - 1 - i, -1, -step): out[c] = 1",
+        "c = n - 1 - i\nwhile c >= 0: out[c] = 1; c -= step",
     ],
 )
 @optimisation(Pass.INDEX_SETS)
@@ -200,6 +201,7 @@ HALVES = "for h in (128, 64, 32, 16, 8, 4, 2, 1):"
 TREES = {
     "plain": f"{HALVES}\n  if t < h: s[t] += s[t + h]",
     "checked": f"{HALVES}\n  if t < h and i + h < n: s[t] += s[t + h]",
+    "counted": f"m = n - i // 256 * 256\n{HALVES}\n  if t < h and t + h < m: s[t] += s[t + h]",
     "run time": "h = min(n, 256)\nwhile h > 1:\n  h //= 2\n  if t < h: s[t] += s[t + h]",
     "own sum": f"v = s[t]\n{HALVES}\n  if t < h: s[t] = v = v + s[t + h]",
     "interleaved": f"{HALVES}\n  d = 128 // h\n  if t % (2 * d) == 0: s[t] += s[t + d]",

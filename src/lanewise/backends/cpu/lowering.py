@@ -15,7 +15,7 @@ from lanewise.backends.cpu.planning.memory.short_periods import copy_for_short_p
 from lanewise.backends.cpu.planning.plan import Plan
 from lanewise.backends.cpu.planning.planner import Choice, choose_in_lock_step
 from lanewise.backends.cpu.target import Target
-from lanewise.backends.cpu.transforms.distances import share_distances
+from lanewise.backends.cpu.transforms.distances import add_negated_steps, share_distances
 from lanewise.backends.cpu.transforms.float_guards import compare_as_integers
 from lanewise.backends.cpu.transforms.idle_gangs import skip_idle_gangs
 from lanewise.backends.cpu.transforms.interchange import interchange
@@ -130,6 +130,7 @@ def _for_gangs(kernel: ir.Function, general: Plan, overrides: Overrides) -> Choi
     kernel = driver.run(Pass.SPECIALISE, join_global_indices, kernel, plan.assumptions)
     kernel = driver.run(Pass.SPECIALISE, split_global_indices, kernel, plan.assumptions)
     kernel = driver.run(Pass.SPECIALISE, answer_head_counts, kernel, plan.assumptions)
+    kernel = driver.run(Pass.DISTANCES, add_negated_steps, kernel, plan)
     kernel = driver.run(Pass.DISTANCES, share_distances, kernel, plan)
     if not overrides.is_checked:
         kernel = driver.run(Pass.LOOP_TESTS, move_loop_tests, kernel, plan)

@@ -82,7 +82,9 @@ class Reach:
         if is_work(first):
             return None
         inner, end = defined_in(body), self.fixed_limit(body, axis)
-        for test in _reasons_to_idle(body):
+        # A fixed limit that spares half the block beats one of run time, which may spare no thread.
+        is_tight = end and self._values.block and 2 * end <= self._values.block[axis]
+        for test in () if is_tight else _reasons_to_idle(body):
             limit = self._compared(test, axis, inner)
             if limit and fits(limit.range, ir.I64) and not 0 < end <= limit.range[0]:
                 return limit

@@ -70,6 +70,10 @@ class Steps:
         return {value: advance for value, advance in advances.items() if advance >= LONG_STEP}
 
 
+def is_long(step: ir.Value) -> bool:
+    return _least_size(step) >= LONG_STEP
+
+
 def _keeps_low_bits(mask: ir.Value, step: int) -> bool:
     """Whether it is all ones, with room for several steps."""
     is_wide = isinstance(mask, ir.Const) and mask.value >= _FEW_BLOCKS * step

@@ -12,9 +12,37 @@ from lanewise.ir.walk import walk
 from lanewise.passes import driver
 from lanewise.passes.analysis.intervals import range_of
 from lanewise.passes.analysis.ranges import annotate_ranges
-from lanewise.passes.analysis.steps import Steps
+from lanewise.passes.analysis.steps import Steps, is_long
 from lanewise.passes.catalogue import Pass
 from lanewise.passes.transforms.simplify import tidy
+
+
+def add_negated_steps(kernel: ir.Function, plan: Plan) -> ir.Function:
+    """Spells a long step `i -= step` as a sum, which the analyses know. The copy has its ranges."""
+    falling = {
+        difference
+        for loop in walk(kernel.body)
+        if isinstance(loop, ir.Loop)
+        for param, following in zip(loop.params, loop.nexts, strict=True)
+        if (difference := ir.made_by(following, "sub")) and difference.args[0] is param
+        if param.type is ir.I64 and is_long(difference.args[1])
+        if Steps(loop).is_invariant(difference.args[1])
+    }
+
+    class Adder(ir.Rewriter):
+        def op(self, op: ir.Op) -> None:
+            if op not in falling:
+                super().op(op)
+                return
+            driver.count(Pass.DISTANCES)
+            index, step = self.mapped(op.args)
+            self.bind(op.results, [self.b.op("add", index, self.b.op("neg", step))])
+
+    if not falling:
+        return kernel
+    adding = Adder().run(kernel)
+    annotate_ranges(adding, plan.assumptions)
+    return adding
 
 
 def share_distances(kernel: ir.Function, plan: Plan) -> ir.Function:
