@@ -11,6 +11,7 @@ from lanewise import ir
 from lanewise.backends.device import UnsupportedOnDevice
 from lanewise.environment import BOUNDS_MODES
 from lanewise.runtime.devices import CPU, as_device
+from lanewise.system import NotOnThisSystem
 
 SCRIPT_HEAD = "import numpy as np\nimport lanewise as lw\nfrom lanewise import cuda\n"
 
@@ -42,6 +43,10 @@ def pytest_runtest_call(item):
         if "device" not in item.fixturenames:
             raise
         pytest.skip(str(error).partition("\n")[0])
+    except NotOnThisSystem as error:
+        if sys.platform == "linux":
+            raise
+        pytest.skip(str(error))
 
 
 @pytest.fixture(autouse=True, scope="session")
@@ -110,7 +115,7 @@ def run_script(tmp_path):
 
     def run(body, **environment):
         script = tmp_path / "case.py"
-        script.write_text(SCRIPT_HEAD + textwrap.dedent(body))
+        script.write_text(SCRIPT_HEAD + textwrap.dedent(body), "utf-8")
         done = subprocess.run(
             [sys.executable, "-B", str(script)],
             capture_output=True,
