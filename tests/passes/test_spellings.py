@@ -1,5 +1,6 @@
 """Other spellings of a stride loop, a guard or a tree get good code, and the right results."""
 
+import re
 import textwrap
 
 import numpy as np
@@ -7,7 +8,7 @@ import pytest
 
 import lanewise as lw
 from lanewise import cuda, ir
-from lanewise.backends.cpu.abi import DESCRIPTOR, Mode
+from lanewise.backends.cpu.abi import DESCRIPTOR, TILE_THREADS, Descriptor, Mode
 from lanewise.backends.cpu.codegen.module import emit_module
 from lanewise.backends.cpu.device import CpuDevice, Overrides
 from lanewise.backends.cpu.planning.functions import plan_gang_kernel
@@ -57,6 +58,15 @@ def test_a_thread_needs_no_flag_to_leave_a_counted_loop(loop):
     assert any(map(regions, loops(function)))
     stored = (op.args[2].type for op in operations(function.body) if op.name == "store")
     assert ir.U8 not in stored
+
+
+@pytest.mark.parametrize("ending", [summing(COUNTED[0]), COUNTED[0].replace("total", "out[c]")])
+def test_a_stride_loop_is_handed_out_in_whole_tiles(ending):
+    function, plan = lowered_from(ending)
+    lines = emit_module(function, plan, 0, False, DESCRIPTOR).text.splitlines()
+    descriptor = next(line for line in lines if line.startswith(f"@{DESCRIPTOR.name} ="))
+    fields = Descriptor(*re.findall(r"i64 ([^,}]+)", descriptor.partition("@entry")[2]))
+    assert int(fields.least_chunk) == TILE_THREADS // plan.width
 
 
 @pytest.mark.parametrize("loop", COUNTED)

@@ -15,7 +15,7 @@ from lanewise.backends.cpu.llvm.toolchain import Source
 from lanewise.backends.cpu.planning.accesses import has_gathers
 from lanewise.backends.cpu.planning.plan import Plan
 from lanewise.backends.cpu.transforms.meeting.grid_barriers import suspends_blocks
-from lanewise.ir.walk import contains, walk
+from lanewise.ir.walk import contains, repeated
 from lanewise.passes.transforms.inline import recursive_functions
 
 _LEAST_THREADS_FOR_A_LANE = 64
@@ -30,10 +30,8 @@ def emit_module(
     entry = (GangEntry if plan.has_gangs else ThreadEntry)(Program(plan, module, {}), kernel)
     entry.emit()
     # A loop around a row's regions was a stride loop, which walks memory a tile at a time.
-    has_tiles = plan.mode is Mode.ROWS and any(
-        isinstance(s, ir.Loop) and any(isinstance(t, ir.Threads) for t in s.body)
-        for s in walk(kernel.body)
-    )
+    in_loops = repeated(kernel.body) if plan.mode is Mode.ROWS else ()
+    has_tiles = any(isinstance(s, ir.Threads) for s in in_loops)
     least_chunk = abi.TILE_THREADS // plan.width if has_tiles else 1
     if contains(kernel.body, {"next_thread"}):  # At the end of each chunk, lanes fall idle.
         least_chunk = _LEAST_THREADS_FOR_A_LANE
