@@ -64,6 +64,7 @@ def test_only_arrays_that_no_thread_looks_at_are_copied(line, copied):
         (["(j, i)", "(j, i + 1)", "(j + 1, i)", "(j + 1, i + 1)"], [2, 2]),
         (["(j, (i + 1) % n)", "(i, 0)", "(j, i % n)"], [2]),
         (["(i, 3)", "(i, 1)", "(i, 2)", "(i, 0)", "(i, 4)"], [4]),
+        (["(i, 2)", "(i, 0)", "(i, 1)"], [3]),
         (["(j, i)", "(j, i + 2)", "(j, i)"], []),
     ],
 )
@@ -85,6 +86,16 @@ def test_updates_of_neighbouring_cells_are_made_as_one(places, lengths):
     for place in places:
         np.subtract.at(expected, eval(place, indices), 2)
     assert mesh.tobytes() == expected.tobytes()
+
+
+@pytest.mark.parametrize("count, dtype", [(2, "f4"), (3, "f4"), (4, "f8"), (3, "i8")])
+def test_neighbouring_cells_that_all_lanes_update_get_their_own_totals(count, dtype):
+    lines = [f"if i % 7: cuda.atomic.add(out, (k, {n}), i % {n + 2})" for n in range(count)]
+    body = "; ".join([lines[0], *(line.partition(": ")[2] for line in lines[1:])])
+    source = f"def kernel(out):\n  i = cuda.grid(1)\n  for k in range(len(out)):\n    {body}"
+    out, threads = np.zeros((50, 4), dtype), np.flatnonzero(np.arange(20_000) % 7)
+    cuda.jit(written(source))[200, 100](out)
+    assert (out == [(threads % (n + 2)).sum() * (n < count) for n in range(4)]).all()
 
 
 @cuda.jit

@@ -59,6 +59,7 @@ class Update(NamedTuple):
 
     kind: AtomicKind
     half: str | None = None  # The dtype's name, if the u16 operands are the bits of halves.
+    scope: Literal["block"] | None = None  # If no other block, and no other launch, has the cell.
 
 
 class Scope(Enum):

@@ -49,7 +49,7 @@ def narrow_helper(prelude: Prelude, format: str) -> str:
 
 def _new_half(prelude: Prelude, update: ir.Update) -> str:
     """Statements that compute `result` from `old` and `operand`."""
-    kind, format = update
+    kind, format, _ = update
     if format is None:
         return f"u32 result = {'old == operand ? desired : old' if kind == 'cas' else 'operand'};"
     widen = _widen(prelude, format)

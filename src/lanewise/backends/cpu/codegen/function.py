@@ -12,7 +12,7 @@ from functools import partial
 from typing import NamedTuple
 
 from lanewise import ir
-from lanewise.backends.cpu.codegen import calls, warps
+from lanewise.backends.cpu.codegen import across_lanes, calls, warps
 from lanewise.backends.cpu.codegen.arithmetic import element_of
 from lanewise.backends.cpu.codegen.control import Control
 from lanewise.backends.cpu.codegen.expressions import Expressions
@@ -67,6 +67,7 @@ class FunctionEmitter:
             "extern": partial(calls.extern, gang),
             "print": partial(calls.print_line, gang),
             "active_mask": lambda op: gang.masks.current.bits,
+            "gang_max": partial(across_lanes.greatest, gang),
             "ballot": partial(warps.ballot, gang),
             "shuffle": partial(warps.shuffle, gang),
         }

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from lanewise import ir
+from lanewise.backends.cpu.abi import Mode
 from lanewise.backends.cpu.planning.memory.arrangements import Arrangements
 from lanewise.backends.cpu.planning.memory.patterns import (
     SCRATCH_PADDING,
@@ -160,7 +161,11 @@ def _plan_access(op: ir.Op, plan: Plan, forms: LaneForms) -> AccessPlan:
     else:
         pattern = Pattern.STRIDED
     is_narrow = has_narrow_offset(pointer, plan.assumptions.small_sizes)
-    return AccessPlan(pattern, type, offsets, is_interleaved, is_narrow)
+    is_in_block = op.name == "atomic" and op.update.scope == "block"
+    found = AccessPlan(pattern, type, offsets, is_interleaved, is_narrow)
+    return (
+        found._replace(is_on_one_core=True) if is_in_block and plan.mode is Mode.BLOCKS else found
+    )
 
 
 def has_gathers(accesses: dict[ir.Op, AccessPlan]) -> bool:

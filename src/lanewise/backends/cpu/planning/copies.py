@@ -23,7 +23,7 @@ from lanewise.passes.analysis.provenance import access_size
 from lanewise.passes.catalogue import Pass
 
 _LARGEST_ITEM = 8  # That one access moves.
-_RUN_LENGTHS = 4, 2
+_RUN_LENGTHS = 4, 3, 2
 MAX_RUN_BYTES = _RUN_LENGTHS[0] * _LARGEST_ITEM
 
 
@@ -45,6 +45,11 @@ class Run(NamedTuple):
 
     atomics: list[ir.Op]  # In the order of their cells.
     last: ir.Op
+
+
+def padded_length(count: int) -> int:
+    """Of a run. Three updates are made as four, the last of which is neutral."""
+    return count + (count == 3)
 
 
 def array_arguments(kernel: ir.Function) -> list[ArrayArgument]:

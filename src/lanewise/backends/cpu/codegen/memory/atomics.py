@@ -105,9 +105,13 @@ class Atomic(Access):
             driver.count(Pass.SHARED_ROWS)
             slowly = partial(self.each_lane, data, self.update)
             return self.values.choose(self.affine().valid, self._update_row, slowly, "likely")
-        if not is_shared and self.plan.is_sparse:
+        if not self._needs_no_lock and self.plan.is_sparse:
             self.each_lane([], partial(prefetch, self.a))
-        return self.each_lane(data, step, unroll=is_shared)
+        return self.each_lane(data, step, unroll=self._needs_no_lock)
+
+    @property
+    def _needs_no_lock(self) -> bool:
+        return self.pointer.type is ir.SHARED or self.plan.is_on_one_core
 
     def _is_a_row(self) -> bool:
         """Whether the lanes' cells usually lie side by side, so that no two lanes share one."""
@@ -155,10 +159,13 @@ class Atomic(Access):
 
     def combine(self, data: Reg) -> Reg:
         """One operand with the effect of all the lanes' operands."""
-        while data.lanes > 1:
+        return self.a.extract(self.folded(data, 1), constant("i32", 0)) if data.lanes else data
+
+    def folded(self, data: Reg, lanes: int) -> Reg:
+        while data.lanes > lanes:
             half = data.lanes // 2
             data = self.merge(*(self.a.shuffle(data, range(n, n + half)) for n in (0, half)))
-        return self.a.extract(data, constant("i32", 0)) if data.lanes else data
+        return data
 
     def _take_tickets(self) -> Reg:
         """Updates once for the whole gang, and gives each lane what it would have seen."""
@@ -182,8 +189,8 @@ class Atomic(Access):
         return a.get(results)
 
     def update(self, address: Reg, *operands: Reg) -> Reg:
-        a, (kind, half) = self.a, self.op.update
-        if self.pointer.type is ir.SHARED:
+        a, (kind, half, _) = self.a, self.op.update
+        if self._needs_no_lock:
             old = a.load(self.element, 0, address)
             a.store(self._new_value(old, *operands), address)
             return old
@@ -194,7 +201,7 @@ class Atomic(Access):
     def _new_half(self, old: Reg, value: Reg) -> Reg:
         """The language's own formulas, so that an atomic rounds as plain arithmetic does."""
         b, bits = ir.Builder([]), (ir.Value(ir.U16), ir.Value(ir.U16))
-        kind, format = self.op.update
+        kind, format, _ = self.op.update
         assert format
         result = halves.updated(b, kind, format, *bits)
         held = dict(zip(bits, (old, value), strict=True))

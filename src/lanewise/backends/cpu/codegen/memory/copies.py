@@ -23,7 +23,13 @@ from lanewise.backends.cpu.llvm.assembler import (
     constants,
 )
 from lanewise.backends.cpu.planning.accesses import Pattern
-from lanewise.backends.cpu.planning.copies import MAX_RUN_BYTES, ArrayArgument, Reduction, Run
+from lanewise.backends.cpu.planning.copies import (
+    MAX_RUN_BYTES,
+    ArrayArgument,
+    Reduction,
+    Run,
+    padded_length,
+)
 from lanewise.backends.cpu.target import Target
 from lanewise.passes import driver
 from lanewise.passes.catalogue import Pass
@@ -71,9 +77,7 @@ class Copies:
             if places.lanes:
                 self._scatter(run, cells, places)
                 return
-            totals = [each.combine(each.addends(idle_are_neutral=True)) for each in run]
-            operand = a.assemble(totals) if len(run) > 1 else totals[0]
-            _merge_into(first, a.address(cells, places), operand)
+            _merge_into(first, a.address(cells, places), _totals(first, _addends(run)))
 
         def slowly() -> None:
             for each in run:
@@ -108,15 +112,17 @@ class Copies:
         tested = a.binary("or", places, a.cast("sext", a.compare("ne", flaws, 0), places.element))
         if not is_uniform:
             # Each lane that is off gets cells of its own, so that none waits for another's store.
-            spare = constants(places.element, [n * size * len(run) for n in range(gang.width)])
+            spare = constants(
+                places.element, [n * size * padded_length(len(run)) for n in range(gang.width)]
+            )
             tested = masks.blend(tested, 0, masks.is_full_by_rule())
             places = masks.blend(places, spare, masks.is_full_by_rule())
         return places, _are_all_below(a, tested, limit, gang.target)
 
     def _scatter(self, run: list[atomics.Atomic], cells: Reg, places: Reg) -> None:
-        a, gang, first, count = self.a, self.gang, run[0], len(run)
+        a, gang, first, count = self.a, self.gang, run[0], padded_length(len(run))
         masks, values, width = gang.masks, gang.values, gang.width
-        vectors = [each.addends(idle_are_neutral=True) for each in run]
+        vectors = _addends(run)
         while len(vectors) > 1:
             pairs = zip(vectors[::2], vectors[1::2], strict=True)
             vectors = [a.shuffle(low, range(2 * low.lanes), high) for low, high in pairs]
@@ -159,6 +165,35 @@ class Copies:
     @cached_property
     def _operands(self) -> Reg:
         return self.a.buffer(MAX_RUN_BYTES * self.gang.width)
+
+
+def _addends(run: list[atomics.Atomic]) -> list[Reg]:
+    found = [each.addends(idle_are_neutral=True) for each in run]
+    neutral = constant(found[0].element, run[0].neutral(), found[0].lanes)
+    return found + [neutral] * (padded_length(len(run)) - len(run))
+
+
+def _totals(atomic: atomics.Atomic, vectors: list[Reg]) -> Reg:
+    """Each vector's lanes combined, side by side. A step serves two vectors at once."""
+    a, count = atomic.a, len(vectors)
+    if count == 1 or vectors[0].lanes < count:
+        totals = list(map(atomic.combine, vectors))
+        return a.assemble(totals) if count > 1 else totals[0]
+    lanes = min(vectors[0].lanes, max(4 * atomic.gang.target.register_lanes // atomic.size, count))
+    vectors = [atomic.folded(vector, lanes) for vector in vectors]
+    # In each group of lanes, the first vector's even lanes and then the second's.
+    evens = [
+        group + vector + lane
+        for group in range(0, lanes, count)
+        for vector in (0, lanes)
+        for lane in range(0, count, 2)
+    ]
+    while len(vectors) > 1:
+        vectors = [
+            atomic.merge(*(a.shuffle(low, [n + odd for n in evens], high) for odd in (0, 1)))
+            for low, high in zip(vectors[::2], vectors[1::2], strict=True)
+        ]
+    return atomic.folded(vectors[0], count)
 
 
 def _is_aligned(offset: ir.Value, size: int, pointer: ir.Value) -> bool:

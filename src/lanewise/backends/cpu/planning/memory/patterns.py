@@ -82,6 +82,7 @@ class AccessPlan(NamedTuple):
     prefetch_distance: int = 0  # In bytes, if the array is large.
     prefetch_steps: tuple[ir.Value, ...] = ()  # Uniform factors of that distance.
     privatisation: Privatisation | None = None
+    is_on_one_core: bool = False  # So an atomic needs no lock.
 
     @property
     def is_sparse(self) -> bool:
