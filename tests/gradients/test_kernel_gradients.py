@@ -221,6 +221,20 @@ def test_a_kernel_agrees_with_differences(device, function):
     check_gradients(launched(function), X, Y)
 
 
+def unused_infinities(x, y, out):
+    i = cuda.grid(1)
+    distance = math.sqrt((x[i] - x[i // 2 * 2]) ** 2)
+    inverse, logarithm = 1 / distance, math.log(y[i] - 0.5)
+    out[i] = distance**2 + (y[i] * inverse if distance > 0 else 1)
+    out[i] += logarithm * x[i] if y[i] > 0.5 else 0
+
+
+def test_what_a_thread_did_not_use_leaks_no_nan(device):
+    program = launched(unused_infinities)
+    for _ in range(2):
+        assert np.isfinite(check_gradients(program, X, Y, step=1e-7)).all()
+
+
 def every_real_function(x, y, out):
     i = cuda.grid(1)
     a, b = x[i], y[i]

@@ -31,9 +31,10 @@ class BackwardPass:
         journal: Journal,
         inputs: Sequence[Array],
         outputs: Sequence[Array],
+        is_careful: bool,
     ) -> None:
         self._steps, self._journal = steps, journal
-        self._inputs, self._outputs = inputs, outputs
+        self._inputs, self._outputs, self._is_careful = inputs, outputs, is_careful
         ends = map(Span.of, (*inputs, *outputs))
         distinct = dict.fromkeys(steps)  # A launch that is repeated is one step.
         self._regions = Regions([*(span for step in distinct for span in step.windows), *ends])
@@ -112,7 +113,7 @@ class BackwardPass:
         if all(since.get(regions[n], never) > time + 1 for n in useful):
             return None
         varied = [n for n, region in enumerate(regions) if since.get(region, never) <= time]
-        return step.plan(frozenset(varied), useful)
+        return step.plan(frozenset(varied), useful, self._is_careful)
 
     def _refuse_changes(self, since: dict[int, int], until: dict[int, int]) -> None:
         for time, spans in self._journal.changed.items():
@@ -144,6 +145,12 @@ class BackwardPass:
             else:  # Outputs that overlap add their seeds up.
                 shadow = self.shadow_view(output)
                 shadow[...] = seed if is_alone else np.asarray(shadow) + np.asarray(seed)
+
+    def has_nans(self) -> bool:
+        """Whether the inputs' gradients may have."""
+        return any(
+            sweeps.has_nans(self.shadow(Span.of(x)), x.dtype) for x in self._inputs if x.size
+        )
 
     def _gradients(self) -> list[Array]:
         regions = [self._region(Span.of(array)) for array in self._inputs]

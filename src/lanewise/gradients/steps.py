@@ -34,11 +34,14 @@ class Step(ABC):
     use: Use
 
     @abstractmethod
-    def plan(self, varied: frozenset[int], useful: frozenset[int]) -> Plan:
+    def plan(self, varied: frozenset[int], useful: frozenset[int], is_careful: bool) -> Plan:
         """Given the windows that are varied before the step, and useful after it."""
 
     @abstractmethod
     def describe(self, window: int) -> str: ...
+
+    def keep_careful(self) -> None:  # noqa: B027
+        """Makes every later plan for its kernel a careful one."""
 
 
 class Plan(Protocol):
@@ -76,7 +79,7 @@ class HostStep(Step):
         self.written = frozenset(self.changed[len(read) :])
         self.reached = [{n, *(self.written if n < len(read) else ())} for n in self.changed]
 
-    def plan(self, varied: frozenset[int], useful: frozenset[int]) -> Plan:
+    def plan(self, varied: frozenset[int], useful: frozenset[int], is_careful: bool) -> Plan:
         return self
 
     def describe(self, window: int) -> str:
@@ -93,7 +96,7 @@ class FailedStep(Step):
         self._step, self.windows, self.written = step, step.windows, frozenset()
         self.reached = [{n} for n in range(len(step.windows))]
 
-    def plan(self, varied: frozenset[int], useful: frozenset[int]) -> Plan:
+    def plan(self, varied: frozenset[int], useful: frozenset[int], is_careful: bool) -> Plan:
         raise AssertionError("a step that writes nothing has no adjoint")
 
     def describe(self, window: int) -> str:

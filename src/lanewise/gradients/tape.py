@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -140,11 +141,20 @@ class Tape:
     def _run_backward(
         self, inputs: list[Array], outputs: list[Array], seeds: list[Array]
     ) -> list[Array]:
-        while True:
-            try:
-                return BackwardPass(self._steps, self._journal, inputs, outputs).run(seeds)
-            except Retry:
-                continue
+        """A careful adjoint is slower, and differs only where a quick one gives NaN."""
+
+        def attempt(is_careful: bool) -> tuple[list[Array], bool]:
+            while True:
+                backward = BackwardPass(self._steps, self._journal, inputs, outputs, is_careful)
+                with suppress(Retry):
+                    return backward.run(seeds), backward.has_nans()
+
+        gradients, has_nans = attempt(False)
+        if has_nans:
+            gradients, has_nans = attempt(True)
+            for step in () if has_nans else self._steps:
+                step.keep_careful()
+        return gradients
 
     def _known(self, role: str, arrays: Sequence[Any], position: int, allow_unused: bool) -> Array:
         label = f"{role} {position}" if len(arrays) > 1 else f"the {role}"

@@ -102,7 +102,7 @@ def _refusals(work: Workspace, kept: set[object]) -> Iterator[CompileError]:
     for loop, wait in find_waits(flows.kernel).items():
         for memory, accesses in flows.accesses.items() if wait.is_likely else ():
             if isinstance(memory, int):
-                is_public = flows.windows[memory].ownership is Ownership.SHARED
+                is_public = flows.windows[memory].ownership < Ownership.OWN
                 is_replayed = work.pointers.get((Copy.SCRATCH, memory), work) in kept
             else:
                 is_public = memory.space is ir.SHARED and not wait.spans_blocks

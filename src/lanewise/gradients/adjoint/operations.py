@@ -14,7 +14,7 @@ from lanewise import ir
 from lanewise.errors import CompileError
 from lanewise.gradients.adjoint.derivatives import STEEP, partials
 from lanewise.gradients.adjoint.forward import Replay
-from lanewise.gradients.adjoint.sums import Share, Sums, settled, tested, times
+from lanewise.gradients.adjoint.sums import Share, Sums, settled
 from lanewise.gradients.adjoint.workspace import Copy, Workspace
 from lanewise.gradients.analysis.activity import EXTREMES, Memory
 from lanewise.gradients.analysis.ownership import Ownership
@@ -73,17 +73,28 @@ class Operations:
         result = self.replay.value(op.results[0])
         if op.name in ("select", "min", "max"):
             is_first = args[0] if op.name == "select" else b.op("eq", result, args[0])
-            total = tested(b, total)
+            total = self._tested(total)
             for arg, chosen in zip(op.args[-2:], (is_first, b.op("not", is_first)), strict=True):
-                sums.add(arg, total._replace(counts=b.op("and", total.counts, chosen)))
+                sums.add(arg, self._only_if(chosen, total))
         elif op.name == "cast" and args[0].type.is_float:
             sums.add(op.args[0], total._replace(value=b.cast(total.value, args[0].type)))
         elif slopes := partials(b, op.name, result, args):
-            total = tested(b, total, anew=True) if op.name in STEEP else total
+            total = self._tested(total, anew=True) if op.name in STEEP else total
             for arg, slope in zip(op.args, slopes, strict=True):
-                sums.add(arg, times(b, total, slope))
+                is_finite = isinstance(slope, ir.Const) and math.isfinite(slope.value)
+                sums.add(arg, (total if is_finite else self._tested(total))._replace(factor=slope))
         else:
             raise CompileError(_BITS, op.loc)
+
+    def _tested(self, total: Share, anew: bool = False) -> Share:
+        """In a careful adjoint, the same such that it does not count if it is zero."""
+        if not self.work.request.is_careful or (total.counts is not ir.TRUE and not anew):
+            return total
+        return self._only_if(self.b.op("ne", total.value, 0), total)
+
+    def _only_if(self, condition: ir.Value, total: Share) -> Share:
+        total = total._replace(counts=self.b.op("and", total.counts, condition))
+        return total if self.work.request.is_careful else Share(settled(self.b, total))
 
     def _ownership(self, memory: Memory) -> Ownership:
         if isinstance(memory, int):
@@ -93,20 +104,26 @@ class Operations:
     def _shadow(self, op: ir.Op) -> tuple[tuple[ir.Value, ir.Value], Ownership]:
         memory = self.work.flows.memory(op)
         cell = self.work.cell(Copy.SHADOW, op, self.replay.value(op.args[1]))
-        if self._ownership(memory) is Ownership.SHARED:
+        if self._ownership(memory) < Ownership.OWN:
             if not isinstance(memory, int):
                 self.contested.add(self.work.shadows[memory])
             elif op.name == "store" or len({each.name for each in self._others(op)}) > 1:
                 self.contested.add(cell[0])
         return cell, self._ownership(memory)
 
+    def _atomic(
+        self, kind: ir.AtomicKind, cell: Sequence[ir.Value], operand: ir.Value, ownership: Ownership
+    ) -> ir.Value:
+        update = ir.Update(kind, scope="block" if ownership is Ownership.BLOCK else None)
+        return self.b.emit("atomic", (*cell, operand), (operand.type,), update)[0]
+
     def _others(self, op: ir.Op) -> Sequence[ir.Op]:
         return self.work.flows.accesses[self.work.flows.memory(op)]
 
     def _load(self, op: ir.Op, total: Share, sums: Sums) -> None:
         (cell, ownership), amount = self._shadow(op), settled(self.b, total)
-        if ownership is Ownership.SHARED:
-            self.b.emit("atomic", (*cell, amount), (amount.type,), ir.Update("add"))
+        if ownership < Ownership.OWN:
+            self._atomic("add", cell, amount, ownership)
         else:
             self.work.store(cell, self.b.op("add", self.work.load(cell, amount.type), amount))
         memory = self.work.flows.memory(op)
@@ -141,15 +158,15 @@ class Operations:
         sums.add(op.args[2], Share(taken.results[0]))
 
     def _write(self, op: ir.Op, totals: Sequence[Share | None], sums: Sums) -> None:
-        b, work, operand, type = self.b, self.work, op.args[-1], accessed_type(op)
+        work, operand, type = self.work, op.args[-1], accessed_type(op)
         kind = op.update.kind if op.name == "atomic" else "store"
         if not type.is_float and operand in self.active:
             raise CompileError(_BITS, op.loc)
         if any(totals):
             raise CompileError(f"a gradient cannot flow through what `atomic.{kind}` gives", op.loc)
         if kind in ("add", "sub") and type.is_float:
-            seed = Share(work.load(self._shadow(op)[0], type))
-            sums.add(operand, times(b, seed, ir.const(type, 1 if kind == "add" else -1)))
+            sign = ir.const(type, 1 if kind == "add" else -1)
+            sums.add(operand, Share(work.load(self._shadow(op)[0], type), sign))
             return
         if kind in EXTREMES and type.is_float:
             self._extreme(op, sums)
@@ -161,9 +178,9 @@ class Operations:
         if kind != "store" or (has_fields and not type.is_float):
             return
         (cell, ownership), zero = self._shadow(op), ir.const(type, 0)
-        if ownership is Ownership.SHARED and operand in self.active:
+        if ownership < Ownership.OWN and operand in self.active:
             # Threads often store one value together, and just one of them must get its gradient.
-            sums.add(operand, Share(b.emit("atomic", (*cell, zero), (type,), ir.Update("exch"))[0]))
+            sums.add(operand, Share(self._atomic("exch", cell, zero, ownership)))
             return
         sums.add(operand, Share(work.load(cell, type)))
         # If the window depended on no input before, nothing will read this cell's shadow again.

@@ -1,13 +1,12 @@
 """The gradients of values, as they are gathered from the values' uses.
 
-A zero gradient stays zero, even times an infinite or NaN derivative. So what a thread computed but
-did not use leaks nothing. One test for zero serves a whole chain of products, and is applied only
-where the chain ends.
+In a careful adjoint a zero gradient stays zero, even times an infinite or NaN derivative. So what a
+thread computed but did not use leaks nothing. One test for zero serves a whole chain of products,
+and is applied only where the chain ends.
 """
 
 from __future__ import annotations
 
-import math
 from collections import defaultdict
 from collections.abc import Container
 from typing import NamedTuple
@@ -27,18 +26,6 @@ def is_zero(share: Share) -> bool:
     return share.counts is ir.FALSE or any(
         isinstance(part, ir.Const) and part.value == 0 for part in (share.value, share.factor)
     )
-
-
-def tested(b: ir.Builder, total: Share, anew: bool = False) -> Share:
-    """The same, such that it does not count if it is zero."""
-    if total.counts is not ir.TRUE and not anew:
-        return total
-    return total._replace(counts=b.op("and", total.counts, b.op("ne", total.value, 0)))
-
-
-def times(b: ir.Builder, total: Share, factor: ir.Value) -> Share:
-    is_finite = isinstance(factor, ir.Const) and math.isfinite(factor.value)
-    return (total if is_finite else tested(b, total))._replace(factor=factor)
 
 
 def settled(b: ir.Builder, total: Share) -> ir.Value:

@@ -26,7 +26,7 @@ class Copy(Enum):
 
 
 class Shift(NamedTuple):
-    """From the start of a window to item 0 of an array."""
+    """From the start of a window to item 0 of an array, in the window's grains."""
 
     window: int
     position: int
@@ -46,6 +46,7 @@ class Request(NamedTuple):
     block: tuple[int, ...]
     shared_bytes: int  # Of dynamic shared memory, or more.
     is_cpu: bool
+    is_careful: bool = False  # A zero gradient then stays zero, even times infinity or NaN.
 
 
 def loops_of(kernel: ir.Function) -> list[ir.Loop]:
@@ -100,7 +101,8 @@ class Workspace:
         if isinstance(memory, int):
             shift = Shift(memory, self.flows.kernel.params.index(pointer))
             known = self.shifts.setdefault(shift, ir.Parameter(ir.I64, ir.Role.SCALAR))
-            offset = self.b.op("add", offset, known)
+            grain = self.flows.windows[memory].grain
+            offset = self.b.op("add", offset, self.b.op("mul", known, grain))
         return self.pointer(copy, memory), offset
 
     def cell(self, copy: Copy, access: ir.Op, offset: ir.Value) -> tuple[ir.Value, ir.Value]:

@@ -19,8 +19,9 @@ _WHICH_SITE = object()  # The key of the digit in which the sites' constants dif
 
 class Ownership(IntEnum):
     SHARED = 0  # Two threads may touch one cell.
-    OWN = 1
-    ONCE = 2  # A cell is touched once in the whole launch.
+    BLOCK = 1  # If so, they are of one block.
+    OWN = 2
+    ONCE = 3  # A cell is touched once in the whole launch.
 
 
 def ownership(
@@ -30,11 +31,13 @@ def ownership(
         return Ownership.ONCE
     reader = _Reader(sites)
     reader.read(addresses, max(access_size(site.op) for site in sites))
-    for axis, (blocks, threads) in enumerate(zip(grid, block, strict=True)):
-        knows_thread = threads == 1 or ("thread_idx", axis) in reader.known
-        knows_block = blocks == 1 or ("block_idx", axis) in reader.known
-        if not (knows_thread and knows_block) and ("global_idx", axis) not in reader.known:
-            return Ownership.SHARED
+    for name, counts, otherwise in (
+        ("block_idx", grid, Ownership.SHARED),
+        ("thread_idx", block, Ownership.BLOCK),
+    ):
+        for axis, count in enumerate(counts):
+            if count > 1 and reader.known.isdisjoint({(name, axis), ("global_idx", axis)}):
+                return otherwise
     knows_turns = all(loop in reader.known for site in sites for loop in site.loops)
     knows_site = len(sites) == 1 or _WHICH_SITE in reader.known
     return Ownership.ONCE if knows_turns and knows_site else Ownership.OWN

@@ -7,6 +7,7 @@ window, and `x[t]` and `x[t + 1]` do not.
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -40,6 +41,7 @@ class Window(NamedTuple):
 
     ports: tuple[Port, ...]
     ownership: Ownership
+    grain: int  # It divides the window's size, and the distances between its items.
     has_fields: bool
     holds_floats: bool
 
@@ -116,14 +118,24 @@ class Footprints:
             reached.append((array.address + low, array.address + max(low, high), port))
         groups = _overlapping(sorted(reached), arrays)
         windows = []
-        for _, _, ports in groups:
-            kinds = {arrays[port.position].kind for port in ports}
+        for start, stop, ports in groups:
+            own = [arrays[port.position] for port in ports]
+            grains = [each for array in own for each in (array.grain, array.address - start)]
+            kinds = {array.kind for array in own}
             placed = [
                 (site, arrays[port.position]) for port in ports for site in survey.sites[port]
             ]
             addresses = [site.offset.plus(Sum(array.address, {})) for site, array in placed]
             owned = ownership([site for site, _ in placed], addresses, grid, block)
-            windows.append(Window(ports, owned, kinds == {"V"}, not kinds.isdisjoint("fcV")))
+            windows.append(
+                Window(
+                    ports,
+                    owned,
+                    math.gcd(stop - start, *grains),
+                    kinds == {"V"},
+                    not kinds.isdisjoint("fcV"),
+                )
+            )
         written = [(port.position, start, stop) for start, stop, port in reached if port.is_write]
         ranges = [(start, stop) for start, stop, _ in groups]
         return Footprint(tuple(windows), ranges, written, most_turns)

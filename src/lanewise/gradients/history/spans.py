@@ -74,7 +74,9 @@ class Span(NamedTuple):
 
     def words(self) -> Any:
         """Its bytes as an array for a kernel: four to an item, if they are so aligned."""
-        dtype = np.dtype(np.uint8 if (self.start | self.stop) % 4 else np.uint32)
+        return self.items(np.dtype(np.uint8 if (self.start | self.stop) % 4 else np.uint32))
+
+    def items(self, dtype: np.dtype[Any]) -> Any:
         if self.space is HOST:
             return _native.bytes_at(self.start, self.nbytes, True, self.owner).view(dtype)
         shape, strides = [self.nbytes // dtype.itemsize], [dtype.itemsize]

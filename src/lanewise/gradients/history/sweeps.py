@@ -47,6 +47,14 @@ def _digest(words: Any, copy: Any, counter: Any) -> None:
 
 
 @_kernel
+def _find_nans(floats: Any, counter: Any) -> None:
+    found = u32(0)
+    for i in range(grid(1), floats.size, gridsize(1)):
+        found = u32(found | u32(floats[i] != floats[i]))
+    Atomics.or_(counter, 0, found)
+
+
+@_kernel
 def _clear(words: Any) -> None:
     for i in range(grid(1), words.size, gridsize(1)):
         words[i] = 0
@@ -110,6 +118,16 @@ _sweeper = cache(_Sweeper)
 def digest(device: Device, words: Any, copy: Span | None = None) -> int:
     """32 bits that change with the words, but for a chance of one in 2**32. It can copy them."""
     return _sweeper(device).run(_digest, words, copy and copy.words(), counts=True)
+
+
+def has_nans(span: Span, dtype: np.dtype[Any]) -> bool:
+    """Among items of this dtype. It is not looked for in records, but taken to be there."""
+    if dtype.names:
+        return True
+    part = np.dtype(dtype.char.lower())
+    if (span.start | span.stop) % part.itemsize:
+        return True
+    return bool(_sweeper(span.space.device).run(_find_nans, span.items(part), counts=True))
 
 
 def clear(span: Span) -> None:

@@ -25,10 +25,11 @@ def plan_for(
     launcher: _native.Launcher,
     varied: frozenset[int],
     useful: frozenset[int],
+    is_careful: bool,
 ) -> Plan:
-    key = varied, useful, pattern.program.overflows
+    key = varied, useful, is_careful or pattern.program.needs_care, pattern.program.overflows
     if key not in pattern.plans:
-        pattern.plans[key] = _Prepared(pattern, launcher, varied, useful)
+        pattern.plans[key] = _Prepared(pattern, launcher, *key[:3])
     return _AdjointLaunch(step, pattern.plans[key])
 
 
@@ -41,13 +42,20 @@ class _Prepared:
         launcher: _native.Launcher,
         varied: frozenset[int],
         useful: frozenset[int],
+        is_careful: bool,
     ) -> None:
         self.program, self.device = program, device = pattern.program, pattern.device
         self.launcher = launcher.dispatcher[pattern.grid, pattern.block, 0, launcher.sharedmem]
         self.capacities = program.capacities(pattern.most_turns)
         shared_bytes = launcher.sharedmem + -launcher.sharedmem % 1024
         request = Request(
-            varied, useful, self.capacities, pattern.block, shared_bytes, device._is_host
+            varied,
+            useful,
+            self.capacities,
+            pattern.block,
+            shared_bytes,
+            device._is_host,
+            is_careful,
         )
         self.adjoint = adjoint = program.adjoint(pattern.flows, request)
         self.needed = [window for copy, window in adjoint.memories if copy is not Copy.SHADOW]
@@ -56,7 +64,7 @@ class _Prepared:
         self.scalars = [*pattern.words, *(pattern.shift(*each) for each in adjoint.shifts)]
         self.rows = []  # The extent and the stride of each memory.
         for _, window in adjoint.memories:
-            (_, low, high), grain = pattern.windows[window], pattern.grain(window)
+            (_, low, high), grain = pattern.windows[window], pattern.flows.windows[window].grain
             self.rows.append(((high - low) // grain, grain))
         self.is_small = all(extent * stride <= limits.SMALL for extent, stride in self.rows)
 

@@ -87,14 +87,10 @@ class Pattern:
         return Stretch(self._numbers[position], start - address, stop - address)
 
     def shift(self, window: int, position: int) -> int:
-        """From the start of a window to item 0 of the array whose pointer has this position."""
+        """The grains from a window's start to item 0 of the array at this position."""
         first = self.placed[self.flows.windows[window].ports[0].position]
-        return self.placed[position].address - first.address - self.windows[window].low
-
-    def grain(self, window: int) -> int:
-        _, low, high = self.windows[window]
-        ports = self.flows.windows[window].ports
-        return math.gcd(high - low, *(self.placed[port.position].grain for port in ports))
+        distance = self.placed[position].address - first.address - self.windows[window].low
+        return distance // self.flows.windows[window].grain
 
 
 def _placed(leaf: Argument, type: ArrayType) -> Placed:

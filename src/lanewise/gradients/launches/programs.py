@@ -43,6 +43,7 @@ class Program:
         self._loops = {loop: len(exits(loop)) > 1 for loop in loops_of(self.function)}
         self._seen_turns: dict[int, int] = {}  # By the number of each loop that has overflowed.
         self.overflows = 0
+        self.needs_care = False  # Since a quick adjoint has made a NaN that a careful one has not.
         self._faults = list(kernel.faults)
         self._arrangements: dict[tuple[Window, ...], Arrangement] = {}
         self._adjoints: dict[tuple[Flows, Request], Adjoint] = {}

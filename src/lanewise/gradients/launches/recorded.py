@@ -49,8 +49,11 @@ class Launch(Step):
             [windows[n] for n in pattern.needed_after],
         )
 
-    def plan(self, varied: frozenset[int], useful: frozenset[int]) -> Plan:
-        return plan_for(self, self.pattern, self.launcher, varied, useful)
+    def plan(self, varied: frozenset[int], useful: frozenset[int], is_careful: bool) -> Plan:
+        return plan_for(self, self.pattern, self.launcher, varied, useful, is_careful)
+
+    def keep_careful(self) -> None:
+        self.pattern.program.needs_care = True
 
     def describe(self, window: int) -> str:
         kernel = self.pattern.program.function
