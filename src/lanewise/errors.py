@@ -12,7 +12,7 @@ from lanewise.ir import Location
 
 __all__ = ["CompileError", "LaunchError", "LossyCastWarning"]
 
-_NOT_THE_USERS = ("lanewise.", "torch._dynamo.")
+_NOT_THE_USERS = ("lanewise.", "torch.")
 _PACKAGE = os.path.dirname(__file__) + os.sep
 
 
@@ -61,7 +61,7 @@ def as_compile_error(error: Exception) -> CompileError:
 
 
 def warn_user(message: str, category: type[Warning]) -> None:
-    """Warns at the nearest line that is neither ours nor that of Dynamo's wrapper around ours."""
+    """Warns at the nearest line that is neither ours nor that of PyTorch's wrappers around ours."""
     frame, level = sys._getframe(), 1
     while frame.f_back and frame.f_globals.get("__name__", "").startswith(_NOT_THE_USERS):
         frame, level = frame.f_back, level + 1

@@ -5,6 +5,7 @@ Nothing here imports PyTorch before a tensor has been met.
 
 from __future__ import annotations
 
+import operator
 import sys
 import traceback
 from collections.abc import Callable
@@ -19,7 +20,11 @@ from lanewise.errors import warn_user
 P = ParamSpec("P")
 R = TypeVar("R")
 
-_AS_CUSTOM_OP = "launch it inside a `torch.library.custom_op`"
+_AS_CUSTOM_OP = "launch it inside a `lanewise.torch_op` or a `torch.library.custom_op`"
+
+# Calls the program's code from inside an operator. The stand-in for "cuda" is off there, so it
+# puts its own function here.
+call_program: Callable[..., Any] = operator.call
 
 
 class TensorOwner(NamedTuple):
@@ -66,6 +71,13 @@ def note_change(tensor: Any) -> None:
     _torch()._C._increment_version((tensor,))
 
 
+def example_of(number: Any) -> Any:
+    """A symbol's value in the call that is being traced, without tying the trace to that value."""
+    if type(number).__module__ != "torch" or not hasattr(number, "node"):
+        return number
+    return number.node.pytype(1) if number.node.hint is None else number.node.hint
+
+
 def is_ordinary(tensor: Any) -> bool:
     """A quick test, as the native fast path makes it, that `refuse_unusable` has nothing to say."""
     torch = _torch()
@@ -101,8 +113,8 @@ def refuse_unusable(tensor: Any) -> None:
     refuse_transformed(tensor)
     if tensor.requires_grad:
         raise BufferError(
-            "the tensor requires grad, and autograd cannot see into a kernel; pass "
-            "`tensor.detach()`, inside a torch.autograd.Function if you need gradients"
+            "the tensor requires grad, and autograd cannot see into a kernel; pass it to a "
+            "`lanewise.torch_op` that makes the launch, or pass `tensor.detach()`"
         )
     if tensor.is_conj() or tensor.is_neg():
         raise BufferError(
@@ -121,9 +133,9 @@ def refuse_transformed(tensor: Any) -> None:
     if torch._C._functorch.is_functorch_wrapped_tensor(tensor):
         raise BufferError(
             "the tensor belongs to a torch.func transform (vmap, grad, jvp or functionalize), "
-            "which cannot see into a kernel; launch it inside a torch.autograd.Function that has "
-            "`setup_context` and the transform's own rule: `vmap`, `backward`, or `jvp` for "
-            "forward mode"
+            "which cannot see into a kernel; launch it inside a `lanewise.torch_op`, or a "
+            "torch.autograd.Function that has `setup_context` and the transform's own rule: "
+            "`vmap`, `backward`, or `jvp` for forward mode"
         )
     if torch._C._is_tracing() and not _is_in_autograd_function():
         refuse_tracing("torch.jit.trace")
@@ -136,14 +148,16 @@ def refuse_transformed(tensor: Any) -> None:
         raise BufferError(
             f"the tensor is a fake or functional one, for tracing, and has no data; {_AS_CUSTOM_OP}"
         )
-    if torch.autograd.forward_ad.unpack_dual(tensor).tangent is not None:
+    autograd = torch._C.DispatchKey.AutogradFunctionality  # It is off inside an operator.
+    may_be_dual = not torch._C._dispatch_tls_is_dispatch_key_excluded(autograd)
+    if may_be_dual and torch.autograd.forward_ad.unpack_dual(tensor).tangent is not None:
         raise BufferError(
             "the tensor is dual, and forward mode cannot carry its tangent through a kernel; pass "
             "`tensor.detach()`, inside a torch.autograd.Function with `jvp` if you need the tangent"
         )
     for mode in modes:
         # PyTorch's other modes only count or cache. What a user's does, we cannot know.
-        if not type(mode).__module__.startswith("torch."):
+        if not type(mode).__module__.startswith(("torch.", "lanewise.")):
             message = (
                 f"the dispatch mode {type(mode).__name__} does not see what a kernel does, so a "
                 f"trace that it records will lack that; {_AS_CUSTOM_OP}"

@@ -12,6 +12,7 @@ import torch
 from torch.overrides import TorchFunctionMode
 from torch.utils._device import DeviceContext
 
+from lanewise.runtime.interop import pytorch as interop
 from lanewise.stand_ins.pytorch import marks
 from lanewise.stand_ins.pytorch.operations import Args, Keywords, name_of, on_device, operation
 from lanewise.stand_ins.pytorch.patching import Function, around
@@ -131,6 +132,7 @@ call_with, call_without = partial(_call, True), partial(_call, False)
 
 def install() -> None:
     _set_on(True)
+    interop.call_program = call_with
     around(threading.Thread, "_bootstrap_inner", call_with)
     around(_WorkItem, "run", call_with)  # A pool's threads may be older than `import torch`.
     # A default device goes to the bottom, but must fill in `device` before our mode looks.
