@@ -1,0 +1,164 @@
+"""Writes programs with little arithmetic, and all sorts of indices into arrays that overlap.
+
+They test what the tape concludes about who touches which item. Statements are drawn blindly, and
+one is kept if the launches still have no race, so many programs come close to having one.
+"""
+
+from typing import NamedTuple
+
+from gradients.programs import Launch, Program, Statement, buffers_for, indented
+from gradients.races import Race, Threads
+
+_FROM_FLAT = "r, c = i // W, i % W"
+_TO_FLAT = "i = r * W + c"
+# Each gives a thread cells (r, c) of an H by W grid, with their flat index i. It has the heads of
+# its blocks, the line within them, and the kind of launch that it needs.
+_FRAMES = [
+    (["i = cuda.grid(1)\nif i < H * W:"], _FROM_FLAT, "items"),
+    (["i = cuda.grid(1)\nif i < H * W:"], "c, r = divmod(i, H)", "items"),
+    (
+        ["i = cuda.threadIdx.x * cuda.gridDim.x + cuda.blockIdx.x\nif i < H * W:"],
+        _FROM_FLAT,
+        "items",
+    ),
+    (["r, c = cuda.grid(2)\nif r < H and c < W:"], _TO_FLAT, "cells"),
+    (["c, r = cuda.grid(2)\nif r < H and c < W:"], _TO_FLAT, "cells"),
+    (["i = cuda.grid(1)\nif i < H * W:"], _FROM_FLAT, "twice"),
+    (["for i in range(cuda.grid(1), H * W, cuda.gridsize(1)):"], _FROM_FLAT, "few"),
+    (["g = cuda.grid(1)\nfor i in range(3 * g, min(3 * g + 3, H * W)):"], _FROM_FLAT, "items"),
+    (["r = cuda.grid(1)\nif r < H:", "for c in range(W):"], _TO_FLAT, "few"),
+    (["c = cuda.grid(1)\nif c < W:", "for r in range(H - 1, -1, -1):"], _TO_FLAT, "few"),
+    (
+        [
+            "for r in range(cuda.blockIdx.x, H, cuda.gridDim.x):",
+            "for c in range(cuda.threadIdx.x, W, cuda.blockDim.x):",
+        ],
+        _TO_FLAT,
+        "few",
+    ),
+]
+_FLAT = [
+    *["i", "r * W + c", "t * H * W + i", "(t + 1) * H * W + i"] * 3,
+    "i + 1", "i - 1", "i + W", "i - W", "i + t", "2 * i", "2 * i + 1", "3 * i + t", "i // 2",
+    "i ^ 1", "(i + 1) % (H * W)", "H * W - 1 - i", "-1 - i", "c * H + r", "r * (W + 1) + c",
+    "r * (W - 1) + c", "r", "c", "r + c", "t", "0", "max(i - 1, 0)", "keys[i]",
+    "cuda.threadIdx.x", "cuda.blockIdx.x",
+]  # fmt: skip
+_FLAT_IN_LOOPS = ["k", "i + k", "i - k", "3 * i + k", "r * W + k", "k * W + c", "k * H * W + i"]
+_ROWS = [
+    *["r"] * 6,
+    "r - 1",
+    "r + 1",
+    "(r + 1) % H",
+    "max(r - 1, 0)",
+    "H - 1 - r",
+    "r // 2",
+    "0",
+    "t",
+]
+_COLUMNS = [*["c"] * 6, "c - 1", "c + 1", "(c + t) % W", "min(c + 1, W - 1)", "c // 2", "-1", "r"]
+_TIMES = ["t", "t", "t + 1", "t + 1", "t % 2", "(t + 1) % 2", "0"]
+_GUARDS = [
+    *[""] * 6, "0 < r < H - 1 and 0 < c < W - 1", "0 < r < H - 1 and 0 < c < W - 1", "c + 1 < W",
+    "r + 1 < H", "r > 0", "c == 0", "i == 0", "i % 2 == 0", "(r + c + t) % 2 == 0",
+    "r + c == t + 2", "c <= r", "v > 0.13",
+]  # fmt: skip
+_LOOPS = [*[""] * 8, "range(3)", "range(W)", "range(c)", "range(-1, 2)", "range(H - 1, r, -1)"]
+_VALUES = ["{a}", "{a} * {b}", "0.5 * {a} - v * {b}", "{a} / (1 + {b} ** 2)", "v * {a}", "0.25"]
+_UPDATES = [
+    *["{array}[{index}] = {value}"] * 4,
+    "{array}[{index}] += 0.3 * ({value})",
+    "{array}[{index}] *= {value}",
+    "cuda.atomic.add({array}, ({index}), 0.1 * ({value}))",
+    "v = 0.5 * v + 0.5 * ({value})",
+]
+_LINES = ["{0}", "{0}", "{0}[1:]", "{0}[::-1]", "{0}[1::2]", "{0}[{N} :]"]
+_PLANES = [
+    "{0}[: {N}].reshape({H}, {W})",
+    "{0}[{N} : 2 * {N}].reshape({H}, {W})",
+    "{0}[: {N}].reshape({W}, {H}).T",
+    "{0}[: {H} * ({W} + 2)].reshape({H}, -1)[:, 1:-1]",
+]
+_HISTORIES = [
+    "{0}[: 4 * {N}].reshape(4, {H}, {W})",
+    "{0}[: 4 * {N}].reshape({H}, {W}, 4).transpose(2, 0, 1)",
+]
+_VIEWS = {"x": _LINES, "y": _LINES, "p": _PLANES, "q": _PLANES, "history": _HISTORIES}
+_ATTEMPTS = 30
+
+
+class IndexedKernel(NamedTuple):
+    name: str
+    body: tuple[Statement, ...]
+    block: tuple[int, int]
+    frame: tuple
+    parameters: tuple[str, ...]
+    options: str
+
+    def __str__(self):
+        heads, coordinates, _ = self.frame
+        body = (Statement(f"{coordinates}\nv = 0.3"), *self.body)
+        for head in reversed(heads):
+            body = (Statement(head, body),)
+        title = f"@cuda.jit({self.options})\ndef {self.name}({', '.join(self.parameters)}):"
+        return "\n".join([title, *indented(body), ""])
+
+
+def _statement(chance, arrays, update, formula, loop, guard):
+    def index(array):
+        if _VIEWS[array] is _LINES:
+            return chance.choice(_FLAT + _FLAT_IN_LOOPS * 4 * bool(loop))
+        row = chance.choice(_ROWS + ["k", "r + k"] * 3 * bool(loop))
+        column = chance.choice(_COLUMNS + ["k", "c + k"] * 3 * bool(loop))
+        return f"{chance.choice(_TIMES)}, " * (array == "history") + f"{row}, {column}"
+
+    target, first, second = chance.choices(arrays, k=3)
+    value = formula.format(a=f"{first}[{index(first)}]", b=f"{second}[{index(second)}]")
+    statement = Statement(update.format(array=target, index=index(target), value=value))
+    if loop:
+        statement = Statement(f"for k in {loop}:", (statement,))
+    return Statement(f"if {guard}:", (statement,)) if guard else statement
+
+
+def _is_valid(program):
+    buffers = buffers_for(program.n, program.seed)
+    try:
+        program.compiled(Threads())(buffers)
+    except (Race, IndexError, OverflowError):
+        return False
+    return all(abs(buffer).max() < 10 for buffer in buffers.values())
+
+
+def write_program(chance, seed):
+    height, width = chance.randint(3, 6), chance.randint(3, 7)
+    count, frame = height * width, chance.choice(_FRAMES)
+    grid, block = {
+        "items": chance.choice([((-(-count // 8), 1), (8, 1)), ((-(-count // 32), 1), (32, 1))]),
+        "cells": chance.choice([((2, 2), (4, 4)), ((1, 4), (8, 2))]),
+        "twice": ((-(-count // 8), 1), (8, 2)),
+        "few": ((2, 1), (4, 1)),
+    }[frame[2]]
+    arrays = chance.sample(list(_VIEWS), chance.choice([1, 2, 2, 3, 3]))
+    views = {
+        name: chance.choice(_VIEWS[name]).format(chance.choice("aab"), N=count, H=height, W=width)
+        for name in arrays
+    }
+    launches, swaps = [], chance.random() < 0.4
+    for time in range(chance.randint(1, 3)):
+        given = {"keys": "keys", "H": str(height), "W": str(width), "t": str(time)}
+        launch = Launch("kernel", grid, views | given)
+        launches.append(launch.with_buffers_swapped() if swaps and time % 2 else launch)
+    options = chance.choice(["", 'bounds="unchecked"', 'bounds="skip"'])
+    kernel = IndexedKernel("kernel", (), block, frame, (*arrays, "keys", "H", "W", "t"), options)
+    some = [("a", "b"), ("a", "b"), (views[arrays[0]][0],)]
+    inputs, outputs = chance.choice(some), chance.choice(some)
+    program = Program(seed, 2 * count + 4, (kernel,), tuple(launches), inputs, outputs)
+    for _ in range(chance.randint(2, 4)):
+        # Only the indices are drawn again, or the harmless kinds of statement would prevail.
+        form = [chance.choice(each) for each in (_UPDATES, _VALUES, _LOOPS, _GUARDS)]
+        for _ in range(_ATTEMPTS):
+            longer = kernel._replace(body=(*kernel.body, _statement(chance, arrays, *form)))
+            if _is_valid(program._replace(functions=(longer,))):
+                kernel = longer
+                break
+    return program._replace(functions=(kernel,))
