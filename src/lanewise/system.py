@@ -44,8 +44,9 @@ NVIDIA_DRIVER = "nvcuda.dll" if _IS_WINDOWS else "libcuda.so.1"
 NVRTC_12 = "bin/nvrtc64_120_0.dll" if _IS_WINDOWS else "lib/libnvrtc.so.12"  # In NVIDIA's wheel.
 PROGRAM_SUFFIX = ".exe" if _IS_WINDOWS else ""
 
-# On Windows llvmlite has only LLVM's older linker, MCJIT, and that loads only ELF.
-HAS_JITLINK = not _IS_WINDOWS
+# llvmlite has no JITLink for Windows, and does not test it on macOS. There kernels go through
+# LLVM's older linker, MCJIT, as Numba's functions do. On Windows that loads only ELF.
+USES_JITLINK = NAME == "Linux"
 TRIPLE_SUFFIX = "-elf" if _IS_WINDOWS else ""
 
 WINDOWS_LIBRARIES = "ucrtbase", "ntdll"

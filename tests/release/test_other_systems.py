@@ -137,8 +137,8 @@ def test_only_two_files_ask_which_system_this_is():
     assert asking == {"system.py", "system.c", "system.h"}
 
 
-def test_the_linker_for_windows_runs_kernels_here(monkeypatch, capsys):
-    monkeypatch.setattr(system, "HAS_JITLINK", False)
+def test_the_linker_of_windows_and_macos_runs_kernels_here(monkeypatch, capsys):
+    monkeypatch.setattr(system, "USES_JITLINK", False)
     table = np.arange(64.0) ** 2
 
     @cuda.jit

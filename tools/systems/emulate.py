@@ -15,6 +15,7 @@ from wheels import build_wheel
 
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
 FOR_TESTS = ["pytest>=8.4", "pytest-timeout", "hypothesis", "ml_dtypes", "mpmath"]
+ARM_PROCESSOR = "max,sve=off,pauth=off"  # With all that code for Apple's M1 may use.
 ARM_LIBRARIES = "/usr/aarch64-linux-gnu"  # Debian's libc6-arm64-cross and libstdc++6-arm64-cross.
 
 WINDOWS_TESTS = ["tests/kernels", "tests/arrays", "tests/host", "tests/sanitizer"]
@@ -44,7 +45,7 @@ def set_up_qemu(target):
     """Tests start `sys.executable`, so that must be a program which this machine can run."""
     provide(target, [*PROJECT["dependencies"], *FOR_TESTS])
     emulator = shlex.join(
-        [shutil.which("qemu-aarch64"), "-cpu", "neoverse-n1", "-L", ARM_LIBRARIES]
+        [shutil.which("qemu-aarch64"), "-cpu", ARM_PROCESSOR, "-L", ARM_LIBRARIES]
     )
     real, wrapper = (target.prefix / "bin" / name for name in (f"python{VERSION}", "emulated"))
     wrapper.write_text(f'#!/bin/sh\nexec {emulator} -0 "$0" {shlex.quote(str(real))} "$@"\n')

@@ -55,8 +55,10 @@ class Source(NamedTuple):
 def _new_machine(target: Target, level: int = 2) -> Any:
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
+    # For Mach-O, MCJIT makes no stubs, so a call must be able to reach any address by itself.
+    model = "large" if "-apple-" in target.triple else "small"
     return llvm.Target.from_triple(target.triple).create_target_machine(
-        cpu=target.cpu, features=target.features, opt=level, reloc="pic", codemodel="small"
+        cpu=target.cpu, features=target.features, opt=level, reloc="pic", codemodel=model
     )
 
 
@@ -128,7 +130,7 @@ class LoadedCode:
             if name not in known:
                 raise RuntimeError(f"the compiled kernel calls `{name}`, which it may not")
             imports[name] = known[name]
-        link = _link_with_jitlink if system.HAS_JITLINK else _link_with_mcjit
+        link = _link_with_jitlink if system.USES_JITLINK else _link_with_mcjit
         with _lock:
             self._owner, self.address = link(code, symbol, imports)
 
