@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import partial
 
 from lanewise import ir
 from lanewise.backends.cpu.abi import Mode, Worker
@@ -73,7 +72,6 @@ class Launch:
             "block_idx": lambda op: self.block_idx[op.axis],
             "thread_idx": lambda op: self.thread_idx[op.axis],
             "global_idx": lambda op: self.global_idx(op.axis),
-            "gang_max": partial(across_lanes.greatest, emitter.gang),
         }
         self._waiting: across_lanes.WaitingThreads | None = None
         if contains(emitter.function.body, {"next_thread"}):
