@@ -1,5 +1,6 @@
 """The public names, as tests/release/public_surface.txt lists them, with their docstrings."""
 
+import contextlib
 import functools
 import importlib
 import inspect
@@ -106,7 +107,10 @@ def _modules_by_class():
 
 def _class_called(name):
     """The list has only the bare name, which several classes may bear. Its members decide."""
-    modules = [*map(importlib.import_module, _modules_by_class()[name]), _native]
+    modules = [_native]
+    for module in _modules_by_class()[name]:
+        with contextlib.suppress(ModuleNotFoundError):  # A namesake may need CUDA's bindings.
+            modules.append(importlib.import_module(module))
     classes = [getattr(module, name) for module in modules if hasattr(module, name)]
 
     def members_of(cls):
