@@ -9,6 +9,7 @@ import weakref
 
 import numpy as np
 import pytest
+from page_protection import forbid_page
 from numpy.testing import assert_array_equal
 
 import lanewise as lw
@@ -127,7 +128,7 @@ def test_a_view_keeps_its_owner_alive():
 def test_an_address_that_leads_nowhere_is_refused():
     with mmap.mmap(-1, 2 * mmap.PAGESIZE) as pages:
         start = np.frombuffer(pages, "u1").ctypes.data
-        ctypes.CDLL(None).mprotect(ctypes.c_void_p(start + mmap.PAGESIZE), mmap.PAGESIZE, 0)
+        forbid_page(start + mmap.PAGESIZE)
         for described in (bytes_at(start, mmap.PAGESIZE + 1), bytes_at(8), bytes_at(2**63)):
             with pytest.raises(BufferError, match="not in this process's memory"):
                 cuda.from_cuda_array_interface(described)

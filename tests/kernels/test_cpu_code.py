@@ -146,11 +146,15 @@ def test_the_cache_hits_and_treats_damage_as_a_miss(tmp_path, monkeypatch):
     launch_fresh_kernel()
     launch_fresh_kernel()
     (entry,) = cache.entries()
-    assert len(builds) == 2 and entry.stat().st_mode & 0o077 == 0
-    for damage in (lambda: entry.write_bytes(entry.read_bytes()[:-9]), lambda: entry.chmod(0o666)):
-        damage()
+    assert len(builds) == 2
+    entry.write_bytes(entry.read_bytes()[:-9])
+    launch_fresh_kernel()
+    assert len(builds) == 3
+    if os.name == "posix":
+        assert entry.stat().st_mode & 0o077 == 0
+        entry.chmod(0o666)
         launch_fresh_kernel()
-    assert len(builds) == 4
+        assert len(builds) == 4
     assert "1 kernels" in CliRunner().invoke(main, ["cache"]).output
     CliRunner().invoke(main, ["cache", "clear"])
     assert not list(cache.entries())

@@ -1,10 +1,10 @@
 """Wide loads and stores stay inside the memory that exists, and variants follow the layout."""
 
-import ctypes
 import mmap
 
 import numpy as np
 import pytest
+from page_protection import forbid_page
 
 import lanewise as lw
 from lanewise import cuda
@@ -17,7 +17,7 @@ def fenced(values, at_end):
     room = -(-values.nbytes // page) * page
     memory = np.frombuffer(mmap.mmap(-1, room + 2 * page), np.uint8)
     for fence in (memory.ctypes.data, memory.ctypes.data + page + room):
-        assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(fence), ctypes.c_size_t(page), 0) == 0
+        forbid_page(fence)
     start = page + (room - values.nbytes) * at_end
     copy = memory[start : start + values.nbytes].view(values.dtype).reshape(values.shape)
     copy[...] = values

@@ -1,3 +1,5 @@
+import sys
+
 import numpy as np
 import pytest
 from scipy.ndimage import laplace
@@ -63,6 +65,7 @@ def test_a_stencil_with_two_buffers(device):
     np.testing.assert_array_equal(out.copy_to_host(), laplace(host, mode="constant"))
 
 
+@pytest.mark.skipif(sys.platform == "darwin", reason="NVIDIA has no NVRTC for macOS")
 def test_their_ptx_has_the_bulk_copies(monkeypatch):
     monkeypatch.setattr("lanewise.runtime.ptx.architecture", lambda: 90)
     array = lw.zeros((64, 64), "f4")

@@ -8,13 +8,15 @@ import os
 import shlex
 import shutil
 import subprocess
-import tomllib
 
-from targets import ROOT, TARGETS, VERSION, provide, run
+from targets import PROJECT, ROOT, TARGETS, VERSION, provide, run
 from wheels import build_wheel
 
-PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+EXTRAS = PROJECT["optional-dependencies"]
 FOR_TESTS = ["pytest>=8.4", "pytest-timeout", "hypothesis", "ml_dtypes", "mpmath"]
+# pip judges markers by this machine. So it would miss the first two, and give PyTorch CUDA.
+FOR_WINDOWS = """colorama tzdata pip scipy coverage numba apache-tvm-ffi dask[array,distributed]
+    filelock fsspec jinja2 networkx setuptools sympy typing-extensions""".split()
 ARM_PROCESSOR = "max,sve=off,pauth=off"  # With all that code for Apple's M1 may use.
 ARM_LIBRARIES = "/usr/aarch64-linux-gnu"  # Debian's libc6-arm64-cross and libstdc++6-arm64-cross.
 
@@ -24,15 +26,16 @@ ARM_TESTS = ["tests/kernels/test_cooperation.py"]
 
 def set_up_wine(target):
     """Gives the command that runs Python, and its environment."""
-    # pip judges markers by this machine, so it does not see that click and pytest want colorama.
-    extras = ["pip", "colorama", "scipy", "coverage", *PROJECT["optional-dependencies"]["cxx"]]
-    provide(target, [*PROJECT["dependencies"], *FOR_TESTS, *extras])
+    requirements = [*PROJECT["dependencies"], *FOR_TESTS, *FOR_WINDOWS, *EXTRAS["cxx"]]
+    torch = [each for each in EXTRAS["test"] if each.startswith("torch")]
+    provide(target, [*requirements, *EXTRAS["cuda"]], alone=torch)
     home = target.folder / "wine"
     environment = {
         "WINEPREFIX": str(home),
         "WINEDEBUG": "-all",
-        # Microsoft's C library, which comes with this Python, and neither .NET nor a browser.
-        "WINEDLLOVERRIDES": "ucrtbase=n,b;mscoree=;mshtml=",
+        # Microsoft's C library, which comes with this Python, and no .NET, browser or debugger.
+        "WINEDLLOVERRIDES": "ucrtbase=n,b;mscoree=;mshtml=;winedbg.exe=",
+        "KMP_AFFINITY": "disabled",  # PyTorch's OpenMP would ask about NUMA, which Wine lacks.
     }
     if not home.exists():
         run("wine", "winecfg", "-v", "win10", env=os.environ | environment)

@@ -6,10 +6,12 @@ That Python comes from conda-forge. It gives a cross-build its headers, and the 
 import shutil
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 from typing import NamedTuple
 
 ROOT = Path(__file__).resolve().parents[2]
+PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
 VERSION = "{}.{}".format(*sys.version_info)
 DIGITS = VERSION.replace(".", "")
 
@@ -87,20 +89,21 @@ def run(*command, **options):
         sys.exit(status)
 
 
-def provide(target, requirements):
-    """Sets up the target's Python with these packages, unless an earlier run has."""
-    listing = target.folder / "requirements.txt"
-    if not listing.exists():
-        _install_python(target)
-        listing.touch()
-    installed = set(listing.read_text().splitlines())
-    if missing := sorted(set(requirements) - installed):
-        # pip cannot see what a --target holds, so it gets all the requirements together.
-        wanted = sorted({*installed, *missing})
-        options = ["-q", "--no-compile", "--no-warn-conflicts", "--upgrade"]
-        options += ["--target", target.site_packages]
-        run(sys.executable, "-m", "pip", "install", *options, *target.pip_options, *wanted)
-        listing.write_text("\n".join(wanted))
+def provide(target, requirements, alone=()):
+    """Sets up the target's Python with these packages, unless an earlier run has.
+
+    Those in `alone` come without their dependencies.
+    """
+    listing, wanted = target.folder / "requirements.txt", {*requirements, *alone}
+    if listing.exists() and wanted <= set(listing.read_text().splitlines()):
+        return
+    _install_python(target)  # Anew, since pip cannot see what a --target already holds.
+    install = [sys.executable, "-m", "pip", "install", "-q", "--no-compile", "--no-warn-conflicts"]
+    install += ["--target", target.site_packages, *target.pip_options]
+    run(*install, *requirements)
+    if alone:
+        run(*install, "--no-deps", *alone)
+    listing.write_text("\n".join(sorted(wanted)))
 
 
 def _install_python(target):

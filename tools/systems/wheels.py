@@ -11,7 +11,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from targets import ROOT, TARGETS, provide, run
+from targets import PROJECT, ROOT, TARGETS, provide, run
 
 DIST = ROOT / "dist"
 BUILD = "import sys, setuptools.build_meta as backend; backend.build_wheel(sys.argv[1])"
@@ -38,7 +38,7 @@ def settings(target):
 
 def build_wheel(target):
     """Builds in a copy, so that nothing of an earlier build gets in. Gives the wheel's path."""
-    provide(target, ["numpy"])
+    provide(target, PROJECT["dependencies"])
     with tempfile.TemporaryDirectory() as scratch:
         source, output = Path(scratch, "source"), Path(scratch, "output")
         leftovers = shutil.ignore_patterns("__pycache__", "*.so", "*.pyd", "*.egg-info")
