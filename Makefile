@@ -5,6 +5,7 @@ BIN := $(VENV)/bin
 BUILD_INPUTS := pyproject.toml setup.py $(wildcard src/lanewise/native/* src/lanewise/native/*/*)
 
 AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo)
+APT_INSTALL := $(AS_ROOT) apt-get install -qqy --no-install-recommends
 PYTEST := $(BIN)/pytest -q -n auto --dist worksteal
 # Bytecode is written as modules are first imported, since few of PyTorch's and JAX's ever are.
 unexport PYTHONDONTWRITEBYTECODE
@@ -22,6 +23,7 @@ DRIVER_TESTS := tests/gpu tests/kernels/test_cooperation.py tests/kernels/test_r
 WITHOUT_GPU := $(BIN)/python tools/without_gpu --gpus 90,80
 CUDA_TESTS := --devices cuda -k "cuda:0 or cuda_driver or nvidia_hardware"
 
+.PHONY: wheels test-windows test-arm
 .PHONY: gpu-check gpu-wheels opencl-driver export-tools demo test test-drivers lint docs bench clean
 
 demo: $(VENV)/installed-core
@@ -45,6 +47,25 @@ ifdef HAS_INTEL
 endif
 	$(RUSTICL) $(PYTEST) --devices opencl -k opencl
 	$(WITHOUT_GPU) $(PYTEST) $(CUDA_TESTS)
+
+# Zig cross-builds these into dist/, for this version of Python. They need micromamba.
+wheels: $(VENV)/installed-cross
+	$(BIN)/python tools/systems/wheels.py
+
+# TESTS may give pytest other arguments, such as TESTS="tests/cxx -k printf".
+test-windows: $(VENV)/installed-cross
+	@command -v wine >/dev/null || \
+	{ $(AS_ROOT) apt-get update -qq && $(APT_INSTALL) wine wine64; }
+	$(BIN)/python tools/systems/emulate.py windows $(TESTS)
+
+test-arm: $(VENV)/installed-cross
+	@{ command -v qemu-aarch64 && ls /usr/aarch64-linux-gnu/lib/libstdc++.so.6; } >/dev/null 2>&1 || \
+	{ $(AS_ROOT) apt-get update -qq && $(APT_INSTALL) qemu-user libstdc++6-arm64-cross; }
+	$(BIN)/python tools/systems/emulate.py arm $(TESTS)
+
+$(VENV)/installed-cross: $(BUILD_INPUTS) | $(BIN)/python
+	$(BIN)/pip install -q --no-compile -e ".[cxx]" "setuptools>=77"
+	touch $@
 
 # PoCL runs OpenCL on the CPU.
 opencl-driver:

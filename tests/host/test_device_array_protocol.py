@@ -9,8 +9,8 @@ import weakref
 
 import numpy as np
 import pytest
-from page_protection import forbid_page
 from numpy.testing import assert_array_equal
+from page_protection import forbid_page
 
 import lanewise as lw
 from lanewise import cuda

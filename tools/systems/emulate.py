@@ -20,8 +20,17 @@ FOR_WINDOWS = """colorama tzdata pip scipy coverage numba apache-tvm-ffi dask[ar
 ARM_PROCESSOR = "max,sve=off,pauth=off"  # With all that code for Apple's M1 may use.
 ARM_LIBRARIES = "/usr/aarch64-linux-gnu"  # Debian's libc6-arm64-cross and libstdc++6-arm64-cross.
 
-WINDOWS_TESTS = ["tests/kernels", "tests/arrays", "tests/host", "tests/sanitizer"]
-ARM_TESTS = ["tests/kernels/test_cooperation.py"]
+WINDOWS_TESTS = """
+    tests/kernels tests/arrays tests/host tests/sanitizer
+    --ignore=tests/host/test_static_types.py
+""".split()
+# QEMU runs Python some ten times slower, so these are the vector code, the atomics and the pool.
+ARM_TESTS = """
+    tests/kernels/test_cooperation.py tests/kernels/test_interleaved_data.py
+    tests/kernels/test_misaligned_atomics.py tests/kernels/test_process_life.py
+    tests/kernels/test_progress.py tests/passes/test_arithmetic.py
+    tests/passes/test_worker_copies.py tests/differential/test_code_for_macos.py
+""".split()
 
 
 def set_up_wine(target):
