@@ -12,6 +12,7 @@ from lanewise.backends.cpu.llvm.assembler import Assembler, Reg, constant, const
 from lanewise.backends.cpu.planning.accesses import Pattern
 from lanewise.backends.cpu.planning.copies import Reduction
 from lanewise.backends.cpu.planning.privatisation import can_combine, combining_operation
+from lanewise.backends.cpu.target import Target
 from lanewise.ir.walk import operations
 from lanewise.language.dtypes import halves
 from lanewise.passes import driver
@@ -19,6 +20,7 @@ from lanewise.passes.analysis.intervals import range_of, whole
 from lanewise.passes.catalogue import Pass
 
 _INSTRUCTIONS = {"add": "add", "sub": "sub", "and": "and", "or": "or", "xor": "xor", "exch": "xchg"}
+_LOCK = Reg("ptr", 0, "@misaligned.lock")
 
 
 def compute(a: Assembler, name: str, type: ir.Type, *args: Reg) -> Reg:
@@ -51,12 +53,43 @@ def prefetch(a: Assembler, address: Reg) -> None:
     a.call("llvm.prefetch.p0", "void", 0, address, *for_writing)
 
 
-def reduce_locked(a: Assembler, reduction: Reduction, address: Reg, operand: Reg) -> None:
+def reduce_locked(
+    a: Assembler, target: Target, reduction: Reduction, address: Reg, operand: Reg
+) -> None:
     kind, type = reduction
-    if kind in _INSTRUCTIONS and type.is_integer:
-        _by_instruction(a, kind, address, operand)
-    else:
-        _by_swapping(a, type, address, lambda old: updated(a, kind, type, old, operand))
+
+    def update(cell: Reg) -> Reg:
+        if kind in _INSTRUCTIONS and type.is_integer:
+            return _by_instruction(a, kind, cell, operand)
+        return _by_swapping(a, type, cell, lambda old: updated(a, kind, type, old, operand))
+
+    _at_any_address(a, target, type, address, update)
+
+
+def _at_any_address(
+    a: Assembler, target: Target, type: ir.Type, address: Reg, update: Callable[[Reg], Reg]
+) -> Reg:
+    """ARM's atomic instructions crash on a misaligned cell, such as a field of a packed record.
+
+    So there such a cell is updated in an aligned copy, under a lock that the kernel has for this.
+    """
+    if target.is_x86 or type.size == 1:
+        return update(address)
+    a.module.declarations[_LOCK.text] = f"{_LOCK.text} = internal global i32 0"
+    word = f"i{type.bits}"
+
+    def in_a_copy() -> Reg:
+        a.start(retry := a.label())
+        was_held = _by_instruction(a, "exch", _LOCK, constant("i32", 1))
+        a.jump_if(a.compare("ne", was_held, 0), retry)
+        copy = a.variable(a.load(word, 0, address))
+        old = update(copy.address)
+        a.store(a.get(copy), address)
+        _by_instruction(a, "exch", _LOCK, constant("i32", 0))
+        return old
+
+    low_bits = a.binary("and", a.cast("ptrtoint", address, "i64"), type.size - 1)
+    return a.either(a.compare("eq", low_bits, 0), lambda: update(address), in_a_copy, "likely")
 
 
 def _by_instruction(a: Assembler, kind: ir.AtomicKind, address: Reg, operand: Reg) -> Reg:
@@ -194,9 +227,13 @@ class Atomic(Access):
             old = a.load(self.element, 0, address)
             a.store(self._new_value(old, *operands), address)
             return old
-        if kind == "exch" or (kind in _INSTRUCTIONS and self.type.is_integer and not half):
-            return _by_instruction(a, kind, address, operands[0])
-        return _by_swapping(a, self.type, address, lambda old: self._new_value(old, *operands))
+
+        def locked(cell: Reg) -> Reg:
+            if kind == "exch" or (kind in _INSTRUCTIONS and self.type.is_integer and not half):
+                return _by_instruction(a, kind, cell, operands[0])
+            return _by_swapping(a, self.type, cell, lambda old: self._new_value(old, *operands))
+
+        return _at_any_address(a, self.gang.target, self.type, address, locked)
 
     def _new_half(self, old: Reg, value: Reg) -> Reg:
         """The language's own formulas, so that an atomic rounds as plain arithmetic does."""

@@ -16,6 +16,7 @@ from lanewise.backends.cpu.codegen.memory import atomics
 from lanewise.backends.cpu.codegen.worker import call_preserving, finish_preserving
 from lanewise.backends.cpu.llvm.assembler import FALSE, TRUE, Assembler, Reg, constant, i64
 from lanewise.backends.cpu.planning.copies import Reduction
+from lanewise.backends.cpu.target import Target
 
 _CELLS = 2048
 _VACANT = -1  # No element lies at this offset.
@@ -95,14 +96,14 @@ def _call(
     name = f"{role}.{reduction.kind}.{reduction.type}"
     if name not in module.declarations:
         module.declarations[name] = ""  # Its definition declares it.
-        emit(body := _Body(Assembler(module), reduction))
+        emit(body := _Body(Assembler(module), target, reduction))
         finish_preserving(body.a, target, name, parameters)
     call_preserving(atomic.a, target, name, arguments)
 
 
 class _Body:
-    def __init__(self, a: Assembler, reduction: Reduction) -> None:
-        self.a, self.reduction = a, reduction
+    def __init__(self, a: Assembler, target: Target, reduction: Reduction) -> None:
+        self.a, self.target, self.reduction = a, target, reduction
         self.element, self.size = element_of(reduction.type), reduction.type.size
 
     def update(self, has_table: bool, has_copy: bool) -> None:
@@ -126,7 +127,8 @@ class _Body:
         a.store(atomics.merged(a, *self.reduction, before, operand), address)
 
     def _in_array(self, offset: Reg, operand: Reg) -> None:
-        atomics.reduce_locked(self.a, self.reduction, self.a.address(_ARRAY, offset), operand)
+        address = self.a.address(_ARRAY, offset)
+        atomics.reduce_locked(self.a, self.target, self.reduction, address, operand)
 
     def _in_copy(self, offset: Reg, operand: Reg, otherwise: Callable[[], None]) -> None:
         a = self.a
