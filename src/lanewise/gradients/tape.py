@@ -92,6 +92,12 @@ class Tape:
         with Recording():
             self._record(step, run)
 
+    def _hand_over(self, output: Any) -> bool:
+        """Lets the host change an output from now on, unless a gradient may need its values."""
+        with Recording():
+            self._wait()
+            return self._journal.release(Span.of(viewed(output)))
+
     def _record(self, step: Step, run: Callable[[], object]) -> None:
         self._wait()
         self._journal.begin_step(step.use)

@@ -67,7 +67,7 @@ class Journal:
         self.max_bytes, self.nbytes = max_bytes, 0
         self.saved: list[list[Saved]] = []
         self.changed: dict[int, list[Span]] = {}
-        self._segments = Segments(self._verify_known)
+        self._segments = Segments()
         self._resolved: dict[Use, _Resolved] = {}
         self._step = _Resolved(0, [], [], [], [])
         self._saving: list[Segment] = []
@@ -95,7 +95,7 @@ class Journal:
 
     def _resolve(self, use: Use) -> _Resolved:
         for span in (*use.watched, *use.written):
-            self._segments.cut(span)
+            self._segments.cut(span, self._verify_known)
         within = self._segments.within
         written = within(use.written)
         only_read = [segment for segment in within(use.watched) if segment not in written]
@@ -131,7 +131,19 @@ class Journal:
 
     def verify(self, spans: Iterable[Span]) -> None:
         for segment in self._segments.within(spans):
+            if not segment.is_released:
+                self._verify(segment)
+
+    def release(self, span: Span) -> bool:
+        """Stops watching a span that no step will write again, unless an adjoint may need it."""
+        self._segments.cut(span, self._verify_known)
+        segments = self._segments.within([span])
+        if any(segment.is_needed for segment in segments):
+            return False
+        for segment in segments:
             self._verify(segment)
+            segment.is_released = True
+        return True
 
     def _verify_known(self, segment: Segment) -> None:
         if segment.digest is not None:

@@ -19,12 +19,14 @@ _START, _STOP = attrgetter("start"), attrgetter("stop")
 
 class Segment:
     __slots__ = (
-        *("_words", "dense_writes", "digest", "is_needed", "is_small", "span", "start", "stop"),
+        *("_words", "dense_writes", "digest", "is_needed", "is_released", "is_small"),
+        *("span", "start", "stop"),
     )
 
     def __init__(self, span: Span, is_needed: bool = False) -> None:
         self.span, self.start, self.stop = span, span.start, span.stop
         self.is_needed = is_needed  # By the adjoint of a step so far.
+        self.is_released = False  # The host may change it.
         self.is_small = span.space is HOST and span.nbytes <= _SMALL_BYTES
         self.is_small &= not span.start % 4 or bool(span.nbytes % 4)  # A copy has the same words.
         self.digest: int | bytes | None = None
@@ -47,8 +49,7 @@ def span_of(contents: bytes) -> Span:
 
 
 class Segments:
-    def __init__(self, verify: Callable[[Segment], object]) -> None:
-        self._verify = verify
+    def __init__(self) -> None:
         self._lists: defaultdict[Space, list[Segment]] = defaultdict(list)
         self.cuts = 0  # How often one has been replaced by its pieces.
 
@@ -59,8 +60,8 @@ class Segments:
             found.update(dict.fromkeys(segments[_places(segments, span)]))
         return found
 
-    def cut(self, span: Span) -> None:
-        """Afterwards the span is a whole number of segments."""
+    def cut(self, span: Span, verify: Callable[[Segment], object]) -> None:
+        """Afterwards the span is a whole number of segments. `verify` gets each that is split."""
         segments = self._lists[span.space]
         old = segments[places := _places(segments, span)]
         if not span.nbytes or (len(old) == 1 and old[0].span[1:3] == span[1:3]):
@@ -70,6 +71,8 @@ class Segments:
             if reached < segment.start:
                 new.append(Segment(Span(span.space, reached, segment.start, span.owner)))
             cuts = [at for at in (span.start, span.stop) if segment.start < at < segment.stop]
+            if cuts:
+                verify(segment)
             new += self._pieces(segment, cuts) if cuts else [segment]
             reached = segment.stop
         if reached < span.stop:
@@ -78,7 +81,6 @@ class Segments:
 
     def _pieces(self, segment: Segment, cuts: list[int]) -> list[Segment]:
         self.cuts += 1
-        self._verify(segment)
         ends = zip([segment.start, *cuts], [*cuts, segment.stop], strict=True)
         spans = (segment.span._replace(start=start, stop=stop) for start, stop in ends)
         pieces = [Segment(span, segment.is_needed) for span in spans]

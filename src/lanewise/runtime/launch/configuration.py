@@ -11,7 +11,7 @@ import numpy as np
 from lanewise import limits
 from lanewise.errors import LaunchError
 from lanewise.runtime.devices import SCOPE, Scope, current_device
-from lanewise.runtime.interop.pytorch import untraced
+from lanewise.runtime.interop.pytorch import example_of, untraced
 from lanewise.runtime.streams import Stream, is_default
 
 Dim3 = tuple[int, ...]
@@ -80,7 +80,7 @@ def _stream(stream: Any) -> Any:
 
 def _integer(what: str, given: Any) -> int:
     try:
-        return operator.index(given)
+        return operator.index(example_of(given))
     except TypeError:
         hint = "; use // or math.ceil" if isinstance(given, (float, np.floating)) else ""
         raise LaunchError(f"{what} must be an integer, not {given!r}{hint}") from None
