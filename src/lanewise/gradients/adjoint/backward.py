@@ -14,6 +14,7 @@ from lanewise import ir
 from lanewise.gradients.adjoint.forward import Replay, last_turn, zeros
 from lanewise.gradients.adjoint.operations import Operations
 from lanewise.gradients.adjoint.sums import Share, Sums
+from lanewise.gradients.adjoint.workspace import Spread
 from lanewise.gradients.preparation.convergence import MEETINGS
 from lanewise.ir.walk import contains, defined_in, exits, operands, walk
 from lanewise.passes.analysis.uniformity import across_block
@@ -133,8 +134,11 @@ class Backward:
     ) -> Sequence[ir.Value]:
         b, top = self.b, count
         b.loc = loop.loc or b.loc
-        if self.work.request.is_cpu and loop in self.uneven and not contains(loop.body, MEETINGS):
-            # The lanes then go through each turn together, and their accesses stay contiguous.
+        # Lanes go through each turn together, so that their accesses stay contiguous.
+        is_uneven = loop in self.uneven and not contains(loop.body, MEETINGS)
+        if self.work.spreads[loop] is not Spread.ANY:
+            top = self.work.most_turns(loop)
+        elif is_uneven and self.work.request.is_cpu:
             (top,) = b.emit("gang_max", [count], [ir.I64])
         end, turn_end = (ir.Block([ir.Value(value.type) for value in carried]) for _ in range(2))
         copy = ir.Loop([ir.const(ir.I64, 0), *starts], b.loc)

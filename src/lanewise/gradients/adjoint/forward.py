@@ -12,12 +12,13 @@ from typing import NamedTuple
 from lanewise import ir
 from lanewise.errors import CompileError
 from lanewise.frontend.python.program import Instance
-from lanewise.gradients.adjoint.workspace import Copy, Workspace
+from lanewise.gradients.adjoint.workspace import Copy, Spread, Workspace
+from lanewise.gradients.analysis.indexing import only_counter
 from lanewise.gradients.preparation.calls import WholeCall
 from lanewise.gradients.preparation.convergence import MEETINGS, OutOfStep
 from lanewise.ir.ops import PURE
 from lanewise.ir.walk import contains, defined_in, exits
-from lanewise.passes.analysis.loops import find_induction_variable, step_of
+from lanewise.passes.analysis.loops import step_of
 
 _IN_ANY_ORDER = (
     "a gradient depends on what this atomic gave, and so on the order in which the threads ran"
@@ -51,6 +52,13 @@ class _Forward(ir.Rewriter):
         self.work = work
         self.turns: dict[ir.Loop, ir.Value] = {}  # Of the loops around this place, from outside in.
         self.counts: dict[ir.Loop, ir.Value] = {}
+        self.conditions: dict[ir.Break, ir.Value] = {}  # In place of their own, once.
+
+    def condition(self, jump: ir.Break) -> ir.Value:
+        return self.conditions.pop(jump, None) or self.value(jump.condition)
+
+    def leave(self, jump: ir.Break) -> None:
+        self.b.leave(self.blocks[jump.target], self.mapped(jump.args), self.condition(jump))
 
     def op(self, op: ir.Op) -> None:
         work, args = self.work, self.mapped(op.args)
@@ -101,11 +109,11 @@ class _Forward(ir.Rewriter):
 
     def known_count(self, loop: ir.Loop) -> ir.Value | None:
         """Of the whole turns of a loop that only counts."""
-        b, counter = self.b, find_induction_variable(loop)
-        if not counter or not counter.is_plain or counter.param.type is not ir.I64:
+        b, counter = self.b, only_counter(loop)
+        if not counter:
             return None
-        if len(exits(loop)) > 1 or counter.exit not in exits(loop):
-            return None
+        if self.work.spreads[loop] is Spread.NONE:
+            return self.work.most_turns(loop)
         start, step, stop = self.mapped([counter.start, counter.step, counter.stop])
         steps = b.op("floordiv", b.op("add", b.op("sub", stop, start), b.op("sub", step, 1)), step)
         return b.op("select", b.op("lt", start, stop), steps, 0)
@@ -120,6 +128,8 @@ class _Forward(ir.Rewriter):
         with b.inside(copy):
             self.bind(loop.params, params)
             self.start_turn(loop)
+            if count and self.work.spreads[loop] is Spread.NONE:  # The lanes can then leave as one.
+                self.conditions[exits(loop)[0]] = b.op("le", count, self.turns[loop])
             self.body(loop.body)
             if not b.ended:
                 copy.nexts = (*self.mapped(loop.nexts), b.op("add", self.turns[loop], 1))
@@ -181,7 +191,7 @@ class Replay(_Forward):
         if jump in self.untaken:
             return
         if jump.target in self._detours:
-            self.b.leave(*self._detours[jump.target], self.value(jump.condition))
+            self.b.leave(*self._detours[jump.target], self.condition(jump))
         else:
             super().leave(jump)
 

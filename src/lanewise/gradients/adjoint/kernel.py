@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Set
+from collections.abc import Iterator, Sequence, Set
 from typing import NamedTuple
 
 from lanewise import ir
 from lanewise.errors import CompileError
 from lanewise.gradients.adjoint.backward import Backward
 from lanewise.gradients.adjoint.forward import Sweep
+from lanewise.gradients.adjoint.gathering import gather
 from lanewise.gradients.adjoint.operations import Operations
 from lanewise.gradients.adjoint.pruning import Needs
 from lanewise.gradients.adjoint.stack import move_off_chip
-from lanewise.gradients.adjoint.workspace import Copy, Request, Shift, Workspace
+from lanewise.gradients.adjoint.workspace import Copy, Request, Workspace
 from lanewise.gradients.analysis.activity import Flows
 from lanewise.gradients.analysis.ownership import Ownership
-from lanewise.ir.walk import operations
+from lanewise.ir.walk import operations, used_in
 from lanewise.passes.analysis.provenance import accessed_type
 from lanewise.passes.analysis.waits import find_waits
 
@@ -29,13 +30,14 @@ _LOCK = (
 
 
 class Adjoint(NamedTuple):
-    """Its parameters are the kernel's own, the shifts, and then a row of bytes for each memory.
+    """Its functions run one after the other, on the same words.
 
-    With `stack_bytes` for each thread, it ends in those of `stack.move_off_chip`.
+    Those are the kernel's own, the numbers, and then a row of bytes for each memory. With
+    `stack_bytes` for each thread, they end in those of `stack.move_off_chip`.
     """
 
-    function: ir.Function
-    shifts: list[Shift]
+    functions: list[ir.Function]
+    numbers: list[object]
     memories: list[tuple[Copy, int]]
     written: Set[tuple[Copy, int]]
     stack_bytes: int
@@ -52,25 +54,35 @@ def differentiate(flows: Flows, request: Request) -> Adjoint:
     needs = Needs(work.b.body, shadows, work.serves)
     for error in _refusals(work, needs.kept):
         raise error
+    body, copies = needs.pruned(work.b.body)
 
-    params = ir.Parameters(p for p in flows.kernel.params if isinstance(p, ir.Parameter))
-    shifts = [shift for shift, param in work.shifts.items() if param in needs.kept]
-    params += map(work.shifts.__getitem__, shifts)
-    memories = [key for key, pointer in work.pointers.items() if pointer in needs.kept]
+    slots = [slot for slot, loops in work.slot_loops.items() if loops and slot in needs.kept]
+    if sum(slot.size or 0 for slot in slots) > _LOCAL_STACK_BYTES[request.is_cpu]:
+        adjoint = _with_parameters(work, [body])
+        function, stack_bytes = move_off_chip(adjoint.functions[0], slots)
+        return adjoint._replace(functions=[function], stack_bytes=stack_bytes)
+    added = ((load, copies.get(result)) for load, result in work.additions.items())
+    atomics = {load: result.op for load, result in added if result and result.op}
+    return _with_parameters(work, gather(work, body, atomics) or [body])
+
+
+def _with_parameters(work: Workspace, bodies: Sequence[list[ir.Statement]]) -> Adjoint:
+    kernel, everything = work.flows.kernel, [s for body in bodies for s in body]
+    used = used_in(everything)
+    params = ir.Parameters(param for param in kernel.params if isinstance(param, ir.Parameter))
+    numbers = [key for key, param in work.numbers.items() if param in used]
+    params += map(work.numbers.__getitem__, numbers)
+    memories = [key for key, pointer in work.pointers.items() if pointer in used]
     for key in memories:
         params.append(work.pointers[key])
         params.declare(ir.I64, ir.Role.EXTENT)
         params.declare(ir.I64, ir.Role.LAST_STRIDE)
-    function = ir.Function(f"{flows.kernel.name}_gradient", params)
-    function.body = needs.pruned(work.b.body)
-
-    targets = {op.args[0] for op in operations(function.body) if op.name in ("store", "atomic")}
+    functions = [ir.Function(f"{kernel.name}_gradient", params) for _ in bodies]
+    for function, body in zip(functions, bodies, strict=True):
+        function.body = body
+    targets = {op.args[0] for op in operations(everything) if op.name in ("store", "atomic")}
     written = {key for key in memories if work.pointers[key] in targets}
-    slots = [slot for slot, loops in work.slot_loops.items() if loops and slot in needs.kept]
-    if sum(slot.size or 0 for slot in slots) <= _LOCAL_STACK_BYTES[request.is_cpu]:
-        return Adjoint(function, shifts, memories, written, 0)
-    function, stack_bytes = move_off_chip(function, slots)
-    return Adjoint(function, shifts, memories, written, stack_bytes)
+    return Adjoint(functions, numbers, memories, written, 0)
 
 
 def _clear_shadows(work: Workspace, contested: set[object]) -> None:

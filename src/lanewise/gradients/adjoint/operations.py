@@ -123,7 +123,7 @@ class Operations:
     def _load(self, op: ir.Op, total: Share, sums: Sums) -> None:
         (cell, ownership), amount = self._shadow(op), settled(self.b, total)
         if ownership < Ownership.OWN:
-            self._atomic("add", cell, amount, ownership)
+            self.work.additions[op] = self._atomic("add", cell, amount, ownership)
         else:
             self.work.store(cell, self.b.op("add", self.work.load(cell, amount.type), amount))
         memory = self.work.flows.memory(op)

@@ -86,10 +86,13 @@ class Needs:
             parent = self._parents[parent]
         return found
 
-    def pruned(self, body: Sequence[ir.Statement]) -> list[ir.Statement]:
-        builder = ir.Builder([])
-        _Pruner(builder, self.kept).body(body)
-        return builder.body
+    def pruned(
+        self, body: Sequence[ir.Statement]
+    ) -> tuple[list[ir.Statement], Mapping[ir.Value, ir.Value]]:
+        """Also gives the copy of each value."""
+        pruner = _Pruner(ir.Builder([]), self.kept)
+        pruner.body(body)
+        return pruner.b.body, pruner.values
 
 
 class _Pruner(ir.Rewriter):

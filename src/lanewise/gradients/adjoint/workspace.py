@@ -11,6 +11,7 @@ from typing import NamedTuple
 from lanewise import ir
 from lanewise.errors import CompileError
 from lanewise.gradients.analysis.activity import Flows, Memory
+from lanewise.gradients.analysis.neighbours import Stencil
 from lanewise.gradients.analysis.stability import fleeting
 from lanewise.ir.walk import walk
 from lanewise.passes.analysis.flow import copies, reachable
@@ -25,11 +26,12 @@ class Copy(Enum):
     SHADOW = auto()  # Its gradient.
 
 
-class Shift(NamedTuple):
-    """From the start of a window to item 0 of an array, in the window's grains."""
+class Spread(Enum):
+    """Of the threads' counts of turns in a loop, as far as a launch's numbers tell."""
 
-    window: int
-    position: int
+    NONE = auto()
+    ONE = auto()  # As when a stride loop's length is no multiple of its step.
+    ANY = auto()
 
 
 class Overflow(Exception):
@@ -43,6 +45,8 @@ class Request(NamedTuple):
     varied: frozenset[int]  # The windows that depend on an input before the launch.
     useful: frozenset[int]  # Those on which an output depends after it.
     capacities: tuple[int, ...]  # For each loop, the turns that the stack has room for.
+    spreads: tuple[Spread, ...]
+    stencils: tuple[Stencil, ...]
     block: tuple[int, ...]
     shared_bytes: int  # Of dynamic shared memory, or more.
     is_cpu: bool
@@ -72,24 +76,33 @@ class Workspace:
         self.flows, self.request = flows, request
         self.activity = flows.activity(request.varied, request.useful)
         self.capacities = dict(zip(loops_of(flows.kernel), request.capacities, strict=True))
+        self.spreads = dict(zip(self.capacities, request.spreads, strict=True))
         self.from_data = _from_data(flows.kernel)
         self.b = ir.Builder([])
         self.fleeting = fleeting(flows)
         self.pointers: dict[tuple[Copy, int], ir.Parameter] = {}
-        self.shifts: dict[Shift, ir.Parameter] = {}
+        self.numbers: dict[object, ir.Parameter] = {}
+        self.additions: dict[ir.Op, ir.Value] = {}  # By the load, the result of its atomic add.
         self.shadows: dict[ir.Allocation, ir.Allocation] = {}
         self.slots: dict[object, ir.Allocation] = {}
         self.slot_loops: dict[ir.Allocation, Sequence[ir.Loop]] = {}
         # An operation that has no use of its own is kept if one of these values or arrays is.
         self.serves: dict[ir.Op, Collection[object]] = {}
         self.refused: defaultdict[object, list[CompileError]] = defaultdict(list)  # If it is kept.
-        self._numbers = {loop: n for n, loop in enumerate(self.capacities)}
+        self._places = {loop: n for n, loop in enumerate(self.capacities)}
 
     def pointer(self, copy: Copy, memory: Memory) -> ir.Value:
         if isinstance(memory, int):
             new = ir.Parameter(ir.GLOBAL, ir.Role.POINTER)
             return self.pointers.setdefault((copy, memory), new)
         return self.declare(self.shadows[memory] if copy is Copy.SHADOW else memory)
+
+    def number(self, key: object) -> ir.Value:
+        """One that each launch gives. `launches/patterns.py` has them all."""
+        return self.numbers.setdefault(key, ir.Parameter(ir.I64, ir.Role.SCALAR))
+
+    def most_turns(self, loop: ir.Loop) -> ir.Value:
+        return self.number(("turns", loop))
 
     def declare(self, memory: ir.Allocation) -> ir.Value:
         return self.b.emit("allocate", (), (memory.space,), memory)[0]
@@ -99,8 +112,7 @@ class Workspace:
     ) -> tuple[ir.Value, ir.Value]:
         """Where a copy has the cell at this offset from one of the kernel's pointers."""
         if isinstance(memory, int):
-            shift = Shift(memory, self.flows.kernel.params.index(pointer))
-            known = self.shifts.setdefault(shift, ir.Parameter(ir.I64, ir.Role.SCALAR))
+            known = self.number(("shift", memory, self.flows.kernel.params.index(pointer)))
             grain = self.flows.windows[memory].grain
             offset = self.b.op("add", offset, self.b.op("mul", known, grain))
         return self.pointer(copy, memory), offset
@@ -137,7 +149,7 @@ class Workspace:
         """Keeps a value for these turns of its loops. `counts` has those that are known ahead."""
         slot = self._slot(key, value.type, turns)
         for loop, turn in turns.items():
-            fault = ir.Fault(Overflow, "", None, args=(self._numbers[loop], ir.Reported(0)))
+            fault = ir.Fault(Overflow, "", None, args=(self._places[loop], ir.Reported(0)))
             fault.types = (ir.I64,)
             has_room = self.b.op("lt", turn, self.capacities[loop])
             self.emit_for([slot], "check", (has_room, counts.get(loop, turn)), (), fault)

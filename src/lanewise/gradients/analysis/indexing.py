@@ -11,10 +11,10 @@ from typing import NamedTuple
 
 from lanewise import ir
 from lanewise.ir.ops import ACCESSES, COORDINATES
-from lanewise.ir.walk import defined_in, walk
+from lanewise.ir.walk import defined_in, exits, walk
 from lanewise.passes.analysis.flow import reachable
 from lanewise.passes.analysis.intervals import exact_range, fits, whole
-from lanewise.passes.analysis.loops import step_of
+from lanewise.passes.analysis.loops import InductionVariable, find_induction_variable, step_of
 
 _FAR = 2**62  # No loop's counter gets past it.
 _MOST_TURNS = 2**44  # They would take hours.
@@ -78,6 +78,13 @@ def _single(bounds: ir.Range, key: object = None, inner: Sum | None = None) -> S
     return Sum(bounds[0], {}) if is_number else Sum(0, {Term(bounds, key, inner): 1})
 
 
+def only_counter(loop: ir.Loop) -> InductionVariable | None:
+    """That of a loop which counts up to a bound, and has no other way out."""
+    counter = find_induction_variable(loop)
+    is_plain = counter and counter.is_plain and counter.param.type is ir.I64
+    return counter if counter and is_plain and exits(loop) == [counter.exit] else None
+
+
 class Indexing:
     """Of one kernel, for any launch."""
 
@@ -85,7 +92,8 @@ class Indexing:
         self.kernel = kernel
         statements = walk(kernel.body)
         self.counters: dict[ir.Value, tuple[ir.Loop, ir.Value, ir.Value]] = {}
-        for loop in (s for s in statements if isinstance(s, ir.Loop)):
+        self.only_counters = {s: only_counter(s) for s in statements if isinstance(s, ir.Loop)}
+        for loop in self.only_counters:
             inner = defined_in([loop])
             for param, start in zip(loop.params, loop.args, strict=True):
                 step = step_of(loop, param)
@@ -105,10 +113,21 @@ class Indexing:
 
     def survey(
         self, grid: Sequence[int], block: Sequence[int], words: Sequence[int]
-    ) -> tuple[list[Site], dict[ir.Loop, int]]:
-        """The accesses that a thread may reach, and the most whole turns of the counted loops."""
+    ) -> tuple[list[Site], dict[ir.Loop, ir.Range]]:
+        """The accesses that a thread may reach, and bounds on the loops' counts of whole turns."""
         walker = _Walker(self, grid, block, words)
-        return list(walker.body(self.kernel.body, ())), walker.most_turns
+        return list(walker.body(self.kernel.body, ())), walker.counts
+
+    def offsets_at(
+        self, thread: Sequence[int], grid: Sequence[int], block: Sequence[int], words: Sequence[int]
+    ) -> dict[ir.Op, int]:
+        """Those that follow from a thread's place in the grid, whether or not it gets there."""
+        walker = _Walker(self, grid, block, words)
+        for axis, (at, threads) in enumerate(zip(thread, block, strict=True)):
+            places = {"global_idx": at, "block_idx": at // threads, "thread_idx": at % threads}
+            walker.coordinates |= {(name, axis): Sum(n, {}) for name, n in places.items()}
+        offsets = {op: walker.sum(op.args[1]) for op in self.accesses}
+        return {op: offset.constant for op, offset in offsets.items() if not offset.terms}
 
 
 class _Walker:
@@ -125,7 +144,7 @@ class _Walker:
             self.coordinates["block_dim", axis] = Sum(threads, {})
             self.coordinates["grid_dim", axis] = Sum(blocks, {})
         self.turns: dict[ir.Loop, Term] = {}
-        self.most_turns: dict[ir.Loop, int] = {}
+        self.counts: dict[ir.Loop, ir.Range] = {}
         # These three hold from a test to the end of its block, and are never changed in place.
         self.narrowed: dict[Term, ir.Range] = {}
         self.pinned: dict[ir.Value, Sum] = {}  # Values that tests have bounded.
@@ -138,8 +157,11 @@ class _Walker:
             if isinstance(s, ir.Break):
                 if not self.assume(s.condition, False):
                     break
+            elif isinstance(s, ir.Loop):
+                self.count_turns(s)
+                yield from self.body(s.body, (*loops, s))
             elif not isinstance(s, ir.Op):
-                yield from self.body(s.body, (*loops, s) if isinstance(s, ir.Loop) else loops)
+                yield from self.body(s.body, loops)
             elif s.name == "check":
                 if not self.assume(s.args[0], True):
                     break
@@ -147,8 +169,31 @@ class _Walker:
                 yield Site(s, self.sum(s.args[1]), self.narrowed, loops)
         turn = self.turns.get(loops[-1]) if loops and body is loops[-1].body else None
         if turn and turn in self.narrowed:
-            self.most_turns[loops[-1]] = self.narrowed[turn][1] + 1
+            self.counts.setdefault(loops[-1], (0, self.narrowed[turn][1] + 1))
         self.narrowed, self.pinned, self.sums = outside
+
+    def count_turns(self, loop: ir.Loop) -> None:
+        if counter := self.indexing.only_counters[loop]:
+            length, step = (
+                self.sum(counter.stop).plus(self.sum(counter.start), -1),
+                self.sum(counter.step),
+            )
+            if not step.terms and step.constant > 0:
+                least, most = (
+                    max(-(-n // step.constant), 0) for n in _bounds(length, self.narrowed)
+                )
+                self.counts[loop] = least, most
+
+    def choice(self, op: ir.Op, yes: Sum, no: Sum) -> Sum | None:
+        test = ir.made_by(op.args[0], "lt", "le", "eq", "ne")
+        if test and test.args[0].type.is_integer:
+            left, right = map(self.sum, test.args)
+            low, high = _bounds(right.plus(left, -1), self.narrowed)
+            outcomes = {_TESTS[test.name](gap) for gap in (low, high, min(max(low, 0), high))}
+            if len(outcomes) == 1:
+                return yes if outcomes.pop() else no
+        (least, most), (low, high) = (_bounds(each, self.narrowed) for each in (yes, no))
+        return _single((min(least, low), max(most, high)))
 
     def assume(self, condition: ir.Value, holds: bool) -> bool:
         """Gives False if that cannot be."""
@@ -237,8 +282,6 @@ class _Walker:
 
     def bounded(self, op: ir.Op, *operands: Sum) -> Sum | None:
         ranges = [_bounds(each, self.narrowed) for each in operands]
-        if op.name == "select":
-            return _single((min(low for low, _ in ranges), max(high for _, high in ranges)))
         found = exact_range(op.name, ranges, op.results[0].type)
         return found and _single(found)
 
@@ -269,13 +312,20 @@ class _Walker:
         return _single(bounds, op, index if is_one_to_one else None)
 
 
+_TESTS: dict[str, Callable[[int], bool]] = {  # Of the right operand less the left one.
+    "lt": lambda gap: gap > 0,
+    "le": lambda gap: gap >= 0,
+    "eq": lambda gap: gap == 0,
+    "ne": lambda gap: gap != 0,
+}
 _RULES: dict[str, Callable[..., Sum | None]] = {
     "add": lambda walker, op, x, y: x.plus(y),
     "sub": lambda walker, op, x, y: x.plus(y, -1),
     "neg": lambda walker, op, x: _ZERO.plus(x, -1),
     "cast": lambda walker, op, x: x,
     "wrap": _Walker.wrapped,
+    "select": _Walker.choice,
     **dict.fromkeys(("mul", "shl"), _Walker.product),
     **dict.fromkeys(("floordiv", "mod", "shr", "and"), _Walker.division),
-    **dict.fromkeys(("min", "max", "select", "abs", "or", "xor"), _Walker.bounded),
+    **dict.fromkeys(("min", "max", "abs", "or", "xor"), _Walker.bounded),
 }

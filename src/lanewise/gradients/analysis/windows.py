@@ -58,7 +58,7 @@ class Footprint(NamedTuple):
     windows: tuple[Window, ...]
     ranges: Sequence[ir.Range]  # Of each window: its first address, and the one past its last.
     written: Sequence[tuple[int, int, int]]  # A pointer's position, and such a range.
-    most_turns: Mapping[ir.Loop, int]
+    turns: Mapping[ir.Loop, ir.Range]
 
 
 class _Survey:
@@ -79,7 +79,7 @@ class Footprints:
     """Those of one kernel's launches."""
 
     def __init__(self, kernel: ir.Function) -> None:
-        self._indexing = Indexing(kernel)
+        self.indexing = Indexing(kernel)
         self._positions = {param: n for n, param in enumerate(kernel.params)}
         self._ports: set[Port] = set()
         self._handed_on: set[Port] = set()  # To a function, which may read all of the array.
@@ -102,7 +102,7 @@ class Footprints:
         words: Sequence[int],
         arrays: Mapping[int, Placed],
     ) -> Footprint:
-        sites, most_turns = ([], {}) if 0 in grid else self._indexing.survey(grid, block, words)
+        sites, turns = ([], {}) if 0 in grid else self.indexing.survey(grid, block, words)
         survey = _Survey(self._positions, sites)
         reached = []
         for port in self._ports:
@@ -138,7 +138,7 @@ class Footprints:
             )
         written = [(port.position, start, stop) for start, stop, port in reached if port.is_write]
         ranges = [(start, stop) for start, stop, _ in groups]
-        return Footprint(tuple(windows), ranges, written, most_turns)
+        return Footprint(tuple(windows), ranges, written, turns)
 
 
 def _overlapping(

@@ -46,27 +46,31 @@ class _Prepared:
     ) -> None:
         self.program, self.device = program, device = pattern.program, pattern.device
         self.launcher = launcher.dispatcher[pattern.grid, pattern.block, 0, launcher.sharedmem]
-        self.capacities = program.capacities(pattern.most_turns)
-        shared_bytes = launcher.sharedmem + -launcher.sharedmem % 1024
+        stencils, numbers = pattern.for_adjoints
+        self.capacities = program.capacities(pattern.turns)
         request = Request(
-            varied,
-            useful,
-            self.capacities,
-            pattern.block,
-            shared_bytes,
-            device._is_host,
-            is_careful,
+            varied=varied,
+            useful=useful,
+            capacities=self.capacities,
+            spreads=program.spreads(pattern.turns),
+            stencils=stencils,
+            block=pattern.block,
+            shared_bytes=launcher.sharedmem + -launcher.sharedmem % 1024,
+            is_cpu=device._is_host,
+            is_careful=is_careful,
         )
         self.adjoint = adjoint = program.adjoint(pattern.flows, request)
         self.needed = [window for copy, window in adjoint.memories if copy is not Copy.SHADOW]
         self.needed_after = [window for copy, window in adjoint.memories if copy is Copy.AFTER]
         self.changed = [window for copy, window in adjoint.written if copy is Copy.SHADOW]
-        self.scalars = [*pattern.words, *(pattern.shift(*each) for each in adjoint.shifts)]
+        asked = [numbers[key] for key in adjoint.numbers]
+        self.scalars = [*pattern.words, *asked]
         self.rows = []  # The extent and the stride of each memory.
         for _, window in adjoint.memories:
             (_, low, high), grain = pattern.windows[window], pattern.flows.windows[window].grain
             self.rows.append(((high - low) // grain, grain))
-        self.is_small = all(extent * stride <= limits.SMALL for extent, stride in self.rows)
+        sizes = [*map(math.prod, self.rows), *map(abs, asked)]
+        self.is_small = max(sizes, default=0) <= limits.SMALL
 
 
 class _AdjointLaunch:
@@ -125,12 +129,13 @@ class _AdjointLaunch:
         self, launcher: _native.Launcher, spans: list[Span], last: list[Any], is_small: bool
     ) -> None:
         prepared, device = self._prepared, self._prepared.device
-        executable = prepared.program.executable(prepared.adjoint, device, is_small)
+        executables = prepared.program.executables(prepared.adjoint, device, is_small)
         if device._is_host:
             words = prepared.scalars.copy()
             for span, row in zip(spans, prepared.rows, strict=True):
                 words += span.start, *row
-            executable.launch(launcher, words + last)
+            for executable in executables:
+                executable.launch(launcher, words + last)
             return
         leaves = [Argument(none, prepared.scalars)]  # Only their words matter.
         for span, row, key in zip(spans, prepared.rows, prepared.adjoint.memories, strict=True):
@@ -141,4 +146,5 @@ class _AdjointLaunch:
             else:
                 place = span.place if span.nbytes else (0, 0)
                 leaves.append(Argument(none, [device._pointer(*place), *row]))
-        staging.launch(executable, launcher, [*leaves, Argument(none, last)], device)
+        for executable in executables:
+            staging.launch(executable, launcher, [*leaves, Argument(none, last)], device)

@@ -7,10 +7,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from lanewise import _native
 from lanewise.errors import LaunchError
+from lanewise.gradients.analysis.neighbours import Stencil, find_stencils
 from lanewise.gradients.analysis.windows import Placed
 from lanewise.gradients.history.spans import HOST, Space, locate
 from lanewise.gradients.launches.programs import Program
@@ -72,7 +74,7 @@ class Pattern:
         self.arrays = [Stretch(n, at.low, at.high) for n, at in enumerate(self.placed.values())]
 
         footprint = self.program.footprints.of(self.grid, self.block, self.words, self.placed)
-        self.most_turns = footprint.most_turns
+        self.turns = footprint.turns
         self.flows, self.needed_before, self.needed_after = self.program.arranged(footprint.windows)
         self.watched = sorted({*self.needed_before, *self.flows.with_floats})
         firsts = (window.ports[0].position for window in footprint.windows)
@@ -86,11 +88,19 @@ class Pattern:
         address = self.placed[position].address
         return Stretch(self._numbers[position], start - address, stop - address)
 
-    def shift(self, window: int, position: int) -> int:
-        """The grains from a window's start to item 0 of the array at this position."""
-        first = self.placed[self.flows.windows[window].ports[0].position]
-        distance = self.placed[position].address - first.address - self.windows[window].low
-        return distance // self.flows.windows[window].grain
+    @cached_property
+    def for_adjoints(self) -> tuple[tuple[Stencil, ...], dict[object, int]]:
+        """The launch's stencils, and each number that an adjoint may ask for."""
+        numbers: dict[object, int] = {("turns", loop): n for loop, (_, n) in self.turns.items()}
+        for number, window in enumerate(self.flows.windows):
+            _, low, high = self.windows[number]
+            start = self.placed[window.ports[0].position].address + low
+            numbers["bytes", number] = high - low
+            for position, _ in window.ports:  # From the window's start to item 0, in grains.
+                distance = self.placed[position].address - start
+                numbers["shift", number, position] = distance // window.grain
+        indexing, shape = self.program.footprints.indexing, (self.grid, self.block)
+        return tuple(find_stencils(self.flows, indexing, shape, self.words, numbers)), numbers
 
 
 def _placed(leaf: Argument, type: ArrayType) -> Placed:

@@ -4,22 +4,25 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import NamedTuple
 
 from lanewise import ir
 from lanewise.backends.device import Device, Executable, dump
 from lanewise.errors import CompileError
 from lanewise.gradients.adjoint.kernel import Adjoint, differentiate
-from lanewise.gradients.adjoint.workspace import Copy, Request, loops_of
+from lanewise.gradients.adjoint.workspace import Copy, Request, Spread, loops_of
 from lanewise.gradients.analysis.activity import Flows
+from lanewise.gradients.analysis.indexing import only_counter
 from lanewise.gradients.analysis.windows import Footprints, Window
 from lanewise.gradients.preparation import prepare
-from lanewise.ir.walk import all_operations, contains, exits
+from lanewise.ir.walk import all_operations, contains
+from lanewise.passes.analysis.uniformity import across_block
 from lanewise.passes.assumptions import Assumptions
 from lanewise.runtime.launch.variants import guarded
 
 _GUESSED_TURNS = 32  # Of a loop that has no known bound.
-_TRUSTED_TURNS = 256  # A greater bound is not believed, if the loop has other ways out.
+_TRUSTED_TURNS = 256  # A greater bound is not believed, unless all threads come near it.
 
 
 class Arrangement(NamedTuple):
@@ -40,14 +43,16 @@ class Program:
         self.function = prepare(kernel, assumptions)
         self.footprints = Footprints(self.function)
         self.spans_grid = contains(self.function.body, {"grid_sync"})
-        self._loops = {loop: len(exits(loop)) > 1 for loop in loops_of(self.function)}
+        self._loops = loops_of(self.function)
+        uneven = across_block(self.function, range(3), False).with_divergent_exit
+        self._uneven = {loop for loop in self._loops if loop in uneven and only_counter(loop)}
         self._seen_turns: dict[int, int] = {}  # By the number of each loop that has overflowed.
         self.overflows = 0
         self.needs_care = False  # Since a quick adjoint has made a NaN that a careful one has not.
         self._faults = list(kernel.faults)
         self._arrangements: dict[tuple[Window, ...], Arrangement] = {}
         self._adjoints: dict[tuple[Flows, Request], Adjoint] = {}
-        self._executables: dict[object, Executable] = {}
+        self._executables: dict[object, list[Executable]] = {}
 
     def arranged(self, windows: tuple[Window, ...]) -> Arrangement:
         if windows not in self._arrangements:
@@ -63,20 +68,28 @@ class Program:
         block = self._assumptions.block
         assert block
         with suppress(CompileError):  # One with fewer inputs may yet be possible.
-            request = Request(floats, every, self.capacities({}), block, 0, False)
+            request = Request(
+                floats, every, self.capacities({}), self.spreads({}), (), block, 0, False
+            )
             memories = differentiate(flows, request).memories
             before = {n for copy, n in memories if copy in (Copy.BEFORE, Copy.SCRATCH)}
             return sorted(before), [n for copy, n in memories if copy is Copy.AFTER]
         return [n for n in every if windows[n].is_read], [n for n in every if flows.has_winners(n)]
 
-    def capacities(self, most_turns: Mapping[ir.Loop, int]) -> tuple[int, ...]:
+    def capacities(self, turns: Mapping[ir.Loop, ir.Range]) -> tuple[int, ...]:
         found = []
-        for number, (loop, may_end_early) in enumerate(self._loops.items()):
-            seen, most = self._seen_turns.get(number, 0), most_turns.get(loop)
-            if most is None or (most > _TRUSTED_TURNS and may_end_early) or most > ir.I32.max // 8:
-                most = min(max(seen, _GUESSED_TURNS), most or ir.I64.max)
+        for number, loop in enumerate(self._loops):
+            least, most = turns.get(loop, (0, ir.I64.max))
+            if most > max(2 * least, _TRUSTED_TURNS):
+                most = min(max(self._seen_turns.get(number, 0), least, _GUESSED_TURNS), most)
             found.append(_room_for(most))
         return tuple(found)
+
+    def spreads(self, turns: Mapping[ir.Loop, ir.Range]) -> tuple[Spread, ...]:
+        """Only loops that the compiler would take to be uneven gain by knowing."""
+        bounds = (turns.get(loop) if loop in self._uneven else None for loop in self._loops)
+        by_width = {0: Spread.NONE, 1: Spread.ONE}
+        return tuple(by_width.get(n[1] - n[0], Spread.ANY) if n else Spread.ANY for n in bounds)
 
     def note_overflow(self, loop_number: int, turns: int, capacities: Sequence[int]) -> None:
         """A loop that does not know its count has only reported that it is past its room."""
@@ -87,25 +100,29 @@ class Program:
         if (flows, request) not in self._adjoints:
             with guarded(self._kernel):
                 adjoint = differentiate(flows, request)
-                for op in all_operations(adjoint.function):
-                    if op.name == "check" and op.fault.number < 0:
-                        op.fault.number = len(self._faults)
-                        self._faults.append(op.fault)
-                dump("ir", adjoint.function.name, lambda: ir.to_text(adjoint.function))
-                ir.verify(adjoint.function)
+                for function in adjoint.functions:
+                    self._number_faults(function)
+                    dump("ir", function.name, partial(ir.to_text, function))
+                    ir.verify(function)
             self._adjoints[flows, request] = adjoint
         return self._adjoints[flows, request]
 
-    def executable(self, adjoint: Adjoint, device: Device, is_small: bool) -> Executable:
-        """`is_small` says that the windows and the stacks are."""
-        key = adjoint.function, device, is_small
+    def _number_faults(self, function: ir.Function) -> None:
+        for op in all_operations(function):
+            if op.name == "check" and op.fault.number < 0:
+                op.fault.number = len(self._faults)
+                self._faults.append(op.fault)
+
+    def executables(self, adjoint: Adjoint, device: Device, is_small: bool) -> list[Executable]:
+        """`is_small` says that the adjoint's own numbers and memories are."""
+        key = adjoint.functions[0], device, is_small
         if key not in self._executables:
-            given = self._assumptions
+            given, faults = self._assumptions, tuple(self._faults)
             is_small &= given.small_sizes
             assumptions = Assumptions(
                 given.block, is_small, is_small and given.small_integers, True
             )
-            kernel = ir.Kernel(adjoint.function, tuple(self._faults), self._kernel.fastmath)
-            with guarded(kernel):
-                self._executables[key] = device._compile(kernel, assumptions, True)
+            kernels = (ir.Kernel(each, faults, self._kernel.fastmath) for each in adjoint.functions)
+            with guarded(self._kernel):
+                self._executables[key] = [device._compile(k, assumptions, True) for k in kernels]
         return self._executables[key]
