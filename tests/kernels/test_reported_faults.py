@@ -455,3 +455,18 @@ def test_slices_of_dynamic_shared_memory_are_disjoint():
         out = np.zeros(n, np.int32)
         two_halves[1, n, 0, 8 * n](out)
         assert out.tolist() == [n - 1 - t + 1000 * ((t + 1) % n) for t in range(n)]
+
+
+def test_a_loops_last_store_is_not_dead_when_the_cell_is_overwritten_after_it(device):
+    @cuda.jit
+    def powers(x, scratch, out):
+        i = cuda.grid(1)
+        scratch[i] = 1
+        for k in range(out.shape[1]):
+            out[i, k] = scratch[i]
+            scratch[i] *= x[i]
+        scratch[i] = 0
+
+    x, out = np.arange(8.0), np.zeros((8, 4))
+    powers[1, 8](x, np.empty(8), out)
+    assert np.array_equal(out, x[:, None] ** np.arange(4))

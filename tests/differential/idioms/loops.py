@@ -185,3 +185,14 @@ def accumulated(w):
                 w.code("\n".join(f"{sums}[{row}, {k}] += {others}[{row}, 2 - {k}]" for k in (0, 1)))
         if w.chance(0.2):
             w.code(f"cuda.atomic.add({w.array('counts', 3)}, j % 3, 1)")
+
+
+@idiom()
+def overwritten_after_the_loop(w):
+    """Each store of the loop is read by the next iteration alone."""
+    cells, seen = w.array("cells", w.total, w.pick("i4", "i8", "f8")), w.array("seen", (w.total, 5))
+    w.code(w.pick("", f"{cells}[g] = 1", f"{cells}[g] += 1"))
+    with w.under(f"for j in range({w.pick('n % 5', 'g % 6', w.number(4))}):", "j"):
+        w.code(f"{seen}[g, j] = {cells}[g]")
+        w.code(f"{cells}[g] {w.pick('+=', '=')} {w.small()}")
+    w.code(f"{cells}[g] = {w.pick('0', 'n', w.small())}")

@@ -266,6 +266,7 @@ class _Simplifier(ir.Rewriter):
             self.body(loop.body)
             if not b.ended:
                 copy.nexts = tuple(self.value(following) for _, _, following in carried)
+        b.unread.clear()  # The next iteration may read what this one has stored last.
 
 
 def _holds(statement: ir.Statement, jump: ir.Break) -> bool:
