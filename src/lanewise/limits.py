@@ -12,6 +12,9 @@ MAX_CALL_DEPTH = 64  # Of different device functions, one calling the next.
 MAX_COMPONENTS = 1024  # Of a vector or a matrix.
 MAX_WAITING_BLOCKS = 8192  # That wait at once for blocks which have not started, on the CPU.
 MAX_TAPE_BYTES = 4 * 2**30  # Of overwritten values, unless the tape is given another limit.
+MAX_REHEARSED_LAUNCHES = 100_000  # In the run that learns the shapes of an operation's results.
+# The tapes of `jax_op` that wait for a backward pass. Past these, the oldest are recorded again.
+MAX_WAITING_TAPES, MAX_WAITING_TAPE_BYTES = 1024, 2**29
 
 # Sizes up to this get faster code. The margin lets an index run a gang past its end in 32 bits.
 SMALL = 2**31 - 2**16

@@ -16,6 +16,8 @@ import torch.nn.functional as F
 from numba import cuda
 from torch import nn
 
+import lanewise as lw
+
 torch.set_num_threads(1)  # Its threads spin, which is slow beside other tests.
 CUDA, CPU = torch.device("cuda:0"), torch.device("cpu")
 NAMES = {"torch": torch, "F": F, "nn": nn, "np": np, "copy": copy, "pickle": pickle}
@@ -431,3 +433,24 @@ def test_a_thread_has_the_device_and_a_fork_loses_it():
     process.start()
     process.join()
     assert process.exitcode == 7
+
+
+def test_an_operation_made_of_kernels():
+    @cuda.jit
+    def cube(x, out):
+        out[cuda.grid(1)] = x[cuda.grid(1)] ** 3
+
+    @lw.torch_op
+    def cubes(x):
+        assert x.is_cuda
+        first, second = torch.empty(3, device="cuda"), torch.empty_like(x)
+        cube[1, 3](cuda.as_cuda_array(x * 2), first)
+        cube[1, 3](x, second)
+        return first + second
+
+    x = torch.arange(3.0, device="cuda", requires_grad=True)
+    out = cubes(x)
+    out.sum().backward()
+    assert out.is_cuda and x.grad.is_cuda and x.grad.tolist() == [0, 27, 108]
+    found = torch.func.grad(lambda x: cubes(x).sum())(x.detach())
+    assert found.is_cuda and found.equal(x.grad)

@@ -1,0 +1,1 @@
+"""Host functions that launch kernels, as operations of PyTorch and JAX."""

@@ -1,0 +1,1 @@
+"""`lw.torch_op`. `operation.py` faces PyTorch, and `recording.py` runs the user's function."""
