@@ -98,13 +98,12 @@ def example(name):
 
 def test_examples_are_clean():
     x, image = np.zeros(250), np.ones((20, 50), np.float32)
-    swiglu = example("torch_autograd.py")
-    gate, value = (swiglu["torch"].zeros(300, requires_grad=True) for _ in range(2))
+    splats = example("fit_splats.py")["Splats"](5).requires_grad_(False)
     with lw.sanitize(same_value_stores=True, early_returns=True):
         example("export/shift.py")["shift_kernel"][3, 100](2.0, x)
         blurred = example("dask_stencil.py")["blur"](image)
-        swiglu["SwiGLU"].apply(gate, value + 1).sum().backward()
-    assert (x == 2).all() and (blurred == 1).all() and (gate.grad == 0.5).all()
+        picture = splats(20)
+    assert (x == 2).all() and (blurred == 1).all() and picture.max() > 0
 
 
 def test_algorithms_are_clean():
