@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from lanewise.errors import warn_user
 from lanewise.gradients.history import sweeps
 from lanewise.gradients.history.journal import Journal
 from lanewise.gradients.history.past import Past
@@ -19,8 +20,8 @@ from lanewise.runtime.storage.view import DeviceView, wrap
 
 _NO_REGION = -1  # That of an empty window.
 _REMEDY = (
-    "A tape sees only launches, and the methods of an lw.Array. Make the change with one of those, "
-    "or in a new array"
+    "A tape sees only launches, and the copies and fills of an lw.Array, such as "
+    "`lw.asarray(a).fill(0)`. Make the change with one of those, or in a new array"
 )
 
 
@@ -56,12 +57,13 @@ class BackwardPass:
         active = {plan: step for step, plan in zip(self._steps, plans, strict=True) if plan}
         needed = (step.windows[n] for plan, step in active.items() for n in plan.needed)
         journal.verify([*needed, *map(Span.of, self._outputs)])
-        self._refuse_changes(since, until)
+        self._warn_of_numbers(plans, since)
 
         changed = {self._numbers[step][n] for plan, step in active.items() for n in plan.changed}
         self._seed(seeds, changed | self._of_arrays(self._inputs))
         for time, step in reversed(list(enumerate(self._steps))):
-            past.lose(journal.changed.get(time + 1, ()))
+            if time + 1 in journal.changed:
+                self._refuse_changes(time + 1, since)
             if (plan := plans[time]) and plan.needed_after:
                 self._after = {n: sweeps.duplicate(self.before(step, n)) for n in plan.needed_after}
             past.undo(journal.saved[time])
@@ -115,15 +117,39 @@ class BackwardPass:
         varied = [n for n, region in enumerate(regions) if since.get(region, never) <= time]
         return step.plan(frozenset(varied), useful, self._is_careful)
 
-    def _refuse_changes(self, since: dict[int, int], until: dict[int, int]) -> None:
-        for time, spans in self._journal.changed.items():
-            for span in spans:
-                region = self._region(span)
-                if since.get(region, time + 1) <= time <= until.get(region, -1):
-                    raise RuntimeError(
-                        "the gradient flows through an array that was changed behind the tape's "
-                        f"back. {_REMEDY}. It is {self._describe(span, time)}"
-                    )
+    def _refuse_changes(self, time: int, varied_since: dict[int, int]) -> None:
+        """The shadows are as they are before that step."""
+        for span in self._journal.changed.get(time, ()):
+            region = self._region(span)
+            is_varied = varied_since.get(region, time + 1) <= time
+            if is_varied and region in self._shadows and not sweeps.is_zero(self.shadow(span)):
+                raise RuntimeError(
+                    "the gradient flows through an array that was changed behind the tape's "
+                    f"back. {_REMEDY}. It is {self._describe(span, time)}"
+                )
+        self._past.lose(self._journal.changed.get(time, ()))
+
+    def _warn_of_numbers(self, plans: Sequence[Plan | None], varied_since: dict[int, int]) -> None:
+        """A new number after the host has read a varied one is likely to be made of that."""
+        varied = (
+            time
+            for time, item in self._journal.numbers_read
+            for region, since in varied_since.items()
+            if since <= time and self._regions.spans[region].overlaps(item)
+        )
+        if (first := next(varied, None)) is None:
+            return
+        known = {number for step in self._steps[:first] for number in step.floats}
+        later = zip(self._steps[first:], plans[first:], strict=True)
+        if new := next(
+            (step.floats - known for step, plan in later if plan and step.floats - known), None
+        ):
+            warn_user(
+                f"a launch was given {min(new)} after the host had read a number that depends on "
+                "the inputs. If the one is made of the other, the gradient misses that path; keep "
+                "the number in an array, as an algorithm's `out=` does",
+                RuntimeWarning,
+            )
 
     def _describe(self, span: Span, time: int) -> str:
         """By the last step that used it before that time."""

@@ -32,6 +32,7 @@ class Step(ABC):
     written: Set[int]
     reached: Sequence[Set[int]]
     use: Use
+    floats: Set[float] = frozenset()  # The numbers among its arguments.
 
     @abstractmethod
     def plan(self, varied: frozenset[int], useful: frozenset[int], is_careful: bool) -> Plan:

@@ -71,6 +71,9 @@ class Tape:
             self._meet(step.arrays, [step.device])
         self._record(step, run)
 
+    def _record_number(self, item: DeviceView) -> None:
+        self._journal.numbers_read.append((len(self._steps), Span.of(item)))
+
     def _meet(self, arrays: Iterable[Span], devices: Iterable[Device]) -> None:
         self._met += arrays
         self._devices.update(device for device in devices if not device._is_host)
@@ -139,8 +142,12 @@ class Tape:
             ends = [self._known("output", outputs, n, allow_unused) for n in range(len(outputs))]
             starts = [self._known("input", given, n, allow_unused) for n in range(len(given))]
             self._wait()
-            found = self._run_backward(starts, ends, list(map(_seed_for, ends, seeds)))
+            sown = list(map(_seed_for, ends, seeds))
+            found = self._run_backward(starts, ends, sown)
             self._wait()
+        for outer in recorders():
+            if isinstance(outer, Tape):
+                outer._record_host_work([*starts, *ends, *sown], found, _refuse_second_derivative)
         pairs = zip(given, found, strict=True)
         return tuple(each._host if isinstance(x, np.ndarray) else each for x, each in pairs)
 
@@ -189,6 +196,10 @@ class Tape:
                 "allow_unused=True"
             )
         return array
+
+
+def _refuse_second_derivative(shadows: list[Any]) -> None:
+    raise NotImplementedError("a tape cannot differentiate the result of `gradient` once more")
 
 
 def _listed(given: Any) -> list[Any]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from contextvars import ContextVar
 from functools import cache, partial
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 from lanewise import _native
 from lanewise.frontend.source import KernelSource
@@ -13,6 +13,7 @@ from lanewise.runtime.devices import SCOPE, Scope, ScopeChange
 from lanewise.runtime.launch import binding
 from lanewise.runtime.launch.specialisation import Specialisation, specialise
 from lanewise.runtime.launch.variants import Variants
+from lanewise.runtime.storage.view import DeviceView
 
 
 class Shown(NamedTuple):
@@ -32,6 +33,12 @@ class Shown(NamedTuple):
 class Recorder(Protocol):
     def _record_launch(self, launch: Shown, run: Callable[[], None]) -> None:
         """`run` makes the launch. The recorder's own launches, meanwhile, are not recorded."""
+
+
+@runtime_checkable
+class NumberRecorder(Protocol):
+    def _record_number(self, item: DeviceView) -> None:
+        """The host has read this item as a plain number."""
 
 
 _RECORDERS: ContextVar[tuple[Recorder, ...]] = ContextVar("lanewise_recorders", default=())
@@ -66,6 +73,12 @@ def record(launch: Shown, run: Callable[[], None]) -> None:
         run()
     finally:
         SCOPE.reset(token)
+
+
+def note_number(item: DeviceView) -> None:
+    for recorder in recorders():
+        if isinstance(recorder, NumberRecorder):
+            recorder._record_number(item)
 
 
 @cache

@@ -12,13 +12,14 @@ from lanewise.algorithms._operands import on_the_cpu, store
 from lanewise.algorithms._tuples import ItemDtype, TupleDtype
 from lanewise.runtime.arrays.array import Array
 from lanewise.runtime.arrays.creation import empty
+from lanewise.runtime.recording import recorders
 
 _LEAST_PART = 1 << 16  # A smaller one is sorted before another thread has started.
 
 
 def can_sort(dtype: ItemDtype) -> bool:
     """Narrower numbers take at most two passes by radix, which is faster."""
-    if isinstance(dtype, TupleDtype):
+    if isinstance(dtype, TupleDtype) or recorders():  # A tape would not see NumPy's work.
         return False
     return on_the_cpu() and dtype.kind in "iuf" and dtype.itemsize >= 4
 

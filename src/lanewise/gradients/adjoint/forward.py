@@ -17,7 +17,7 @@ from lanewise.gradients.analysis.indexing import only_counter
 from lanewise.gradients.preparation.calls import WholeCall
 from lanewise.gradients.preparation.convergence import MEETINGS, OutOfStep
 from lanewise.ir.ops import PURE
-from lanewise.ir.walk import contains, defined_in, exits
+from lanewise.ir.walk import breaks_by_target, contains, defined_in, exits
 from lanewise.passes.analysis.loops import step_of
 
 _IN_ANY_ORDER = (
@@ -205,6 +205,10 @@ class Replay(_Forward):
 
     def until_exit(self, block: ir.Block) -> ir.Value:
         """Replays a block that may be left for one further out. Gives whether it was."""
+        first = block.body[0]
+        if isinstance(first, ir.Break) and breaks_by_target(block.body).get(block) == [first]:
+            self.bind(block.results, self.mapped(first.args))  # It is an `if` with an `else`.
+            return self.b.op("not", self.value(first.condition))
         around = ir.Block([ir.Value(value.type) for value in (ir.TRUE, *block.results)])
         before, detour = self._detours, (around, [ir.TRUE, *zeros(block.results)])
         self._detours = before | {jump.target: detour for jump in exits(block)}

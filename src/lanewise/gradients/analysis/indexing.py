@@ -6,12 +6,13 @@ its terms' bounds. An index that a test bounds as a whole becomes one term, with
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from lanewise import ir
 from lanewise.ir.ops import ACCESSES, COORDINATES
-from lanewise.ir.walk import defined_in, exits, walk
+from lanewise.ir.walk import defined_in, exits, operations, walk
 from lanewise.passes.analysis.flow import reachable
 from lanewise.passes.analysis.intervals import exact_range, fits, whole
 from lanewise.passes.analysis.loops import InductionVariable, find_induction_variable, step_of
@@ -56,6 +57,9 @@ class Site(NamedTuple):
     offset: Sum
     narrowed: dict[Term, ir.Range]
     loops: tuple[ir.Loop, ...]
+    earlier: frozenset[
+        ir.Op
+    ]  # The writes that a thread may have made, in these turns of the loops.
 
     def bounds(self, total: Sum) -> ir.Range:
         return _bounds(total, self.narrowed)
@@ -145,6 +149,8 @@ class _Walker:
             self.coordinates["grid_dim", axis] = Sum(blocks, {})
         self.turns: dict[ir.Loop, Term] = {}
         self.counts: dict[ir.Loop, ir.Range] = {}
+        self.earlier = frozenset[ir.Op]()
+        self.arriving: defaultdict[ir.Block, frozenset[ir.Op]] = defaultdict(frozenset)
         # These three hold from a test to the end of its block, and are never changed in place.
         self.narrowed: dict[Term, ir.Range] = {}
         self.pinned: dict[ir.Value, Sum] = {}  # Values that tests have bounded.
@@ -155,18 +161,23 @@ class _Walker:
         self.sums = dict(self.sums)
         for s in body:
             if isinstance(s, ir.Break):
+                self.arriving[s.target] |= self.earlier
                 if not self.assume(s.condition, False):
                     break
             elif isinstance(s, ir.Loop):
                 self.count_turns(s)
                 yield from self.body(s.body, (*loops, s))
-            elif not isinstance(s, ir.Op):
+                for jump in exits(s):
+                    self.arriving[jump.target] |= frozenset(operations(s.body))
+            elif isinstance(s, ir.Block):
                 yield from self.body(s.body, loops)
-            elif s.name == "check":
+                self.earlier = self.arriving[s]
+            elif isinstance(s, ir.Op) and s.name == "check":
                 if not self.assume(s.args[0], True):
                     break
-            elif s in self.indexing.accesses:
-                yield Site(s, self.sum(s.args[1]), self.narrowed, loops)
+            elif isinstance(s, ir.Op) and s in self.indexing.accesses:
+                yield Site(s, self.sum(s.args[1]), self.narrowed, loops, self.earlier)
+                self.earlier |= {s} if s.name != "load" else set()
         turn = self.turns.get(loops[-1]) if loops and body is loops[-1].body else None
         if turn and turn in self.narrowed:
             self.counts.setdefault(loops[-1], (0, self.narrowed[turn][1] + 1))

@@ -11,6 +11,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from enum import IntEnum
 
+from lanewise import ir
 from lanewise.gradients.analysis.indexing import Part, Site, Sum, Term
 from lanewise.passes.analysis.provenance import access_size
 
@@ -21,7 +22,7 @@ class Ownership(IntEnum):
     SHARED = 0  # Two threads may touch one cell.
     BLOCK = 1  # If so, they are of one block.
     OWN = 2
-    ONCE = 3  # A cell is touched once in the whole launch.
+    ONCE = 3  # A cell is written at most once in the whole launch, and is not read.
 
 
 def ownership(
@@ -39,8 +40,14 @@ def ownership(
             if count > 1 and reader.known.isdisjoint({(name, axis), ("global_idx", axis)}):
                 return otherwise
     knows_turns = all(loop in reader.known for site in sites for loop in site.loops)
-    knows_site = len(sites) == 1 or _WHICH_SITE in reader.known
-    return Ownership.ONCE if knows_turns and knows_site else Ownership.OWN
+    alike: defaultdict[int, set[ir.Op]] = defaultdict(set)
+    for site, address in zip(sites, addresses, strict=True):
+        alike[address.constant if _WHICH_SITE in reader.known else 0].add(site.op)
+    group_of = {op: group for group in alike.values() for op in group}
+    is_first = all(
+        site.op.name != "load" and site.earlier.isdisjoint(group_of[site.op]) for site in sites
+    )
+    return Ownership.ONCE if knows_turns and is_first else Ownership.OWN
 
 
 class _Reader:
@@ -75,7 +82,7 @@ class _Reader:
         for position, terms in enumerate(digits.values()):
             if all(len(own) == 1 for own in terms) and is_readable(position):
                 self.learn([own[0] for own in terms])
-        if apart and is_readable(len(places) - 1) and len(set(constants)) == len(constants):
+        if apart and is_readable(len(places) - 1):
             self.known.add(_WHICH_SITE)
 
     def _span(self, terms: list[list[Term]]) -> int:

@@ -67,6 +67,7 @@ class Journal:
         self.max_bytes, self.nbytes = max_bytes, 0
         self.saved: list[list[Saved]] = []
         self.changed: dict[int, list[Span]] = {}
+        self.numbers_read: list[tuple[int, Span]] = []  # By the host, before these steps.
         self._segments = Segments()
         self._resolved: dict[Use, _Resolved] = {}
         self._step = _Resolved(0, [], [], [], [])

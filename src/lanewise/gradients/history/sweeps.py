@@ -55,6 +55,14 @@ def _find_nans(floats: Any, counter: Any) -> None:
 
 
 @_kernel
+def _gather_bits(words: Any, counter: Any) -> None:
+    bits = u32(0)
+    for i in range(grid(1), words.size, gridsize(1)):
+        bits = u32(bits | words[i])
+    Atomics.or_(counter, 0, bits)
+
+
+@_kernel
 def _clear(words: Any) -> None:
     for i in range(grid(1), words.size, gridsize(1)):
         words[i] = 0
@@ -128,6 +136,11 @@ def has_nans(span: Span, dtype: np.dtype[Any]) -> bool:
     if (span.start | span.stop) % part.itemsize:
         return True
     return bool(_sweeper(span.space.device).run(_find_nans, span.items(part), counts=True))
+
+
+def is_zero(span: Span) -> bool:
+    """A float's sign does not count."""
+    return _sweeper(span.space.device).run(_gather_bits, span.words(), counts=True) in (0, 1 << 31)
 
 
 def clear(span: Span) -> None:

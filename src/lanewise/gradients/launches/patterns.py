@@ -70,6 +70,7 @@ class Pattern:
             if isinstance(leaf.type, ArrayType):
                 self.placed[position] = _placed(leaf, leaf.type)
                 self.words[position] = self.device._pointer(0, 0)
+        self.floats = frozenset(word for word in self.words if isinstance(word, float))
         self._numbers = {position: n for n, position in enumerate(self.placed)}
         self.arrays = [Stretch(n, at.low, at.high) for n, at in enumerate(self.placed.values())]
 

@@ -40,6 +40,7 @@ class Launch(Step):
 
         self.pattern, self.launcher, self.device = pattern, launcher, pattern.device
         self.reached, self.written = pattern.flows.reached, pattern.flows.written
+        self.floats = pattern.floats
         self.arrays = list(map(span, pattern.arrays))
         self.windows = windows = list(map(span, pattern.windows))
         self.use = Use(

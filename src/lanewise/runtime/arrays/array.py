@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 
 from lanewise.backends.device import Device
-from lanewise.runtime.devices import CPU, as_device
+from lanewise.runtime import recording
+from lanewise.runtime.devices import CPU, SCOPE, as_device
 from lanewise.runtime.interop.pytorch import note_write, untraced
 from lanewise.runtime.launch import arguments
 from lanewise.runtime.storage import layout as layouts
@@ -113,6 +114,8 @@ class Array(DeviceView):
             return self._viewed(view, stream)
         if view.dtype.names:
             return self._record_class(view, self._device, self._handle, self._on(stream))
+        if SCOPE.get().is_recorded:
+            recording.note_number(self._viewed(view))
         return (view if self._host is not None else self._viewed(view)._fetch(stream))[()]
 
     @untraced
@@ -120,6 +123,10 @@ class Array(DeviceView):
         """`array[key] = value`, with NumPy's broadcasting and casts."""
         view, is_item = layouts.select(self._layout, key)
         note_write(view)
+        if SCOPE.get().is_recorded and _assign_by_launch(
+            self._viewed(view), value, self._on(stream)
+        ):
+            return
         if self._host is not None:
             view[() if is_item else ...] = _for_numpy(value, stream)
         else:
@@ -142,6 +149,7 @@ class Array(DeviceView):
     @untraced
     def item(self) -> Any:
         """The only item, as a Python object."""
+        recording.note_number(self)
         return self._fetch().item()
 
     @untraced
@@ -164,6 +172,7 @@ class Array(DeviceView):
         return int(self._fetch())
 
     def __float__(self) -> float:
+        recording.note_number(self)
         return float(self._fetch())
 
     def __complex__(self) -> complex:
@@ -209,6 +218,8 @@ class Array(DeviceView):
     @untraced
     def copy_to_host(self, ary: Any = None, stream: Any = 0) -> Any:
         """A NumPy copy: `ary` if it is given, else a new array."""
+        if ary is None and SCOPE.get().is_recorded:
+            ary = np.empty(self.shape, self.dtype, layouts.order_of(self._layout))
         if ary is None:
             return self._layout.copy("K") if self._host is not None else self._fetch(stream)
         _copy_to_numpy(self, ary, stream)
@@ -346,6 +357,17 @@ def _unpickle(version: int, *state: Any) -> Array:
     return Array(host, CPU)._copied(as_device(device), order, None)
 
 
+def _assign_by_launch(target: Array, value: Any, stream: Any) -> bool:
+    """Says whether it could."""
+    from lanewise.runtime.arrays import recorded
+
+    is_array = isinstance(value, (np.ndarray, Array)) or is_foreign(value)
+    source = viewed(value if is_array else np.array(value, target.dtype), stream)
+    if can_assign := recorded.can_assign(target, source):
+        recorded.assign(target, source, stream)
+    return can_assign
+
+
 def _for_numpy(value: Any, stream: Any) -> Any:
     """A value as NumPy can assign it. Python's own are left for NumPy to check."""
     if isinstance(value, np.ndarray) or not (isinstance(value, Array) or is_foreign(value)):
@@ -359,6 +381,11 @@ def _copy_to_numpy(array: Array, ary: Any, stream: Any) -> None:
     host = np.asarray(ary)  # A view, of a record too.
     _check_copy(host, array._layout)
     note_write(host)
+    if SCOPE.get().is_recorded:
+        if array.size == 1:  # That is how an algorithm fetches its result.
+            recording.note_number(array)
+        if _assign_by_launch(viewed(host).squeeze(), array.squeeze(), array._on(stream)):
+            return
     if array._host is not None:
         np.copyto(host.squeeze(), array._layout.squeeze())
     else:

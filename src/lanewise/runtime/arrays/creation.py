@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -9,8 +10,9 @@ import numpy as np
 from lanewise.backends.device import Device
 from lanewise.runtime.arrays.array import Array, viewed
 from lanewise.runtime.checking import current_checker
-from lanewise.runtime.devices import as_device
+from lanewise.runtime.devices import SCOPE, as_device
 from lanewise.runtime.interop.pytorch import untraced
+from lanewise.runtime.recording import Recording
 from lanewise.runtime.storage.layout import order_of
 from lanewise.runtime.storage.view import Shape, allocate, storable
 
@@ -36,7 +38,8 @@ def zeros(
 ) -> Array:
     """A new array of zeros."""
     array = allocate(Array, shape, dtype, as_device(device), order)
-    array[...] = np.zeros((), array.dtype)
+    with Recording() if SCOPE.get().is_recorded else nullcontext():  # It has no past to keep.
+        array[...] = np.zeros((), array.dtype)
     return array
 
 

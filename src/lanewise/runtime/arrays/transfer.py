@@ -47,7 +47,7 @@ def assign(target: DeviceView, value: Any, stream: Any) -> None:
             value = download(source, source._on(stream if is_near else None))
     order = layouts.order_of(target._layout)
     host = np.asarray(value, target.dtype, order)
-    _broadcast(host, target.shape)
+    broadcast(host, target.shape)
     if not target.nbytes:
         return
     if host.size == target.size and layouts.is_compact(target._layout):
@@ -73,7 +73,7 @@ def _alignment(array: DeviceView) -> int:
     return math.gcd(8, handle, offset, array.itemsize, *array.strides)
 
 
-def _broadcast(layout: NDArray, shape: tuple[int, ...]) -> NDArray:
+def broadcast(layout: NDArray, shape: tuple[int, ...]) -> NDArray:
     """Broadcasts as assignment does, which also drops leading axes of one item."""
     while layout.ndim > len(shape) and layout.shape[0] == 1:
         layout = layout[0, ...]
@@ -98,12 +98,12 @@ def may_overlap(first: DeviceView, second: DeviceView) -> bool:
 
 
 def _copy(target: DeviceView, source: DeviceView, stream: Any) -> None:
-    layout = _broadcast(source._layout, target.shape)
+    layout = broadcast(source._layout, target.shape)
     if not target.nbytes:
         return
     if may_overlap(target, source):
         source = _compact_copy(source, "C", stream)
-        layout = _broadcast(source._layout, target.shape)
+        layout = broadcast(source._layout, target.shape)
     _copy_apart(target, DeviceView(layout, source.device, source._handle), stream)
 
 
