@@ -34,6 +34,7 @@ nav:
   - tutorial.md
   - Guides:
       - testing-in-ci.md
+      - pytorch-operation.md
       - shipping-a-library.md
       - debugging.md
       - tuning.md
@@ -48,6 +49,7 @@ nav:
       - tma.md
   - On the host:
       - arrays.md
+      - frameworks.md
       - algorithms.md
       - memory.md
       - gpus.md
