@@ -122,8 +122,8 @@ def names_for_perf() -> bool:
     """Whether to tell Linux's `perf` where kernels are. It sets a variable for what it starts."""
     default = "1" if "PERF_BUILDID_DIR" in os.environ else "0"
     is_on = one_of(_read("PERF") or default, _OFF + _ON, "LANEWISE_PERF") in _ON
-    if is_on and not system.has("LANEWISE_PERF"):
-        raise ValueError(f"LANEWISE_PERF is for Linux's perf, which {system.NAME} lacks")
+    if is_on:
+        system.require_linux("LANEWISE_PERF")
     return is_on
 
 

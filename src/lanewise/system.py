@@ -11,30 +11,18 @@ import os
 import sys
 import threading
 from collections.abc import Callable, Iterable, Sequence
-from typing import Literal, NoReturn
+from typing import NoReturn
 
 NAME = {"win32": "Windows", "darwin": "macOS"}.get(sys.platform, "Linux")
 
-Feature = Literal["export", "the profiler", "LANEWISE_PERF"]
-_SYSTEMS_WITH: dict[Feature, tuple[str, ...]] = {
-    "export": ("Linux",),
-    "the profiler": ("Linux", "Windows"),
-    "LANEWISE_PERF": ("Linux",),
-}
+
+class NotOnThisSystem(NotImplementedError, ValueError):
+    """Names the feature that this system lacks."""
 
 
-class NotOnThisSystem(NotImplementedError):
-    """Names the feature, and the systems that have it."""
-
-
-def has(feature: Feature) -> bool:
-    return NAME in _SYSTEMS_WITH[feature]
-
-
-def require(feature: Feature) -> None:
-    if not has(feature):
-        others = " or ".join(_SYSTEMS_WITH[feature])
-        raise NotOnThisSystem(f"{feature} is not available on {NAME}; it needs {others}")
+def require_linux(feature: str) -> None:
+    if NAME != "Linux":
+        raise NotOnThisSystem(f"{feature} is not available on {NAME}; it needs Linux")
 
 
 # Libraries and programs

@@ -57,3 +57,20 @@ def test_calls_tables_barriers_and_atomics(as_on_macos):
     expected = [math.lgamma(table[t]) + math.sin(1e9 * t) for t in reversed(range(64))]
     np.testing.assert_allclose(out, np.tile(expected, (500, 1)), atol=1e-14)
     assert total.tolist() == [500 * 992, 500 * 1024]
+
+
+def test_the_profiler_finds_the_slow_loop(as_on_macos):
+    @cuda.jit
+    def kernel(x):
+        value = x[cuda.grid(1)]
+        for _ in range(3000):
+            value = math.sqrt(value * value + 1) / (value + 3) + math.sqrt(value + 2)
+        x[cuda.grid(1)] = value
+
+    with lw.use_device(as_on_macos), lw.profile() as taken:
+        for _ in range(4):
+            kernel[8, 64](np.ones(512))
+    (found,) = taken.kernels
+    # QEMU takes a signal only between basic blocks, so the loop's two lines count as one.
+    in_the_loop = [line for line in found.lines if "range" in line.source or "sqrt" in line.source]
+    assert found.samples > 20 and sum(line.share for line in in_the_loop) > 0.8

@@ -4,6 +4,7 @@ import math
 import os
 import re
 import signal
+import sys
 import threading
 from html.parser import HTMLParser
 
@@ -234,7 +235,7 @@ def test_what_is_not_profiled_is_named(device):
     assert sum(kernel.launches for kernel in taken.kernels) == (str(device) == "cpu")
 
 
-@pytest.mark.skipif(not hasattr(signal, "SIGURG"), reason="Windows is sampled without signals")
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux is sampled by signals")
 def test_the_programs_own_handler_gets_its_signals_and_no_samples():
     received, x = [], np.zeros(1 << 16)
     before = signal.signal(signal.SIGURG, lambda *_: received.append(1))
@@ -284,6 +285,7 @@ def test_the_timeline_stays_small_and_accounts_for_every_launch():
     assert sum(counts) == 3000 and 50 < len(counts) <= 1000
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="perf is Linux's")
 @pytest.mark.parametrize(
     ("variable", "is_named"),
     [("LANEWISE_PERF", True), ("PERF_BUILDID_DIR", True), ("OTHER", False)],

@@ -155,23 +155,13 @@ def test_the_linker_of_windows_and_macos_runs_kernels_here(monkeypatch, capsys):
     assert capsys.readouterr().out == "3\n"
 
 
-@pytest.mark.parametrize(
-    "name, arguments, message",
-    [
-        ("Windows", ["export", __file__], "export is not available on Windows; it needs Linux"),
-        ("macOS", ["export", __file__], "export is not available on macOS; it needs Linux"),
-        ("macOS", ["profile", __file__], "the profiler is not available on macOS"),
-    ],
-)
-def test_what_a_system_lacks_is_refused_by_name(name, arguments, message, monkeypatch, tmp_path):
+@pytest.mark.parametrize("name", ["Windows", "macOS"])
+def test_what_a_system_lacks_is_refused_by_name(name, monkeypatch, tmp_path):
     monkeypatch.setattr(system, "NAME", name)
-    result = CliRunner().invoke(main, arguments)
-    assert result.exit_code == 1 and f"Error: {message}" in result.output
-    with pytest.raises(NotImplementedError, match=message):
-        lw.export(tmp_path / "lib.so", []) if "export" in arguments else lw.profile().__enter__()
-
-
-def test_perf_is_refused_by_name(monkeypatch):
-    monkeypatch.setattr(system, "NAME", "macOS")
+    refusal = f"is not available on {name}; it needs Linux"
+    with pytest.raises(NotImplementedError, match=f"export {refusal}"):
+        lw.export(tmp_path / "lib.so", [])
+    result = CliRunner().invoke(main, ["export", __file__])
+    assert result.exit_code == 1 and f"Error: export {refusal}" in result.output
     result = CliRunner().invoke(main, ["devices"], env={"LANEWISE_PERF": "1"})
-    assert result.exit_code == 1 and "Linux's perf, which macOS lacks" in result.output
+    assert result.exit_code == 1 and f"Error: LANEWISE_PERF {refusal}" in result.output

@@ -34,7 +34,7 @@ def export(
 ) -> None:
     """Build a shared library from the @lw.entry functions of a Python file."""
     try:
-        system.require("export")
+        system.require_linux("export")
     except system.NotOnThisSystem as error:
         raise click.ClickException(str(error)) from None
     sys.path.insert(0, str(module.resolve().parent))  # As `python MODULE` would.

@@ -12,8 +12,6 @@ from typing import TYPE_CHECKING
 
 import click
 
-from lanewise import system
-
 if TYPE_CHECKING:
     from lanewise.profiler import Profile
 
@@ -36,10 +34,6 @@ def profile(is_module: bool, page: Path | None, program: str, arguments: tuple[s
     from lanewise import compat, profiler
     from lanewise.stand_ins import entry, importer
 
-    try:
-        system.require("the profiler")
-    except system.NotOnThisSystem as error:
-        raise click.ClickException(str(error)) from None
     if not is_module and not os.path.exists(program):
         raise click.BadParameter(f"there is no file {program!r}", param_hint="PROGRAM")
     if page and not (page.parent.is_dir() and os.access(page.parent, os.W_OK)):

@@ -31,7 +31,7 @@ _LINKER_FLAGS = (
 def write_library(
     path: str | os.PathLike[str], entries: Entry | Iterable[Entry], cpu: str, device: object
 ) -> None:
-    system.require("export")
+    system.require_linux("export")
     targets.refuse_gpu(device)
     if str(device).strip().lower() != "cpu":
         raise ValueError(f'device must be "cpu", not {device!r}')

@@ -1,4 +1,5 @@
-/* system.h for each system: first Windows, then what Linux and macOS share, then each of those. */
+/* system.h for each system: first Windows, then what Linux and macOS share, then each of those.
+ * Last come the alarms of Windows and macOS. */
 #define _GNU_SOURCE
 #include "system.h"
 
@@ -113,63 +114,22 @@ int lw_create_key(lw_key *key, void (*at_exit)(void *)) {
 void *lw_get_key(lw_key key) { return FlsGetValue(key); }
 void lw_set_key(lw_key key, void *value) { FlsSetValue(key, value); }
 
-/* Windows has no signals, so one thread watches the alarms and suspends those whose time has come. */
-enum { WATCH_NS = 200000, WATCHER_STACK_BYTES = 256 << 10 };
+/* For the watcher of alarms, at the end of this file. */
+typedef HANDLE watched;
 
-static struct {
-    HANDLE thread;
-    _Atomic int64_t due; /* 0 unless it is set. */
-} alarms[LW_ALARMS];
-static lw_mutex alarms_lock; /* Keeps a thread's handle open while the watcher uses it. */
-static lw_ring *_Atomic ring_alarm;
-static lw_system_thread watcher;
+static watched watch_this_thread(void) {
+    return OpenThread(THREAD_SUSPEND_RESUME | THREAD_GET_CONTEXT, FALSE, GetCurrentThreadId());
+}
 
-static void go_off(int alarm, lw_ring *ring) {
+static void stop_watching(watched thread) { CloseHandle(thread); }
+static void raise_own_priority(void) { SetThreadPriority(GetCurrentThread(), THREAD_PRIORITY_TIME_CRITICAL); }
+
+static void ring_while_suspended(watched thread, int alarm, lw_ring *ring) {
     CONTEXT context = {.ContextFlags = CONTEXT_CONTROL};
-    lw_lock(&alarms_lock);
-    HANDLE thread = alarms[alarm].thread;
-    alarms[alarm].due = 0;
-    if (thread && SuspendThread(thread) != (DWORD)-1) {
-        if (GetThreadContext(thread, &context)) ring(alarm, context.Rip); /* It waits for the stop. */
-        ResumeThread(thread);
-    }
-    lw_unlock(&alarms_lock);
+    if (SuspendThread(thread) == (DWORD)-1) return;
+    if (GetThreadContext(thread, &context)) ring(alarm, context.Rip); /* It waits for the stop. */
+    ResumeThread(thread);
 }
-
-static void *watch_alarms(void *unused) {
-    SetThreadPriority(GetCurrentThread(), THREAD_PRIORITY_TIME_CRITICAL); /* Kernels fill all cores. */
-    for (lw_ring *ring; (ring = ring_alarm); lw_sleep_ns(WATCH_NS)) {
-        int64_t now = lw_now_ns();
-        for (int alarm = 0; alarm < LW_ALARMS; alarm++)
-            if (alarms[alarm].due && alarms[alarm].due <= now) go_off(alarm, ring);
-    }
-    return NULL;
-}
-
-int lw_start_alarms(lw_ring *ring) {
-    ring_alarm = ring;
-    return lw_start_thread(&watcher, WATCHER_STACK_BYTES, watch_alarms, NULL) ? EAGAIN : 0;
-}
-
-void lw_stop_alarms(void) {
-    ring_alarm = NULL;
-    lw_join_thread(watcher);
-}
-
-void lw_open_alarm(int alarm) {
-    lw_lock(&alarms_lock);
-    alarms[alarm].thread = OpenThread(THREAD_SUSPEND_RESUME | THREAD_GET_CONTEXT, FALSE, GetCurrentThreadId());
-    lw_unlock(&alarms_lock);
-}
-
-void lw_close_alarm(int alarm) {
-    lw_lock(&alarms_lock);
-    if (alarms[alarm].thread) CloseHandle(alarms[alarm].thread);
-    alarms[alarm].thread = NULL;
-    lw_unlock(&alarms_lock);
-}
-
-void lw_set_alarm(int alarm, int64_t ns) { alarms[alarm].due = ns ? lw_now_ns() + ns : 0; }
 
 /* Windows' C library writes the NaN that arithmetic makes as `nan(ind)`. */
 int lw_format(char *text, size_t room, const char *format, va_list values) {
@@ -255,7 +215,12 @@ int lw_format(char *text, size_t room, const char *format, va_list values) {
 
 #ifdef __APPLE__
 
+#ifndef __aarch64__
+#error "On macOS, lanewise needs Apple silicon and a Python for arm64."
+#endif
+
 #include <mach/mach.h>
+#include <pthread/qos.h>
 
 /* CLOCK_MONOTONIC counts only microseconds here. */
 int64_t lw_now_ns(void) { return (int64_t)clock_gettime_nsec_np(CLOCK_UPTIME_RAW); }
@@ -277,12 +242,21 @@ void lw_memory_info(int64_t *free_bytes, int64_t *total_bytes) {
     *total_bytes = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
 }
 
-/* system.py refuses the profiler here. */
-int lw_start_alarms(lw_ring *ring) { return ENOSYS; }
-void lw_stop_alarms(void) {}
-void lw_open_alarm(int alarm) {}
-void lw_close_alarm(int alarm) {}
-void lw_set_alarm(int alarm, int64_t ns) {}
+/* For the watcher of alarms, at the end of this file. */
+typedef mach_port_t watched;
+
+static watched watch_this_thread(void) { return mach_thread_self(); }
+static void stop_watching(watched thread) { mach_port_deallocate(mach_task_self(), thread); }
+static void raise_own_priority(void) { pthread_set_qos_class_self_np(QOS_CLASS_USER_INTERACTIVE, 0); }
+
+static void ring_while_suspended(watched thread, int alarm, lw_ring *ring) {
+    arm_thread_state64_t state;
+    mach_msg_type_number_t count = ARM_THREAD_STATE64_COUNT;
+    if (thread_suspend(thread) != KERN_SUCCESS) return;
+    if (thread_get_state(thread, ARM_THREAD_STATE64, (thread_state_t)&state, &count) == KERN_SUCCESS)
+        ring(alarm, (uintptr_t)arm_thread_state64_get_pc(state));
+    thread_resume(thread);
+}
 
 #else /* Linux */
 
@@ -387,4 +361,65 @@ void lw_set_alarm(int alarm, int64_t ns) {
 }
 
 #endif
+#endif
+
+#if defined(_WIN32) || defined(__APPLE__)
+
+/* These have no timer that signals one thread. So a watcher suspends each thread whose time has come. */
+enum { WATCH_NS = 200000, WATCHER_STACK_BYTES = 256 << 10 };
+
+static struct {
+    watched thread;      /* 0 unless it is open. */
+    _Atomic int64_t due; /* 0 unless it is set. */
+} alarms[LW_ALARMS];
+static lw_mutex alarms_lock = LW_MUTEX_AT_REST; /* Keeps an alarm open while the watcher uses it. */
+static lw_ring *_Atomic ring_alarm;
+static lw_system_thread watcher;
+static int64_t watchers_process; /* A forked child has neither the watcher nor the watched. */
+
+static void *watch_alarms(void *unused) {
+    raise_own_priority(); /* Kernels fill all cores. */
+    for (lw_ring *ring; (ring = ring_alarm); lw_sleep_ns(WATCH_NS)) {
+        int64_t now = lw_now_ns();
+        for (int alarm = 0; alarm < LW_ALARMS; alarm++) {
+            if (!alarms[alarm].due || alarms[alarm].due > now) continue;
+            alarms[alarm].due = 0;
+            lw_lock(&alarms_lock);
+            if (alarms[alarm].thread) ring_while_suspended(alarms[alarm].thread, alarm, ring);
+            lw_unlock(&alarms_lock);
+        }
+    }
+    return NULL;
+}
+
+int lw_start_alarms(lw_ring *ring) {
+    if (watchers_process != lw_process_id()) {
+        watchers_process = lw_process_id();
+        lw_mutex_reset(&alarms_lock);
+        memset(alarms, 0, sizeof alarms);
+    }
+    ring_alarm = ring;
+    return lw_start_thread(&watcher, WATCHER_STACK_BYTES, watch_alarms, NULL) ? EAGAIN : 0;
+}
+
+void lw_stop_alarms(void) {
+    ring_alarm = NULL;
+    if (watchers_process == lw_process_id()) lw_join_thread(watcher);
+}
+
+void lw_open_alarm(int alarm) {
+    lw_lock(&alarms_lock);
+    alarms[alarm].thread = watch_this_thread();
+    lw_unlock(&alarms_lock);
+}
+
+void lw_close_alarm(int alarm) {
+    lw_lock(&alarms_lock);
+    if (alarms[alarm].thread) stop_watching(alarms[alarm].thread);
+    alarms[alarm].thread = 0;
+    lw_unlock(&alarms_lock);
+}
+
+void lw_set_alarm(int alarm, int64_t ns) { alarms[alarm].due = ns ? lw_now_ns() + ns : 0; }
+
 #endif

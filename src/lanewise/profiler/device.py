@@ -93,7 +93,8 @@ class ProfiledCpu(CpuDevice):
                 source = self._emit(kernel, assumptions)
             finally:
                 PROBE.reset(token)
-            source = source._replace(text=line_table.with_debug_information(source.text))
+            text = line_table.with_debug_information(source.text, self._target)
+            source = source._replace(text=text)
             notes = json.dumps([list(probes.sites), probes.stretches, probes.counters])
             return f"{notes}\n".encode() + toolchain.to_object(source, self._target)
 

@@ -15,6 +15,7 @@ import numpy as np
 
 from lanewise.backends.cpu.abi import Worker
 from lanewise.backends.cpu.llvm.symbols import section
+from lanewise.backends.cpu.target import Target
 from lanewise.profiler.native import Integers
 from lanewise.profiler.probes import MARK
 
@@ -35,9 +36,11 @@ emissionKind: LineTablesOnly)
 _COLUMNS = 65535
 
 
-def with_debug_information(text: str) -> str:
+def with_debug_information(text: str, target: Target) -> str:
     """Functions with marks go to a section of their own. Time in any other counts as a call."""
     nodes: dict[str, int] = {}
+    is_mach_o = "-apple-" in target.triple
+    home = "__TEXT,__sites,regular,pure_instructions" if is_mach_o else ".text.sites"
 
     def node(description: str) -> str:
         return f"!{nodes.setdefault(description, _FIRST_FREE + len(nodes))}"
@@ -66,7 +69,7 @@ def with_debug_information(text: str) -> str:
                     annotated += _note_site(site, n)
                 place = node(f"!DILocation(line: {site + 1}, column: {block}, scope: {scope})")
                 annotated.append(f"{line}, !dbg {place}")
-        return "\n".join([f'{header} section ".text.sites" !dbg {scope} {{', *annotated, "}"])
+        return "\n".join([f'{header} section "{home}" !dbg {scope} {{', *annotated, "}"])
 
     text = _FUNCTION.sub(annotate, text)
     return text + _METADATA + "".join(f"!{n} = {each}\n" for each, n in nodes.items())

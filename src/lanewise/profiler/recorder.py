@@ -33,7 +33,6 @@ class Recorder:
     current: Recorder | None = None
 
     def __init__(self) -> None:
-        system.require("the profiler")
         self._compilations: dict[Subject, list[tuple[int, int]]] = defaultdict(list)
         self._left_out: dict[str, None] = {}
         with COMPILING:

@@ -11,11 +11,13 @@ import llvmlite.binding as llvm
 from lanewise.errors import warn_user
 
 _FUNCTION = 2  # ELF's STT_FUNC, in the low bits of a symbol's `st_info`.
-_MACH_O, _MACH_O_HEADER_BYTES = b"\xcf\xfa\xed\xfe", 32
-_LC_SYMTAB, _EXTERNAL_AND_UNDEFINED = 2, 1  # The second is N_EXT | N_UNDF.
+_MACH_O, _MACH_O_HEADER_BYTES, _LC_SYMTAB = b"\xcf\xfa\xed\xfe", 32, 2
 
 
 def section(code: bytes, name: str) -> bytes:
+    """`name` is ELF's. Mach-O has two underscores for the dot."""
+    if code.startswith(_MACH_O):
+        name = name.replace(".", "__")
     every = llvm.ObjectFileRef.from_data(code).sections()
     return next(bytes(each.data()) for each in every if each.name() == name.encode())
 
@@ -23,21 +25,24 @@ def section(code: bytes, name: str) -> bytes:
 def undefined_symbols(code: bytes) -> list[str]:
     """The names, as C spells them, that an ELF or Mach-O object needs from outside."""
     if code.startswith(_MACH_O):
-        return _undefined_in_mach_o(code)
+        return [name for name, home, _ in _mach_o_symbols(code) if not home]
     entries = struct.iter_unpack("<I2xH16x", section(code, ".symtab"))  # st_name and st_shndx
     names = section(code, ".strtab")
     found = (_name_at(names, at) for at, home in entries if at and not home)
     return [name for name in found if name != "_GLOBAL_OFFSET_TABLE_"]
 
 
-def _undefined_in_mach_o(code: bytes) -> list[str]:
+def _mach_o_symbols(code: bytes) -> list[tuple[str, int, int]]:
+    """Each one's name, the number of its section (0 if it has none), and its address."""
     command = _MACH_O_HEADER_BYTES
     while (kind_and_size := struct.unpack_from("<II", code, command))[0] != _LC_SYMTAB:
         command += kind_and_size[1]
     table, count, names = struct.unpack_from("<8xIII", code, command)
-    entries = struct.iter_unpack("<IB11x", code[table : table + 16 * count])  # n_strx and n_type
-    found = (_name_at(code, names + at) for at, kind in entries if kind == _EXTERNAL_AND_UNDEFINED)
-    return [name.removeprefix("_") for name in found]
+    entries = struct.iter_unpack("<IxB2xQ", code[table : table + 16 * count])  # Each an nlist_64.
+    return [
+        (_name_at(code, names + at).removeprefix("_"), home, address)
+        for at, home, address in entries
+    ]
 
 
 def _name_at(names: bytes, start: int) -> str:
@@ -45,7 +50,9 @@ def _name_at(names: bytes, start: int) -> str:
 
 
 def entry_section(code: bytes, descriptor: int) -> range:
-    """The addresses of the ELF64 section that holds the entry point, once `code` is loaded."""
+    """The addresses of the section that holds the entry point, once `code` is loaded."""
+    if code.startswith(_MACH_O):
+        return _entry_section_of_mach_o(code, descriptor)
     names = section(code, ".strtab")
     functions = [
         (_name_at(names, name), home, offset, size)
@@ -59,6 +66,14 @@ def entry_section(code: bytes, descriptor: int) -> range:
     )
     start = ctypes.c_uint64.from_address(descriptor).value - entry_offset
     length = max(offset + size for _, home, offset, size in functions if home == entry_home)
+    return range(start, start + length)
+
+
+def _entry_section_of_mach_o(code: bytes, descriptor: int) -> range:
+    number, address = next(rest for name, *rest in _mach_o_symbols(code) if name == "entry")
+    every = llvm.ObjectFileRef.from_data(code).sections()
+    first, length = [(each.address(), each.size()) for each in every][number - 1]
+    start = ctypes.c_uint64.from_address(descriptor).value - (address - first)
     return range(start, start + length)
 
 
