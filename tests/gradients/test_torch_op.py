@@ -1,5 +1,6 @@
 """Each operation is compared with the same function written in PyTorch alone."""
 
+import copy
 import gc
 import math
 import pickle
@@ -328,6 +329,9 @@ def test_derivatives_that_are_refused():
         (lambda x: x * float(wave(x, x)[0]), ValueError, "into a Python number"),
         (lambda x: torch.from_numpy(x.numpy() * 2), ValueError, "into a NumPy array"),
         (lambda x: torch.tensor(wave(x, x).tolist()), ValueError, "or a list"),
+        (lambda x: torch.tensor([x[0], x[1]]), ValueError, "torch.stack"),
+        (lambda x: torch.full([2], x[0]), ValueError, "into a Python number"),
+        (copy.deepcopy, ValueError, "Use `clone`"),
         (lambda x: x * WEIGHT, ValueError, "not among its arguments"),
         (lambda x: wave(x, WEIGHT), BufferError, "requires grad"),
         (lambda x: wave(x, x).resize_(99), ValueError, "has resized a tensor"),

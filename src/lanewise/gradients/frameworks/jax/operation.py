@@ -249,8 +249,7 @@ class _Call:
 
         def run(*arrays: Any) -> list[Any]:
             recorded = self._record(arrays)
-            results = [each.copy() for each in self._as_promised(recorded.results)]
-            return [*results, np.uint32(_SHELF.put(recorded))]
+            return [*self._as_promised(recorded.results), np.uint32(_SHELF.put(recorded))]
 
         *results, ticket = _on_the_host(run, (*self._promised[0], _shape_of(np.uint32(0))), arrays)
         return results, (_Static(wanted), ticket, arrays)
@@ -265,14 +264,11 @@ class _Call:
         def run(ticket: Any, *rest: Any) -> list[NDArray]:
             arrays, seeds = rest[: len(wanted)], rest[len(wanted) :]
             tape, arguments, results = _SHELF.take(int(ticket)) or self._record(arrays)
-            outputs = [np.asarray(each) if np.isscalar(each) else each for each in results]
-            outputs = list(itertools.compress(outputs, is_seeded))
-            # For complex numbers, JAX's gradient is the conjugate of ours.
-            given = [
-                np.conj(seed, dtype=out.dtype) for seed, out in zip(seeds, outputs, strict=True)
-            ]
+            outputs = [viewed(each) for each in itertools.compress(results, is_seeded)]
             inputs = list(itertools.compress(arguments, wanted))
-            found = tape.gradient(outputs, inputs, list(map(np.asarray, given)), allow_unused=True)
+            # For complex numbers, JAX's gradient is the conjugate of ours.
+            conjugates = [seed.conj() for seed in seeds]
+            found = tape.gradient(outputs, inputs, conjugates, allow_unused=True)
             return [np.asarray(each).conj() for each in found]
 
         given = [ticket, *arrays, *itertools.compress(seeds, is_seeded)]
@@ -294,7 +290,7 @@ def _on_the_host(function: Function, shapes: Shapes, arrays: Sequence[Any]) -> l
             return list(function(*map(np.asarray, arrays)))
 
     if not _is_traced(arrays):
-        return [jax.numpy.asarray(each) for each in call(*arrays)]
+        return [jax.numpy.array(each) for each in call(*arrays)]
 
     @jax.custom_jvp
     def callback(*arrays: Any) -> Any:

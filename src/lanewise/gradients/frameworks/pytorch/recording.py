@@ -31,6 +31,7 @@ _ALLOCATIONS = frozenset(
     "empty_like zeros_like ones_like full_like new_empty new_zeros new_ones new_full".split()
 )
 _TO_HOST = frozenset((Tensor.numpy, Tensor.__array__, Tensor.tolist))
+_FROM_HOST = frozenset((torch.tensor, torch.as_tensor, torch.asarray, Tensor.new_tensor))
 _DETACHING = frozenset((Tensor.detach, Tensor.detach_, torch.detach, Tensor.data.__get__))  # type: ignore[attr-defined]
 
 
@@ -293,6 +294,12 @@ class _Escapes(TorchFunctionMode):
     ) -> Any:
         if func in _TO_HOST and self.run.carries_gradient(args[0]):
             self.run.refuse_escape("a NumPy array or a list", "A kernel takes the tensor itself")
+        if func in _FROM_HOST:
+            lists = [each for each in args if isinstance(each, (list, tuple))]
+            if any(map(self.run.carries_gradient, tensors_in(lists))):
+                self.run.refuse_escape("an item of a new tensor", "Use `torch.stack`")
+        if func is Tensor.__deepcopy__ and self.run.carries_gradient(args[0]):
+            self.run.refuse_escape("a copy of its bytes", "Use `clone`")
         if func in _DETACHING and self.run.carries_gradient(args[0]):
             message = (
                 f"detaching a tensor inside `{self.run.name}` does not stop its gradient, and its "
