@@ -121,10 +121,12 @@ class Workspace:
         return self.place(copy, self.flows.memory(access), access.args[0], offset)
 
     def load(self, cell: Sequence[ir.Value], type: ir.Type) -> ir.Value:
-        return self.b.emit("load", cell, (type,), ir.Element())[0]
+        stored = ir.U8 if type is ir.BOOL else type  # Memory holds a bool as a byte.
+        return self.b.cast(self.b.emit("load", cell, (stored,), ir.Element())[0], type)
 
     def store(self, cell: Sequence[ir.Value], value: ir.Value) -> None:
-        self.b.emit("store", (*cell, value), (), ir.Element())
+        stored = self.b.cast(value, ir.U8) if value.type is ir.BOOL else value
+        self.b.emit("store", (*cell, stored), (), ir.Element())
 
     def emit_for(
         self,
