@@ -127,7 +127,11 @@ def test_numpy_may_not_hide_a_gradient(code, message):
 
 
 def test_numpy_may_compute_what_needs_no_gradient():
-    op = lw.jax_op(lambda x, y: wave(x, np.append(2 * y, np.nan).astype(y.dtype)))
+    op = lw.jax_op(
+        lambda x, y: wave(
+            np.asarray(lw.asarray(x).copy()), np.append(2 * y, np.nan).astype(y.dtype)
+        )
+    )
     found = jax.grad(lambda x: op(x, Y[0]).sum())(X[0])
     np.testing.assert_allclose(found, 2 * np.cos(X[0]) * Y[0], atol=1e-5)
 

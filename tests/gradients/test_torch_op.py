@@ -373,6 +373,14 @@ def test_numpy_arrays_among_the_tensors():
         lw.torch_op(lambda x: torch.from_numpy(2 * filled(x, x)))(*randoms(6))
 
 
+def test_lanewise_arrays_among_the_tensors():
+    copying = lw.torch_op(lambda x, y: wave(torch.from_dlpack(lw.asarray(x).copy()), x * y))
+    assert_same(copying, lambda x, y: plain_wave(x, x * y), *randoms(6, 6))
+    scaled = lw.torch_op(lambda x: rows.__wrapped__(x, float(lw.asarray(x)[0, 0])).sums)
+    with pytest.warns(RuntimeWarning, match="the host had read a number"):
+        scaled(*randoms((5, 3))).sum().backward()
+
+
 def test_a_graph_that_was_traced_without_gradients_gives_them():
     graph = make_fx(lambda x, y: wave_op(x, y))(*(each.detach() for each in randoms(6, 6)))
     assert_same(graph, plain_wave, *randoms(6, 6))

@@ -96,8 +96,8 @@ class MarkedRehearsal(Rehearsal):
     def refuse(self, what: str, deed: str = "computed or copied") -> NoReturn:
         raise LostGradient(
             f"in `{self._name}`, {what} was {deed} on the host, where a gradient cannot follow. Do "
-            "that in a kernel, or with JAX outside the operation. Its arguments are copies "
-            "already, which a kernel may overwrite"
+            "that in a kernel, or with JAX outside the operation. To copy or fill, use the "
+            "methods of `lw.asarray(x)`"
         )
 
     def _record_launch(self, launch: Shown, run: Callable[[], None]) -> None:

@@ -23,6 +23,7 @@ from lanewise.gradients.frameworks.pytorch.tensor_steps import (
 )
 from lanewise.gradients.tape import Tape
 from lanewise.runtime.recording import Recording, Shown
+from lanewise.runtime.storage.view import DeviceView
 
 _aten: Any = torch.ops.aten
 _TO_NUMBER = _aten.item.default, _aten._local_scalar_dense.default
@@ -149,6 +150,10 @@ class Run:
                 run = partial(launch.launcher, *launch.args, **launch.kwargs)
             self._note_launch(launch)
             self.tape._record_launch(launch, run) if self.tape else run()
+
+    def _record_number(self, item: DeviceView) -> None:
+        if self.tape:
+            self.tape._record_number(item)
 
     def _note_launch(self, launch: Shown) -> None:
         arrays = arrays_of(launch)
