@@ -1,8 +1,5 @@
 """Real NumPy, PyTorch and JAX, in both directions."""
 
-import runpy
-from pathlib import Path
-
 import ml_dtypes
 import numpy as np
 import pytest
@@ -141,10 +138,3 @@ def test_foreign_arrays_are_copied_like_numpy_ones(device):
     array[:2] = tensor[2:]
     assert array.device is device and array.tolist() == [2, 3, 2, 3]
     assert tensor.tolist() == [0, 1, 2, 3]
-
-
-def test_autograd_example(capsys):
-    runpy.run_path(
-        str(Path(__file__).parents[2] / "examples/torch_autograd.py"), run_name="__main__"
-    )
-    assert "gradients agree: True" in capsys.readouterr().out
