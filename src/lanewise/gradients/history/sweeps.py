@@ -9,17 +9,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lanewise import limits
 from lanewise.backends.device import Device
+from lanewise.cuda import blockDim, blockIdx, threadIdx
 from lanewise.gradients.history.spans import Span, new_span
 from lanewise.language.simt.atomics import Atomics
-from lanewise.language.simt.threads import grid, gridsize
 from lanewise.runtime.arrays.creation import zeros
 from lanewise.runtime.devices import ScopeChange
 from lanewise.runtime.kernel import DeviceFunction, Kernel
 
 _BLOCK = 256
-_MOST_BLOCKS = 1024  # On a GPU, where each thread's atomic has a cost.
+_TURNS = 16  # The items that each thread takes, which share the cost of its atomic.
 u32 = np.uint32
 
 
@@ -28,64 +27,74 @@ def _kernel(function: Any) -> Kernel:
 
 
 @DeviceFunction
-def mixed(word: Any, place: Any) -> Any:
-    """A digest is the sum of these, so that the threads' order does not matter."""
-    bits = u32(u32(word ^ u32(place * 0x2F6A3B91)) * u32(0x6C8E9CF5))
-    bits = u32(u32(bits ^ (bits >> 15)) * u32(0x4D1B6E2B))
-    return u32(bits ^ (bits >> 14))
+def _place(turn: int) -> Any:
+    return (blockIdx.x * _TURNS + turn) * blockDim.x + threadIdx.x
+
+
+@DeviceFunction
+def _mixed(bits: Any) -> Any:
+    """It is one to one, so no change of a single word is lost."""
+    product = u32(bits * u32(0x6C8E9CF5))
+    return u32(product ^ (product >> 15))
 
 
 @_kernel
 def _digest(words: Any, copy: Any, counter: Any) -> None:
-    total = u32(0)
-    for i in range(grid(1), words.size, gridsize(1)):
-        word = words[i]
-        total = u32(total + mixed(word, i))
-        if copy is not None:
-            copy[i] = word
-    Atomics.add(counter, 0, total)
+    """The threads' digests are summed, so that their order does not matter."""
+    state = _mixed(u32(_place(0)))
+    for turn in range(_TURNS):
+        if (i := _place(turn)) < words.size:
+            state = _mixed(u32(state ^ words[i]))
+            if copy is not None:
+                copy[i] = words[i]
+    Atomics.add(counter, 0, _mixed(_mixed(state)))
 
 
 @_kernel
 def _find_nans(floats: Any, counter: Any) -> None:
     found = u32(0)
-    for i in range(grid(1), floats.size, gridsize(1)):
-        found = u32(found | u32(floats[i] != floats[i]))
+    for turn in range(_TURNS):
+        if (i := _place(turn)) < floats.size:
+            found = u32(found | u32(floats[i] != floats[i]))
     Atomics.or_(counter, 0, found)
 
 
 @_kernel
 def _gather_bits(words: Any, counter: Any) -> None:
     bits = u32(0)
-    for i in range(grid(1), words.size, gridsize(1)):
-        bits = u32(bits | words[i])
+    for turn in range(_TURNS):
+        if (i := _place(turn)) < words.size:
+            bits = u32(bits | words[i])
     Atomics.or_(counter, 0, bits)
 
 
 @_kernel
 def _clear(words: Any) -> None:
-    for i in range(grid(1), words.size, gridsize(1)):
-        words[i] = 0
+    for turn in range(_TURNS):
+        if (i := _place(turn)) < words.size:
+            words[i] = 0
 
 
 @_kernel
 def _copy(target: Any, source: Any) -> None:
-    for i in range(grid(1), source.size, gridsize(1)):
-        target[i] = source[i]
+    for turn in range(_TURNS):
+        if (i := _place(turn)) < source.size:
+            target[i] = source[i]
 
 
 @_kernel
 def _count_changes(old: Any, new: Any, counter: Any) -> None:
     count = u32(0)
-    for i in range(grid(1), old.size, gridsize(1)):
-        count = u32(count + u32(old[i] != new[i]))
+    for turn in range(_TURNS):
+        if (i := _place(turn)) < old.size:
+            count = u32(count + u32(old[i] != new[i]))
     Atomics.add(counter, 0, count)
 
 
 @_kernel
 def _list_changes(old: Any, new: Any, changes: Any, counter: Any) -> None:
-    for i in range(grid(1), old.size, gridsize(1)):
-        if old[i] != new[i]:
+    for turn in range(_TURNS):
+        if (i := _place(turn)) < old.size and old[i] != new[i]:
             place = 2 * np.int64(Atomics.add(counter, 0, 1))
             if place < changes.size:  # Another thread of the host may be changing the array.
                 changes[place], changes[place + 1] = i, old[i]
@@ -93,8 +102,9 @@ def _list_changes(old: Any, new: Any, changes: Any, counter: Any) -> None:
 
 @_kernel
 def _undo_changes(changes: Any, words: Any) -> None:
-    for i in range(grid(1), changes.size // 2, gridsize(1)):
-        words[changes[2 * i]] = changes[2 * i + 1]
+    for turn in range(_TURNS):
+        if (i := _place(turn)) < changes.size // 2:
+            words[changes[2 * i]] = changes[2 * i + 1]
 
 
 class _Sweeper:
@@ -104,13 +114,12 @@ class _Sweeper:
         self._context, self._lock = Context(), threading.Lock()
         self._context.run(ScopeChange, None, device=device, checker=False)
         self._block = min(_BLOCK, device._max_block_threads)
-        self._most_blocks = limits.MAX_GRID[0] if device._is_host else _MOST_BLOCKS
         self._counter: Any = np.zeros(1, u32)
         if not device._is_host:
             self._counter = self._context.run(zeros, 1, u32)
 
     def run(self, kernel: Kernel, *arrays: Any, counts: bool = False) -> int:
-        launcher = kernel[min(-(-arrays[0].size // self._block), self._most_blocks), self._block]
+        launcher = kernel[-(-arrays[0].size // (self._block * _TURNS)), self._block]
         with self._lock:
             if not counts:
                 self._context.run(launcher, *arrays)
