@@ -115,6 +115,38 @@ def tiles_after_a_return(x, y, out):
     out[i] = total
 
 
+def refilled_tiles(x, y, out):
+    i, t = cuda.grid(1), cuda.threadIdx.x
+    tile = cuda.shared.array((32, 2), np.float64)
+    clear = y[i]
+    for start in range(0, x.size, 25):
+        if start + t < x.size:  # The last tile keeps some of the one before.
+            tile[t, 0], tile[t, 1] = x[start + t] * clear, y[start + t]
+        cuda.syncthreads()
+        for k in range(i % 30):
+            clear *= 1 - tile[k, 0] * tile[31 - k, 1] / 9
+        cuda.syncthreads()
+    out[i] = clear
+
+
+def grid_strides(x, y, out):
+    total, last = 0.0, 1.0
+    for k in range(cuda.grid(1), 4 * x.size + 9, cuda.gridsize(1)):
+        total += x[k // 5] * y[k % 7]
+    for k in range(cuda.grid(1), 3 * x.size, cuda.gridsize(1)):
+        last = math.sin(last + x[k // 3])
+    out[cuda.grid(1)] = total * last
+
+
+def small_table(x, y, out):
+    i = cuda.grid(1)
+    value = x[i]
+    for _ in range(out.size // 4):
+        for k in range(out.size // 20):
+            value = math.sin(value * y[k + 5] + 1)
+    out[i] = value
+
+
 def same_value_stores(x, y, out):
     cell = cuda.shared.array(1, np.float64)
     cell[0] = x[cuda.blockIdx.x] ** 3
@@ -208,7 +240,7 @@ def launched(function, shared_bytes=256):
 KERNELS = [
     *(branches, uneven_loops, long_loop, in_place, local_array, tree_product, tiles_after_a_return),
     *(same_value_stores, atomic_sums, swapped_buffers, collectives, in_lock_step, shuffles),
-    *(grid_barrier, atomic_extremes),
+    *(grid_barrier, atomic_extremes, refilled_tiles, grid_strides, small_table),
 ]
 
 

@@ -171,6 +171,22 @@ def test_a_change_by_the_host_that_matters_is_an_error(size, when):
         tape.gradient(out, [x], np.ones(size))
 
 
+@pytest.mark.parametrize("changed", [None, 77, 78])
+def test_a_large_table_is_watched_where_launches_read_it(device, changed):
+    look_up = cuda.jit(written("def kernel(x, table, at): x[cuda.grid(1)] *= table[at[0]]"))
+    x, table, at = X.copy(), np.full(1 << 17, 2.0), np.array([77])
+    with lw.Tape() as tape:
+        for step in range(9):
+            table[changed or 0] += (step == 6) - (step == 7) if changed else 0
+            look_up[2, 32](x, table, at)
+    if changed == 77:
+        with pytest.raises(RuntimeError, match="behind the tape's back"):
+            tape.gradient(x, [x], ONES)
+    else:
+        assert (tape.gradient(x, [x], ONES)[0] == 512).all()
+        assert tape.nbytes == table.nbytes + 9 * X.nbytes
+
+
 def test_a_change_by_the_host_that_does_not_matter_is_none():
     x, scratch, other = X.copy(), np.empty(64), Y.copy()
     with lw.Tape() as tape:

@@ -15,7 +15,10 @@ from lanewise.gradients.adjoint.forward import Replay, last_turn, zeros
 from lanewise.gradients.adjoint.operations import Operations
 from lanewise.gradients.adjoint.sums import Share, Sums
 from lanewise.gradients.adjoint.workspace import Spread
+from lanewise.gradients.analysis.indexing import only_counter
+from lanewise.gradients.analysis.order import has_independent_turns, strides_over_grid
 from lanewise.gradients.preparation.convergence import MEETINGS
+from lanewise.ir.ops import BARRIERS
 from lanewise.ir.walk import contains, defined_in, exits, operands, walk
 from lanewise.passes.analysis.uniformity import across_block
 
@@ -121,7 +124,13 @@ class Backward:
         carried = [v for v in (*loop.params, *outer) if v in self.active and v.type.is_float]
 
         untaken, replay.untaken = replay.untaken, {*replay.untaken, *exits(loop)}
-        totals = self.count_down(loop, count, carried, list(map(sums.take_settled, carried)))
+        starts = dict(zip(carried, map(sums.take_settled, carried), strict=True))
+        if strides_over_grid(loop) and has_independent_turns(
+            loop, self.work.flows, self.work.activity
+        ):
+            totals = self.count_up(loop, starts)
+        else:
+            totals = self.count_down(loop, count, starts)
         replay.untaken = untaken
         del replay.turns[loop]
         first = dict(zip(loop.params, loop.args, strict=True))
@@ -129,10 +138,26 @@ class Backward:
             sums.add(first.get(value, value), Share(total))
         return sums
 
+    def count_up(self, loop: ir.Loop, starts: dict[ir.Value, ir.Value]) -> Sequence[ir.Value]:
+        """Goes through the turns as the loop itself does."""
+        b, counter = self.b, only_counter(loop)
+        assert counter
+        start, step, stop = self.replay.mapped([counter.start, counter.step, counter.stop])
+        end = ir.Block([ir.Value(value.type) for value in starts])
+        copy = ir.Loop([start, ir.const(ir.I64, 0), *starts.values()], loop.loc)
+        index, turn, *totals = copy.params
+        with b.inside(end), b.inside(copy):
+            b.leave(end, totals, b.op("le", stop, index))
+            self.replay.enter_turn(loop, turn)
+            self.replay.bind([counter.param], [index])
+            after = self.turn(loop, dict(zip(starts, totals, strict=True)))
+            copy.nexts = (b.op("add", index, step), b.op("add", turn, 1), *after)
+        return end.results
+
     def count_down(
-        self, loop: ir.Loop, count: ir.Value, carried: list[ir.Value], starts: list[ir.Value]
+        self, loop: ir.Loop, count: ir.Value, starts: dict[ir.Value, ir.Value]
     ) -> Sequence[ir.Value]:
-        b, top = self.b, count
+        b, top, carried = self.b, count, list(starts)
         b.loc = loop.loc or b.loc
         # Lanes go through each turn together, so that their accesses stay contiguous.
         is_uneven = loop in self.uneven and not contains(loop.body, MEETINGS)
@@ -141,7 +166,7 @@ class Backward:
         elif is_uneven and self.work.request.is_cpu:
             (top,) = b.emit("gang_max", [count], [ir.I64])
         end, turn_end = (ir.Block([ir.Value(value.type) for value in carried]) for _ in range(2))
-        copy = ir.Loop([ir.const(ir.I64, 0), *starts], b.loc)
+        copy = ir.Loop([ir.const(ir.I64, 0), *starts.values()], b.loc)
         done, *totals = copy.params
         with b.inside(end), b.inside(copy):
             b.leave(end, totals, b.op("le", top, done))
@@ -150,15 +175,15 @@ class Backward:
             turn = b.op("sub", b.op("sub", top, 1), done)
             with b.inside(turn_end):
                 b.leave(turn_end, totals, ir.FALSE if top is count else b.op("le", count, turn))
-                b.leave(turn_end, self.turn(loop, turn, dict(zip(carried, totals, strict=True))))
+                self.replay.enter_turn(loop, turn)
+                b.leave(turn_end, self.turn(loop, dict(zip(carried, totals, strict=True))))
             copy.nexts = (b.op("add", done, 1), *turn_end.results)
         return end.results
 
-    def turn(
-        self, loop: ir.Loop, turn: ir.Value, totals: dict[ir.Value, ir.Value]
-    ) -> list[ir.Value]:
+    def turn(self, loop: ir.Loop, totals: dict[ir.Value, ir.Value]) -> list[ir.Value]:
         """Gives the totals for the turn before."""
-        self.replay.enter_turn(loop, turn)
+        if contains(loop.body, BARRIERS):  # The replay reads tiles that others have just restored.
+            self.work.emit_for(self.work.restored, "barrier")
         nexts = dict(zip(loop.params, loop.nexts, strict=True))
         sums = self.body(loop.body, [(nexts[v], Share(totals[v])) for v in totals if v in nexts])
         return [sums.take_settled(v, None if v in nexts else totals[v]) for v in totals]

@@ -14,6 +14,7 @@ from lanewise.errors import CompileError
 from lanewise.frontend.python.program import Instance
 from lanewise.gradients.adjoint.workspace import Copy, Spread, Workspace
 from lanewise.gradients.analysis.indexing import only_counter
+from lanewise.gradients.analysis.order import strides_over_grid
 from lanewise.gradients.preparation.calls import WholeCall
 from lanewise.gradients.preparation.convergence import MEETINGS, OutOfStep
 from lanewise.ir.ops import PURE
@@ -128,7 +129,8 @@ class _Forward(ir.Rewriter):
         with b.inside(copy):
             self.bind(loop.params, params)
             self.start_turn(loop)
-            if count and self.work.spreads[loop] is Spread.NONE:  # The lanes can then leave as one.
+            if count and self.work.spreads[loop] is Spread.NONE and not strides_over_grid(loop):
+                # The lanes can then leave as one.
                 self.conditions[exits(loop)[0]] = b.op("le", count, self.turns[loop])
             self.body(loop.body)
             if not b.ended:
@@ -154,6 +156,8 @@ class Sweep(_Forward):
             self.bind(op.results, work.emit_for(served, op.name, args, types, op.attr))
         elif op.name == "store" or (op in work.fleeting and op.args):
             pointer, offset = work.cell(Copy.SCRATCH, op, args[1])
+            if work.flows.memory(op) in work.restored:
+                work.push(op, work.load((pointer, offset), args[2].type), self.turns, self.counts)
             self.bind(
                 op.results, self.b.emit(op.name, (pointer, offset, *args[2:]), types, op.attr)
             )
@@ -170,6 +174,9 @@ class Sweep(_Forward):
         if contains(loop.body, MEETINGS):
             *outer, (_, turn) = self.turns.items()
             self.work.push(loop, turn, dict(outer), self.counts)
+            for param in loop.params:
+                self.work.push(param, self.value(param), self.turns, self.counts)
+                self.work.push((loop, param), self.value(param), dict(outer), self.counts)
 
 
 class Replay(_Forward):
@@ -220,26 +227,27 @@ class Replay(_Forward):
         return around.results[0]
 
     def loop(self, loop: ir.Loop) -> None:
-        if loop not in self.runs:
+        if loop not in self.runs and not contains(loop.body, MEETINGS):
             super().loop(loop)
             return
-        self.turns[loop] = self.runs[loop].turns
-        self.bind(loop.params, self.runs[loop].finals)
+        self.turns[loop], finals = self.runs.get(loop) or self.run_ahead(loop)
+        self.bind(loop.params, finals)
         self.body(last_turn(loop))
         del self.turns[loop]
 
     def run_ahead(self, loop: ir.Loop) -> Run:
-        """Replays the whole turns, and keeps the parameters of each."""
+        """Replays the whole turns and keeps their parameters, unless the forward sweep has."""
         self.b.loc = loop.loc or self.b.loc
+        if contains(loop.body, MEETINGS):
+            count = self.known_count(loop) or self.work.pop(loop, ir.I64, self.turns)
+            finals = (self.work.pop((loop, p), p.type, self.turns) for p in loop.params)
+            return Run(count, list(map(self.counters(loop, count).get, loop.params, finals)))
         end = ir.Block([ir.Value(value.type) for value in (*loop.params, ir.const(ir.I64, 0))])
         before, self._ahead[loop] = self._detours, end
         with self.b.inside(end):
             super().loop(loop)
         self._detours = before
-        count = self.known_count(loop)
-        if not count and contains(loop.body, MEETINGS):  # So the compiler sees that threads agree.
-            count = self.work.pop(loop, ir.I64, self.turns)
-        count = count or end.results[-1]
+        count = self.known_count(loop) or end.results[-1]
         counted = self.counters(loop, count)
         return Run(count, list(map(counted.get, loop.params, end.results)))
 
@@ -264,5 +272,6 @@ class Replay(_Forward):
     def enter_turn(self, loop: ir.Loop, turn: ir.Value) -> None:
         """Sets the parameters of a loop that has been run ahead."""
         self.turns[loop], counted = turn, self.counters(loop, turn)
-        kept = (counted.get(p) or self.work.pop(p, p.type, {loop: turn}) for p in loop.params)
+        turns = self.turns if contains(loop.body, MEETINGS) else {loop: turn}
+        kept = (counted.get(p) or self.work.pop(p, p.type, turns) for p in loop.params)
         self.bind(loop.params, list(kept))

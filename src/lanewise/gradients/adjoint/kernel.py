@@ -48,7 +48,8 @@ def differentiate(flows: Flows, request: Request) -> Adjoint:
     Sweep(work).body(flows.kernel.body)
     backward = Backward(Operations(work))
     _clear_shadows(work, backward.operations.contested)
-    backward.body(flows.kernel.body)
+    with backward.operations.sums_of_threads():
+        backward.body(flows.kernel.body)
 
     shadows = [pointer for (copy, _), pointer in work.pointers.items() if copy is Copy.SHADOW]
     needs = Needs(work.b.body, shadows, work.serves)
@@ -58,15 +59,15 @@ def differentiate(flows: Flows, request: Request) -> Adjoint:
 
     slots = [slot for slot, loops in work.slot_loops.items() if loops and slot in needs.kept]
     if sum(slot.size or 0 for slot in slots) > _LOCAL_STACK_BYTES[request.is_cpu]:
-        adjoint = _with_parameters(work, [body])
+        adjoint = with_parameters(work, [body])
         function, stack_bytes = move_off_chip(adjoint.functions[0], slots)
         return adjoint._replace(functions=[function], stack_bytes=stack_bytes)
     added = ((load, copies.get(result)) for load, result in work.additions.items())
     atomics = {load: result.op for load, result in added if result and result.op}
-    return _with_parameters(work, gather(work, body, atomics) or [body])
+    return with_parameters(work, gather(work, body, atomics) or [body])
 
 
-def _with_parameters(work: Workspace, bodies: Sequence[list[ir.Statement]]) -> Adjoint:
+def with_parameters(work: Workspace, bodies: Sequence[list[ir.Statement]]) -> Adjoint:
     kernel, everything = work.flows.kernel, [s for body in bodies for s in body]
     used = used_in(everything)
     params = ir.Parameters(param for param in kernel.params if isinstance(param, ir.Parameter))
@@ -97,13 +98,10 @@ def _clear_shadows(work: Workspace, contested: set[object]) -> None:
         # The CPU interleaves its lanes' local arrays by the size of each access.
         types = [type for type in dict.fromkeys(map(accessed_type, accesses)) if type.is_float]
         for type in types[:1] if is_shared else types:
-            first = b.op("mul", b.thread_rank() if is_shared else 0, type.size)
-            end, loop = ir.Block(), ir.Loop([first], b.loc)
-            with b.inside(end), b.inside(loop):
-                (offset,) = loop.params
-                b.leave(end, when=b.op("le", size - size % type.size, offset))
-                work.store((work.declare(shadow), offset), ir.const(type, 0))
-                loop.nexts = (b.op("add", offset, type.size * (threads if is_shared else 1)),)
+            first, step = (b.thread_rank(), threads) if is_shared else (ir.const(ir.I64, 0), 1)
+            with work.counting(first, ir.const(ir.I64, size // type.size), step) as index:
+                cell = work.declare(shadow), b.op("mul", index, type.size)
+                work.store(cell, ir.const(type, 0))
         if is_shared:
             contested.add(shadow)
     work.emit_for([each for each in work.shadows.values() if each.space is ir.SHARED], "barrier")

@@ -8,7 +8,8 @@ barrier's is a barrier.
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 from lanewise import ir
 from lanewise.errors import CompileError
@@ -42,11 +43,37 @@ class Operations:
         self._threads = math.prod(work.request.block)
         self._lanes: dict[int, ir.Allocation] = {}  # For shuffles, by the size of an item.
         self._winners: dict[ir.Allocation, ir.Allocation] = {}
+        self._own_sums: dict[Memory, ir.Allocation] = {}
         self._uniformity = across_block(work.flows.kernel, range(3))
+
+    @contextmanager
+    def sums_of_threads(self) -> Iterator[None]:
+        """Meanwhile each thread adds to a local copy of the hot windows' shadows."""
+        b, work, first = self.b, self.work, ir.const(ir.I64, 0)
+        types: dict[int, ir.Type] = {}
+        for window, nbytes in work.request.hot_windows:
+            loads, grain = work.flows.accesses[window], work.flows.windows[window].grain
+            is_repeated = not any(self._uniformity.varies(op.args[1]) for op in loads)
+            kinds = set(map(accessed_type, loads))
+            if window in self.shadowed and is_repeated and len(kinds) == 1:
+                type = kinds.pop()
+                if type.is_float and not grain % type.size:
+                    types[window], self._own_sums[window] = type, ir.Allocation(ir.LOCAL, nbytes)
+                    with work.counting(first, ir.const(ir.I64, nbytes), type.size) as offset:
+                        work.store(
+                            (work.declare(self._own_sums[window]), offset), ir.const(type, 0)
+                        )
+        yield
+        for window, type in types.items():
+            with work.counting(first, work.number(("bytes", window)), type.size) as offset:
+                total = work.load((work.declare(self._own_sums[window]), offset), type)
+                cell = work.pointer(Copy.SHADOW, window), offset
+                b.emit("atomic", (*cell, total), (type,), ir.Update("add"))
 
     def matters(self, op: ir.Op) -> bool:
         if op.name in ("store", "atomic"):
-            return self.work.flows.memory(op) in self.shadowed
+            memory = self.work.flows.memory(op)
+            return memory in self.shadowed or memory in self.work.restored
         if op.name == "extern":
             return op in self.active or bool(self._shadows_written_by(op))
         return op.name in MEETINGS or any(result in self.active for result in op.results)
@@ -122,6 +149,8 @@ class Operations:
 
     def _load(self, op: ir.Op, total: Share, sums: Sums) -> None:
         (cell, ownership), amount = self._shadow(op), settled(self.b, total)
+        if own := self._own_sums.get(self.work.flows.memory(op)):
+            cell, ownership = (self.work.declare(own), cell[1]), Ownership.OWN
         if ownership < Ownership.OWN:
             self.work.additions[op] = self._atomic("add", cell, amount, ownership)
         else:
@@ -160,6 +189,12 @@ class Operations:
     def _write(self, op: ir.Op, totals: Sequence[Share | None], sums: Sums) -> None:
         work, operand, type = self.work, op.args[-1], accessed_type(op)
         kind = op.update.kind if op.name == "atomic" else "store"
+        if (memory := work.flows.memory(op)) in work.restored:
+            tile = work.cell(Copy.SCRATCH, op, self.replay.value(op.args[1]))
+            work.store(tile, work.pop(op, type, self.replay.turns))
+            self.contested.add(memory)
+            if memory not in self.shadowed:
+                return
         if not type.is_float and operand in self.active:
             raise CompileError(_BITS, op.loc)
         if any(totals):
@@ -171,7 +206,6 @@ class Operations:
         if kind in EXTREMES and type.is_float:
             self._extreme(op, sums)
             return
-        memory = work.flows.memory(op)
         if kind != "store" and (type.is_float or op.update.half):
             raise CompileError(f"a gradient cannot flow through `atomic.{kind}`", op.loc)
         has_fields = isinstance(memory, int) and work.flows.windows[memory].has_fields

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from enum import Enum, auto
 from typing import NamedTuple
 
@@ -12,7 +13,7 @@ from lanewise import ir
 from lanewise.errors import CompileError
 from lanewise.gradients.analysis.activity import Flows, Memory
 from lanewise.gradients.analysis.neighbours import Stencil
-from lanewise.gradients.analysis.stability import fleeting
+from lanewise.gradients.analysis.stability import stability
 from lanewise.ir.walk import walk
 from lanewise.passes.analysis.flow import copies, reachable
 
@@ -23,6 +24,7 @@ class Copy(Enum):
     BEFORE = auto()  # Its contents before the launch. They are only read.
     SCRATCH = auto()  # A copy of those, which the forward sweep writes.
     AFTER = auto()  # Its contents after the launch, which tell who has won an atomic maximum.
+    MIRROR = auto()  # A copy that the tape made earlier, for a probe to compare it with.
     SHADOW = auto()  # Its gradient.
 
 
@@ -42,14 +44,17 @@ class Overflow(Exception):
 class Request(NamedTuple):
     """All that an adjoint's code depends on, besides the kernel and its windows."""
 
-    varied: frozenset[int]  # The windows that depend on an input before the launch.
-    useful: frozenset[int]  # Those on which an output depends after it.
+    block: tuple[int, ...]
     capacities: tuple[int, ...]  # For each loop, the turns that the stack has room for.
     spreads: tuple[Spread, ...]
-    stencils: tuple[Stencil, ...]
-    block: tuple[int, ...]
-    shared_bytes: int  # Of dynamic shared memory, or more.
-    is_cpu: bool
+    varied: frozenset[int] = frozenset()  # The windows that depend on an input before the launch.
+    useful: frozenset[int] = frozenset()  # Those on which an output depends after it.
+    stencils: tuple[Stencil, ...] = ()
+    tiles: frozenset[ir.Allocation] = frozenset()  # Shared arrays with one writer for each cell.
+    # Small ones that each thread reads many times over, with a bound on their bytes.
+    hot_windows: tuple[tuple[int, int], ...] = ()
+    shared_bytes: int = 0  # Of dynamic shared memory, or more.
+    is_cpu: bool = False
     is_careful: bool = False  # A zero gradient then stays zero, even times infinity or NaN.
 
 
@@ -79,7 +84,7 @@ class Workspace:
         self.spreads = dict(zip(self.capacities, request.spreads, strict=True))
         self.from_data = _from_data(flows.kernel)
         self.b = ir.Builder([])
-        self.fleeting = fleeting(flows)
+        self.fleeting, self.restored = stability(flows, request.tiles)
         self.pointers: dict[tuple[Copy, int], ir.Parameter] = {}
         self.numbers: dict[object, ir.Parameter] = {}
         self.additions: dict[ir.Op, ir.Value] = {}  # By the load, the result of its atomic add.
@@ -127,6 +132,14 @@ class Workspace:
     def store(self, cell: Sequence[ir.Value], value: ir.Value) -> None:
         stored = self.b.cast(value, ir.U8) if value.type is ir.BOOL else value
         self.b.emit("store", (*cell, stored), (), ir.Element())
+
+    @contextmanager
+    def counting(self, first: ir.Value, stop: ir.Value, step: int = 1) -> Iterator[ir.Value]:
+        b, end, loop = self.b, ir.Block(), ir.Loop([first], self.b.loc)
+        with b.inside(end), b.inside(loop):
+            b.leave(end, when=b.op("le", stop, loop.params[0]))
+            yield loop.params[0]
+            loop.nexts = (b.op("add", loop.params[0], step),)
 
     def emit_for(
         self,

@@ -1,4 +1,4 @@
-"""The offset of each access to an argument, for one launch, as a sum of multiples of bounded terms.
+"""The offsets of a launch's accesses, each as a sum of multiples of bounded terms.
 
 The launch's integers are known, so every factor is a number. The tests that guard an access narrow
 its terms' bounds. An index that a test bounds as a whole becomes one term, with its sum inside.
@@ -106,7 +106,8 @@ class Indexing:
         self.accesses = {
             s
             for s in statements
-            if isinstance(s, ir.Op) and s.name in ACCESSES and s.args[0].type is ir.GLOBAL
+            if isinstance(s, ir.Op) and s.name in ACCESSES
+            if s.args[0].type is ir.GLOBAL or (s.args[0].type is ir.SHARED and s.name == "store")
         }
         self.relevant = reachable((op.args[1] for op in self.accesses), self._inputs)
 

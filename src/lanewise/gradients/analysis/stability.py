@@ -2,25 +2,33 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
+from itertools import takewhile
 
 from lanewise import ir
 from lanewise.gradients.analysis.activity import Flows
-from lanewise.ir.ops import SYNC
-from lanewise.ir.walk import operations
+from lanewise.ir.ops import BARRIERS, SYNC
+from lanewise.ir.walk import contains, operations, walk
 from lanewise.passes.analysis.aliasing import Cell
 
 
-def fleeting(flows: Flows) -> set[ir.Op]:
-    """Meetings, atomics, and the loads that would give something else later.
+def stability(
+    flows: Flows, tiles: Container[ir.Allocation]
+) -> tuple[set[ir.Op], set[ir.Allocation]]:
+    """The fleeting operations, and the shared arrays whose stores the backward sweep undoes.
 
+    Meetings and atomics are fleeting, and so are the loads that would give something else later.
     An argument is read backwards as it was before the launch, so no write may precede its load.
-    A declared array is read as the forward sweep has left it, so no write may follow.
+    A declared array is read as the forward sweep has left it, so no write may follow. A tile that a
+    loop fills and then reads many times is cheaper to restore, turn by turn.
     """
     times: dict[ir.Op, ir.Range] = {}
     _number(flows.kernel.body, times)
-    found = {op for op in times if op.name == "atomic" or op.name in SYNC}
+    fleeting, restored = {op for op in times if op.name == "atomic" or op.name in SYNC}, set()
     for memory, accesses in flows.accesses.items():
+        if memory in tiles and not isinstance(memory, int) and _is_refilled(flows.kernel, accesses):
+            restored.add(memory)
+            continue
         writes = [op for op in accesses if op.name != "load"]
         for load in (op for op in accesses if op.name == "load"):
             first, last = times[load]
@@ -29,8 +37,17 @@ def fleeting(flows: Flows) -> set[ir.Op]:
             else:
                 in_the_way = (op for op in writes if times[op][1] >= first)
             if not all(_are_apart(load, write) for write in in_the_way):
-                found.add(load)
-    return found
+                fleeting.add(load)
+    return fleeting, restored
+
+
+def _is_refilled(kernel: ir.Function, accesses: Sequence[ir.Op]) -> bool:
+    """Whether its stores come before its loads in a loop with barriers, and in no other loop."""
+    stores = list(takewhile(lambda op: op.name == "store", accesses))
+    loops = (s for s in walk(kernel.body) if isinstance(s, ir.Loop))
+    around = [loop for loop in loops if not set(stores).isdisjoint(operations(loop.body))]
+    has_only_loads_after = all(op.name == "load" for op in accesses[len(stores) :])
+    return bool(around) and has_only_loads_after and all(contains(s.body, BARRIERS) for s in around)
 
 
 def _are_apart(load: ir.Op, write: ir.Op) -> bool:

@@ -59,6 +59,8 @@ class Footprint(NamedTuple):
     ranges: Sequence[ir.Range]  # Of each window: its first address, and the one past its last.
     written: Sequence[tuple[int, int, int]]  # A pointer's position, and such a range.
     turns: Mapping[ir.Loop, ir.Range]
+    accesses: Sequence[float]  # To each window by one thread, at most.
+    tiles: frozenset[ir.Allocation]  # The shared arrays in which only one thread stores to a cell.
 
 
 class _Survey:
@@ -67,7 +69,11 @@ class _Survey:
     def __init__(self, positions: Mapping[ir.Value, int], sites: list[Site]) -> None:
         self.sites: defaultdict[Port, list[Site]] = defaultdict(list)
         self.reach: dict[Port, ir.Range] = {}
+        self.shared: defaultdict[ir.Allocation, list[Site]] = defaultdict(list)
         for site in sites:
+            if declaration := site.op.args[0].op:
+                self.shared[declaration.memory].append(site)
+                continue
             port = Port(positions[site.op.args[0]], site.op.name != "load")
             self.sites[port].append(site)
             low, high = site.bounds(site.offset)
@@ -117,7 +123,7 @@ class Footprints:
                 )
             reached.append((array.address + low, array.address + max(low, high), port))
         groups = _overlapping(sorted(reached), arrays)
-        windows = []
+        windows, accesses = [], []
         for start, stop, ports in groups:
             own = [arrays[port.position] for port in ports]
             grains = [each for array in own for each in (array.grain, array.address - start)]
@@ -127,6 +133,10 @@ class Footprints:
             ]
             addresses = [site.offset.plus(Sum(array.address, {})) for site, array in placed]
             owned = ownership([site for site, _ in placed], addresses, grid, block)
+            bounds = (
+                [turns.get(loop, (0, math.inf))[1] for loop in site.loops] for site, _ in placed
+            )
+            accesses.append(sum(map(math.prod, bounds)))
             windows.append(
                 Window(
                     ports,
@@ -138,7 +148,14 @@ class Footprints:
             )
         written = [(port.position, start, stop) for start, stop, port in reached if port.is_write]
         ranges = [(start, stop) for start, stop, _ in groups]
-        return Footprint(tuple(windows), ranges, written, turns)
+        tiles = frozenset(
+            memory
+            for memory, stores in survey.shared.items()
+            if memory.size is not None
+            if ownership(stores, [site.offset for site in stores], (1, 1, 1), block)
+            >= Ownership.OWN
+        )
+        return Footprint(tuple(windows), ranges, written, turns, accesses, tiles)
 
 
 def _overlapping(

@@ -7,7 +7,7 @@ an adjoint may need them.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import NamedTuple
 
 from lanewise.gradients.history import sweeps
@@ -16,6 +16,10 @@ from lanewise.gradients.history.spans import Span
 
 _ALWAYS_WHOLE = 1024  # Bytes, below which a list of changes would save nothing.
 _LOOK_AGAIN = 16  # After so many writes of a segment that was mostly overwritten.
+_DIGESTS_BEFORE_A_MIRROR = 4
+
+# Given a copy of a span, says whether a step would read the same in both.
+Probe = Callable[[Span], bool]
 
 
 class Use:
@@ -24,7 +28,7 @@ class Use:
     Its adjoint needs some of that as it was before the step, and some as it is after.
     """
 
-    __slots__ = ("needed_after", "needed_before", "watched", "written")
+    __slots__ = ("needed_after", "needed_before", "probes", "watched", "written")
 
     def __init__(
         self,
@@ -32,8 +36,9 @@ class Use:
         written: Sequence[Span],
         needed_before: Sequence[Span] = (),
         needed_after: Sequence[Span] = (),
+        probes: Sequence[tuple[Span, Probe]] = (),
     ) -> None:
-        self.watched, self.written = watched, written
+        self.watched, self.written, self.probes = watched, written, probes
         self.needed_before, self.needed_after = needed_before, needed_after
 
 
@@ -43,8 +48,9 @@ class _Resolved(NamedTuple):
     cuts: int
     only_read: list[Segment]
     written: list[Segment]
-    needed_before: list[Segment]
-    needed_after: list[Segment]
+    needed_before: Collection[Segment]
+    needed_after: Collection[Segment]
+    probes: dict[Segment, Probe]
 
 
 class Saved(NamedTuple):
@@ -70,7 +76,7 @@ class Journal:
         self.numbers_read: list[tuple[int, Span]] = []  # By the host, before these steps.
         self._segments = Segments()
         self._resolved: dict[Use, _Resolved] = {}
-        self._step = _Resolved(0, [], [], [], [])
+        self._step = _Resolved(0, [], [], [], [], {})
         self._saving: list[Segment] = []
 
     def begin_step(self, use: Use) -> None:
@@ -81,7 +87,9 @@ class Journal:
         saving = [each for each in step.written if each.is_needed or each in step.needed_before]
         self.require(sum([each.stop - each.start for each in saving]), "for what this overwrites")
         for segment in step.only_read:
-            self._verify(segment)
+            self._probe(segment, step.probes[segment]) if segment in step.probes else self._verify(
+                segment
+            )
         saved = []
         for segment in step.written:
             if segment in saving:
@@ -100,13 +108,36 @@ class Journal:
         within = self._segments.within
         written = within(use.written)
         only_read = [segment for segment in within(use.watched) if segment not in written]
-        needed = (list(within(spans)) for spans in (use.needed_before, use.needed_after))
-        return _Resolved(self._segments.cuts, only_read, list(written), *needed)
+        before, after = within(use.needed_before), within(use.needed_after)
+        covered = ((list(within([span])), probe) for span, probe in use.probes)
+        probes = {segments[0]: probe for segments, probe in covered if len(segments) == 1}
+        return _Resolved(self._segments.cuts, only_read, list(written), before, after, probes)
+
+    def _probe(self, segment: Segment, probe: Probe) -> None:
+        if segment.mirror and probe(segment.mirror):
+            return
+        had_mirror = self._drop_mirror(segment)
+        segment.digests = (
+            -_LOOK_AGAIN * _DIGESTS_BEFORE_A_MIRROR if had_mirror else segment.digests + 1
+        )
+        is_due = segment.digests >= _DIGESTS_BEFORE_A_MIRROR
+        if is_due and 2 * (self.nbytes + segment.span.nbytes) <= self.max_bytes:
+            segment.mirror = segment.room_for_a_copy()
+            self.nbytes += segment.span.nbytes
+        self._verify(segment, segment.mirror)
+
+    def _drop_mirror(self, segment: Segment) -> bool:
+        """Says whether it had one."""
+        mirror, segment.mirror = segment.mirror, None
+        self.nbytes -= mirror.nbytes if mirror else 0
+        return mirror is not None
 
     def end_step(self) -> None:
         saved = self.saved[-1]
         for segment in self._step.written:
-            segment.digest = segment.measure()
+            segment.digest, segment.digests = segment.measure(), 0
+            if segment.mirror:
+                self._drop_mirror(segment)
         for n, segment in enumerate(self._saving):
             nbytes, changes = segment.stop - segment.start, None
             if nbytes > _ALWAYS_WHOLE and not segment.dense_writes % _LOOK_AGAIN:
@@ -154,3 +185,5 @@ class Journal:
         before, segment.digest = segment.digest, segment.measure(copy)
         if before != segment.digest and before is not None:
             self.note_changes([segment.span])
+            if segment.mirror is not copy:
+                self._drop_mirror(segment)

@@ -20,7 +20,7 @@ _START, _STOP = attrgetter("start"), attrgetter("stop")
 class Segment:
     __slots__ = (
         *("_words", "dense_writes", "digest", "is_needed", "is_released", "is_small"),
-        *("span", "start", "stop"),
+        *("digests", "mirror", "span", "start", "stop"),
     )
 
     def __init__(self, span: Span, is_needed: bool = False) -> None:
@@ -30,6 +30,8 @@ class Segment:
         self.is_small = span.space is HOST and span.nbytes <= _SMALL_BYTES
         self.is_small &= not span.start % 4 or bool(span.nbytes % 4)  # A copy has the same words.
         self.digest: int | bytes | None = None
+        self.mirror: Span | None = None  # A copy that has the same digest, for probes.
+        self.digests = 0  # Since it was written, where a probe could have served.
         self.dense_writes = 0  # In a row, as far as anyone has looked.
         self._words = span.words()
 

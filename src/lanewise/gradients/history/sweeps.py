@@ -22,16 +22,20 @@ _TURNS = 16  # The items that each thread takes, which share the cost of its ato
 u32 = np.uint32
 
 
+def _function(function: Any) -> Any:
+    return DeviceFunction(function)
+
+
 def _kernel(function: Any) -> Kernel:
     return Kernel(function, options={"bounds": "unchecked"})
 
 
-@DeviceFunction
+@_function
 def _place(turn: int) -> Any:
     return (blockIdx.x * _TURNS + turn) * blockDim.x + threadIdx.x
 
 
-@DeviceFunction
+@_function
 def _mixed(bits: Any) -> Any:
     """It is one to one, so no change of a single word is lost."""
     product = u32(bits * u32(0x6C8E9CF5))

@@ -6,6 +6,7 @@ import math
 from typing import Any
 
 from lanewise import _native, limits
+from lanewise.gradients.adjoint.kernel import Adjoint
 from lanewise.gradients.adjoint.workspace import Copy, Overflow, Request
 from lanewise.gradients.history import sweeps
 from lanewise.gradients.history.spans import HOST, Span, new_span
@@ -29,37 +30,35 @@ def plan_for(
 ) -> Plan:
     key = varied, useful, is_careful or pattern.program.needs_care, pattern.program.overflows
     if key not in pattern.plans:
-        pattern.plans[key] = _Prepared(pattern, launcher, *key[:3])
+        request = request_for(pattern, launcher)
+        request = request._replace(varied=varied, useful=useful, is_careful=key[2])
+        adjoint = pattern.program.adjoint(pattern.flows, request)
+        pattern.plans[key] = Prepared(pattern, launcher, adjoint, request)
     return _AdjointLaunch(step, pattern.plans[key])
 
 
-class _Prepared:
-    """What does not depend on where the arrays lie."""
+def request_for(pattern: Pattern, launcher: _native.Launcher) -> Request:
+    return Request(
+        block=pattern.block,
+        capacities=pattern.program.capacities(pattern.turns),
+        spreads=pattern.program.spreads(pattern.turns),
+        stencils=pattern.for_adjoints[0],
+        tiles=pattern.tiles,
+        hot_windows=pattern.hot_windows,
+        shared_bytes=launcher.sharedmem + -launcher.sharedmem % 1024,
+        is_cpu=pattern.device._is_host,
+    )
+
+
+class Prepared:
+    """All of an adjoint's launch that does not depend on where the arrays lie."""
 
     def __init__(
-        self,
-        pattern: Pattern,
-        launcher: _native.Launcher,
-        varied: frozenset[int],
-        useful: frozenset[int],
-        is_careful: bool,
+        self, pattern: Pattern, launcher: _native.Launcher, adjoint: Adjoint, request: Request
     ) -> None:
-        self.program, self.device = program, device = pattern.program, pattern.device
+        self.program, self.device, self.adjoint = pattern.program, pattern.device, adjoint
         self.launcher = launcher.dispatcher[pattern.grid, pattern.block, 0, launcher.sharedmem]
-        stencils, numbers = pattern.for_adjoints
-        self.capacities = program.capacities(pattern.turns)
-        request = Request(
-            varied=varied,
-            useful=useful,
-            capacities=self.capacities,
-            spreads=program.spreads(pattern.turns),
-            stencils=stencils,
-            block=pattern.block,
-            shared_bytes=launcher.sharedmem + -launcher.sharedmem % 1024,
-            is_cpu=device._is_host,
-            is_careful=is_careful,
-        )
-        self.adjoint = adjoint = program.adjoint(pattern.flows, request)
+        self.capacities, numbers = request.capacities, pattern.for_adjoints[1]
         self.needed = [window for copy, window in adjoint.memories if copy is not Copy.SHADOW]
         self.needed_after = [window for copy, window in adjoint.memories if copy is Copy.AFTER]
         self.changed = [window for copy, window in adjoint.written if copy is Copy.SHADOW]
@@ -72,9 +71,33 @@ class _Prepared:
         sizes = [*map(math.prod, self.rows), *map(abs, asked)]
         self.is_small = max(sizes, default=0) <= limits.SMALL
 
+    def launch(
+        self, launcher: _native.Launcher, spans: list[Span], last: list[Any], is_small: bool
+    ) -> None:
+        device = self.device
+        executables = self.program.executables(self.adjoint, device, is_small)
+        if device._is_host:
+            words = self.scalars.copy()
+            for span, row in zip(spans, self.rows, strict=True):
+                words += span.start, *row
+            for executable in executables:
+                executable.launch(launcher, words + last)
+            return
+        leaves = [Argument(none, self.scalars)]  # Only their words matter.
+        for span, row, key in zip(spans, self.rows, self.adjoint.memories, strict=True):
+            if span.space is HOST and span.nbytes:
+                is_written = key in self.adjoint.written
+                host = _native.bytes_at(span.start, span.nbytes, is_written, span.owner)
+                leaves.append(Argument(none, [0, *row], host=host))
+            else:
+                place = span.place if span.nbytes else (0, 0)
+                leaves.append(Argument(none, [device._pointer(*place), *row]))
+        for executable in executables:
+            staging.launch(executable, launcher, [*leaves, Argument(none, last)], device)
+
 
 class _AdjointLaunch:
-    def __init__(self, step: Step, prepared: _Prepared) -> None:
+    def __init__(self, step: Step, prepared: Prepared) -> None:
         self._step, self._prepared = step, prepared
         self.needed, self.needed_after = prepared.needed, prepared.needed_after
         self.changed = prepared.changed
@@ -99,7 +122,7 @@ class _AdjointLaunch:
             if prepared.adjoint.stack_bytes:
                 self._run_in_batches(spans, memories)
             else:
-                self._launch(prepared.launcher, spans, [], prepared.is_small)
+                prepared.launch(prepared.launcher, spans, [], prepared.is_small)
         except Overflow as overflow:
             loop_number, turns = overflow.args
             prepared.program.note_overflow(loop_number, turns, prepared.capacities)
@@ -123,28 +146,4 @@ class _AdjointLaunch:
                 stacks.nbytes // _WIDEST_ITEM,
                 _WIDEST_ITEM,
             )
-            self._launch(batch, spans, [first, blocks, *row], is_small)
-
-    def _launch(
-        self, launcher: _native.Launcher, spans: list[Span], last: list[Any], is_small: bool
-    ) -> None:
-        prepared, device = self._prepared, self._prepared.device
-        executables = prepared.program.executables(prepared.adjoint, device, is_small)
-        if device._is_host:
-            words = prepared.scalars.copy()
-            for span, row in zip(spans, prepared.rows, strict=True):
-                words += span.start, *row
-            for executable in executables:
-                executable.launch(launcher, words + last)
-            return
-        leaves = [Argument(none, prepared.scalars)]  # Only their words matter.
-        for span, row, key in zip(spans, prepared.rows, prepared.adjoint.memories, strict=True):
-            if span.space is HOST and span.nbytes:
-                is_written = key in prepared.adjoint.written
-                host = _native.bytes_at(span.start, span.nbytes, is_written, span.owner)
-                leaves.append(Argument(none, [0, *row], host=host))
-            else:
-                place = span.place if span.nbytes else (0, 0)
-                leaves.append(Argument(none, [device._pointer(*place), *row]))
-        for executable in executables:
-            staging.launch(executable, launcher, [*leaves, Argument(none, last)], device)
+            prepared.launch(batch, spans, [first, blocks, *row], is_small)

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 from lanewise import _native
 from lanewise.errors import LaunchError
 from lanewise.gradients.analysis.neighbours import Stencil, find_stencils
+from lanewise.gradients.analysis.ownership import Ownership
 from lanewise.gradients.analysis.windows import Placed
 from lanewise.gradients.history.spans import HOST, Space, locate
 from lanewise.gradients.launches.programs import Program
@@ -22,6 +23,8 @@ from lanewise.runtime.launch.specialisation import Specialisation
 from lanewise.runtime.launch.variants import Variants, guarded
 from lanewise.runtime.storage import layout as layouts
 from lanewise.runtime.storage.view import DeviceView
+
+_MAX_HOT_BYTES, _LEAST_REREADS = 1024, 4
 
 Address = tuple[Space, int]  # Of an array's item at index 0.
 
@@ -75,7 +78,8 @@ class Pattern:
         self.arrays = [Stretch(n, at.low, at.high) for n, at in enumerate(self.placed.values())]
 
         footprint = self.program.footprints.of(self.grid, self.block, self.words, self.placed)
-        self.turns = footprint.turns
+        self.turns, self.accesses, self.tiles = footprint.turns, footprint.accesses, footprint.tiles
+        self.threads = math.prod((*self.grid, *self.block))
         self.flows, self.needed_before, self.needed_after = self.program.arranged(footprint.windows)
         self.watched = sorted({*self.needed_before, *self.flows.with_floats})
         firsts = (window.ports[0].position for window in footprint.windows)
@@ -88,6 +92,18 @@ class Pattern:
     def _stretch(self, position: int, start: int, stop: int) -> Stretch:
         address = self.placed[position].address
         return Stretch(self._numbers[position], start - address, stop - address)
+
+    @property
+    def hot_windows(self) -> tuple[tuple[int, int], ...]:
+        """For these, a thread does better to sum its gradients by itself before it adds them."""
+        found = []
+        for number, window in enumerate(self.flows.windows):
+            nbytes = self.windows[number].high - self.windows[number].low
+            is_contested = window.ownership < Ownership.OWN and not window.is_written
+            is_hot = self.accesses[number] * window.grain >= _LEAST_REREADS * nbytes
+            if is_contested and is_hot and 0 < nbytes <= _MAX_HOT_BYTES:
+                found.append((number, 1 << (nbytes - 1).bit_length()))
+        return tuple(found)
 
     @cached_property
     def for_adjoints(self) -> tuple[tuple[Stencil, ...], dict[object, int]]:

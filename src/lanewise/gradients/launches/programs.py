@@ -11,6 +11,7 @@ from lanewise import ir
 from lanewise.backends.device import Device, Executable, dump
 from lanewise.errors import CompileError
 from lanewise.gradients.adjoint.kernel import Adjoint, differentiate
+from lanewise.gradients.adjoint.probing import probe_for
 from lanewise.gradients.adjoint.workspace import Copy, Request, Spread, loops_of
 from lanewise.gradients.analysis.activity import Flows
 from lanewise.gradients.analysis.indexing import only_counter
@@ -52,6 +53,7 @@ class Program:
         self._faults = list(kernel.faults)
         self._arrangements: dict[tuple[Window, ...], Arrangement] = {}
         self._adjoints: dict[tuple[Flows, Request], Adjoint] = {}
+        self._probes: dict[tuple[Flows, Request, int], Adjoint | None] = {}
         self._executables: dict[object, list[Executable]] = {}
 
     def arranged(self, windows: tuple[Window, ...]) -> Arrangement:
@@ -68,9 +70,7 @@ class Program:
         block = self._assumptions.block
         assert block
         with suppress(CompileError):  # One with fewer inputs may yet be possible.
-            request = Request(
-                floats, every, self.capacities({}), self.spreads({}), (), block, 0, False
-            )
+            request = Request(block, self.capacities({}), self.spreads({}), floats, every)
             memories = differentiate(flows, request).memories
             before = {n for copy, n in memories if copy in (Copy.BEFORE, Copy.SCRATCH)}
             return sorted(before), [n for copy, n in memories if copy is Copy.AFTER]
@@ -106,6 +106,14 @@ class Program:
                     ir.verify(function)
             self._adjoints[flows, request] = adjoint
         return self._adjoints[flows, request]
+
+    def probe(self, flows: Flows, request: Request, window: int) -> Adjoint | None:
+        if (flows, request, window) not in self._probes:
+            with guarded(self._kernel):
+                probe = self._probes[flows, request, window] = probe_for(flows, request, window)
+                for function in probe.functions if probe else ():
+                    self._number_faults(function)
+        return self._probes[flows, request, window]
 
     def _number_faults(self, function: ir.Function) -> None:
         for op in all_operations(function):

@@ -13,6 +13,7 @@ from lanewise.gradients.history.journal import Use
 from lanewise.gradients.history.spans import HOST, Span, locate
 from lanewise.gradients.launches.adjoints import plan_for
 from lanewise.gradients.launches.patterns import Address, Pattern, Stretch, address_of, overlaps
+from lanewise.gradients.launches.probes import probes_for
 from lanewise.gradients.steps import Plan, Step
 from lanewise.ir.walk import operations
 from lanewise.language.types import ArrayType
@@ -48,6 +49,7 @@ class Launch(Step):
             list(map(span, pattern.overwritten)),
             [windows[n] for n in pattern.needed_before],
             [windows[n] for n in pattern.needed_after],
+            [(windows[n], probe) for n, probe in probes_for(self, pattern, launcher).items()],
         )
 
     def plan(self, varied: frozenset[int], useful: frozenset[int], is_careful: bool) -> Plan:

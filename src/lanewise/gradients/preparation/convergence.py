@@ -36,7 +36,7 @@ def converge(kernel: ir.Function) -> ir.Function:
     if converger.divergent.isdisjoint(converger.around_points):
         return kernel
     for kind in converger.doubted.values():
-        converger.b.emit("store", (*converger.cell(kind), ir.FALSE), (), ir.Element())
+        converger.b.emit("store", (*converger.cell(kind), ir.const(ir.U8, 0)), (), ir.Element())
     return tidy(converger.run(kernel))
 
 
@@ -107,14 +107,16 @@ class _Converger(Predicator):
         if is_of_warp not in self.doubted or op.name == "active_mask":
             return
         cell = self.cell(self.doubted[is_of_warp])
-        (has_missed,) = b.emit("load", cell, (ir.BOOL,), ir.Element())
+        has_missed = b.cast(b.emit("load", cell, (ir.U8,), ir.Element())[0], ir.BOOL)
         reason = "there is no gradient for threads that meet each other at different lines"
         is_late = b.op("and", has_missed, self.active)
         b.emit("check", [b.op("not", is_late)], (), ir.Fault(OutOfStep, reason, b.loc))
         if self.left and (not is_of_warp or op.args[0] is WHOLE_WARP):
             self.scope = Scope.WARP if is_of_warp else Scope.BLOCK
             misses = b.op("not", b.op("or", self.active, self.nobody_is_active()))
-            b.emit("store", (*cell, b.op("or", has_missed, misses)), (), ir.Element())
+            b.emit(
+                "store", (*cell, b.cast(b.op("or", has_missed, misses), ir.U8)), (), ir.Element()
+            )
 
     def flag_loop(self, loop: ir.Loop) -> None:
         """It ends on a vote, unless it counts up to a bound that idle threads know too."""
