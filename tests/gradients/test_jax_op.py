@@ -165,6 +165,9 @@ def test_refusals():
         jax.jit(lambda x, y: lw.jax_op(lambda x: wave(x, y))(x))(X[0], Y[0])
     with pytest.raises(TypeError, match="register_dataclass"):
         wave_op(Hidden(X), Y)
+    limited = lw.jax_op(lambda x: square_kernel[1, 32](x, np.zeros(1, np.int64)) or x, max_bytes=8)
+    with pytest.raises(MemoryError, match="its limit is 8"):
+        jax.vjp(limited, X[0])
     with pytest.raises(TypeError, match="it returned None"):
         lw.jax_op(lambda x: None)(X)
     with pytest.raises(TypeError, match="takes a host function"):

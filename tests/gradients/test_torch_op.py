@@ -386,6 +386,14 @@ def test_a_graph_that_was_traced_without_gradients_gives_them():
     assert_same(graph, plain_wave, *randoms(6, 6))
 
 
+def test_the_limit_of_the_tape():
+    op = lw.torch_op(max_bytes=60)(lambda x: square(square(x.clone())))
+    (x,) = randoms(6)
+    assert_close(op(x.detach()), x**4)
+    with pytest.raises(MemoryError, match="its limit is 60"):
+        op(x)
+
+
 def test_checkpoint():
     def saving(x, y):
         return checkpoint(lambda x, y: wave_op(wave_op(x, y), y), x, y, use_reentrant=False)

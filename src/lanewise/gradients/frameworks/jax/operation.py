@@ -33,10 +33,10 @@ Shapes = tuple[jax.ShapeDtypeStruct, ...]
 _PLAIN = type(None), bool, int, float, complex, str  # What was learnt for these stays true.
 
 
-def operation_of(function: Function, results: Function | None) -> Function:
+def operation_of(function: Function, results: Function | None, max_bytes: int) -> Function:
     @functools.lru_cache(64, typed=True)
     def call_for(tree: Any, shapes: Shapes, *others: Any) -> _Call:
-        return _Call(function, results, tree, shapes, others)
+        return _Call(function, results, max_bytes, tree, shapes, others)
 
     @functools.wraps(function)
     def operation(*args: Any, **kwargs: Any) -> Any:
@@ -131,12 +131,13 @@ class _Call:
         self,
         function: Function,
         results: Function | None,
+        max_bytes: int,
         tree: Any,
         shapes: Shapes,
         others: Sequence[Any],
     ) -> None:
         self._function, self._results, self._tree = function, results, tree
-        self._shapes, self._others = shapes, others
+        self._shapes, self._others, self._max_bytes = shapes, others, max_bytes
         self._name = getattr(function, "__name__", type(function).__name__)
         self._checked: set[tuple[bool, ...]] = set()
         self._differentiable = jax.custom_vjp(self._value)
@@ -174,7 +175,7 @@ class _Call:
         return results, tree
 
     def _record(self, arrays: Sequence[Any]) -> _Run:
-        tape, arguments = Tape(), self._copies(arrays)
+        tape, arguments = Tape(self._max_bytes), self._copies(arrays)
         with Recording(tape):
             return _Run(tape, arguments, self._run(arguments)[0])
 

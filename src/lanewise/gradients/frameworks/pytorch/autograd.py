@@ -52,11 +52,12 @@ def _refuse_forward_mode(ctx: Any, *args: Any) -> NoReturn:
 gradients.register_autograd(_refuse_second_derivative)
 
 
-def kernel_for(operation: CustomOpDef) -> Callable[..., Any]:
-    """Autograd's own, after `wanted` has got the positions of the tensors that require grad.
+def make_differentiable(operation: Any) -> None:
+    """Before autograd's own work, `wanted` gets the positions of the tensors that require grad.
 
     A graph that was exported without gradients may later be run with them, so it cannot say.
     """
+    operation.register_autograd(backward, setup_context=setup_context)
     usual = make_autograd_impl(operation._opoverload, operation)
 
     def kernel(keys: Any, tensors: list[Tensor], wanted: list[int], *others: Any) -> Any:
@@ -64,7 +65,8 @@ def kernel_for(operation: CustomOpDef) -> Callable[..., Any]:
             wanted = [n for n, tensor in enumerate(tensors) if tensor.requires_grad or n in wanted]
         return usual(keys, tensors, wanted, *others)
 
-    return untraced(kernel)
+    for key in ("AutogradCPU", "AutogradCUDA", "AutogradMeta"):
+        operation._lib.impl(operation._name, untraced(kernel), key, with_keyset=True)
 
 
 def setup_context(ctx: Any, inputs: Sequence[Any], output: Sequence[Tensor]) -> None:

@@ -29,6 +29,7 @@ from lanewise.gradients.frameworks.pytorch import autograd, packing, recording, 
 from lanewise.gradients.frameworks.pytorch.memory import share_storage
 from lanewise.gradients.frameworks.pytorch.packing import Layout
 from lanewise.gradients.frameworks.pytorch.rehearsal import rehearse, with_symbolic_len
+from lanewise.gradients.tape import Tape
 from lanewise.runtime.interop import pytorch
 
 P = ParamSpec("P")
@@ -114,8 +115,8 @@ def _traced_results(key: str) -> str:
 class TorchOp(CustomOpDef, Generic[P, R]):
     """What `torch_op` returns. It is called as its function is."""
 
-    def __init__(self, function: Callable[P, R]) -> None:
-        self._function = function
+    def __init__(self, function: Callable[P, R], max_bytes: int) -> None:
+        self._function, self._max_bytes = function, max_bytes
         self._shapes: Callable[P, R] | None = None
         self._title = getattr(function, "__name__", type(function).__name__)
         self._overwritten: set[int] = set()  # Positions among the tensors.
@@ -124,7 +125,7 @@ class TorchOp(CustomOpDef, Generic[P, R]):
         super().__init__("lanewise", f"{stem}_{_NAMES[stem]}", _SCHEMA, self._run)
         autograd.implement(self, self._run)
         super().register_fake(self._rehearse)
-        self.register_autograd(autograd.backward, setup_context=autograd.setup_context)
+        autograd.make_differentiable(self)
         self._operator = self._opoverload
         self._opoverload = _AsWritten(self._operator, self)
         functools.update_wrapper(self, function, updated=())
@@ -158,9 +159,6 @@ class TorchOp(CustomOpDef, Generic[P, R]):
         call = _call_for(self._name, layout, constants)
         results = autograd.apply(self._operator, tensors, integers, floats, call.key)
         return results, call.latest.results
-
-    def _register_autograd_dispatcher_impl(self) -> None:
-        self._lib.impl(self._name, autograd.kernel_for(self), "Autograd", with_keyset=True)  # type: ignore[no-untyped-call]
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)
@@ -203,7 +201,8 @@ class TorchOp(CustomOpDef, Generic[P, R]):
     ) -> list[Tensor]:
         function, newly_copied = self._flat(self._function, _call_named(key), integers, floats), []
         while True:
-            run = recording.Run(self._title, tensors, wanted, self._overwritten)
+            tape = Tape(self._max_bytes) if wanted else None
+            run = recording.Run(self._title, tape, tensors, wanted, self._overwritten)
             try:
                 results = run.call(function)
                 break

@@ -48,10 +48,14 @@ class Run:
     of those that need a copy."""
 
     def __init__(
-        self, name: str, tensors: Sequence[Tensor], wanted: Sequence[int], overwritten: set[int]
+        self,
+        name: str,
+        tape: Tape | None,
+        tensors: Sequence[Tensor],
+        wanted: Sequence[int],
+        overwritten: set[int],
     ) -> None:
-        self.name = name
-        self.tape = Tape() if wanted else None
+        self.name, self.tape = name, tape
         self.arguments: list[Tensor] = []
         self.results: list[Tensor] = []
         self._wanted = wanted
