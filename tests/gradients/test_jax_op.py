@@ -136,6 +136,12 @@ def test_numpy_may_compute_what_needs_no_gradient():
     np.testing.assert_allclose(found, 2 * np.cos(X[0]) * Y[0], atol=1e-5)
 
 
+@pytest.mark.parametrize("size", [1, 2])
+def test_fresh_memory_has_no_marks(size):
+    op = lw.jax_op(lambda x: wave(wave(x[:size], x[:size]), x[:size]))
+    assert jax.vjp(op, X[0])[0].shape == (size,)
+
+
 def test_shapes_by_hand(monkeypatch):
     monkeypatch.setattr(limits, "MAX_REHEARSED_LAUNCHES", 20)
 

@@ -26,6 +26,8 @@ _TAG_BITS, _ARRAY_BITS = 16, 6
 _TAGS = itertools.cycle(range(0xA000, 0xB000))
 # `np.empty` may give any bits, so a few marks in a large array are taken for chance.
 _RAREST = 10_000
+# NumPy puts a scalar operand in memory that `np.empty` gets next, so a mark is never one.
+_DISGUISE = 0xFFFF
 
 
 class LostGradient(ValueError):
@@ -70,7 +72,8 @@ class MarkedRehearsal(Rehearsal):
         fresh = self._tag << _ARRAY_BITS | len(self._marked) % (1 << _ARRAY_BITS)
         payload, views = self._marked.setdefault(id(root_of(layout)), (fresh, {}))
         for part in _parts(values):
-            _bits(part)[...] = _signalling_nan(part.dtype, payload)
+            _bits(part)[...] = _signalling_nan(part.dtype, payload) ^ _DISGUISE
+            np.bitwise_xor(_bits(part), _DISGUISE, out=_bits(part))
         array[...] = values
         values.fill(0)  # The program's next `np.empty` may get this memory.
         views[_native.address_of(layout), layout.shape, layout.strides] = array
@@ -87,7 +90,8 @@ class MarkedRehearsal(Rehearsal):
         for view in views.values():
             values = np.asarray(view)
             for part in _parts(values):
-                if (_bits(part) != _signalling_nan(part.dtype, payload)).any():
+                disguised = _signalling_nan(part.dtype, payload) ^ _DISGUISE
+                if (_bits(part) ^ _DISGUISE != disguised).any():
                     self.refuse(what, "changed")
             if view._host is None:
                 values.fill(0)
@@ -97,7 +101,7 @@ class MarkedRehearsal(Rehearsal):
         raise LostGradient(
             f"in `{self._name}`, {what} was {deed} on the host, where a gradient cannot follow. Do "
             "that in a kernel, or with JAX outside the operation. To copy or fill, use the "
-            "methods of `lw.asarray(x)`"
+            "methods of `lw.asarray(x)`. If it is a fresh array from `np.empty`, use `np.zeros`"
         )
 
     def _record_launch(self, launch: Shown, run: Callable[[], None]) -> None:
