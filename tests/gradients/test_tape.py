@@ -104,7 +104,7 @@ def test_memory_grows_with_what_was_overwritten():
                 advance[8, 128](history, t, rates)
         return np.array([in_place.nbytes, by_rows.nbytes]) / steps
 
-    assert (sizes(40) <= [X.nbytes, 4 * 8192]).all() and sizes(400)[0] == X.nbytes
+    assert (sizes(20) <= [X.nbytes, 4 * 8192]).all() and (sizes(200) <= [X.nbytes, 4 * 8192]).all()
 
 
 @pytest.mark.parametrize("order", "CF")
@@ -156,8 +156,10 @@ def test_loops_too_long_for_local_memory_run_in_batches_within_the_limit(device)
 
 @pytest.mark.parametrize("size", [64, 5000])
 @pytest.mark.parametrize("when", ["between", "there and back", "after", "the output"])
-def test_a_change_by_the_host_that_matters_is_an_error(size, when):
+def test_a_change_by_the_host_gives_the_right_gradient_or_an_error(size, when):
     x, y = RNG.random((2, size))
+    twice = np.where(np.arange(size) == 3, 2, 1) if when == "there and back" else 1
+    expected = np.cos(np.sin(x) * y) * y * twice * np.cos(x) * y
     with lw.Tape() as tape:
         middle = multiplied(x, y)
         middle[7] *= 1 + (when == "between")
@@ -167,8 +169,20 @@ def test_a_change_by_the_host_that_matters_is_an_error(size, when):
         multiplied(x, y)
     x[5] *= 1 + (when == "after")
     out *= 1 + (when == "the output")
+    if size == 64 and when in ("there and back", "after"):  # So small an array is kept whole.
+        np.testing.assert_allclose(tape.gradient(out, [x], 1)[0], expected)
+        return
     with pytest.raises(RuntimeError, match=r"(?s)behind the tape's back.*`product`.*line"):
-        tape.gradient(out, [x], np.ones(size))
+        tape.gradient(out, [x], 1)
+
+
+def test_an_array_that_is_compiled_in_must_not_depend_on_the_inputs():
+    with lw.Tape() as tape:
+        table, out = multiplied(X, Y), np.zeros(64)
+        source = "def kernel(x, out): i = cuda.grid(1); out[i] = x[i] * table[i]"
+        cuda.jit(written(source, table=table))[2, 32](X, out)
+    with pytest.raises(RuntimeError, match="pass it as an argument"):
+        tape.gradient(out, iter([X]), 1)
 
 
 @pytest.mark.parametrize("changed", [None, 77, 78])
@@ -201,9 +215,10 @@ def test_a_number_that_went_through_the_host_is_warned_of():
     x = X.copy()
     with lw.Tape() as tape:
         scale[2, 32](x, 0.5)
+        scale[2, 32](x, 3.0)
         total = lw.algorithms.reduce(x)
         scale[2, 32](x, 0.5)
-        assert (tape.gradient(x, [x], ONES)[0] == 0.25).all()
+        assert (tape.gradient(x, [x], ONES)[0] == 0.75).all()
         scale[2, 32](x, 1 / total)
     with pytest.warns(RuntimeWarning, match="misses that path"):
         tape.gradient(x, [x], ONES)

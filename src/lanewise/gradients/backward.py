@@ -112,6 +112,14 @@ class BackwardPass:
         step, never = self._steps[time], len(self._steps) + 1
         regions = self._numbers[step]
         useful = frozenset([n for n in step.written if until.get(regions[n], -1) > time])
+        for constant in step.constants if useful else ():
+            varied_by_now = (self._regions.spans[n] for n, start in since.items() if start <= time)
+            if any(map(constant.overlaps, varied_by_now)):
+                raise RuntimeError(
+                    "a kernel reads a global or captured NumPy array as a constant, but that array "
+                    "depends on the inputs; pass it as an argument. The kernel writes "
+                    + step.describe(min(useful))
+                )
         if all(since.get(regions[n], never) > time + 1 for n in useful):
             return None
         varied = [n for n, region in enumerate(regions) if since.get(region, never) <= time]
@@ -128,6 +136,7 @@ class BackwardPass:
                     f"back. {_REMEDY}. It is {self._describe(span, time)}"
                 )
         self._past.lose(self._journal.changed.get(time, ()))
+        self._past.undo(self._journal.before_changes.get(time, [])[::-1])
 
     def _warn_of_numbers(self, plans: Sequence[Plan | None], varied_since: dict[int, int]) -> None:
         """A new number after the host has read a varied one is likely to be made of that."""

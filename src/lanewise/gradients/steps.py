@@ -32,6 +32,7 @@ class Step(ABC):
     written: Set[int]
     reached: Sequence[Set[int]]
     use: Use
+    constants: Sequence[Span] = ()  # The arrays of which its code holds a copy.
     floats: Set[float] = frozenset()  # The numbers among its arguments.
 
     @abstractmethod

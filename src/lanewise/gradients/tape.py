@@ -127,9 +127,10 @@ class Tape:
         """The gradient of `sum(seed * output)` for each of the `inputs`, as the tape first met it.
 
         `output` is an array with its `seed`, or a list of arrays with a list of seeds. A seed has
-        its output's shape, and may be left out for one number. A gradient is a NumPy array if its
-        input is one, and else an `lw.Array`. An array that no launch has had is an error, unless
-        `allow_unused` is true. No array of yours changes, and this may be called again.
+        its output's shape or is one number, which for an output of one number may be left out. A
+        gradient is a NumPy array if its input is one, and else an `lw.Array`. An array that no
+        launch has had is an error, unless `allow_unused` is true. No array of yours changes, and
+        this may be called again.
         """
         outputs, given = _listed(output), _listed(inputs)
         if isinstance(output, (list, tuple)):
@@ -203,7 +204,7 @@ def _refuse_second_derivative(shadows: list[Any]) -> None:
 
 
 def _listed(given: Any) -> list[Any]:
-    return list(given) if isinstance(given, (list, tuple)) else [given]
+    return list(given) if isinstance(given, Iterable) and not _is_array(given) else [given]
 
 
 def _is_array(thing: object) -> bool:
@@ -221,10 +222,12 @@ def _seed_for(output: Array, seed: Any) -> Array:
         if output.size != 1 or output.dtype.kind != "f":
             raise ValueError(
                 f"an output of shape {output.shape} and dtype {output.dtype} needs a seed of that "
-                "shape; for the gradient of its sum, pass ones"
+                "shape; for the gradient of its sum, pass 1"
             )
         seed = np.ones(output.shape)
     given = viewed(seed)
+    if isinstance(seed, (int, float, complex, np.number)):
+        given = viewed(np.full(output.shape, seed))
     if given.shape != output.shape and not given.size == output.size == 1:
         raise ValueError(f"the seed has shape {given.shape}, but its output has {output.shape}")
     if not np.can_cast(given.dtype, output.dtype, "same_kind"):

@@ -88,9 +88,10 @@ class DeviceFunction(_Decorated):
         return self.py_func, self._declared, self._options, *by_hand
 
     def _restore(self, *state: Any) -> None:
-        function, signatures, options, *by_hand = state
-        self.__init__(function, (), options)  # type: ignore[misc]
-        self._declared, self._gradient = tuple(signatures), next(iter(by_hand), None)
+        function, signatures, *rest = (each for each in state if not isinstance(each, JitFunction))
+        self.__init__(function, (), *rest)  # type: ignore[misc]
+        self._declared = tuple(signatures)
+        self._gradient = next((each for each in state if isinstance(each, JitFunction)), None)
 
     def __call__(self, *args: Any, **kwargs: Any) -> NoReturn:
         raise TypeError(

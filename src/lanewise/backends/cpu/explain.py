@@ -28,7 +28,7 @@ _REMEDIES = {
     "gather": "let neighbouring threads use neighbouring elements: the thread's index goes last",
     "divergence": "give neighbouring threads like work, for example by sorting the input",
     "spill": "compute it after the barrier, or keep fewer values across barriers",
-    "float64": "write literals as float32(0.5), cast integers, and start sums at float32(0)",
+    "float64": 'pass literals="float32" to jit, or write literals as float32(0.5)',
     "wait": "threads that must wait go on as scalar code, so let few take a lock, or use atomics",
     "general path": "have all threads reach each barrier, and whole warps each warp operation",
 }

@@ -23,8 +23,8 @@ from lanewise.passes.transforms.inline import recursive_functions
 _MIXED_SPACES = {(ir.SHARED, ir.GENERIC), (ir.LOCAL, ir.GENERIC)}
 _REMEDIES = {
     "float64": 'With `cuda.jit(literals="float32")`, a literal takes the type of the float32 that '
-    "it meets. A Python float that is an argument, a quotient of integers, and a float32 with an "
-    "int32 or an int64 are float64 even then; write float32(n).",
+    "it meets. Arithmetic on only integers and Python floats is float64 even then; write "
+    "float32(n).",
     "warp operations": "Use shared memory and syncthreads instead.",
     "grid barriers": "Split the kernel into two launches.",
 }

@@ -11,7 +11,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 from lanewise import ir
 from lanewise.gradients.adjoint.pruning import Needs
-from lanewise.gradients.adjoint.workspace import Copy, Workspace
+from lanewise.gradients.adjoint.workspace import Copy, Overflow, Workspace
 from lanewise.gradients.analysis.neighbours import Neighbour, Number, Stencil
 from lanewise.gradients.analysis.ownership import Ownership
 from lanewise.ir.ops import SYNC
@@ -33,7 +33,8 @@ def gather(
         for neighbour in stencil.neighbours
         if neighbour.load in atomic_for
     }
-    if not additions or contains(adjoint, SYNC):
+    has_stack = any(op.name == "check" and op.fault.error is Overflow for op in operations(adjoint))
+    if not additions or has_stack or contains(adjoint, SYNC):
         return None
     first = _Gathering(work, additions).kernel(adjoint)
     if size(first) > _MAX_STATEMENTS or not _reads_only_what_stays(work, first, additions):

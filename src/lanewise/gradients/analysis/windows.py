@@ -116,7 +116,11 @@ class Footprints:
             whole = array.low, array.high
             low, high = whole if port in self._handed_on else survey.reach.get(port, (0, 0))
             low, high = max(low, array.low), min(high, array.high)
-            if low < high:  # Whole grains, so that a window is aligned as its array is.
+            if (
+                2 * (high - low) > array.high - array.low
+            ):  # So that most launches agree on the ends.
+                low, high = whole
+            elif low < high:  # Whole grains, so that a window is aligned as its array is.
                 low, high = (
                     low - (low - array.low) % array.grain,
                     high + (array.low - high) % array.grain,

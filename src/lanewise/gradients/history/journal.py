@@ -73,6 +73,7 @@ class Journal:
         self.max_bytes, self.nbytes = max_bytes, 0
         self.saved: list[list[Saved]] = []
         self.changed: dict[int, list[Span]] = {}
+        self.before_changes: dict[int, list[Saved]] = {}  # Of those that the digests still hold.
         self.numbers_read: list[tuple[int, Span]] = []  # By the host, before these steps.
         self._segments = Segments()
         self._resolved: dict[Use, _Resolved] = {}
@@ -185,5 +186,10 @@ class Journal:
         before, segment.digest = segment.digest, segment.measure(copy)
         if before != segment.digest and before is not None:
             self.note_changes([segment.span])
+            if isinstance(before, bytes) and segment.is_needed:
+                self.before_changes.setdefault(len(self.saved), []).append(
+                    Saved(segment.span, before)
+                )
+                self.nbytes += len(before)
             if segment.mirror is not copy:
                 self._drop_mirror(segment)

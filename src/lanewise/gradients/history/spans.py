@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 import weakref
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -83,31 +83,37 @@ class Span(NamedTuple):
         return wrap(DeviceView, *self.place, shape, strides, dtype, self.space.device, self.owner)
 
 
-class _Block:
-    """Host memory that goes back to a list when it dies, for the next tape to use.
+class _Recycler:
+    """Keeps host memory for the next tape. Touching a new page costs more than copying it."""
 
-    The first touch of a new page costs several times as much as copying it.
-    """
+    def __init__(self) -> None:
+        self._spare: dict[int, list[Any]] = {}  # By size. The size longest unused comes first.
+        self._nbytes, self._lock = 0, threading.Lock()
 
-    _spare: ClassVar[list[Any]] = []  # The oldest comes first.
+    def take(self, size: int) -> Any:
+        """The memory comes back when this view of it dies."""
+        with self._lock:
+            spare = self._spare.get(size)
+            self._nbytes -= size if spare else 0
+            block = spare.pop() if spare else np.empty(size, np.uint8)
+        weakref.finalize(view := block.view(), self._keep, block).atexit = False
+        return view
 
-    def __init__(self, size: int) -> None:
-        with _lock:
-            fitting = (n for n, spare in enumerate(self._spare) if spare.size == size)
-            position = max(fitting, default=None)
-            self.bytes = np.empty(size, np.uint8) if position is None else self._spare.pop(position)
-        weakref.finalize(self, self._keep, self.bytes).atexit = False
-
-    @classmethod
-    def _keep(cls, block: Any) -> None:
-        if block.size <= MAX_RECYCLED_BYTES and _lock.acquire(blocking=False):
-            cls._spare.append(block)
-            while sum(spare.size for spare in cls._spare) > MAX_RECYCLED_BYTES:
-                del cls._spare[0]
-            _lock.release()
+    def _keep(self, block: Any) -> None:
+        # The collector may call this while the same thread holds the lock.
+        if block.size <= MAX_RECYCLED_BYTES and self._lock.acquire(blocking=False):
+            self._spare[block.size] = spare = self._spare.pop(block.size, [])
+            spare.append(block)
+            self._nbytes += block.size
+            while self._nbytes > MAX_RECYCLED_BYTES:
+                size, oldest = next(iter(self._spare.items()))
+                self._nbytes -= oldest.pop().size if oldest else 0
+                if not oldest:
+                    del self._spare[size]
+            self._lock.release()
 
 
-_lock = threading.Lock()
+_RECYCLER = _Recycler()
 
 
 def new_span(device: Device, nbytes: int, like: int = 0) -> Span:
@@ -117,11 +123,8 @@ def new_span(device: Device, nbytes: int, like: int = 0) -> Span:
     if not device._is_host:
         owner = Allocation(size, device, None)
         space, start = locate(device, owner.handle, 0)
-    elif size < _LEAST_RECYCLED:
-        owner = np.empty(size, np.uint8)
-        space, start = HOST, _native.address_of(owner)
     else:
-        owner = _Block(size)
-        space, start = HOST, _native.address_of(owner.bytes)
+        owner = np.empty(size, np.uint8) if size < _LEAST_RECYCLED else _RECYCLER.take(size)
+        space, start = HOST, _native.address_of(owner)
     start += (like - start) % ALIGNMENT
     return Span(space, start, start + nbytes, owner)

@@ -22,6 +22,7 @@ _WIDEST_ITEM = 8
 
 def plan_for(
     step: Step,
+    words: list[Any],
     pattern: Pattern,
     launcher: _native.Launcher,
     varied: frozenset[int],
@@ -34,7 +35,7 @@ def plan_for(
         request = request._replace(varied=varied, useful=useful, is_careful=key[2])
         adjoint = pattern.program.adjoint(pattern.flows, request)
         pattern.plans[key] = Prepared(pattern, launcher, adjoint, request)
-    return _AdjointLaunch(step, pattern.plans[key])
+    return _AdjointLaunch(step, words, pattern.plans[key])
 
 
 def request_for(pattern: Pattern, launcher: _native.Launcher) -> Request:
@@ -62,28 +63,33 @@ class Prepared:
         self.needed = [window for copy, window in adjoint.memories if copy is not Copy.SHADOW]
         self.needed_after = [window for copy, window in adjoint.memories if copy is Copy.AFTER]
         self.changed = [window for copy, window in adjoint.written if copy is Copy.SHADOW]
-        asked = [numbers[key] for key in adjoint.numbers]
-        self.scalars = [*pattern.words, *asked]
+        self.numbers = [numbers[key] for key in adjoint.numbers]
         self.rows = []  # The extent and the stride of each memory.
         for _, window in adjoint.memories:
             (_, low, high), grain = pattern.windows[window], pattern.flows.windows[window].grain
             self.rows.append(((high - low) // grain, grain))
-        sizes = [*map(math.prod, self.rows), *map(abs, asked)]
+        sizes = [*map(math.prod, self.rows), *map(abs, self.numbers)]
         self.is_small = max(sizes, default=0) <= limits.SMALL
 
     def launch(
-        self, launcher: _native.Launcher, spans: list[Span], last: list[Any], is_small: bool
+        self,
+        launcher: _native.Launcher,
+        words: list[Any],
+        spans: list[Span],
+        last: list[Any],
+        is_small: bool,
     ) -> None:
+        """`words` are the kernel's own, and the `last` those of a batch."""
         device = self.device
         executables = self.program.executables(self.adjoint, device, is_small)
         if device._is_host:
-            words = self.scalars.copy()
+            words = words + self.numbers
             for span, row in zip(spans, self.rows, strict=True):
                 words += span.start, *row
             for executable in executables:
                 executable.launch(launcher, words + last)
             return
-        leaves = [Argument(none, self.scalars)]  # Only their words matter.
+        leaves = [Argument(none, words + self.numbers)]  # Only their words matter.
         for span, row, key in zip(spans, self.rows, self.adjoint.memories, strict=True):
             if span.space is HOST and span.nbytes:
                 is_written = key in self.adjoint.written
@@ -97,8 +103,8 @@ class Prepared:
 
 
 class _AdjointLaunch:
-    def __init__(self, step: Step, prepared: Prepared) -> None:
-        self._step, self._prepared = step, prepared
+    def __init__(self, step: Step, words: list[Any], prepared: Prepared) -> None:
+        self._step, self._words, self._prepared = step, words, prepared
         self.needed, self.needed_after = prepared.needed, prepared.needed_after
         self.changed = prepared.changed
         self._shadows: dict[int, Span] = {}
@@ -122,7 +128,7 @@ class _AdjointLaunch:
             if prepared.adjoint.stack_bytes:
                 self._run_in_batches(spans, memories)
             else:
-                prepared.launch(prepared.launcher, spans, [], prepared.is_small)
+                prepared.launch(prepared.launcher, self._words, spans, [], prepared.is_small)
         except Overflow as overflow:
             loop_number, turns = overflow.args
             prepared.program.note_overflow(loop_number, turns, prepared.capacities)
@@ -146,4 +152,4 @@ class _AdjointLaunch:
                 stacks.nbytes // _WIDEST_ITEM,
                 _WIDEST_ITEM,
             )
-            prepared.launch(batch, spans, [first, blocks, *row], is_small)
+            prepared.launch(batch, self._words, spans, [first, blocks, *row], is_small)

@@ -6,18 +6,21 @@ That takes as long as a few hundred small launches, so it is kept with the kerne
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from lanewise import _native
+import numpy as np
+
+from lanewise import _native, ir
 from lanewise.errors import LaunchError
 from lanewise.gradients.analysis.neighbours import Stencil, find_stencils
 from lanewise.gradients.analysis.ownership import Ownership
 from lanewise.gradients.analysis.windows import Placed
-from lanewise.gradients.history.spans import HOST, Space, locate
+from lanewise.gradients.history.spans import HOST, Space, Span, locate
 from lanewise.gradients.launches.programs import Program
 from lanewise.language.types import ArrayType
+from lanewise.runtime.arrays.array import viewed
 from lanewise.runtime.launch.arguments import Argument
 from lanewise.runtime.launch.specialisation import Specialisation
 from lanewise.runtime.launch.variants import Variants, guarded
@@ -73,7 +76,10 @@ class Pattern:
             if isinstance(leaf.type, ArrayType):
                 self.placed[position] = _placed(leaf, leaf.type)
                 self.words[position] = self.device._pointer(0, 0)
-        self.floats = frozenset(word for word in self.words if isinstance(word, float))
+        # Another launch may give other numbers for these, unless a shape has come from them.
+        self.float_places = [n for n, word in enumerate(self.words) if isinstance(word, float)]
+        self.serves_any_floats = not chosen.translation.late_shapes
+        self.constants = list(_constant_arrays(variants))
         self._numbers = {position: n for n, position in enumerate(self.placed)}
         self.arrays = [Stretch(n, at.low, at.high) for n, at in enumerate(self.placed.values())]
 
@@ -124,6 +130,14 @@ def _placed(leaf: Argument, type: ArrayType) -> Placed:
     dtype, strides = type.dtype.dtype, leaf.words[1 + type.ndim :]
     low, high = layouts.span(leaf.words[1 : 1 + type.ndim], strides, dtype.itemsize)
     return Placed(*address_of(leaf), low, high, math.gcd(dtype.itemsize, *strides), dtype.kind)
+
+
+def _constant_arrays(variants: Variants) -> Iterator[Span]:
+    for bindings in getattr(variants.source, "bindings", {}).values():
+        for bound in bindings.values():
+            match bound:
+                case (np.ndarray() as array, ir.Allocation()):
+                    yield Span.of(viewed(array))
 
 
 def _program(variants: Variants, chosen: Specialisation, block: tuple[int, ...]) -> Program:

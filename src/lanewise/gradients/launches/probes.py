@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import Any
 
 from lanewise import _native
 from lanewise.gradients.adjoint.workspace import Copy
@@ -21,19 +22,24 @@ _BYTES_PER_LOAD = 64  # A digest takes as long for so many as a probe for one sc
 
 
 def probes_for(
-    step: Step, pattern: Pattern, launcher: _native.Launcher
+    step: Step, words: list[Any], pattern: Pattern, launcher: _native.Launcher
 ) -> dict[int, Callable[[Span], bool]]:
     """By the window. Given its copy, a probe says whether the launch would read the same there."""
     found: dict[int, Callable[[Span], bool]] = {}
     for window in pattern.watched:
         nbytes, loads = step.windows[window].nbytes, pattern.accesses[window] * pattern.threads
         if window not in step.written and nbytes >= max(_LEAST_BYTES, loads * _BYTES_PER_LOAD):
-            found[window] = partial(_agrees, step.windows, pattern, launcher, window)
+            found[window] = partial(_agrees, step.windows, words, pattern, launcher, window)
     return found
 
 
 def _agrees(
-    windows: Sequence[Span], pattern: Pattern, launcher: _native.Launcher, window: int, mirror: Span
+    windows: Sequence[Span],
+    words: list[Any],
+    pattern: Pattern,
+    launcher: _native.Launcher,
+    window: int,
+    mirror: Span,
 ) -> bool:
     if (key := ("probe", window)) not in pattern.plans:
         request = request_for(pattern, launcher)
@@ -43,7 +49,7 @@ def _agrees(
         return False
     spans = [mirror if copy is Copy.MIRROR else windows[n] for copy, n in prepared.adjoint.memories]
     try:
-        prepared.launch(prepared.launcher, spans, [], prepared.is_small)
+        prepared.launch(prepared.launcher, words, spans, [], prepared.is_small)
     except Exception:  # It has found a change, or a fault that the launch itself will report.
         return False
     return True

@@ -24,7 +24,8 @@ from lanewise.runtime.storage.view import DeviceView
 
 _MAX_PATTERNS = 4096  # For one kernel.
 _MAX_MEMBERS = 1024  # A dataclass may hold itself.
-_NUMBERS = frozenset({bool, int, float, *(np.dtype(code).type for code in "?bBhHiIlLqQfd")})
+_INTEGERS = frozenset({bool, int, *(np.dtype(code).type for code in "?bBhHiIlLqQ")})
+_FLOATS = frozenset({float, np.float32, np.float64})
 
 
 class Launch(Step):
@@ -33,6 +34,7 @@ class Launch(Step):
         pattern: Pattern,
         launcher: _native.Launcher,
         addresses: Sequence[Address],
+        floats: Sequence[float],
         owners: object,
     ) -> None:
         def span(stretch: Stretch) -> Span:
@@ -41,7 +43,10 @@ class Launch(Step):
 
         self.pattern, self.launcher, self.device = pattern, launcher, pattern.device
         self.reached, self.written = pattern.flows.reached, pattern.flows.written
-        self.floats = pattern.floats
+        self.floats, self.constants = frozenset(floats), pattern.constants
+        self.words = words = pattern.words.copy()
+        for place, number in zip(pattern.float_places, floats, strict=True):
+            words[place] = number
         self.arrays = list(map(span, pattern.arrays))
         self.windows = windows = list(map(span, pattern.windows))
         self.use = Use(
@@ -49,11 +54,14 @@ class Launch(Step):
             list(map(span, pattern.overwritten)),
             [windows[n] for n in pattern.needed_before],
             [windows[n] for n in pattern.needed_after],
-            [(windows[n], probe) for n, probe in probes_for(self, pattern, launcher).items()],
+            [
+                (windows[n], probe)
+                for n, probe in probes_for(self, words, pattern, launcher).items()
+            ],
         )
 
     def plan(self, varied: frozenset[int], useful: frozenset[int], is_careful: bool) -> Plan:
-        return plan_for(self, self.pattern, self.launcher, varied, useful, is_careful)
+        return plan_for(self, self.words, self.pattern, self.launcher, varied, useful, is_careful)
 
     def keep_careful(self) -> None:
         self.pattern.program.needs_care = True
@@ -78,19 +86,22 @@ class Launches:
         glance = None if launch.kwargs else _glance(launch)
         if glance is None:
             return _specialised(launch)[0], True
-        key, arrays, places = glance
+        key, arrays, places, floats = glance
         kept = launch.variants.kept_for_gradients
-        exact = id(kept), key, tuple(places)
+        # Their text tells the two zeros apart.
+        exact = id(kept), key, tuple(places), *[number or repr(number) for number in floats]
         if step := self._known.get(exact):
             return step, False
 
         addresses = [(HOST, at) if isinstance(at, int) else at for at in places]
         shapes, patterns = kept.get(key) or ((), dict[object, Pattern]())
         if pattern := patterns.get(overlaps(shapes, addresses)):
-            step = Launch(pattern, launch.launcher, addresses, (arrays, kept))
+            step = Launch(pattern, launch.launcher, addresses, floats, (arrays, kept))
         else:
             step, found = _specialised(launch)
-            if found != addresses:  # It has arrays that are not among its arguments.
+            # It may have arrays that are not among its arguments, or a signature that casts.
+            is_plain = found == addresses and len(step.pattern.float_places) == len(floats)
+            if not is_plain or (floats and not step.pattern.serves_any_floats):
                 return step, True
             if len(kept) > _MAX_PATTERNS:
                 for old in [each for each in kept if isinstance(each, tuple)]:
@@ -106,12 +117,13 @@ def _specialised(launch: Shown) -> tuple[Launch, list[Address]]:
     pattern = Pattern(launch.variants, chosen, launch.launcher)
     addresses = [address_of(leaf) for leaf in chosen.leaves if isinstance(leaf.type, ArrayType)]
     owners = chosen.leaves, launch.variants.kept_for_gradients
-    return Launch(pattern, launch.launcher, addresses, owners), addresses
+    floats = [pattern.words[place] for place in pattern.float_places]
+    return Launch(pattern, launch.launcher, addresses, floats, owners), addresses
 
 
-def _glance(launch: Shown) -> tuple[tuple[Any, ...], list[Any], list[Any]] | None:
-    """What decides the launch's pattern, its arrays, and where those lie."""
-    launcher, arrays, places = launch.launcher, [], list[Any]()
+def _glance(launch: Shown) -> tuple[tuple[Any, ...], list[Any], list[Any], list[float]] | None:
+    """What decides the launch's pattern, its arrays, where those lie, and its floats."""
+    launcher, arrays, places, floats = launch.launcher, [], list[Any](), []
     key = [id(SCOPE.get()), launcher.griddim, launcher.blockdim, launcher.sharedmem]
     pending = list(launch.args[::-1])
     while pending:
@@ -120,8 +132,11 @@ def _glance(launch: Shown) -> tuple[tuple[Any, ...], list[Any], list[Any]] | Non
             key += arg.dtype, arg.shape, arg.strides, arg.flags.writeable
             arrays.append(arg)
             places.append(_native.address_of(arg))
-        elif kind in _NUMBERS:
-            key += kind, arg or repr(arg)  # The two zeros are equal.
+        elif kind in _INTEGERS:
+            key += kind, arg
+        elif kind in _FLOATS:
+            key.append(kind)
+            floats.append(float(arg))
         elif isinstance(arg, DeviceView):
             layout = arg._layout
             key += (
@@ -139,4 +154,4 @@ def _glance(launch: Shown) -> tuple[tuple[Any, ...], list[Any], list[Any]] | Non
             pending += composite[1][::-1]
         else:
             return None
-    return tuple(key), arrays, places
+    return tuple(key), arrays, places, floats
