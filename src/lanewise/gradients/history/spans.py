@@ -88,19 +88,21 @@ class _Recycler:
 
     def __init__(self) -> None:
         self._spare: dict[int, list[Any]] = {}  # By size. The size longest unused comes first.
+        # Nobody waits for the lock: the collector may want it in the thread that holds it.
         self._nbytes, self._lock = 0, threading.Lock()
 
     def take(self, size: int) -> Any:
         """The memory comes back when this view of it dies."""
-        with self._lock:
-            spare = self._spare.get(size)
-            self._nbytes -= size if spare else 0
-            block = spare.pop() if spare else np.empty(size, np.uint8)
+        block = None
+        if self._lock.acquire(blocking=False):
+            if spare := self._spare.get(size):
+                block, self._nbytes = spare.pop(), self._nbytes - size
+            self._lock.release()
+        block = np.empty(size, np.uint8) if block is None else block
         weakref.finalize(view := block.view(), self._keep, block).atexit = False
         return view
 
     def _keep(self, block: Any) -> None:
-        # The collector may call this while the same thread holds the lock.
         if block.size <= MAX_RECYCLED_BYTES and self._lock.acquire(blocking=False):
             self._spare[block.size] = spare = self._spare.pop(block.size, [])
             spare.append(block)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import threading
 from contextvars import Context
 from functools import cache
 from typing import Any, NamedTuple
@@ -16,6 +15,7 @@ from lanewise.language.simt.atomics import Atomics
 from lanewise.runtime.arrays.creation import zeros
 from lanewise.runtime.devices import ScopeChange
 from lanewise.runtime.kernel import DeviceFunction, Kernel
+from lanewise.system import lock_that_survives_fork
 
 _BLOCK = 256
 _TURNS = 16  # The items that each thread takes, which share the cost of its atomic.
@@ -115,7 +115,7 @@ class _Sweeper:
     """Launches on one device, out of sight of tapes and of the sanitizer."""
 
     def __init__(self, device: Device) -> None:
-        self._context, self._lock = Context(), threading.Lock()
+        self._context, self._lock = Context(), lock_that_survives_fork()
         self._context.run(ScopeChange, None, device=device, checker=False)
         self._block = min(_BLOCK, device._max_block_threads)
         self._counter: Any = np.zeros(1, u32)

@@ -114,18 +114,15 @@ class Array(DeviceView):
             return self._viewed(view, stream)
         if view.dtype.names:
             return self._record_class(view, self._device, self._handle, self._on(stream))
-        if SCOPE.get().is_recorded:
-            recording.note_number(self._viewed(view))
-        return (view if self._host is not None else self._viewed(view)._fetch(stream))[()]
+        is_at_hand = self._host is not None and not SCOPE.get().is_recorded
+        return (view if is_at_hand else _fetch_number(self._viewed(view), stream))[()]
 
     @untraced
     def setitem(self, key: Any, value: Any, stream: Any = 0) -> None:
         """`array[key] = value`, with NumPy's broadcasting and casts."""
         view, is_item = layouts.select(self._layout, key)
         note_write(view)
-        if SCOPE.get().is_recorded and _assign_by_launch(
-            self._viewed(view), value, self._on(stream)
-        ):
+        if SCOPE.get().is_recorded and _assign_by_launch(self._viewed(view, stream), value):
             return
         if self._host is not None:
             view[() if is_item else ...] = _for_numpy(value, stream)
@@ -149,8 +146,7 @@ class Array(DeviceView):
     @untraced
     def item(self) -> Any:
         """The only item, as a Python object."""
-        recording.note_number(self)
-        return self._fetch().item()
+        return _fetch_number(self).item()
 
     @untraced
     def tolist(self) -> Any:
@@ -172,11 +168,10 @@ class Array(DeviceView):
         return int(self._fetch())
 
     def __float__(self) -> float:
-        recording.note_number(self)
-        return float(self._fetch())
+        return float(_fetch_number(self))
 
     def __complex__(self) -> complex:
-        return complex(self._fetch())
+        return complex(_fetch_number(self))
 
     # Copies
 
@@ -218,12 +213,9 @@ class Array(DeviceView):
     @untraced
     def copy_to_host(self, ary: Any = None, stream: Any = 0) -> Any:
         """A NumPy copy: `ary` if it is given, else a new array."""
-        if ary is None and SCOPE.get().is_recorded:
-            ary = np.empty(self.shape, self.dtype, layouts.order_of(self._layout))
-        if ary is None:
+        if ary is None and not SCOPE.get().is_recorded:
             return self._layout.copy("K") if self._host is not None else self._fetch(stream)
-        _copy_to_numpy(self, ary, stream)
-        return ary
+        return _copy_to_numpy(self, ary, stream)
 
     @untraced
     def copy_to_device(self, ary: Any, stream: Any = 0) -> None:
@@ -285,10 +277,7 @@ class Array(DeviceView):
         return _unpickle, (_PICKLE_FORMAT, self._fetch(), order, str(self._device))
 
     def __repr__(self) -> str:
-        items = np.array2string(self._fetch(), separator=", ", prefix="lw.Array(")
-        is_evident = 0 < self.size <= np.get_printoptions()["threshold"]
-        shape = "" if is_evident else f", shape={self.shape}"
-        return f"lw.Array({items}{shape}, dtype={self.dtype}, device={self._device})"
+        return _text_of(self)
 
 
 class Record(Array):
@@ -357,11 +346,24 @@ def _unpickle(version: int, *state: Any) -> Array:
     return Array(host, CPU)._copied(as_device(device), order, None)
 
 
-def _assign_by_launch(target: Array, value: Any, stream: Any) -> bool:
+def _fetch_number(array: Array, stream: Any = 0) -> NDArray:
+    recording.note_number(array)
+    return array._fetch(stream)
+
+
+def _text_of(array: Array) -> str:
+    items = np.array2string(array._fetch(), separator=", ", prefix="lw.Array(")
+    is_evident = 0 < array.size <= np.get_printoptions()["threshold"]
+    shape = "" if is_evident else f", shape={array.shape}"
+    return f"lw.Array({items}{shape}, dtype={array.dtype}, device={array._device})"
+
+
+def _assign_by_launch(target: Array, value: Any) -> bool:
     """Says whether it could."""
     from lanewise.runtime.arrays import recorded
 
     is_array = isinstance(value, (np.ndarray, Array)) or is_foreign(value)
+    stream = target._stream or getattr(value, "_stream", None)
     source = viewed(value if is_array else np.array(value, target.dtype), stream)
     if can_assign := recorded.can_assign(target, source):
         recorded.assign(target, source, stream)
@@ -375,7 +377,9 @@ def _for_numpy(value: Any, stream: Any) -> Any:
     return viewed(value)._fetch(stream)
 
 
-def _copy_to_numpy(array: Array, ary: Any, stream: Any) -> None:
+def _copy_to_numpy(array: Array, ary: Any, stream: Any) -> Any:
+    if ary is None:
+        ary = np.empty(array.shape, array.dtype, layouts.order_of(array._layout))
     if not isinstance(ary, (np.ndarray, np.void)):
         raise TypeError(f"copy_to_host fills a NumPy array, not a {type(ary).__name__}")
     host = np.asarray(ary)  # A view, of a record too.
@@ -384,14 +388,15 @@ def _copy_to_numpy(array: Array, ary: Any, stream: Any) -> None:
     if SCOPE.get().is_recorded:
         if array.size == 1:  # That is how an algorithm fetches its result.
             recording.note_number(array)
-        if _assign_by_launch(viewed(host).squeeze(), array.squeeze(), array._on(stream)):
-            return
+        if _assign_by_launch(viewed(host).squeeze(), array.squeeze(stream=stream)):
+            return ary
     if array._host is not None:
         np.copyto(host.squeeze(), array._layout.squeeze())
     else:
         from lanewise.runtime.arrays.transfer import download
 
         download(array.squeeze(), array._on(stream), host.squeeze())
+    return ary
 
 
 def _check_copy(target: NDArray, source: NDArray) -> None:
