@@ -49,6 +49,7 @@ nav:
       - tma.md
   - On the host:
       - arrays.md
+      - gradients.md
       - frameworks.md
       - algorithms.md
       - memory.md
