@@ -26,7 +26,7 @@ LAYOUTS = {
 
 @pytest.fixture
 def jax():
-    return pytest.importorskip("jax", reason="JAX is not installed; under Wine it crashes")
+    return pytest.importorskip("jax")
 
 
 def table(dtype="float32"):

@@ -15,21 +15,26 @@ from wheels import build_wheel
 EXTRAS = PROJECT["optional-dependencies"]
 FOR_TESTS = ["pytest>=8.4", "pytest-timeout", "hypothesis", "ml_dtypes", "mpmath"]
 # pip judges markers by this machine. So it would miss the first two, and give PyTorch CUDA.
-FOR_WINDOWS = """colorama tzdata pip scipy coverage numba apache-tvm-ffi dask[array,distributed]
+FOR_WINDOWS = """colorama tzdata pip scipy coverage numba apache-tvm-ffi dask[array]
     filelock fsspec jinja2 networkx setuptools sympy typing-extensions""".split()
+# These come with conda-forge's Python. Wine's own lack functions, and mishandle C++'s exceptions.
+MICROSOFTS_RUNTIME = "ucrtbase,vcruntime140,vcruntime140_1,msvcp140,msvcp140_1,msvcp140_2"
 ARM_PROCESSOR = "max,sve=off,pauth=off"  # With all that code for Apple's M1 may use.
 ARM_LIBRARIES = "/usr/aarch64-linux-gnu"  # Debian's libc6-arm64-cross and libstdc++6-arm64-cross.
 
+# Dask's clusters hang under Wine, with or without lanewise. mypy's answers are the same everywhere.
 WINDOWS_TESTS = """
     tests/kernels tests/arrays tests/host tests/sanitizer
-    --ignore=tests/host/test_static_types.py
+    --ignore=tests/host/test_dask_cluster.py --ignore=tests/host/test_static_types.py
 """.split()
 # QEMU runs Python some ten times slower, so these are the vector code, the atomics and the pool.
 ARM_TESTS = """
     tests/kernels/test_cooperation.py tests/kernels/test_interleaved_data.py
     tests/kernels/test_misaligned_atomics.py tests/kernels/test_process_life.py
     tests/kernels/test_progress.py tests/passes/test_arithmetic.py
-    tests/passes/test_worker_copies.py tests/differential/test_code_for_macos.py
+    tests/passes/test_worker_copies.py tests/maths
+    tests/differential/test_code_for_macos.py
+    tests/differential/test_generated_programs.py::test_every_way_agrees_with_the_oracle[3]
 """.split()
 
 
@@ -42,8 +47,8 @@ def set_up_wine(target):
     environment = {
         "WINEPREFIX": str(home),
         "WINEDEBUG": "-all",
-        # Microsoft's C library, which comes with this Python, and no .NET, browser or debugger.
-        "WINEDLLOVERRIDES": "ucrtbase=n,b;mscoree=;mshtml=;winedbg.exe=",
+        # Wine is not to start .NET, a browser or its debugger.
+        "WINEDLLOVERRIDES": f"{MICROSOFTS_RUNTIME}=n,b;mscoree=;mshtml=;winedbg.exe=",
         "KMP_AFFINITY": "disabled",  # PyTorch's OpenMP would ask about NUMA, which Wine lacks.
     }
     if not home.exists():

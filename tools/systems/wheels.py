@@ -26,12 +26,13 @@ def settings(target):
         "windows": [f"-L{target.prefix / 'libs'}"],
         "macos": ["-Wl,-undefined,dynamic_lookup"],
     }
+    platforms = {"windows": "win-amd64", "macos": "macosx-11.0-arm64"}  # As sysconfig spells them.
     return {
         "CC": compiler,
         "LDSHARED": f"{compiler} -shared -s",
         "CFLAGS": shlex.join(["-DNDEBUG", *(f"-I{folder}" for folder in headers)]),
         "LDFLAGS": shlex.join(linking.get(target.name, [])),
-        "_PYTHON_HOST_PLATFORM": "win-amd64" if target.is_windows else target.wheel_platform,
+        "_PYTHON_HOST_PLATFORM": platforms.get(target.name, target.wheel_platform),
         "SETUPTOOLS_EXT_SUFFIX": target.extension_suffix,
     }
 
