@@ -285,6 +285,7 @@ def every_real_function(x, y, out):
     out[i] = values[i % len(values)]
 
 
+@pytest.mark.slow_on_drivers
 def test_every_real_function(device):
     program = launched(every_real_function)
     with lw.Tape() as tape:

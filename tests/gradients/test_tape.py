@@ -333,6 +333,38 @@ def test_a_gradient_by_hand_is_used_and_travels_with_its_function(device):
         tape.gradient(out, [table], ONES)
 
 
+def test_a_clamped_gradient_hides_no_nan():
+    clipped = cuda.jit(lambda x: x, device=True)
+    clipped.gradient(lambda x, seed: 1.0 if not seed < 1 else seed)
+    source = """
+        def kernel(x, out):
+            i = cuda.grid(1)
+            root = math.sqrt(clipped(x[i]) - 0.5)
+            out[i] = root if x[i] > 0.5 else 0
+    """
+    with lw.Tape() as tape:
+        cuda.jit(written(source, math=math, clipped=clipped))[2, 32](X, out := np.zeros(64))
+    assert np.array_equal(tape.gradient(out, [X], 1)[0] > 0, X > 0.5)
+
+
+def test_a_kernel_that_can_have_no_adjoint_may_still_be_recorded():
+    @cuda.jit
+    def spread(levels, x):
+        i = cuda.grid(1)
+        if i >= 60:
+            return
+        for _ in range(levels[0]):
+            x[i] *= 2
+            cuda.cg.this_grid().sync()
+
+    with lw.Tape() as tape:
+        spread[2, 32](np.array([3]), scales := ONES.copy())
+        out = multiplied(X, scales)
+    np.testing.assert_allclose(tape.gradient(out, [X], 1)[0], np.cos(X) * scales)
+    with pytest.raises(lw.CompileError, match="around a grid barrier"):
+        tape.gradient(out, [scales], 1)
+
+
 def recorded(source, shape, *args):
     with lw.Tape() as tape:
         cuda.jit(written(source, math=math))[shape](*args)

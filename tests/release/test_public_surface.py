@@ -113,6 +113,7 @@ def objects():
         lw.entry("void(float64[:])")(nothing),
         lw.tma_descriptor(lw.empty(4, "f4"), 4),
         lw.CompileError(""),
+        lw.torch_op(nothing),
         lw.CudaModule("__global__ void nothing() {}").kernel("nothing"),
         cuda.declare_device("nothing", "void()"),
         cuda.CUSource(""),

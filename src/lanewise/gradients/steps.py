@@ -32,6 +32,7 @@ class Step(ABC):
     written: Set[int]
     reached: Sequence[Set[int]]
     use: Use
+    may_hide_nans = False  # As a gradient by hand does if it clamps its seed.
     constants: Sequence[Span] = ()  # The arrays of which its code holds a copy.
     floats: Set[float] = frozenset()  # The numbers among its arguments.
 

@@ -163,6 +163,8 @@ class Tape:
                 with suppress(Retry):
                     return backward.run(seeds), backward.has_nans()
 
+        if any(step.may_hide_nans for step in self._steps):
+            return attempt(True)[0]
         gradients, has_nans = attempt(False)
         if has_nans:
             gradients, has_nans = attempt(True)

@@ -48,12 +48,8 @@ class _Decorated(Picklable, JitFunction):
             print(typed_source(self, types, isinstance(self, Kernel)), file=file)
 
 
-class DeviceFunction(_Decorated):
-    """A function that kernels call, from `cuda.jit(device=True)`.
-
-    `py_func` is the Python function, and `overloads` maps argument types to what was compiled for
-    them.
-    """
+class Callee(_Decorated):
+    """A function that is compiled only as a part of some kernel."""
 
     def __init__(
         self,
@@ -73,6 +69,29 @@ class DeviceFunction(_Decorated):
         with COMPILING:
             leaving_to_the_launch(lambda: compile_function(self, types, Options()))
 
+    def _state(self) -> tuple[Any, ...]:
+        return self.py_func, self._declared, self._options
+
+    def _restore(self, function: Any, signatures: Sequence[Signature], *rest: Any) -> None:
+        self.__init__(function, (), *rest)  # type: ignore[misc]
+        self._declared = tuple(signatures)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise TypeError(
+            f"`{self.__name__}` is a device function: call it from a kernel, or call its `py_func`"
+        )
+
+    def __getitem__(self, configuration: Any) -> NoReturn:
+        raise TypeError(f"`{self.__name__}` is a device function, so it cannot be launched")
+
+
+class DeviceFunction(Callee):
+    """A function that kernels call, from `cuda.jit(device=True)`.
+
+    `py_func` is the Python function, and `overloads` maps argument types to what was compiled for
+    them.
+    """
+
     def gradient(self, rule: Any) -> DeviceFunction:
         """Decorates a function that `lw.Tape` is to use for this one's gradient.
 
@@ -84,22 +103,11 @@ class DeviceFunction(_Decorated):
         return given
 
     def _state(self) -> tuple[Any, ...]:
-        by_hand = [self._gradient] if self._gradient else []
-        return self.py_func, self._declared, self._options, *by_hand
+        return *super()._state(), *([self._gradient] if self._gradient else [])
 
     def _restore(self, *state: Any) -> None:
-        function, signatures, *rest = (each for each in state if not isinstance(each, JitFunction))
-        self.__init__(function, (), *rest)  # type: ignore[misc]
-        self._declared = tuple(signatures)
-        self._gradient = next((each for each in state if isinstance(each, JitFunction)), None)
-
-    def __call__(self, *args: Any, **kwargs: Any) -> NoReturn:
-        raise TypeError(
-            f"`{self.__name__}` is a device function: call it from a kernel, or call its `py_func`"
-        )
-
-    def __getitem__(self, configuration: Any) -> NoReturn:
-        raise TypeError(f"`{self.__name__}` is a device function, so it cannot be launched")
+        super()._restore(*state[:3])
+        self._gradient = state[3] if state[3:] else None
 
 
 class Kernel(SourceKernel, _Decorated):

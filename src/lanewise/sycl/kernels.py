@@ -22,7 +22,7 @@ from lanewise.language.values import Value, static
 from lanewise.runtime.arrays.array import Array
 from lanewise.runtime.devices import current_device
 from lanewise.runtime.interop.pytorch import untraced
-from lanewise.runtime.kernel import DeviceFunction
+from lanewise.runtime.kernel import Callee
 from lanewise.runtime.launch.configuration import block_for
 from lanewise.runtime.source_kernel import SourceKernel
 from lanewise.sycl.items import LAUNCHED_WITH, ItemType, NdItemType, global_ids
@@ -38,7 +38,7 @@ class _Form(NamedTuple):
     accessors: tuple[tuple[int, Range, t.ElementType], ...]  # Position, shape and dtype.
 
 
-class SyclKernel(DeviceFunction):
+class SyclKernel(Callee):
     """A kernel from `sycl.kernel`. Launch it with `call_kernel`.
 
     `py_func` is the Python function, and `overloads` maps argument types to what was compiled for

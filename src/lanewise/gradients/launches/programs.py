@@ -17,7 +17,8 @@ from lanewise.gradients.analysis.activity import Flows
 from lanewise.gradients.analysis.indexing import only_counter
 from lanewise.gradients.analysis.windows import Footprints, Window
 from lanewise.gradients.preparation import prepare
-from lanewise.ir.walk import all_operations, contains
+from lanewise.gradients.preparation.calls import WholeCall
+from lanewise.ir.walk import all_operations, contains, operations
 from lanewise.passes.analysis.uniformity import across_block
 from lanewise.passes.assumptions import Assumptions
 from lanewise.runtime.launch.variants import guarded
@@ -41,7 +42,7 @@ def _room_for(turns: int) -> int:
 class Program:
     def __init__(self, kernel: ir.Kernel, assumptions: Assumptions) -> None:
         self._kernel, self._assumptions = kernel, assumptions
-        self.function = prepare(kernel, assumptions)
+        self.function, self._refusal = prepare(kernel, assumptions)
         self.footprints = Footprints(self.function)
         self.spans_grid = contains(self.function.body, {"grid_sync"})
         self._loops = loops_of(self.function)
@@ -50,6 +51,8 @@ class Program:
         self._seen_turns: dict[int, int] = {}  # By the number of each loop that has overflowed.
         self.overflows = 0
         self.needs_care = False  # Since a quick adjoint has made a NaN that a careful one has not.
+        calls = (op.attr for op in operations(self.function.body) if isinstance(op.attr, WholeCall))
+        self.has_users_rules = any(call.gradient and call.gradient.is_users for call in calls)
         self._faults = list(kernel.faults)
         self._arrangements: dict[tuple[Window, ...], Arrangement] = {}
         self._adjoints: dict[tuple[Flows, Request], Adjoint] = {}
@@ -97,6 +100,8 @@ class Program:
         self._seen_turns[loop_number] = turns if turns > room else 4 * (room - 1)
 
     def adjoint(self, flows: Flows, request: Request) -> Adjoint:
+        if self._refusal:
+            raise self._refusal
         if (flows, request) not in self._adjoints:
             with guarded(self._kernel):
                 adjoint = differentiate(flows, request)

@@ -7,6 +7,7 @@ each barrier and each warp operation together.
 from __future__ import annotations
 
 from lanewise import ir
+from lanewise.errors import CompileError
 from lanewise.gradients.preparation.calls import inline_calls
 from lanewise.gradients.preparation.convergence import converge
 from lanewise.gradients.preparation.pointers import name_arrays
@@ -18,9 +19,13 @@ from lanewise.passes.pipeline import optimise
 from lanewise.passes.transforms.fuse import fuse_multiply_add
 
 
-def prepare(kernel: ir.Kernel, assumptions: Assumptions) -> ir.Function:
+def prepare(kernel: ir.Kernel, assumptions: Assumptions) -> tuple[ir.Function, CompileError | None]:
+    """With an error, the kernel can be analysed and recorded, but has no adjoint."""
     # Products fuse first, as in the launch itself, so that a replay rounds and branches alike.
     function = driver.run(Pass.FUSE, ir.rewrite_all, kernel.function, fuse_multiply_add)
     function = optimise(kernel._replace(function=inline_calls(function)), assumptions)
     function = keep_warps_in_step(name_arrays(function), assumptions, Scope.BLOCK)
-    return converge(function)
+    try:
+        return converge(function), None
+    except CompileError as error:
+        return function, error

@@ -29,6 +29,7 @@ class HandGradient:
 
     def __init__(self, instance: Instance, rule: JitFunction | Callable[..., Any]) -> None:
         self._key, self._result, self._rule = instance.key, instance.result or none, rule
+        self.is_users = isinstance(rule, JitFunction)
 
     @cached_property
     def _compiled(self) -> tuple[ir.Function, Type]:
