@@ -8,6 +8,7 @@ import os
 import shlex
 import shutil
 import subprocess
+import sys
 
 from targets import PROJECT, ROOT, TARGETS, VERSION, provide, run
 from wheels import build_wheel
@@ -70,6 +71,17 @@ def set_up_qemu(target):
     return [wrapper], {}
 
 
+def run_piped(command, environment):
+    """Under Wine, Python fails to start if its output is a file. So it always gets a pipe."""
+    streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    with subprocess.Popen(command, env=environment, cwd=ROOT, **streams) as process:
+        while piece := process.stdout.read1():
+            sys.stdout.buffer.write(piece)
+            sys.stdout.flush()
+    if process.returncode:
+        sys.exit(process.returncode)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("system", choices=["windows", "arm"])
@@ -79,12 +91,12 @@ def main():
     python, settings = set_up_wine(target) if target.is_windows else set_up_qemu(target)
     # The tests must find the installed wheel, and not the checkout.
     inherited = {name: text for name, text in os.environ.items() if not name.startswith("PYTHON")}
-    options = {"env": inherited | settings, "cwd": ROOT, "stdin": subprocess.DEVNULL}
+    environment = inherited | settings
     wheel = build_wheel(target).relative_to(ROOT)
     install = "-m pip install -q --no-index --no-deps --no-compile --force-reinstall".split()
-    run(*python, *install, "--no-warn-script-location", wheel, **options)
+    run_piped([*python, *install, "--no-warn-script-location", wheel], environment)
     tests = given.pytest or (WINDOWS_TESTS if target.is_windows else ARM_TESTS)
-    run(*python, "-m", "pytest", "-q", "--quick", "--timeout=1200", *tests, **options)
+    run_piped([*python, "-m", "pytest", "-q", "--quick", "--timeout=1200", *tests], environment)
 
 
 if __name__ == "__main__":
