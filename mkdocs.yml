@@ -32,6 +32,7 @@ markdown_extensions:
 nav:
   - Home: index.md
   - tutorial.md
+  - systems.md
   - Guides:
       - testing-in-ci.md
       - pytorch-operation.md
