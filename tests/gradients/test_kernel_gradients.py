@@ -57,6 +57,21 @@ def uneven_loops(x, y, out):
     out[i] = value * other
 
 
+def return_from_three_loops(x, y, out):
+    i = cuda.grid(1)
+    value = x[i]
+    for _ in range(i % 4):
+        for _ in range(i % 3):
+            value *= y[i]
+            turns = 0
+            while turns < 5 and i % 5:
+                turns += 1
+                if value < 0.2:
+                    out[i] = value**2
+                    return
+    out[i] = value
+
+
 def long_loop(x, y, out):
     i = cuda.grid(1)
     value, time = x[i], 0.0
@@ -239,6 +254,7 @@ def launched(function, shared_bytes=256):
 
 KERNELS = [
     *(branches, uneven_loops, long_loop, in_place, local_array, tree_product, tiles_after_a_return),
+    return_from_three_loops,
     *(same_value_stores, atomic_sums, swapped_buffers, collectives, in_lock_step, shuffles),
     *(grid_barrier, atomic_extremes, refilled_tiles, grid_strides, small_table),
 ]

@@ -12,6 +12,7 @@ import click
 import numpy as np
 
 import lanewise as lw
+import pytest_lanewise
 from lanewise import cuda, sycl
 from lanewise.cli import main
 from lanewise.language.types import Type
@@ -144,6 +145,8 @@ def surface():
     for name, command in main.commands.items():
         flags = [flag for p in command.params if isinstance(p, click.Option) for flag in p.opts]
         lines += [f"lanewise {name} {flag}".strip() for flag in ["", *flags]]
+    options = SimpleNamespace(addoption=lambda flag, **_: lines.append(f"pytest {flag}"))
+    pytest_lanewise.pytest_addoption(options)
     return sorted(set(lines))
 
 

@@ -68,9 +68,9 @@ class Backward:
                 replayed.append(s)
                 continue
             if isinstance(s, ir.Break):
-                if s in replay.untaken and s.condition is not ir.TRUE:
+                if s.target in replay.unreached and s.condition is not ir.TRUE:
                     continue
-                if s not in replay.untaken:
+                if s.target not in replay.unreached:
                     taken = self.seeded(list(zip(s.args, self.seeds[s.target], strict=True)))
                     sums = self.either(replay.value(s.condition), taken, rest)
                 break
@@ -81,7 +81,7 @@ class Backward:
                 sums = self.loop(loop) if loop and self.matters(s) else sums
                 break
             replayed.append(s)
-            if any(jump not in replay.untaken for jump in exits(s)):
+            if any(jump.target not in replay.unreached for jump in exits(s)):
                 sums = self.either(replay.until_exit(s), sums, rest)
                 break
             replay.block(s)
@@ -123,7 +123,8 @@ class Backward:
         outer = dict.fromkeys(value for value in (*used, *loop.nexts) if value not in inner)
         carried = [v for v in (*loop.params, *outer) if v in self.active and v.type.is_float]
 
-        untaken, replay.untaken = replay.untaken, {*replay.untaken, *exits(loop)}
+        unreached = replay.unreached
+        replay.unreached = {*unreached, *(jump.target for jump in exits(loop))}
         starts = dict(zip(carried, map(sums.take_settled, carried), strict=True))
         if strides_over_grid(loop) and has_independent_turns(
             loop, self.work.flows, self.work.activity
@@ -131,7 +132,7 @@ class Backward:
             totals = self.count_up(loop, starts)
         else:
             totals = self.count_down(loop, count, starts)
-        replay.untaken = untaken
+        replay.unreached = unreached
         del replay.turns[loop]
         first = dict(zip(loop.params, loop.args, strict=True))
         for value, total in zip(carried, totals, strict=True):

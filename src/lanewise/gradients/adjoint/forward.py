@@ -183,7 +183,7 @@ class Replay(_Forward):
     def __init__(self, work: Workspace) -> None:
         super().__init__(work)
         self.runs: dict[ir.Loop, Run] = {}  # Of loops that have been run ahead of their place.
-        self.untaken: Collection[ir.Break] = frozenset()
+        self.unreached: Collection[ir.Block] = ()  # Outside a loop, during its whole turns.
         # Where the breaks that leave a statement go instead, and with what.
         self._detours: dict[ir.Block, tuple[ir.Block, Sequence[ir.Value]]] = {}
         self._ahead: dict[ir.Loop, ir.Block] = {}  # The loop that is about to be run so.
@@ -195,7 +195,7 @@ class Replay(_Forward):
             super().op(op)
 
     def leave(self, jump: ir.Break) -> None:
-        if jump in self.untaken:
+        if jump.target in self.unreached:
             return
         if jump.target in self._detours:
             self.b.leave(*self._detours[jump.target], self.condition(jump))
