@@ -7,12 +7,14 @@ in C, or another such frame. One thread gives the orders, and another may carry 
 
 from __future__ import annotations
 
+import ctypes
 import inspect
 import operator
 import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache, partial
+from itertools import repeat
 from queue import SimpleQueue
 from types import CodeType
 from typing import Any
@@ -23,6 +25,7 @@ _TAKE = "__next_order__"
 _SPELLS = 2
 _LINE = [*[f"{_TAKE}()()"] * _SPELLS, f"if {_TAKE}(): return {_TAKE}()"]
 _NO_LOCATION, _ONLY_A_LINE = 0xF8, 0xE8  # Entries of `co_linetable` that span one code unit.
+_NUDGE = object()  # It passes through the queue, but is no order.
 
 
 class Frames:
@@ -30,6 +33,7 @@ class Frames:
 
     def __init__(self) -> None:
         self._orders: SimpleQueue[Any] = SimpleQueue()
+        self._next_order = _taker(self._orders)
         self._spells_left: list[int] = []  # For each frame.
         self.locals: list[dict[str, Any]] = []
         self.obey = self._spell()
@@ -37,7 +41,7 @@ class Frames:
     def push(
         self, code: CodeType, scope: dict[str, Any], variables: dict[str, Any], line: int
     ) -> None:
-        scope[_TAKE] = self._orders.get
+        scope[_TAKE] = self._next_order
         self.call(partial(eval, _stand_in(code, code.co_filename), scope, variables))
         self.locals.append(variables)
         self._spells_left.append(0)
@@ -65,6 +69,11 @@ class Frames:
             self._orders.put(None)
             self._orders.put(self._spell())
 
+    def nudge(self) -> None:
+        """Lets the thread that waits for orders run its signal handlers. Any thread may call it."""
+        if self._orders.empty():
+            self._orders.put(_NUDGE)
+
     def end(self, error: BaseException | None) -> None:
         """Lets `obey` return, or raise `error` from the innermost frame."""
         if error:
@@ -78,7 +87,7 @@ class Frames:
 
     def _spell(self) -> Callable[[], object]:
         """Calls each order, up to a None."""
-        return partial(deque, map(operator.call, iter(self._orders.get, None)), 0)
+        return partial(deque, map(operator.call, iter(self._next_order, None)), 0)
 
     def _start_line(self, line: int) -> None:
         self._orders.put(line)
@@ -90,6 +99,14 @@ class Frames:
             self.run_an_instruction()
         self._orders.put(None)
         self._orders.put(returns)
+
+
+def _taker(orders: SimpleQueue[Any]) -> Callable[[], Any]:
+    """As `orders.get`, but it looks for signals and passes over nudges. All of it is C."""
+    checks = map(operator.call, repeat(ctypes.pythonapi.PyErr_CheckSignals))
+    items = map(operator.call, repeat(orders.get))
+    checked_items = map(operator.itemgetter(1), zip(checks, items, strict=False))
+    return partial(next, filter(partial(operator.is_not, _NUDGE), checked_items))
 
 
 def tracer_queries() -> Iterator[Callable[[], object]]:

@@ -18,6 +18,7 @@ from lanewise.debugger.place import Place
 from lanewise.debugger.records import NOBODY, REPORT, Control, Event, Symbols
 from lanewise.debugger.variables import Call, Reader
 
+_NUDGE_SECONDS = 0.05
 _sessions: dict[int, Session] = {}  # By the address of their control words.
 
 
@@ -51,12 +52,19 @@ class Session:
             return
         runner = threading.Thread(target=self._launch, args=(launch,), name="lanewise kernel")
         runner.start()
+        threading.Thread(target=self._nudge_during, args=(runner,), daemon=True).start()
         try:
             self._frames.obey()
         finally:
             self._control[Control.IS_ABANDONED] = True
             self._answers.put(None)
             runner.join()
+
+    def _nudge_during(self, runner: threading.Thread) -> None:
+        """A signal that reaches another thread, as Ctrl-C does on Windows, ends no wait."""
+        while runner.is_alive():
+            runner.join(_NUDGE_SECONDS)
+            self._frames.nudge()
 
     def _launch(self, launch: Callable[[int], None]) -> None:
         address = _native.address_of(self._control)
