@@ -31,7 +31,7 @@ class BuildWithZigOnWindows(build_ext):
         command += ["-shared", "-s", "-DMS_WIN64", "-DNDEBUG", *FLAGS]
         command += shlex.split(f"{os.environ.get('CFLAGS', '')} {os.environ.get('LDFLAGS', '')}")
         command += [f"-I{folder}" for folder in (*extension.include_dirs, *self.include_dirs)]
-        command += [f"-L{folder}" for folder in self.library_dirs]
+        command += [f"-L{folder}" for folder in self.library_dirs if os.path.isdir(folder)]
         python = f"-lpython{sys.version_info.major}{sys.version_info.minor}"
         subprocess.run([*command, *extension.sources, python, "-o", built], check=True)
         output.parent.mkdir(parents=True, exist_ok=True)

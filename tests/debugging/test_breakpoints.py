@@ -11,7 +11,7 @@ import subprocess
 import sys
 import textwrap
 import threading
-from pathlib import Path
+from os.path import normcase
 from typing import NamedTuple
 
 import coverage
@@ -32,7 +32,7 @@ PAST_THE_CALL = ["next"] if sys.version_info >= (3, 13) else []
 
 def at(comment, function):
     (number,) = (n for n, line in enumerate(LINES, 1) if line.endswith(f"# {comment}"))
-    return f"{stopping_kernels.__file__}({number}){function}()"
+    return f"{normcase(stopping_kernels.__file__)}({number}){function}()"  # As pdb spells it.
 
 
 class Prompt:
@@ -285,6 +285,6 @@ def test_pytest_pdb_shows_the_thread_that_failed(tmp_path):
         text=True,
     )
     report, in_load, caller, in_kernel, _ = done.stdout.split("(Pdb) ")
-    assert "IndexError" in report and f"{Path(tmp_path, 'test_shift.py')}(6)load()" in report
+    assert "IndexError" in report and f"{normcase(tmp_path / 'test_shift.py')}(6)load()" in report
     assert "test_shift.py(15)shift()" in caller
     assert (in_load, in_kernel) == ("(12, (12,))\n", "(10, 12, [8, 9, 10, 11], 2)\n")

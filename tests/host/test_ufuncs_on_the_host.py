@@ -105,7 +105,7 @@ def test_a_widening_reduction_stays_on_the_current_device(device):
         (lambda: weigh(np.ones(2), np.ones(3)), ValueError, "broadcast"),
         (lambda: weigh(np.ones(2)), TypeError, "takes 2 arguments"),
         (lambda: weigh(np.ones(2, complex), 1), TypeError, "no signature"),
-        (lambda: weigh(np.ones(2, "i4"), 2**40), OverflowError, "int32"),
+        (lambda: weigh(np.ones(2, "i4"), 2**40), OverflowError, "int32|C long"),
         (lambda: weigh(np.ones(2), 1, out=np.ones(1)), ValueError, "needs"),
         (lambda: weigh(np.ones(2), 1, out=np.ones(2, int)), TypeError, "holds int64"),
         (lambda: weigh(np.ones(2), 1, out=[0, 0]), TypeError, "must be an array"),

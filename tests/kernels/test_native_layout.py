@@ -12,7 +12,6 @@ from lanewise.backends.cpu.planning.planner import MAX_WIDTH
 from lanewise.ir.attributes import MAX_FAULT_VALUES
 
 NATIVE = Path(lanewise.__file__).with_name("native")
-COMPILER = [sys.executable, "-m", "ziglang", "cc"] if sys.platform == "win32" else ["cc"]
 WAITS = {
     "yield": "LW_RUNNABLE",
     "barrier": "LW_AT_BARRIER",
@@ -52,10 +51,20 @@ def facts():
     yield "RECURSION_BYTES", abi.RECURSION_BYTES
 
 
+def compiler():
+    if sys.platform != "win32":
+        return ["cc"]
+    import ziglang  # Its bare Clang, since `zig cc` locks files in a way that Wine lacks.
+
+    library = Path(ziglang.__file__).with_name("lib")
+    headers = (f"-isystem{library / each}" for each in ("include", "libc/include/any-windows-any"))
+    return [sys.executable, "-m", "ziglang", "clang", "--target=x86_64-windows-gnu", *headers]
+
+
 def test_the_c_compiler_confirms_every_offset_and_constant():
     claims = [f'_Static_assert({text} == {int(value)}, "{text}");' for text, value in facts()]
     done = subprocess.run(
-        [*COMPILER, "-fsyntax-only", f"-I{NATIVE}", "-xc", "-"],
+        [*compiler(), "-fsyntax-only", f"-I{NATIVE}", "-xc", "-"],
         input="\n".join(['#include "pool.c"', *claims, ""]),
         capture_output=True,
         text=True,
