@@ -72,6 +72,15 @@ def return_from_three_loops(x, y, out):
     out[i] = value
 
 
+def loop_that_tests_its_output(x, y, out):
+    i, turns, value = cuda.grid(1), 0, x[cuda.grid(1)]
+    own = out[i * 7 % N :]
+    while turns < 40 and value < 2 and own[0] < 0.5:
+        turns += 1
+        value += y[i] ** 2
+    own[0] += value
+
+
 def long_loop(x, y, out):
     i = cuda.grid(1)
     value, time = x[i], 0.0
@@ -254,7 +263,7 @@ def launched(function, shared_bytes=256):
 
 KERNELS = [
     *(branches, uneven_loops, long_loop, in_place, local_array, tree_product, tiles_after_a_return),
-    return_from_three_loops,
+    *(return_from_three_loops, loop_that_tests_its_output),
     *(same_value_stores, atomic_sums, swapped_buffers, collectives, in_lock_step, shuffles),
     *(grid_barrier, atomic_extremes, refilled_tiles, grid_strides, small_table),
 ]

@@ -17,7 +17,7 @@ from lanewise.gradients.adjoint.stack import move_off_chip
 from lanewise.gradients.adjoint.workspace import Copy, Request, Workspace
 from lanewise.gradients.analysis.activity import Flows
 from lanewise.gradients.analysis.ownership import Ownership
-from lanewise.ir.walk import operations, used_in
+from lanewise.ir.walk import contains, operations, used_in
 from lanewise.passes.analysis.provenance import accessed_type
 from lanewise.passes.analysis.waits import find_waits
 
@@ -110,7 +110,12 @@ def _clear_shadows(work: Workspace, contested: set[object]) -> None:
 def _refusals(work: Workspace, kept: set[object]) -> Iterator[CompileError]:
     flows = work.flows
     for loop, wait in find_waits(flows.kernel).items():
-        for memory, accesses in flows.accesses.items() if wait.is_likely else ():
+        # A loop that only reads a cell again, while it computes with floats, is not waiting.
+        computes = any(value.type.is_float for value in loop.params) or contains(
+            loop.body, {"store"}
+        )
+        is_waiting = wait.is_likely and (contains(loop.body, {"atomic", "fence"}) or not computes)
+        for memory, accesses in flows.accesses.items() if is_waiting else ():
             if isinstance(memory, int):
                 is_public = flows.windows[memory].ownership < Ownership.OWN
                 is_replayed = work.pointers.get((Copy.SCRATCH, memory), work) in kept
