@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
@@ -23,8 +23,8 @@ from lanewise.passes.analysis.uniformity import across_block
 from lanewise.passes.assumptions import Assumptions
 from lanewise.runtime.launch.variants import guarded
 
-_GUESSED_TURNS = 32  # Of a loop that has no known bound.
-_TRUSTED_TURNS = 256  # A greater bound is not believed, unless all threads come near it.
+_GUESSED_TURNS = 32  # Of a lone loop that has no known bound.
+_TRUSTED_GUESSES = 8  # A greater bound is not believed, unless all threads come near it.
 
 
 class Arrangement(NamedTuple):
@@ -39,6 +39,17 @@ def _room_for(turns: int) -> int:
     return (1 << max(turns - 1, 0).bit_length()) + 1
 
 
+def _guess_turns(body: Sequence[ir.Statement], around: int) -> Iterator[tuple[ir.Loop, int]]:
+    """The room of nested loops multiplies, so each gets less in a deep nest."""
+    for s in body:
+        if isinstance(s, ir.Loop):
+            inner = dict(_guess_turns(s.body, around + 1))
+            yield from inner.items()
+            yield s, min(inner.values(), default=max(_GUESSED_TURNS >> around, 2))
+        elif isinstance(s, ir.Block):
+            yield from _guess_turns(s.body, around)
+
+
 class Program:
     def __init__(self, kernel: ir.Kernel, assumptions: Assumptions) -> None:
         self._kernel, self._assumptions = kernel, assumptions
@@ -46,6 +57,7 @@ class Program:
         self.footprints = Footprints(self.function)
         self.spans_grid = contains(self.function.body, {"grid_sync"})
         self._loops = loops_of(self.function)
+        self._guesses = dict(_guess_turns(self.function.body, 0))
         uneven = across_block(self.function, range(3), False).with_divergent_exit
         self._uneven = {loop for loop in self._loops if loop in uneven and only_counter(loop)}
         self._seen_turns: dict[int, int] = {}  # By the number of each loop that has overflowed.
@@ -83,8 +95,9 @@ class Program:
         found = []
         for number, loop in enumerate(self._loops):
             least, most = turns.get(loop, (0, ir.I64.max))
-            if most > max(2 * least, _TRUSTED_TURNS):
-                most = min(max(self._seen_turns.get(number, 0), least, _GUESSED_TURNS), most)
+            guess = self._guesses[loop]
+            if most > max(2 * least, _TRUSTED_GUESSES * guess):
+                most = min(max(self._seen_turns.get(number, 0), least, guess), most)
             found.append(_room_for(most))
         return tuple(found)
 
