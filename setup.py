@@ -28,7 +28,8 @@ class BuildWithZigOnWindows(build_ext):
         Path(self.build_temp).mkdir(parents=True, exist_ok=True)
         built = Path(self.build_temp, output.name)  # The linker leaves other files beside it.
         command = [sys.executable, "-m", "ziglang", "cc", "-target", "x86_64-windows-gnu"]
-        command += ["-shared", "-s", "-DMS_WIN64", "-DNDEBUG", *FLAGS]
+        # Python 3.11 defines MS_WIN64 only for MSVC.
+        command += ["-shared", "-s", "-DMS_WIN64=", "-DNDEBUG", *FLAGS]
         command += shlex.split(f"{os.environ.get('CFLAGS', '')} {os.environ.get('LDFLAGS', '')}")
         command += [f"-I{folder}" for folder in (*extension.include_dirs, *self.include_dirs)]
         command += [f"-L{folder}" for folder in self.library_dirs if os.path.isdir(folder)]

@@ -168,3 +168,16 @@ def test_hasattr_does_not_deny_what_it_cannot_read():
     shape = enum.Enum("Shape", "CIRCLE SQUARE")
     shape.CIRCLE.radius = 1
     assert "only some members" in refusal("a[0] = hasattr(S.CIRCLE, 'radius')", S=shape)
+
+
+def test_the_cpu_prints_a_nan_and_a_long_text_whole(capsys):
+    padding = "-" * 20_000
+
+    @cuda.jit
+    def kernel(x):
+        print(x[0] / x[0], padding, x[1] / x[0])
+
+    with lw.use_device("cpu"):
+        kernel[1, 2](np.array([0.0, 1.0]))
+    lines = capsys.readouterr().out.splitlines()
+    assert [line.removeprefix("-") for line in lines] == [f"nan {padding} inf"] * 2

@@ -416,13 +416,18 @@ def test_cupys_convolutions_are_pytorchs(groups):
     torch.testing.assert_close(list(map(torch.as_tensor, found)), list(expected))
 
 
-@pytest.mark.filterwarnings("ignore::DeprecationWarning")
-def test_a_thread_has_the_device_and_a_fork_loses_it():
+def test_a_thread_has_the_device():
     x, results = torch.ones(1, device="cuda"), []
     thread = threading.Thread(target=lambda: results.append(x + torch.ones(1).cuda()))
     thread.start()
     thread.join()
     assert results[0].is_cuda
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="Windows has no fork")
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_a_fork_loses_the_device():
+    x = torch.ones(1, device="cuda")
 
     def child():
         with pytest.raises(RuntimeError, match="forked subprocess"):

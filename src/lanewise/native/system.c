@@ -131,18 +131,9 @@ static void ring_while_suspended(watched thread, int alarm, lw_ring *ring) {
     ResumeThread(thread);
 }
 
-/* Windows' C library writes the NaN that arithmetic makes as `nan(ind)`. */
+/* With _GNU_SOURCE this is mingw's own. Microsoft's would write `-nan(ind)`. */
 int lw_format(char *text, size_t room, const char *format, va_list values) {
-    static const char suffix[] = "(ind)";
-    const int suffix_length = sizeof suffix - 1;
-    int length = vsnprintf(text, room, format, values);
-    if (length < 0 || (size_t)length >= room) return length;
-    for (int at = 3; at + suffix_length <= length; at++)
-        if (!_strnicmp(text + at - 3, "nan", 3) && !_strnicmp(text + at, suffix, suffix_length)) {
-            length -= suffix_length;
-            memmove(text + at, text + at + suffix_length, (size_t)(length - at) + 1);
-        }
-    return length;
+    return vsnprintf(text, room, format, values);
 }
 
 #else /* Linux and macOS */

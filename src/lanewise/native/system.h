@@ -69,8 +69,7 @@ void lw_open_alarm(int alarm);
 void lw_close_alarm(int alarm);
 void lw_set_alarm(int alarm, int64_t ns); /* Less than a second; 0 cancels it. */
 
-/* As `vsnprintf`, with the same spelling of a NaN everywhere. A result that does not fit may be
- * reported as longer than it is. */
+/* As `vsnprintf`, with C's own spelling of a NaN everywhere. */
 int lw_format(char *text, size_t room, const char *format, va_list values);
 
 #endif
