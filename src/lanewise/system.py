@@ -94,7 +94,9 @@ def usable_cores() -> int:
 
 def open_without_waiting(path: str, flags: int) -> int:
     """An opener for `open`. A named pipe would otherwise wait for its other end."""
-    return os.open(path, flags if sys.platform == "win32" else flags | os.O_NONBLOCK)
+    if sys.platform != "win32":
+        flags |= os.O_NONBLOCK
+    return os.open(path, flags)
 
 
 def remove_unless_open(path: os.PathLike[str]) -> bool:
