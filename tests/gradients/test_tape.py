@@ -74,6 +74,15 @@ def test_gradients_come_as_their_inputs_do_and_can_be_asked_for_again(device):
         np.testing.assert_allclose(by_y, np.sin(X) + np.sin(X) ** 2 * (np.arange(64) == 0), 1e-6)
 
 
+def test_a_gradient_keeps_its_memory_while_later_tapes_recycle_theirs():
+    x, kept = np.zeros(1 << 15), []
+    for scale in (1, 2, 3):
+        with lw.Tape() as tape:
+            out = multiplied(x, np.full(x.size, float(scale)))
+        kept.append(tape.gradient(out, [x], 1)[0][5:])
+    assert [set(gradient) for gradient in kept] == [{1}, {2}, {3}]
+
+
 def test_fields_of_records_and_parts_of_complex_numbers():
     @cuda.jit
     def kick(bodies, z):

@@ -83,6 +83,13 @@ class Span(NamedTuple):
         return wrap(DeviceView, *self.place, shape, strides, dtype, self.space.device, self.owner)
 
 
+class _Lease:
+    """Its memory is recycled when it dies. A view would not do: NumPy skips those among bases."""
+
+    def __init__(self, block: Any) -> None:
+        self.block = block
+
+
 class _Recycler:
     """Keeps host memory for the next tape. Touching a new page costs more than copying it."""
 
@@ -91,16 +98,15 @@ class _Recycler:
         # Nobody waits for the lock: the collector may want it in the thread that holds it.
         self._nbytes, self._lock = 0, threading.Lock()
 
-    def take(self, size: int) -> Any:
-        """The memory comes back when this view of it dies."""
+    def take(self, size: int) -> _Lease:
         block = None
         if self._lock.acquire(blocking=False):
             if spare := self._spare.get(size):
                 block, self._nbytes = spare.pop(), self._nbytes - size
             self._lock.release()
         block = np.empty(size, np.uint8) if block is None else block
-        weakref.finalize(view := block.view(), self._keep, block).atexit = False
-        return view
+        weakref.finalize(lease := _Lease(block), self._keep, block).atexit = False
+        return lease
 
     def _keep(self, block: Any) -> None:
         if block.size <= MAX_RECYCLED_BYTES and self._lock.acquire(blocking=False):
@@ -126,7 +132,8 @@ def new_span(device: Device, nbytes: int, like: int = 0) -> Span:
         owner = Allocation(size, device, None)
         space, start = locate(device, owner.handle, 0)
     else:
-        owner = np.empty(size, np.uint8) if size < _LEAST_RECYCLED else _RECYCLER.take(size)
-        space, start = HOST, _native.address_of(owner)
+        is_small = size < _LEAST_RECYCLED
+        owner = _Lease(np.empty(size, np.uint8)) if is_small else _RECYCLER.take(size)
+        space, start = HOST, _native.address_of(owner.block)
     start += (like - start) % ALIGNMENT
     return Span(space, start, start + nbytes, owner)
