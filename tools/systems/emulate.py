@@ -16,7 +16,7 @@ from wheels import build_wheel
 EXTRAS = PROJECT["optional-dependencies"]
 FOR_TESTS = ["pytest>=8.4", "pytest-timeout", "hypothesis", "ml_dtypes", "mpmath"]
 # pip judges markers by this machine. So it would miss the first two, and give PyTorch CUDA.
-FOR_WINDOWS = """colorama tzdata pip scipy coverage numba apache-tvm-ffi dask[array]
+FOR_WINDOWS = """colorama tzdata pip scipy coverage numba apache-tvm-ffi dask[array,distributed]
     filelock fsspec jinja2 networkx setuptools sympy typing-extensions""".split()
 # These come with conda-forge's Python. Wine's own lack functions, and mishandle C++'s exceptions.
 MICROSOFTS_RUNTIME = "ucrtbase,vcruntime140,vcruntime140_1,msvcp140,msvcp140_1,msvcp140_2"
