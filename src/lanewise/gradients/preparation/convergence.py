@@ -120,8 +120,7 @@ class _Converger(Predicator):
 
     def flag_loop(self, loop: ir.Loop) -> None:
         """It ends on a vote, unless it counts up to a bound that idle threads know too."""
-        b, (blocks, state) = self.b, self.flags_for(loop)
-        counter = find_induction_variable(loop)
+        b, counter = self.b, find_induction_variable(loop)
         is_counted = (
             counter is not None
             and counter.is_plain
@@ -134,12 +133,7 @@ class _Converger(Predicator):
                 "kernel's arguments, or else all threads must run it alike",
                 loop.loc,
             )
-        after = ir.Block([ir.Value(value.type) for value in state])
-        copy = ir.Loop([self.active, *self.mapped(loop.args), *state], b.loc)
-        with b.inside(after), b.inside(copy):
-            self.active, *params = copy.params
-            self.bind(loop.params, params[: len(loop.params)])
-            self.set_flags(blocks, params[len(loop.params) :])
+        with self.flagged_copy(loop) as (after, copy):
             for s in loop.body:
                 self.body([s])
                 if counter and is_counted and s is counter.exit and not b.ended:
@@ -155,5 +149,3 @@ class _Converger(Predicator):
                     self.scope = Scope.BLOCK if has_votes else Scope.WARP
                     b.leave(after, state, self.nobody_is_active())
                 copy.nexts = (self.active, *self.mapped(loop.nexts), *state)
-        self.set_flags(blocks, after.results)
-        self.active = ir.FALSE

@@ -6,7 +6,8 @@ flag that says whether they are really there: a break clears the flag, and an ef
 
 from __future__ import annotations
 
-from collections.abc import Sequence, Set
+from collections.abc import Iterator, Sequence, Set
+from contextlib import contextmanager
 from enum import Enum, auto
 
 from lanewise import ir
@@ -114,7 +115,9 @@ class Predicator(ir.Rewriter):
         for block in blocks:
             self.left[block] = [next(remaining) for _ in self.left[block]]
 
-    def flag_loop(self, loop: ir.Loop) -> None:
+    @contextmanager
+    def flagged_copy(self, loop: ir.Loop) -> Iterator[tuple[ir.Block, ir.Loop]]:
+        """Builds inside a copy that carries the flags. Gives the block to leave, and the copy."""
         b, (blocks, state) = self.b, self.flags_for(loop)
         after = ir.Block([ir.Value(value.type) for value in state])
         copy = ir.Loop([self.active, *self.mapped(loop.args), *state], b.loc)
@@ -122,13 +125,17 @@ class Predicator(ir.Rewriter):
             self.active, *params = copy.params
             self.bind(loop.params, params[: len(loop.params)])
             self.set_flags(blocks, params[len(loop.params) :])
-            self.body(loop.body)
-            if not b.ended:
-                state = self.flags_for(loop)[1]
-                b.leave(after, state, self.nobody_is_active())
-                copy.nexts = (self.active, *self.mapped(loop.nexts), *state)
+            yield after, copy
         self.set_flags(blocks, after.results)
         self.active = ir.FALSE
+
+    def flag_loop(self, loop: ir.Loop) -> None:
+        with self.flagged_copy(loop) as (after, copy):
+            self.body(loop.body)
+            if not self.b.ended:
+                state = self.flags_for(loop)[1]
+                self.b.leave(after, state, self.nobody_is_active())
+                copy.nexts = (self.active, *self.mapped(loop.nexts), *state)
 
     def guard(self, statement: ir.Statement) -> None:
         """Runs it as it is, in the active threads alone."""
