@@ -81,6 +81,25 @@ static lw_cells *new_cells(lw_copies *all, const lw_launch *launch, const lw_arr
     return made;
 }
 
+static lw_copy placed(char *cells, span lines, const lw_array *array, const int64_t *args) {
+    return (lw_copy){cells, (int64_t)lines.start - args[array->word], (int64_t)(lines.end - lines.start), INT64_MIN};
+}
+
+void lw_start_copies(const lw_launch *launch, lw_worker *worker, int index) {
+    for (int64_t n = 0; n < launch->kernel->copyable_count; n++) {
+        const lw_array *array = &launch->kernel->arrays[n];
+        worker->copies[n] = (lw_copy){0};
+        for (int64_t k = 0; k < launch->loan_count; k++) {
+            const lw_loan *loan = &launch->loans[k];
+            span lines = in_whole_lines(span_of(array, launch->args));
+            int is_within = loan->start <= (int64_t)lines.start && (int64_t)lines.end <= loan->end;
+            if (!is_within || index >= loan->count || !rows_are_aligned(array, launch->args)) continue;
+            char *cells = (char *)(uintptr_t)(loan->first + index * loan->pitch + ((int64_t)lines.start - loan->start));
+            worker->copies[n] = placed(cells, lines, array, launch->args);
+        }
+    }
+}
+
 void lw_consider_copies(lw_copies *all, const lw_launch *launch, lw_worker *worker, float growth, float hasty) {
     for (int64_t n = 0; n < launch->kernel->copyable_count; n++) {
         lw_copy *copy = &worker->copies[n];
@@ -96,9 +115,7 @@ void lw_consider_copies(lw_copies *all, const lw_launch *launch, lw_worker *work
         lw_cells *made = new_cells(all, launch, array, bytes + LW_COPY_PADDING);
         if (!made) continue;
         made->earlier = atomic_exchange(&all->latest[n], made);
-        copy->cells = (char *)(made + 1);
-        copy->first_offset = (int64_t)lines.start - launch->args[array->word];
-        copy->bytes = bytes;
+        *copy = placed((char *)(made + 1), lines, array, launch->args);
     }
 }
 

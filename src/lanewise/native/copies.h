@@ -10,6 +10,9 @@ typedef struct {
     struct lw_cells *_Atomic latest[LW_MAX_COPIES]; /* A list for each array. */
 } lw_copies;
 
+/* A worker starts with the copies that were lent for its index, and no others. */
+void lw_start_copies(const lw_launch *launch, lw_worker *worker, int index);
+
 /* Makes those copies that would repay a worker which, by the end of the launch, will have made
  * `growth` times as many updates as so far. For a small copy the larger guess `hasty` will do. */
 void lw_consider_copies(lw_copies *all, const lw_launch *launch, lw_worker *worker, float growth, float hasty);

@@ -261,6 +261,7 @@ static PyObject *dispatcher_subscript(PyObject *self, PyObject *key) {
     launcher->call = launcher_call;
     launcher->dispatcher = Py_NewRef(self);
     launcher->stream = Py_NewRef(Py_None);
+    launcher->loans = NULL;
     PyObject_GC_Track(launcher);
     if (read_configuration(launcher, key, 0)) return (PyObject *)launcher;
     PyObject *checked = PyObject_CallMethod(self, "_configure", "(O)", key);
@@ -390,7 +391,15 @@ static void launcher_dealloc(Launcher *self) {
     PyObject_GC_UnTrack(self);
     Py_DECREF(self->dispatcher);
     Py_DECREF(self->stream);
+    Py_XDECREF(self->loans);
     PyObject_GC_Del(self);
+}
+
+/* Only once, since a running launch reads them without the GIL. */
+static PyObject *launcher_lend(Launcher *self, PyObject *loans) {
+    if (self->loans || !PyBytes_Check(loans)) return PyErr_Format(PyExc_SystemError, "a launcher takes bytes of loans once");
+    self->loans = Py_NewRef(loans);
+    Py_RETURN_NONE;
 }
 
 PyTypeObject LauncherType = {
@@ -410,6 +419,7 @@ PyTypeObject LauncherType = {
         {"stream", T_OBJECT, offsetof(Launcher, stream), READONLY, NULL},
         {"sharedmem", T_LONGLONG, offsetof(Launcher, shared), READONLY, NULL},
         {0}},
+    .tp_methods = (PyMethodDef[]){{"_lend", (PyCFunction)launcher_lend, METH_O, NULL}, {0}},
     .tp_getset = (PyGetSetDef[]){
         {"griddim", launcher_shape, NULL, NULL, (void *)offsetof(Launcher, grid)},
         {"blockdim", launcher_shape, NULL, NULL, (void *)offsetof(Launcher, block)},

@@ -37,6 +37,13 @@ typedef struct {
     int64_t updates; /* That went to the array itself. */
 } lw_copy;
 
+/* Copies that outlast a launch, of memory that the kernel only adds to. Their lender merges them.
+ * Worker n has the one at `first + n * pitch`, which is followed by padding. */
+typedef struct {
+    int64_t start, end; /* Of the original. With `first` and `pitch`, these are whole cache lines. */
+    int64_t first, pitch, count;
+} lw_loan;
+
 /* An array argument: its pointer is `word`, and its extents and strides follow. */
 typedef struct {
     int64_t word, rank, item_size;
@@ -120,6 +127,8 @@ typedef struct {
     /* Optional. Nanoseconds that an item of work took last time, or 0; the launch updates it. */
     _Atomic float *pace;
     const lw_allocator *allocator; /* Optional. For shared and local memory. */
+    const lw_loan *loans;
+    int64_t loan_count;
     lw_fault fault; /* Filled in on LW_FAULT. */
     int64_t elapsed_ns; /* Filled in. A launch that is too short to share among threads gives 0. */
 } lw_launch;

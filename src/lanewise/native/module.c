@@ -33,6 +33,8 @@ PyObject *run_executable(Executable *executable, Launcher *launcher, const int64
     launch.dynamic_shared = launcher->shared;
     launch.pace = &executable->pace;
     launch.allocator = NULL;
+    launch.loans = launcher->loans ? (const lw_loan *)PyBytes_AS_STRING(launcher->loans) : NULL;
+    launch.loan_count = launcher->loans ? PyBytes_GET_SIZE(launcher->loans) / (Py_ssize_t)sizeof(lw_loan) : 0;
     launch.interrupted = attend_to_python;
     launch.context = PyEval_SaveThread();
     enum lw_status status = lw_run(executable->is_serial ? serial_pool : pool, &launch);

@@ -25,6 +25,7 @@ typedef struct {
     PyObject_HEAD
     vectorcallfunc call;
     PyObject *dispatcher, *stream;
+    PyObject *loans; /* Bytes of `lw_loan`, or NULL. */
     int64_t grid[3], block[3], shared;
 } Launcher;
 

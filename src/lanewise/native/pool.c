@@ -197,7 +197,7 @@ static int64_t work(lw_job *job, int index) {
     worker.stack_limit = (char *)((uintptr_t)&worker - RECURSION_BYTES);
     worker.iterations = 1;
     worker.waited = worker.stall = worker.taken = 0;
-    for (int64_t n = 0; n < kernel->copyable_count; n++) worker.copies[n] = (lw_copy){0};
+    if (kernel->copyable_count) lw_start_copies(launch, &worker, index);
     worker.fault.number = -1;
     worker.job = job;
     worker.sanitizer = NULL;

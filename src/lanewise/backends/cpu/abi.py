@@ -11,6 +11,9 @@ LONG_WAIT_ITERATIONS = 256  # Iterations of a waiting loop between two reports.
 RECURSION_BYTES = 1 << 20  # Of stack.
 MAX_COPIES = 8  # Of different arrays, for one worker.
 COPY_BYTES = 32  # Of an `lw_copy`.
+COPY_PADDING = 1024  # After a copy, for the neutral updates of idle lanes.
+MAX_COPIED_BYTES = 256 << 20  # For all workers together.
+MAX_THREADS = 256  # Of the pool. A thread that it adds for a while has this index.
 
 
 class Symbol(NamedTuple):
@@ -53,6 +56,16 @@ class Descriptor(NamedTuple):
     array_count: int
     arrays: int | str  # An address, or LLVM's expression for it.
     observer: int = 0  # An address, which the profiler puts in a copy of the descriptor.
+
+
+class Loan(NamedTuple):
+    """`lw_loan`."""
+
+    start: int
+    end: int
+    first: int
+    pitch: int
+    copies: int
 
 
 class Worker(IntEnum):

@@ -77,9 +77,10 @@ int64_t lw_host_launch(call *self, int64_t number, int64_t facts, int64_t grid_x
     while (!serves(variant, facts, x, y, z)) variant++;
     lw_context *context = self->context;
     lw_launch launch; /* Not cleared, which would be a good part of a short call's time. */
-    _Static_assert(offsetof(lw_launch, fault) == 13 * 8, "set each field before `fault`");
+    _Static_assert(offsetof(lw_launch, fault) == 15 * 8, "set each field before `fault`");
     launch.interrupted = NULL;
     launch.context = NULL;
+    launch.loans = NULL, launch.loan_count = 0;
     launch.kernel = variant->code[lw_level];
     launch.args = &self->words->i;
     launch.grid[0] = grid_x, launch.grid[1] = grid_y, launch.grid[2] = grid_z;
