@@ -91,8 +91,8 @@ void lw_start_copies(const lw_launch *launch, lw_worker *worker, int index) {
         worker->copies[n] = (lw_copy){0};
         for (int64_t k = 0; k < launch->loan_count; k++) {
             const lw_loan *loan = &launch->loans[k];
-            span lines = in_whole_lines(span_of(array, launch->args));
-            int is_within = loan->start <= (int64_t)lines.start && (int64_t)lines.end <= loan->end;
+            span exact = span_of(array, launch->args), lines = in_whole_lines(exact);
+            int is_within = loan->start <= (int64_t)exact.start && (int64_t)exact.end <= loan->end;
             if (!is_within || index >= loan->count || !rows_are_aligned(array, launch->args)) continue;
             char *cells = (char *)(uintptr_t)(loan->first + index * loan->pitch + ((int64_t)lines.start - loan->start));
             worker->copies[n] = placed(cells, lines, array, launch->args);

@@ -38,9 +38,10 @@ typedef struct {
 } lw_copy;
 
 /* Copies that outlast a launch, of memory that the kernel only adds to. Their lender merges them.
- * Worker n has the one at `first + n * pitch`, which is followed by padding. */
+ * Worker n has the one at `first + n * pitch`, which lies in its cache lines as the original does.
+ * It has the rest of those lines too, and padding. */
 typedef struct {
-    int64_t start, end; /* Of the original. With `first` and `pitch`, these are whole cache lines. */
+    int64_t start, end; /* Of the original. */
     int64_t first, pitch, count;
 } lw_loan;
 
