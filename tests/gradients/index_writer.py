@@ -36,7 +36,23 @@ _FRAMES = [
         _TO_FLAT,
         "few",
     ),
+    (["i = cuda.grid(1)\nif i < H * W:", "for t in range(3):"], _FROM_FLAT, "items"),
+    *(
+        (
+            [f"{own} = cuda.threadIdx.x\nfor {turns}:", f"cuda.syncthreads()\n{guard}:"],
+            line,
+            "block",
+        )
+        for own, turns, guard, line in [
+            ("r", "d in range(H + W - 1)", "c = d - r\nif r < H and 0 <= c < W", _TO_FLAT),
+            ("c", "d in range(H + W, -1, -1)", "r = d - c\nif c < W and 0 <= r < H", _TO_FLAT),
+            ("c", "r in range(H)", "if c < W", _TO_FLAT),
+            ("i", "t in range(3)", "if i < H * W", _FROM_FLAT),
+        ]
+    ),
 ]
+# Here each statement is a loop over a row, and most of them rework one array.
+_ROW_FRAME = ["r = cuda.grid(1)\nif r < H:"], "c, i = r % W, r", "items"
 _FLAT = [
     *["i", "r * W + c", "t * H * W + i", "(t + 1) * H * W + i"] * 3,
     "i + 1", "i - 1", "i + W", "i - W", "i + t", "2 * i", "2 * i + 1", "3 * i + t", "i // 2",
@@ -97,7 +113,7 @@ class IndexedKernel(NamedTuple):
 
     def __str__(self):
         heads, coordinates, _ = self.frame
-        body = (Statement(f"{coordinates}\nv = 0.3"), *self.body)
+        body = (Statement(f"{coordinates}\nv = w = 0.3"), *self.body)
         for head in reversed(heads):
             body = (Statement(head, body),)
         title = f"@cuda.jit({self.options})\ndef {self.name}({', '.join(self.parameters)}):"
@@ -120,6 +136,23 @@ def _statement(chance, arrays, update, formula, loop, guard):
     return Statement(f"if {guard}:", (statement,)) if guard else statement
 
 
+def _reworking(chance, arrays, is_first):
+    def cell(array):
+        return f"{array}[r, {chance.choice(['k'] * 12 + ['W - 1 - k', 'k // 2', 'k - 1'])}]"
+
+    target, source = arrays
+    values = cell(source), cell(source if is_first and chance.random() < 0.9 else target)
+    value = chance.choice(_VALUES[1:]).format(a=values[1], b=values[0])
+    updates = _UPDATES[:1] if is_first else _UPDATES
+    update = chance.choice(updates).replace("{array}[{index}]", cell(target))
+    lines = update.format(array=target, index="r, k", value=value)
+    statement = Statement(chance.choice([lines, lines, f"{lines}\nw += 0.1 * {cell(target)}"]))
+    if chance.random() < 0.1:
+        statement = Statement("if k != c:", (statement,))
+    loop = chance.choice(["range(W)"] * 10 + ["range(1, W)", "range(0, W, 2)"])
+    return Statement(f"v, w = v + w, 0.1\nfor k in {loop}:", (statement,))
+
+
 def _is_valid(program):
     buffers = buffers_for(program.n, program.seed)
     try:
@@ -131,17 +164,21 @@ def _is_valid(program):
 
 def write_program(chance, seed):
     height, width = chance.randint(3, 6), chance.randint(3, 7)
-    count, frame = height * width, chance.choice(_FRAMES)
+    count, frame = height * width, chance.choice([*_FRAMES, *[_ROW_FRAME] * 3])
     grid, block = {
         "items": chance.choice([((-(-count // 8), 1), (8, 1)), ((-(-count // 32), 1), (32, 1))]),
         "cells": chance.choice([((2, 2), (4, 4)), ((1, 4), (8, 2))]),
         "twice": ((-(-count // 8), 1), (8, 2)),
         "few": ((2, 1), (4, 1)),
+        "block": ((1, 1), (64, 1)),
     }[frame[2]]
     arrays = chance.sample(list(_VIEWS), chance.choice([1, 2, 2, 3, 3]))
+    owners = [chance.choice("aab") for _ in arrays]
+    if frame is _ROW_FRAME:
+        arrays, owners = ["p", "q"], chance.choice(["ab", "ab", "ba", "aa"])
     views = {
-        name: chance.choice(_VIEWS[name]).format(chance.choice("aab"), N=count, H=height, W=width)
-        for name in arrays
+        name: chance.choice(_VIEWS[name]).format(owner, N=count, H=height, W=width)
+        for name, owner in zip(arrays, owners, strict=True)
     }
     launches, swaps = [], chance.random() < 0.4
     for time in range(chance.randint(1, 3)):
@@ -157,7 +194,11 @@ def write_program(chance, seed):
         # Only the indices are drawn again, or the harmless kinds of statement would prevail.
         form = [chance.choice(each) for each in (_UPDATES, _VALUES, _LOOPS, _GUARDS)]
         for _ in range(_ATTEMPTS):
-            longer = kernel._replace(body=(*kernel.body, _statement(chance, arrays, *form)))
+            if frame is _ROW_FRAME:
+                statement = _reworking(chance, arrays, not kernel.body)
+            else:
+                statement = _statement(chance, arrays, *form)
+            longer = kernel._replace(body=(*kernel.body, statement))
             if _is_valid(program._replace(functions=(longer,))):
                 kernel = longer
                 break

@@ -1,4 +1,7 @@
-"""Runs kernels without barriers in plain Python, a thread at a time, to see whether they race."""
+"""Runs kernels in plain Python, a thread at a time, to see whether they race.
+
+A barrier only starts a thread's next epoch, so no index may depend on what another thread stores.
+"""
 
 import itertools
 from collections import defaultdict
@@ -21,7 +24,7 @@ class _Watched:
     def note(self, index, access):
         axes = zip(np.atleast_1d(index).tolist(), self.shape, self.array.strides, strict=True)
         address = self.start + sum(at % extent * stride for at, extent, stride in axes)
-        self.threads.accesses[address].add((self.threads.current, access))
+        self.threads.accesses[address].add((self.threads.current, self.threads.epoch, access))
 
     def __getitem__(self, index):
         self.note(index, "load")
@@ -59,16 +62,25 @@ class Threads:
         x = self.gridDim.x * self.blockDim.x
         return x if rank == 1 else (x, self.gridDim.y * self.blockDim.y)
 
+    def syncthreads(self):
+        self.epoch += 1
+
     def launch(self, function, grid, block, *args):
         self.accesses, self.gridDim, self.blockDim = defaultdict(set), _axes(grid), _axes(block)
         watched = [_Watched(arg, self) if isinstance(arg, np.ndarray) else arg for arg in args]
         for self.current in itertools.product(*map(range, (*grid, *block))):
             self.blockIdx, self.threadIdx = _axes(self.current), _axes(self.current[2:])
+            self.epoch = 0
             function(*watched)
         for accesses in self.accesses.values():
-            threads, kinds = map(set, zip(*accesses, strict=True))
-            if len(threads) > 1 and len(kinds) > 1:
-                raise Race
+            is_of_one_block = len({thread[:2] for thread, _, _ in accesses}) == 1
+            together = defaultdict(set)
+            for thread, epoch, kind in accesses:
+                together[epoch if is_of_one_block else 0].add((thread, kind))
+            for each in together.values():
+                threads, kinds = map(set, zip(*each, strict=True))
+                if len(threads) > 1 and len(kinds) > 1:
+                    raise Race
 
 
 class _Kernel:

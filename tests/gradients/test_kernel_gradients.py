@@ -72,6 +72,17 @@ def return_from_three_loops(x, y, out):
     out[i] = value
 
 
+def search_that_writes_its_find(x, y, out):
+    for i in range(cuda.grid(1), N, cuda.gridsize(1)):
+        for _ in range(int(x[1] * 4) + 1):
+            left = 5 * x[i]
+            while left > 0.013:
+                left -= 1 + y[i]
+                if i % 2 or out[i] > 0.23:
+                    out[i] = x[N - 1 - i] ** 2
+                    return
+
+
 def loop_that_tests_its_output(x, y, out):
     i, turns, value = cuda.grid(1), 0, x[cuda.grid(1)]
     own = out[i * 7 % N :]
@@ -263,7 +274,7 @@ def launched(function, shared_bytes=256):
 
 KERNELS = [
     *(branches, uneven_loops, long_loop, in_place, local_array, tree_product, tiles_after_a_return),
-    *(return_from_three_loops, loop_that_tests_its_output),
+    *(return_from_three_loops, loop_that_tests_its_output, search_that_writes_its_find),
     *(same_value_stores, atomic_sums, swapped_buffers, collectives, in_lock_step, shuffles),
     *(grid_barrier, atomic_extremes, refilled_tiles, grid_strides, small_table),
 ]

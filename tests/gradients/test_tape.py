@@ -10,7 +10,6 @@ from passes.harness import written
 import lanewise as lw
 from gradients.differences import check_gradients
 from lanewise import cuda
-from lanewise.gradients.analysis.ownership import Ownership
 
 RNG = np.random.default_rng(2)
 X, Y = RNG.uniform(0.2, 0.9, (2, 64))
@@ -300,6 +299,23 @@ def test_what_has_no_gradient_is_refused_only_if_one_must_flow_through_it(words)
         tape.gradient(total, [X], [1, 1])
 
 
+def test_a_gradient_that_depends_on_a_count_under_a_lock_is_refused():
+    @cuda.jit
+    def ranked(x, lock, count, out):
+        while cuda.atomic.cas(lock, 0, 0, 1):
+            pass
+        rank = count[0]
+        count[0] = rank + 1
+        cuda.threadfence()
+        cuda.atomic.exch(lock, 0, 0)
+        out[cuda.grid(1)] = rank * x[cuda.grid(1)]
+
+    with lw.Tape() as tape:
+        ranked[2, 32](X, np.zeros(1, np.int32), np.zeros(1, int), out := np.zeros(64))
+    with pytest.raises(lw.CompileError, match="lock or a flag"):
+        tape.gradient(out, [X], ONES)
+
+
 def test_threads_that_meet_at_different_lines_are_refused():
     @cuda.jit
     def crossed(x, out):
@@ -372,58 +388,3 @@ def test_a_kernel_that_can_have_no_adjoint_may_still_be_recorded():
     np.testing.assert_allclose(tape.gradient(out, [X], 1)[0], np.cos(X) * scales)
     with pytest.raises(lw.CompileError, match="around a grid barrier"):
         tape.gradient(out, [scales], 1)
-
-
-def recorded(source, shape, *args):
-    with lw.Tape() as tape:
-        cuda.jit(written(source, math=math))[shape](*args)
-    return tape._steps[0]
-
-
-@pytest.mark.parametrize(
-    "lines, expected",
-    [
-        ("if i < n and j < n: a[i * n + j] = 1", "ONCE"),
-        ("if i < n and j < 25: a[i * n + j] = 1", "SHARED"),
-        ("if i < n and j < n: a[2 * (j * n + i)] = a[2 * (j * n + i) + 1] = 1", "ONCE"),
-        ("if i == 3: a[0] += 1", "SHARED"),
-        ("if i == 3 and j < 9: a[j] += 1", "OWN"),
-        ("if i < 9: a[j] = 1", "SHARED"),
-        ("k = i * 32 + j; b[k // n, k % n] = 1", "ONCE"),
-        ("k = i * 32 + j; b[k // n, k % 7] = 1", "SHARED"),
-        ("for k in range(i * 32 + j, a.size, 1024): a[k] = 1", "ONCE"),
-        ("for k in range(i * 32 + j, a.size, 1000): a[k] = 1", "SHARED"),
-        ("for k in range(n): a[i * 32 + j] = k", "OWN"),
-        ("b[cuda.blockIdx.y * 2 + cuda.blockIdx.x, i * j % n] = 1", "BLOCK"),
-    ],
-)
-def test_a_cell_needs_no_atomics_only_if_its_address_tells_its_thread(lines, expected):
-    source = f"def kernel(a, b, n):\n  j, i = cuda.grid(2)\n  {lines}"
-    step = recorded(source, ((2, 2), (16, 16)), np.zeros(3000), np.zeros((60, 20)), 20)
-    assert [window.ownership for window in step.pattern.flows.windows] == [Ownership[expected]]
-
-
-@pytest.mark.parametrize(
-    "lines",
-    [
-        "if 0 < i < 69 and 0 < j < 89: out[i, j] = u[i - 1, j] * u[i, j + 1] + u[i + 1, j - 1]\n"
-        "  elif i < 70 and j < 90: out[i, j] = u[i, j]",
-        "if i < 70 and j < 90: out[i, j] = u[(i + 1) % 70, j] * u[i, j - 1] / u[max(i - 2, 0), j]",
-        "f, k = u.ravel(), i * 90 + j\n"
-        "  if i < 68 and j < 90: out[i, j] = f[k + 181 - j // 89] * f[k]",
-        "if i < 70 and j < 29: out[i, j] = u[i, 3 * j + 1] * u[i, 3 * j + 3] * u[i, 3 * j]",
-    ],
-)
-def test_a_stencils_gradient_is_gathered(device, lines):
-    kernel = cuda.jit(written(f"def kernel(u, out):\n  j, i = cuda.grid(2)\n  {lines}"))
-    grid = (2 if "29" in lines else 6, 9), (16, 16)
-
-    def program(u):
-        kernel[grid](u, out := np.zeros_like(u))
-        return out
-
-    check_gradients(program, u := RNG.uniform(1, 2, (70, 90)))
-    with lw.Tape() as tape:
-        tape.gradient(program(u), [u], u)
-    (prepared,) = tape._steps[0].pattern.plans.values()
-    assert len(prepared.adjoint.functions) == 2

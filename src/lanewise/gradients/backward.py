@@ -14,6 +14,7 @@ from lanewise.gradients.history.past import Past
 from lanewise.gradients.history.regions import Regions
 from lanewise.gradients.history.spans import Span, new_span
 from lanewise.gradients.steps import Plan, Step
+from lanewise.gradients.tallies import Tallies
 from lanewise.runtime.arrays.array import Array
 from lanewise.runtime.storage import layout as layouts
 from lanewise.runtime.storage.view import DeviceView, wrap
@@ -61,14 +62,18 @@ class BackwardPass:
 
         changed = {self._numbers[step][n] for plan, step in active.items() for n in plan.changed}
         self._seed(seeds, changed | self._of_arrays(self._inputs))
+        regions = {plan: self._numbers[step] for plan, step in active.items()}
+        self._tallies = Tallies(plans, regions, self._regions.spans, self.shadow)
         for time, step in reversed(list(enumerate(self._steps))):
             if time + 1 in journal.changed:
                 self._refuse_changes(time + 1, since)
             if (plan := plans[time]) and plan.needed_after:
-                self._after = {n: sweeps.duplicate(self.before(step, n)) for n in plan.needed_after}
+                self._after = {n: past.set_aside(self.before(step, n)) for n in plan.needed_after}
             past.undo(journal.saved[time])
             if plan:
+                self._tallies.prepare(plan)
                 plan.run(self)
+        self._tallies.merge(self._of_arrays(self._inputs))
         return self._gradients()
 
     def _varied_since(self) -> dict[int, int]:
@@ -129,6 +134,7 @@ class BackwardPass:
         """The shadows are as they are before that step."""
         for span in self._journal.changed.get(time, ()):
             region = self._region(span)
+            self._tallies.merge([region])
             is_varied = varied_since.get(region, time + 1) <= time
             if is_varied and region in self._shadows and not sweeps.is_zero(self.shadow(span)):
                 raise RuntimeError(
@@ -225,6 +231,9 @@ class BackwardPass:
         shadow, (low, _) = self.shadow(Span.of(array)), layouts.span_of(array._layout)
         (handle, offset), layout = shadow.place, (array.shape, array.strides, array.dtype)
         return wrap(Array, handle, offset - low, *layout, array.device, shadow.owner)
+
+    def loans(self, plan: Plan) -> bytes:
+        return self._tallies.loans(plan)
 
     def room(self, least: int, purpose: str) -> int:
         self._journal.require(least, purpose)

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence, Set
-from typing import Any, Protocol
+from collections.abc import Callable, Mapping, Sequence, Set
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
 
 from lanewise.gradients.history.journal import Use
 from lanewise.gradients.history.spans import Span
@@ -22,6 +24,7 @@ class Memories(Protocol):
     def after(self, window: int) -> Span: ...
     def shadow(self, span: Span) -> Span: ...
     def shadow_view(self, array: DeviceView) -> Any: ...
+    def loans(self, plan: Plan) -> bytes: ...
     def room(self, least: int, purpose: str) -> int: ...
 
 
@@ -47,6 +50,13 @@ class Step(ABC):
         """Makes every later plan for its kernel a careful one."""
 
 
+class Additions(NamedTuple):
+    """Atomic ones, to a shadow on the host."""
+
+    dtype: np.dtype[np.floating]
+    most: float
+
+
 class Plan(Protocol):
     @property
     def needed(self) -> Sequence[int]:
@@ -59,6 +69,10 @@ class Plan(Protocol):
     @property
     def changed(self) -> Sequence[int]:
         """Those whose shadows it writes."""
+
+    @property
+    def shadowed(self) -> Mapping[int, Additions | None]:
+        """Those whose shadows it uses, each with its additions if it does nothing else there."""
 
     def run(self, memories: Memories) -> None: ...
 
@@ -79,6 +93,7 @@ class HostStep(Step):
         self.windows = list(map(Span.of, self._arrays))
         self.use = Use(self.windows, self.windows[len(read) :])
         self.changed = range(len(self.windows))
+        self.shadowed: Mapping[int, Additions | None] = dict.fromkeys(self.changed)
         self.written = frozenset(self.changed[len(read) :])
         self.reached = [{n, *(self.written if n < len(read) else ())} for n in self.changed]
 

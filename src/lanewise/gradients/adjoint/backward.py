@@ -126,12 +126,12 @@ class Backward:
         unreached = replay.unreached
         replay.unreached = {*unreached, *(jump.target for jump in exits(loop))}
         starts = dict(zip(carried, map(sums.take_settled, carried), strict=True))
-        if strides_over_grid(loop) and has_independent_turns(
-            loop, self.work.flows, self.work.activity
-        ):
-            totals = self.count_up(loop, starts)
+        # The processor fetches memory ahead only if it is walked upwards.
+        ascends = has_independent_turns(loop, self.work.flows, self.work.activity)
+        if ascends and strides_over_grid(loop):
+            totals = self.as_written(loop, starts)
         else:
-            totals = self.count_down(loop, count, starts)
+            totals = self.counted(loop, count, starts, ascends)
         replay.unreached = unreached
         del replay.turns[loop]
         first = dict(zip(loop.params, loop.args, strict=True))
@@ -139,7 +139,7 @@ class Backward:
             sums.add(first.get(value, value), Share(total))
         return sums
 
-    def count_up(self, loop: ir.Loop, starts: dict[ir.Value, ir.Value]) -> Sequence[ir.Value]:
+    def as_written(self, loop: ir.Loop, starts: dict[ir.Value, ir.Value]) -> Sequence[ir.Value]:
         """Goes through the turns as the loop itself does."""
         b, counter = self.b, only_counter(loop)
         assert counter
@@ -155,8 +155,8 @@ class Backward:
             copy.nexts = (b.op("add", index, step), b.op("add", turn, 1), *after)
         return end.results
 
-    def count_down(
-        self, loop: ir.Loop, count: ir.Value, starts: dict[ir.Value, ir.Value]
+    def counted(
+        self, loop: ir.Loop, count: ir.Value, starts: dict[ir.Value, ir.Value], ascends: bool
     ) -> Sequence[ir.Value]:
         b, top, carried = self.b, count, list(starts)
         b.loc = loop.loc or b.loc
@@ -173,7 +173,7 @@ class Backward:
             b.leave(end, totals, b.op("le", top, done))
             if b.ended:
                 return end.results
-            turn = b.op("sub", b.op("sub", top, 1), done)
+            turn = done if ascends else b.op("sub", b.op("sub", top, 1), done)
             with b.inside(turn_end):
                 b.leave(turn_end, totals, ir.FALSE if top is count else b.op("le", count, turn))
                 self.replay.enter_turn(loop, turn)

@@ -66,7 +66,7 @@ class _Forward(ir.Rewriter):
         if op.name in PURE:
             super().op(op)
         elif op.name == "load":
-            cell = work.cell(Copy.BEFORE, op, args[1])
+            cell = work.cell(Copy.AFTER if op in work.final else Copy.BEFORE, op, args[1])
             self.bind(op.results, self.b.emit("load", cell, [op.results[0].type], op.attr))
         elif op.name == "check":
             # Other indices are what they were in the launch, which found them in bounds.

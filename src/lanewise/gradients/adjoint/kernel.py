@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence, Set
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence, Set
 from typing import NamedTuple
 
 from lanewise import ir
@@ -17,6 +18,7 @@ from lanewise.gradients.adjoint.stack import move_off_chip
 from lanewise.gradients.adjoint.workspace import Copy, Request, Workspace
 from lanewise.gradients.analysis.activity import Flows
 from lanewise.gradients.analysis.ownership import Ownership
+from lanewise.ir.ops import ACCESSES
 from lanewise.ir.walk import contains, operations, used_in
 from lanewise.passes.analysis.provenance import accessed_type
 from lanewise.passes.analysis.waits import find_waits
@@ -40,6 +42,7 @@ class Adjoint(NamedTuple):
     numbers: list[object]
     memories: list[tuple[Copy, int]]
     written: Set[tuple[Copy, int]]
+    only_added_to: Mapping[tuple[Copy, int], ir.Type]  # Atomically, by threads of any block.
     stack_bytes: int
 
 
@@ -81,9 +84,18 @@ def with_parameters(work: Workspace, bodies: Sequence[list[ir.Statement]]) -> Ad
     functions = [ir.Function(f"{kernel.name}_gradient", params) for _ in bodies]
     for function, body in zip(functions, bodies, strict=True):
         function.body = body
-    targets = {op.args[0] for op in operations(everything) if op.name in ("store", "atomic")}
-    written = {key for key in memories if work.pointers[key] in targets}
-    return Adjoint(functions, numbers, memories, written, 0)
+    uses: defaultdict[ir.Value, list[ir.Op]] = defaultdict(list)
+    for op in (op for op in operations(everything) if op.name in ACCESSES):
+        uses[op.args[0]].append(op)
+    written, only_added_to = set(), {}
+    for key in memories:
+        accesses = uses[work.pointers[key]]
+        if any(op.name != "load" for op in accesses):
+            written.add(key)
+        types = set(map(accessed_type, accesses))
+        if len(types) == 1 and all(op.attr == ir.Update("add") for op in accesses):
+            only_added_to[key] = types.pop()
+    return Adjoint(functions, numbers, memories, written, only_added_to, 0)
 
 
 def _clear_shadows(work: Workspace, contested: set[object]) -> None:
@@ -118,7 +130,7 @@ def _refusals(work: Workspace, kept: set[object]) -> Iterator[CompileError]:
         for memory, accesses in flows.accesses.items() if is_waiting else ():
             if isinstance(memory, int):
                 is_public = flows.windows[memory].ownership < Ownership.OWN
-                is_replayed = work.pointers.get((Copy.SCRATCH, memory), work) in kept
+                is_replayed = any(work.pointers.get((copy, memory), work) in kept for copy in Copy)
             else:
                 is_public = memory.space is ir.SHARED and not wait.spans_blocks
                 is_replayed = memory in kept

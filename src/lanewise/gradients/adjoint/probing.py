@@ -35,7 +35,7 @@ def probe_for(flows: Flows, request: Request, window: int) -> Adjoint | None:
 
     Probing(work).body(flows.kernel.body)
     probe = with_parameters(work, [Needs(work.b.body, (), work.serves).pruned(work.b.body)[0]])
-    is_plain = all(copy is not Copy.SCRATCH for copy, _ in probe.memories)
+    is_plain = all(copy in (Copy.BEFORE, Copy.MIRROR) for copy, _ in probe.memories)
     return (
         probe if is_plain and not contains(probe.functions[0].body, {"atomic", "extern"}) else None
     )

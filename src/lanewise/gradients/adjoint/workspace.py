@@ -23,7 +23,7 @@ class Copy(Enum):
 
     BEFORE = auto()  # Its contents before the launch. They are only read.
     SCRATCH = auto()  # A copy of those, which the forward sweep writes.
-    AFTER = auto()  # Its contents after the launch, which tell who has won an atomic maximum.
+    AFTER = auto()  # Its contents after the launch. They also tell who has won an atomic maximum.
     MIRROR = auto()  # A copy that the tape made earlier, for a probe to compare it with.
     SHADOW = auto()  # Its gradient.
 
@@ -84,7 +84,7 @@ class Workspace:
         self.spreads = dict(zip(self.capacities, request.spreads, strict=True))
         self.from_data = _from_data(flows.kernel)
         self.b = ir.Builder([])
-        self.fleeting, self.restored = stability(flows, request.tiles)
+        self.fleeting, self.final, self.restored = stability(flows, request.tiles)
         self.pointers: dict[tuple[Copy, int], ir.Parameter] = {}
         self.numbers: dict[object, ir.Parameter] = {}
         self.additions: dict[ir.Op, ir.Value] = {}  # By the load, the result of its atomic add.

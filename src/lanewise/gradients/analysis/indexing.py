@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from lanewise import ir
 from lanewise.ir.ops import ACCESSES, COORDINATES
-from lanewise.ir.walk import defined_in, exits, operations, walk
+from lanewise.ir.walk import breaks_by_target, defined_in, exits, operations, walk
 from lanewise.passes.analysis.flow import reachable
 from lanewise.passes.analysis.intervals import exact_range, fits, whole
 from lanewise.passes.analysis.loops import InductionVariable, find_induction_variable, step_of
@@ -54,12 +54,11 @@ class Site(NamedTuple):
     """An access, with the bounds that hold where it stands."""
 
     op: ir.Op
+    number: int  # In the order of the kernel's lines.
     offset: Sum
     narrowed: dict[Term, ir.Range]
     loops: tuple[ir.Loop, ...]
-    earlier: frozenset[
-        ir.Op
-    ]  # The writes that a thread may have made, in these turns of the loops.
+    earlier: frozenset[ir.Op]  # The writes that a thread may have made in these turns of the loops.
 
     def bounds(self, total: Sum) -> ir.Range:
         return _bounds(total, self.narrowed)
@@ -103,9 +102,14 @@ class Indexing:
                 step = step_of(loop, param)
                 if step and step not in inner and param.type is ir.I64:
                     self.counters[param] = loop, start, step
+        self.handed_out: dict[ir.Value, ir.Value] = {}  # By each block's result that has only one.
+        for block, jumps in breaks_by_target(kernel.body).items():
+            for result, *given in zip(block.results, *(jump.args for jump in jumps), strict=True):
+                if result.type.is_integer and len(set(given)) == 1:
+                    self.handed_out[result] = given[0]
         self.accesses = {
-            s
-            for s in statements
+            s: number
+            for number, s in enumerate(statements)
             if isinstance(s, ir.Op) and s.name in ACCESSES
             if s.args[0].type is ir.GLOBAL or (s.args[0].type is ir.SHARED and s.name == "store")
         }
@@ -114,6 +118,8 @@ class Indexing:
     def _inputs(self, value: ir.Value) -> Sequence[ir.Value]:
         if value in self.counters:
             return self.counters[value][1:]
+        if value in self.handed_out:
+            return [self.handed_out[value]]
         return value.op.args if value.op and value.op.name not in ACCESSES else ()
 
     def survey(
@@ -152,6 +158,7 @@ class _Walker:
         self.counts: dict[ir.Loop, ir.Range] = {}
         self.earlier = frozenset[ir.Op]()
         self.arriving: defaultdict[ir.Block, frozenset[ir.Op]] = defaultdict(frozenset)
+        self.results: dict[ir.Value, ir.Range] = {}  # Of blocks, from their breaks so far.
         # These three hold from a test to the end of its block, and are never changed in place.
         self.narrowed: dict[Term, ir.Range] = {}
         self.pinned: dict[ir.Value, Sum] = {}  # Values that tests have bounded.
@@ -162,7 +169,7 @@ class _Walker:
         self.sums = dict(self.sums)
         for s in body:
             if isinstance(s, ir.Break):
-                self.arriving[s.target] |= self.earlier
+                self.arrive(s)
                 if not self.assume(s.condition, False):
                     break
             elif isinstance(s, ir.Loop):
@@ -177,12 +184,21 @@ class _Walker:
                 if not self.assume(s.args[0], True):
                     break
             elif isinstance(s, ir.Op) and s in self.indexing.accesses:
-                yield Site(s, self.sum(s.args[1]), self.narrowed, loops, self.earlier)
+                number, offset = self.indexing.accesses[s], self.sum(s.args[1])
+                yield Site(s, number, offset, self.narrowed, loops, self.earlier)
                 self.earlier |= {s} if s.name != "load" else set()
         turn = self.turns.get(loops[-1]) if loops and body is loops[-1].body else None
         if turn and turn in self.narrowed:
             self.counts.setdefault(loops[-1], (0, self.narrowed[turn][1] + 1))
         self.narrowed, self.pinned, self.sums = outside
+
+    def arrive(self, jump: ir.Break) -> None:
+        self.arriving[jump.target] |= self.earlier
+        for result, arg in zip(jump.target.results, jump.args, strict=True):
+            if result in self.indexing.handed_out and result in self.indexing.relevant:
+                low, high = self.bounds(arg)
+                least, most = self.results.get(result, (low, high))
+                self.results[result] = min(least, low), max(most, high)
 
     def count_turns(self, loop: ir.Loop) -> None:
         if counter := self.indexing.only_counters[loop]:
@@ -267,6 +283,9 @@ class _Walker:
             return Sum(int(self.words[value]), {})
         if value in self.indexing.counters:
             return self._counter(*self.indexing.counters[value])
+        if value in self.indexing.handed_out:
+            total, bounds = self.sum(self.indexing.handed_out[value]), self.results.get(value)
+            return _single(bounds, inner=total) if bounds and len(total.terms) > 1 else total
         op = value.op
         if op is not None and op.name in COORDINATES:
             return self.coordinates[op.name, op.axis]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Container, Sequence
 from itertools import takewhile
+from typing import NamedTuple
 
 from lanewise import ir
 from lanewise.gradients.analysis.activity import Flows
@@ -12,33 +13,45 @@ from lanewise.ir.walk import contains, operations, walk
 from lanewise.passes.analysis.aliasing import Cell
 
 
-def stability(
-    flows: Flows, tiles: Container[ir.Allocation]
-) -> tuple[set[ir.Op], set[ir.Allocation]]:
-    """The fleeting operations, and the shared arrays whose stores the backward sweep undoes.
+class Stability(NamedTuple):
+    fleeting: set[ir.Op]
+    final: set[ir.Op]  # The loads from arguments that are read as the launch has left them.
+    restored: set[ir.Allocation]  # The shared arrays whose stores the backward sweep undoes.
 
-    Meetings and atomics are fleeting, and so are the loads that would give something else later.
-    An argument is read backwards as it was before the launch, so no write may precede its load.
-    A declared array is read as the forward sweep has left it, so no write may follow. A tile that a
-    loop fills and then reads many times is cheaper to restore, turn by turn.
+
+def stability(flows: Flows, tiles: Container[ir.Allocation]) -> Stability:
+    """Meetings and atomics are fleeting, and so are the loads that would give something else later.
+
+    An argument is read backwards as it was before the launch if no write precedes the load, and as
+    it was afterwards if none follows. A declared array is read as the forward sweep has left it, so
+    no write may follow. A tile that a loop fills and then reads many times is cheaper to restore,
+    turn by turn.
     """
     times: dict[ir.Op, ir.Range] = {}
     _number(flows.kernel.body, times)
-    fleeting, restored = {op for op in times if op.name == "atomic" or op.name in SYNC}, set()
+    found = Stability({op for op in times if op.name == "atomic" or op.name in SYNC}, set(), set())
     for memory, accesses in flows.accesses.items():
-        if memory in tiles and not isinstance(memory, int) and _is_refilled(flows.kernel, accesses):
-            restored.add(memory)
-            continue
+        loads = {op for op in accesses if op.name == "load"}
         writes = [op for op in accesses if op.name != "load"]
-        for load in (op for op in accesses if op.name == "load"):
-            first, last = times[load]
-            if isinstance(memory, int):
-                in_the_way = (op for op in writes if times[op][0] <= last)
-            else:
-                in_the_way = (op for op in writes if times[op][1] >= first)
-            if not all(_are_apart(load, write) for write in in_the_way):
-                fleeting.add(load)
-    return fleeting, restored
+        if isinstance(memory, int):
+            initial, final = flows.windows[memory].loads
+            spoilt = {
+                load
+                for load in loads - initial
+                if any(times[op][0] <= times[load][1] and not _are_apart(load, op) for op in writes)
+            }
+            found.fleeting.update(spoilt - final)
+            # The tape need not save the old values if no load is left for them.
+            found.final.update(loads if spoilt and loads <= final else spoilt & final)
+        elif memory in tiles and _is_refilled(flows.kernel, accesses):
+            found.restored.add(memory)
+        else:
+            found.fleeting.update(
+                load
+                for load in loads
+                if any(times[op][1] >= times[load][0] and not _are_apart(load, op) for op in writes)
+            )
+    return found
 
 
 def _is_refilled(kernel: ir.Function, accesses: Sequence[ir.Op]) -> bool:

@@ -13,6 +13,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from lanewise import ir
+from lanewise.gradients.analysis.dependence import Loads, sort_loads
 from lanewise.gradients.analysis.indexing import Indexing, Site, Sum
 from lanewise.gradients.analysis.ownership import Ownership, ownership
 from lanewise.ir.ops import ACCESSES
@@ -44,6 +45,7 @@ class Window(NamedTuple):
     grain: int  # It divides the window's size, and the distances between its items.
     has_fields: bool
     holds_floats: bool
+    loads: Loads
 
     @property
     def is_written(self) -> bool:
@@ -136,18 +138,18 @@ class Footprints:
                 (site, arrays[port.position]) for port in ports for site in survey.sites[port]
             ]
             addresses = [site.offset.plus(Sum(array.address, {})) for site, array in placed]
-            owned = ownership([site for site, _ in placed], addresses, grid, block)
-            bounds = (
-                [turns.get(loop, (0, math.inf))[1] for loop in site.loops] for site, _ in placed
-            )
+            sites = [site for site, _ in placed]
+            is_in_sight = self._handed_on.isdisjoint(ports)
+            bounds = ([turns.get(loop, (0, math.inf))[1] for loop in site.loops] for site in sites)
             accesses.append(sum(map(math.prod, bounds)))
             windows.append(
                 Window(
                     ports,
-                    owned,
+                    ownership(sites, addresses, grid, block),
                     math.gcd(stop - start, *grains),
                     kinds == {"V"},
                     not kinds.isdisjoint("fcV"),
+                    sort_loads(sites, addresses) if is_in_sight else Loads(),
                 )
             )
         written = [(port.position, start, stop) for start, stop, port in reached if port.is_write]

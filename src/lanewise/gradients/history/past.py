@@ -48,6 +48,11 @@ class Past:
         copy = self._copies.get(region)
         return copy.twin(self._regions.spans[region], span) if copy else span
 
+    def set_aside(self, contents: Span) -> Span:
+        """The same in memory that stays as it is when more is undone."""
+        is_in_a_copy = any(contents.owner is copy.owner for copy in self._copies.values())
+        return sweeps.duplicate(contents) if is_in_a_copy else contents
+
     def _up_to_date(self, region: int) -> Span:
         original = self._regions.spans[region]
         if region not in self._copies:

@@ -10,7 +10,7 @@ import numpy as np
 
 from lanewise.backends.device import Device
 from lanewise.cuda import blockDim, blockIdx, threadIdx
-from lanewise.gradients.history.spans import Span, new_span
+from lanewise.gradients.history.spans import HOST, Span, new_span
 from lanewise.language.simt.atomics import Atomics
 from lanewise.runtime.arrays.creation import zeros
 from lanewise.runtime.devices import ScopeChange
@@ -84,6 +84,17 @@ def _copy(target: Any, source: Any) -> None:
     for turn in range(_TURNS):
         if (i := _place(turn)) < source.size:
             target[i] = source[i]
+
+
+@_kernel
+def _add_rows(target: Any, rows: Any) -> None:
+    """An item to which nothing is added may be half of a wider one, so it keeps its bits."""
+    for turn in range(_TURNS):
+        if (i := _place(turn)) < target.size:
+            old, total = target[i], rows[0, i]
+            for row in range(1, len(rows)):
+                total += rows[row, i]
+            target[i] = old + total if total != 0 else old
 
 
 @_kernel
@@ -162,6 +173,11 @@ def clear(span: Span) -> None:
 
 def copy(target: Span, source: Span) -> None:
     _sweeper(source.space.device).run(_copy, target.words(), source.words())
+
+
+def add_rows(target: Any, rows: Any) -> None:
+    """For arrays on the host."""
+    _sweeper(HOST.device).run(_add_rows, target, rows)
 
 
 def duplicate(source: Span) -> Span:

@@ -5,13 +5,15 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from lanewise import _native, limits
+import numpy as np
+
+from lanewise import _native, ir, limits
 from lanewise.gradients.adjoint.kernel import Adjoint
 from lanewise.gradients.adjoint.workspace import Copy, Overflow, Request
 from lanewise.gradients.history import sweeps
 from lanewise.gradients.history.spans import HOST, Span, new_span
 from lanewise.gradients.launches.patterns import Pattern
-from lanewise.gradients.steps import Memories, Plan, Retry, Step
+from lanewise.gradients.steps import Additions, Memories, Plan, Retry, Step
 from lanewise.language.types import none
 from lanewise.runtime.launch import staging
 from lanewise.runtime.launch.arguments import Argument
@@ -51,6 +53,12 @@ def request_for(pattern: Pattern, launcher: _native.Launcher) -> Request:
     )
 
 
+def _additions(pattern: Pattern, window: int, type: ir.Type | None) -> Additions | None:
+    if not type or not pattern.device._is_host:
+        return None
+    return Additions(np.dtype(f"f{type.size}"), pattern.accesses[window] * pattern.threads)
+
+
 class Prepared:
     """All of an adjoint's launch that does not depend on where the arrays lie."""
 
@@ -63,6 +71,11 @@ class Prepared:
         self.needed = [window for copy, window in adjoint.memories if copy is not Copy.SHADOW]
         self.needed_after = [window for copy, window in adjoint.memories if copy is Copy.AFTER]
         self.changed = [window for copy, window in adjoint.written if copy is Copy.SHADOW]
+        self.shadowed = {
+            window: _additions(pattern, window, adjoint.only_added_to.get((copy, window)))
+            for copy, window in adjoint.memories
+            if copy is Copy.SHADOW
+        }
         self.numbers = [numbers[key] for key in adjoint.numbers]
         self.rows = []  # The extent and the stride of each memory.
         for _, window in adjoint.memories:
@@ -106,8 +119,9 @@ class _AdjointLaunch:
     def __init__(self, step: Step, words: list[Any], prepared: Prepared) -> None:
         self._step, self._words, self._prepared = step, words, prepared
         self.needed, self.needed_after = prepared.needed, prepared.needed_after
-        self.changed = prepared.changed
+        self.changed, self.shadowed = prepared.changed, prepared.shadowed
         self._shadows: dict[int, Span] = {}
+        self._launcher: _native.Launcher | None = None
 
     def run(self, memories: Memories) -> None:
         step, prepared = self._step, self._prepared
@@ -128,11 +142,20 @@ class _AdjointLaunch:
             if prepared.adjoint.stack_bytes:
                 self._run_in_batches(spans, memories)
             else:
-                prepared.launch(prepared.launcher, self._words, spans, [], prepared.is_small)
+                self._launcher = self._launcher or self._launcher_for(
+                    prepared.launcher.griddim, memories
+                )
+                prepared.launch(self._launcher, self._words, spans, [], prepared.is_small)
         except Overflow as overflow:
             loop_number, turns = overflow.args
             prepared.program.note_overflow(loop_number, turns, prepared.capacities)
             raise Retry from None
+
+    def _launcher_for(self, grid: tuple[int, ...], memories: Memories) -> _native.Launcher:
+        whole = self._prepared.launcher
+        launcher: _native.Launcher = whole.dispatcher[grid, whole.blockdim, 0, whole.sharedmem]
+        launcher._lend(memories.loans(self))
+        return launcher
 
     def _run_in_batches(self, spans: list[Span], memories: Memories) -> None:
         prepared, launcher = self._prepared, self._prepared.launcher
@@ -145,8 +168,7 @@ class _AdjointLaunch:
         stacks = new_span(prepared.device, each * count)
         is_small = prepared.is_small and stacks.nbytes <= limits.SMALL
         for first in range(0, blocks, count):
-            grid = min(count, blocks - first), *others
-            batch = launcher.dispatcher[grid, launcher.blockdim, 0, launcher.sharedmem]
+            batch = self._launcher_for((min(count, blocks - first), *others), memories)
             row = (
                 prepared.device._pointer(*stacks.place),
                 stacks.nbytes // _WIDEST_ITEM,

@@ -87,7 +87,7 @@ class Pattern:
         self.turns, self.accesses, self.tiles = footprint.turns, footprint.accesses, footprint.tiles
         self.threads = math.prod((*self.grid, *self.block))
         self.flows, self.needed_before, self.needed_after = self.program.arranged(footprint.windows)
-        self.watched = sorted({*self.needed_before, *self.flows.with_floats})
+        self.watched = sorted({*self.needed_before, *self.needed_after, *self.flows.with_floats})
         firsts = (window.ports[0].position for window in footprint.windows)
         self.windows = [
             self._stretch(at, *ends) for at, ends in zip(firsts, footprint.ranges, strict=True)

@@ -89,7 +89,8 @@ class Program:
             memories = differentiate(flows, request).memories
             before = {n for copy, n in memories if copy in (Copy.BEFORE, Copy.SCRATCH)}
             return sorted(before), [n for copy, n in memories if copy is Copy.AFTER]
-        return [n for n in every if windows[n].is_read], [n for n in every if flows.has_winners(n)]
+        after = [n for n in every if flows.has_winners(n) or windows[n].loads.final]
+        return [n for n in every if windows[n].is_read], after
 
     def capacities(self, turns: Mapping[ir.Loop, ir.Range]) -> tuple[int, ...]:
         found = []

@@ -10,6 +10,7 @@ from lanewise import ir
 from lanewise.errors import CompileError
 from lanewise.gradients.preparation.calls import inline_calls
 from lanewise.gradients.preparation.convergence import converge
+from lanewise.gradients.preparation.intermediates import recompute_intermediates
 from lanewise.gradients.preparation.pointers import name_arrays
 from lanewise.passes import driver
 from lanewise.passes.assumptions import Assumptions
@@ -25,6 +26,7 @@ def prepare(kernel: ir.Kernel, assumptions: Assumptions) -> tuple[ir.Function, C
     function = driver.run(Pass.FUSE, ir.rewrite_all, kernel.function, fuse_multiply_add)
     function = optimise(kernel._replace(function=inline_calls(function)), assumptions)
     function = keep_warps_in_step(name_arrays(function), assumptions, Scope.BLOCK)
+    function = recompute_intermediates(function)
     try:
         return converge(function), None
     except CompileError as error:
