@@ -3,6 +3,7 @@
 import gc
 import random
 import weakref
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -189,3 +190,41 @@ def test_any_mix_of_owners_and_streams_keeps_the_program_s_order(gpu, seed):
                 arrays[j].fill(model[j])
             case _:
                 assert (arrays[j].tolist() if is_ours else arrays[j].get()) == [model[j]] * 4
+
+
+@cuda.jit
+def swing(angles, speeds):
+    i = cuda.grid(1)
+    speeds[i] -= angles[i] ** 2
+    angles[i] += speeds[i]
+
+
+@pytest.mark.parametrize("resource", [None, "CudaAsyncResource"])
+def test_a_tape_on_a_borrowed_stream_waits_for_no_other(gpu, library, calls, resource):
+    def gradient(angles, seed):
+        speeds = lw.zeros(4, "f4")
+        with lw.Tape() as tape:
+            for _ in range(3):
+                swing[1, 4](angles, speeds)
+        return tape.gradient(angles, [angles], seed)[0].copy_to_host()
+
+    expected = gradient(lw.asarray(np.full(4, 0.5, "f4")), np.ones(4, "f4"))
+    bits, bystander = int(np.float32(0.5).view("i4")), Library(gpu)
+    theirs = library.full(bits)
+    bystander.full(0)
+    del calls[:]
+    memory = lw.memory.using(getattr(lw.memory, resource)()) if resource else nullcontext()
+    with memory, gpu._on_stream(library.stream):
+        angles = cuda.from_cuda_array_interface(theirs.interface(typestr="<f4"), theirs)
+        assert gradient(angles, np.ones(4, "f4")).tolist() == expected.tolist()
+    assert {args[8] for args in calls.arguments("cuLaunchKernel")} == {library.stream}
+    assert "cuCtxSynchronize" not in calls.names() and bystander.is_busy()
+
+
+def test_stream_ordered_memory_outlives_its_use_on_a_borrowed_stream(gpu, library):
+    with lw.memory.using(lw.memory.CudaAsyncResource()):
+        ours, theirs = lw.asarray(np.full(4, 3, "i4")), library.full(1)
+        axpy[1, 4](2, ours, theirs)
+        del ours
+    library.call("cuStreamSynchronize", 0)
+    assert theirs.get() == [7] * 4

@@ -58,6 +58,29 @@ def test_torch_on_a_stream_of_its_own(hardware):
         assert data._version >= version + 100 and data[:2].tolist() == [200, 150]
 
 
+@cuda.jit
+def cube(x, out):
+    for i in range(cuda.grid(1), out.size, cuda.gridsize(1)):
+        out[i] = x[i] ** 3
+
+
+@pytest.mark.parametrize("has_own_stream", [False, True])
+def test_a_torch_op_keeps_to_the_current_stream(hardware, gpu, monkeypatch, has_own_stream):
+    import torch
+
+    @lw.torch_op
+    def doubled_cubes(x):
+        cube[4, 256](x, out := torch.empty_like(x))
+        cube[4, 256](2 * out, out)
+        return out
+
+    monkeypatch.setattr(type(gpu), "synchronize", lambda self: pytest.fail("it waits for the GPU"))
+    with torch.cuda.stream(torch.cuda.Stream() if has_own_stream else None):
+        x = torch.rand(SIZE, device="cuda", requires_grad=True)
+        doubled_cubes(x).sum().backward()
+        torch.testing.assert_close(x.grad, 72 * x.detach() ** 8, rtol=1e-4, atol=1e-6)
+
+
 def test_our_arrays_go_to_each_library_without_a_copy(hardware):
     import cupy
     import jax

@@ -138,7 +138,7 @@ def _statement(chance, arrays, update, formula, loop, guard):
 
 def _reworking(chance, arrays, is_first):
     def cell(array):
-        return f"{array}[r, {chance.choice(['k'] * 12 + ['W - 1 - k', 'k // 2', 'k - 1'])}]"
+        return f"{array}[r, {chance.choice(['k'] * 40 + ['W - 1 - k', 'k // 2', 'k - 1'])}]"
 
     target, source = arrays
     values = cell(source), cell(source if is_first and chance.random() < 0.9 else target)
@@ -147,9 +147,9 @@ def _reworking(chance, arrays, is_first):
     update = chance.choice(updates).replace("{array}[{index}]", cell(target))
     lines = update.format(array=target, index="r, k", value=value)
     statement = Statement(chance.choice([lines, lines, f"{lines}\nw += 0.1 * {cell(target)}"]))
-    if chance.random() < 0.1:
+    if chance.random() < 0.04:
         statement = Statement("if k != c:", (statement,))
-    loop = chance.choice(["range(W)"] * 10 + ["range(1, W)", "range(0, W, 2)"])
+    loop = chance.choice(["range(W)"] * 30 + ["range(1, W)", "range(0, W, 2)"])
     return Statement(f"v, w = v + w, 0.1\nfor k in {loop}:", (statement,))
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING, Any, Literal, Protocol
 
 import numpy as np
@@ -159,6 +160,14 @@ class Device(ABC):
     def _stream_handle(self, stream: Any) -> int | None:
         """A stream as DLPack numbers it (CUDA's legacy default is 1). None if it has no number."""
         return None
+
+    def _on_stream(self, handle: int) -> AbstractContextManager[None]:
+        """Meanwhile, another library's stream stands for the default one in this thread."""
+        return nullcontext()
+
+    @property
+    def _is_on_stream(self) -> bool:
+        return False
 
     def _order_streams(self, first: int, then: int) -> None:
         """Holds later work on `then` back until the work now on `first` is done."""

@@ -116,9 +116,10 @@ class Tape:
             self._journal.end_step()
 
     def _wait(self) -> None:
-        """The tape's own work is on the default stream, and the user's may be on any."""
+        """The user's work may be on any stream, unless one has been named for it and for ours."""
         for device in self._devices:
-            device.synchronize()
+            if not device._is_on_stream:
+                device.synchronize()
 
     @untraced
     def gradient(

@@ -42,5 +42,5 @@ class Copies:
         if in_background:
             self._order.keep_until_done(host, stream)
         else:
-            self._context.call("cuStreamSynchronize", stream_handle(stream))
+            self._context.call("cuStreamSynchronize", self._order.handle_for(stream))
             self._order.tidy()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Collection, Sequence
+from contextlib import AbstractContextManager
 from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, cast
 
@@ -13,7 +14,7 @@ from lanewise.backends.cuda import nvrtc, resources, tensor_maps
 from lanewise.backends.cuda.copies import Copies
 from lanewise.backends.cuda.driver import Context, api, call
 from lanewise.backends.cuda.executable import CudaExecutable
-from lanewise.backends.cuda.ordering import PER_THREAD_STREAM, Borrowed, StreamOrder, stream_handle
+from lanewise.backends.cuda.ordering import PER_THREAD_STREAM, Borrowed, StreamOrder
 from lanewise.backends.cuda.queues import CudaQueue
 from lanewise.backends.device import (
     DLPACK_CUDA,
@@ -186,7 +187,14 @@ class CudaDevice(Device):
         return self._gpus[int(self._context.call("cuPointerGetAttribute", ordinal, address))]
 
     def _stream_handle(self, stream: Any) -> int:
-        return stream_handle(stream) or LEGACY_STREAM
+        return self._order.handle_for(stream) or LEGACY_STREAM
+
+    def _on_stream(self, handle: int) -> AbstractContextManager[None]:
+        return self._order.standing_in(Borrowed(handle, self, has_own_arrays=True))
+
+    @property
+    def _is_on_stream(self) -> bool:
+        return self._order.stand_in is not None
 
     def _order_streams(self, first: int, then: int) -> None:
         self._order.settle()
@@ -208,7 +216,7 @@ class CudaDevice(Device):
         producers: Collection[int],
         has_own_arrays: bool,
     ) -> None:
-        ours = stream_handle(launcher.stream) or LEGACY_STREAM
+        ours = self._stream_handle(launcher.stream)
         if ours == LEGACY_STREAM and len(producers) == 1:
             (theirs,) = producers
             if theirs > PER_THREAD_STREAM:

@@ -9,7 +9,8 @@ from __future__ import annotations
 
 import threading
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from lanewise.backends.device import LEGACY_STREAM
@@ -39,11 +40,15 @@ def stream_handle(stream: Any) -> int:
     return 0 if stream is None else int(stream)
 
 
+class _OfThread(threading.local):
+    stand_in: Borrowed | None = None
+
+
 class StreamOrder:
     """That of one GPU. All our work on it goes through `submit`."""
 
     def __init__(self, context: Context) -> None:
-        self._context = context
+        self._context, self._thread = context, _OfThread()
         # A finaliser may run while this is held, so `after_all_work` never waits for it.
         self._lock = threading.Lock()
         self._spare_events: list[Any] = []
@@ -56,8 +61,31 @@ class StreamOrder:
         self._frees: deque[Callable[[int], object]] = deque()
         self._kept: deque[tuple[Any, object]] = deque()
 
+    @property
+    def stand_in(self) -> Borrowed | None:
+        """The stream that takes this thread's work in place of the default one."""
+        return self._thread.stand_in
+
+    @contextmanager
+    def standing_in(self, stream: Borrowed) -> Iterator[None]:
+        before, self._thread.stand_in = self._thread.stand_in, stream
+        try:
+            yield
+        finally:
+            self._thread.stand_in = before
+
+    def _meant_by(self, stream: Any) -> Any:
+        """The driver itself keeps the two default streams in order."""
+        stand_in = self._thread.stand_in
+        is_moved = stand_in and stream is None and stand_in.handle > PER_THREAD_STREAM
+        return stand_in if is_moved else stream
+
+    def handle_for(self, stream: Any) -> int:
+        return stream_handle(self._meant_by(stream))
+
     def submit(self, name: str, before: tuple[Any, ...], stream: Any, *after: Any) -> None:
         """Calls a function of the driver that takes a stream between its other arguments."""
+        stream = self._meant_by(stream)
         with self._lock:
             if type(stream) is Borrowed:
                 self._submit_borrowed(name, before, stream, after)
@@ -94,6 +122,11 @@ class StreamOrder:
         with self._lock:
             self._rejoin()
             self._caught_up.clear()
+
+    def follow_borrowed(self) -> None:
+        """As `settle`, but without the lock, which a finaliser must not wait for."""
+        for event in self._borrowed.copy().values():
+            self._context.release("cuStreamWaitEvent", LEGACY_STREAM, event, 0)
 
     def _rejoin(self) -> None:
         while self._borrowed:
@@ -142,7 +175,7 @@ class StreamOrder:
     def keep_until_done(self, thing: object, stream: Any) -> None:
         """Keeps `thing` alive until the stream's work so far has ended."""
         event = self._event()
-        self._context.call("cuEventRecord", event, stream_handle(stream))
+        self._context.call("cuEventRecord", event, self.handle_for(stream))
         self._kept.append((event, thing))
         self.tidy()
 

@@ -114,12 +114,19 @@ class PinnedMemory(DeviceMemory):
 class StreamOrderedMemory(DeviceMemory):
     """`cuMemAllocAsync`: neither call waits. An array must outlive its use on other streams."""
 
+    def __init__(self, device: Gpu) -> None:
+        super().__init__(device)
+        self._order = device._order
+
     def allocate(self, nbytes: int, stream: Any = None) -> int:
         if getattr(stream, "device", self.device) is not self.device:
             raise ValueError(
                 f"the stream is on {stream.device}, but the memory is on {self.device}"
             )
-        return self._allocate("cuMemAllocAsync", nbytes, stream_handle(stream))
+        address = self._allocate("cuMemAllocAsync", nbytes, stream_handle(stream))
+        self._order.settle()  # A borrowed stream may be the next to use it.
+        return address
 
     def deallocate(self, ptr: int, nbytes: int, stream: Any = None) -> None:
+        self._order.follow_borrowed()
         self._context.release("cuMemFreeAsync", ptr, stream_handle(stream))

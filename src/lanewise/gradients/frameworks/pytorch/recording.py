@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from functools import cache, partial
 from typing import Any
 
@@ -16,6 +17,7 @@ from lanewise.errors import warn_user
 from lanewise.gradients.frameworks.launches import Touched, arrays_of, root_of
 from lanewise.gradients.frameworks.pytorch import memory, tensor_steps
 from lanewise.gradients.frameworks.pytorch.memory import Span, for_tape, share_storage, span_of
+from lanewise.gradients.frameworks.pytorch.streams import Streams
 from lanewise.gradients.frameworks.pytorch.tensor_steps import (
     as_stored,
     is_differentiable,
@@ -58,7 +60,7 @@ class Run:
         self.name, self.tape = name, tape
         self.arguments: list[Tensor] = []
         self.results: list[Tensor] = []
-        self._wanted = wanted
+        self._wanted, self._streams = wanted, Streams()
         self._callers: dict[int, Span] = {}  # The arguments that are not copies, by position.
         self._carriers = memory.Spans()  # What depends on a wanted argument.
         self._on_tape = memory.Spans()
@@ -116,7 +118,8 @@ class Run:
 
     def _may_change(self, result: Tensor) -> bool:
         """The caller may, and a compiler uses the memory again. So the tape must not need it."""
-        return self.tape is None or self.tape._hand_over(for_tape(result))
+        with self._streams.current():
+            return self.tape is None or self.tape._hand_over(for_tape(result))
 
     def gradients(self, seeds: Sequence[Tensor | None]) -> list[Tensor]:
         """One for each wanted argument."""
@@ -127,7 +130,7 @@ class Run:
             if seed is not None and self.carries_gradient(result):
                 results.append(for_tape(result))
                 given.append(for_tape(seed.detach().resolve_conj().resolve_neg()))
-        with Recording():
+        with Recording(), self._streams.current():
             self.tape._wait()
             found = self.tape._run_backward(list(map(for_tape, wanted)), results, given)
             self.tape._wait()
@@ -153,7 +156,10 @@ class Run:
                 launch = launch._replace(args=tuple(map(memory.for_launch, launch.args)))
                 run = partial(launch.launcher, *launch.args, **launch.kwargs)
             self._note_launch(launch)
-            self.tape._record_launch(launch, run) if self.tape else run()
+            if not self.tape:
+                return run()
+            with self._streams.current() if launch.launcher.stream is None else nullcontext():
+                self.tape._record_launch(launch, run)
 
     def _record_number(self, item: DeviceView) -> None:
         if self.tape:
@@ -161,6 +167,7 @@ class Run:
 
     def _note_launch(self, launch: Shown) -> None:
         arrays = arrays_of(launch)
+        self._streams.note(array.view for array in arrays)
         spans = list(map(memory.span_of_touched, arrays))
         # A gradient may come through memory that has no address.
         is_carrying = any(map(self._carriers.meets, spans)) or memory.NOWHERE in spans
@@ -240,7 +247,9 @@ class Run:
         for tensor in read + written:
             self._note_use(span_of(tensor))
         sources, targets = ([for_tape(as_stored(t, t)) for t in each] for each in (read, written))
-        self.tape._record_host_work(sources, targets, backward, run)
+        self._streams.note(sources + targets)
+        with self._streams.current():
+            self.tape._record_host_work(sources, targets, backward, run)
 
     def refuse_escape(self, target: str, advice: str) -> None:
         raise ValueError(

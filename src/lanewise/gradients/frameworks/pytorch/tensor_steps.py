@@ -169,10 +169,7 @@ def clear(adjoints: Sequence[Any]) -> None:
 @contextmanager
 def _on_adjoints(adjoints: Sequence[Any]) -> Iterator[list[Tensor]]:
     with _core.DisableTorchFunction(), torch.no_grad():
-        tensors = [from_dlpack(adjoint) for adjoint in adjoints]
-        yield tensors
-        for device in {tensor.device for tensor in tensors if tensor.is_cuda}:
-            torch.cuda.current_stream(device).synchronize()  # The tape goes on in its own stream.
+        yield [from_dlpack(adjoint) for adjoint in adjoints]
 
 
 def _add(adjoint: Tensor, gradient: Tensor) -> None:
