@@ -153,6 +153,21 @@ def _reworking(chance, arrays, is_first):
     return Statement(f"v, w = v + w, 0.1\nfor k in {loop}:", (statement,))
 
 
+def _stencil(chance, is_first):
+    def cell():
+        near = ["{0}", "{0} - 1", "{0} + 1"] * 4 + [
+            "max({0} - 1, 0)",
+            "({0} + 1) % {1}",
+            "{0} // 2",
+        ]
+        return f"q[{chance.choice(near).format('r', 'H')}, {chance.choice(near).format('c', 'W')}]"
+
+    value = chance.choice(_VALUES[:-1]).format(a=cell(), b=cell())
+    statement = Statement(f"v += {value}" if is_first else f"p[r, c] = v * ({value})")
+    guard = chance.choice([*_GUARDS, *["0 < r < H - 1 and 0 < c < W - 1"] * 8])
+    return Statement(f"if {guard}:", (statement,)) if guard else statement
+
+
 def _is_valid(program):
     buffers = buffers_for(program.n, program.seed)
     try:
@@ -174,7 +189,8 @@ def write_program(chance, seed):
     }[frame[2]]
     arrays = chance.sample(list(_VIEWS), chance.choice([1, 2, 2, 3, 3]))
     owners = [chance.choice("aab") for _ in arrays]
-    if frame is _ROW_FRAME:
+    is_stencil = frame in _FRAMES[:5] and chance.random() < (0.7 if frame[2] == "cells" else 0.2)
+    if frame is _ROW_FRAME or is_stencil:
         arrays, owners = ["p", "q"], chance.choice(["ab", "ab", "ba", "aa"])
     views = {
         name: chance.choice(_VIEWS[name]).format(owner, N=count, H=height, W=width)
@@ -196,6 +212,8 @@ def write_program(chance, seed):
         for _ in range(_ATTEMPTS):
             if frame is _ROW_FRAME:
                 statement = _reworking(chance, arrays, not kernel.body)
+            elif is_stencil:
+                statement = _stencil(chance, not kernel.body)
             else:
                 statement = _statement(chance, arrays, *form)
             longer = kernel._replace(body=(*kernel.body, statement))

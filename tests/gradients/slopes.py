@@ -6,7 +6,9 @@ than rounding. A jump or a kink among the points, or a steep curve, makes them l
 shorter step is tried, and then another direction. A program for which none will do is set aside.
 """
 
+from contextlib import ExitStack
 from typing import NamedTuple
+from unittest import mock
 
 import numpy as np
 
@@ -17,6 +19,17 @@ _STEPS = (1e-5, 1e-6, 1e-7)
 _DIRECTIONS = 2
 _MOST_DOUBT = 1e-6  # Of the size of the slope's terms. A gradient that is off by 1e-5 then fails.
 _MARGIN = 4
+# With these, a small program takes the paths that are meant for large ones.
+_AS_IF_LARGE = {
+    "analysis.neighbours._MIN_THREADS": 0,
+    "history.journal._ALWAYS_WHOLE": 0,
+    "history.journal._DIGESTS_BEFORE_A_MIRROR": 0,
+    "history.segments._SMALL_BYTES": 0,
+    "launches.probes._LEAST_BYTES": 0,
+    "launches.probes._BYTES_PER_LOAD": 0,
+    "tallies._LEAST_LAUNCHES": 0,
+    "tallies._BYTES_PER_UPDATE": 10**9,
+}
 
 
 class SetAside(Exception):
@@ -68,10 +81,13 @@ def check(program):
     seeds = {name: numbers.normal(size=plain[name].shape) for name in program.outputs}
     slope = _slope(program, run, _flat(seeds, program.outputs), numbers)
     run(plain)
-    with lw.Tape() as tape:
-        run(taped)
     outputs, inputs = ([taped[name] for name in each] for each in (program.outputs, program.inputs))
-    gradients = tape.gradient(outputs, inputs, list(seeds.values()), allow_unused=True)
+    with ExitStack() as stack:
+        for name, value in _AS_IF_LARGE.items() if program.seed % 4 >= 2 else ():
+            stack.enter_context(mock.patch(f"lanewise.gradients.{name}", value))
+        with lw.Tape() as tape:
+            run(taped)
+        gradients = tape.gradient(outputs, inputs, list(seeds.values()), allow_unused=True)
     if not np.allclose(_flat(taped, taped), _flat(plain, plain), rtol=1e-9, atol=1e-9):
         raise WrongGradient("under the tape, or after its backward pass, the results differ")
     found = sum(map(np.vdot, gradients, slope.direction.values()))

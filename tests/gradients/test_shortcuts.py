@@ -12,6 +12,7 @@ from lanewise import cuda
 from lanewise.gradients import tallies
 from lanewise.gradients.adjoint.workspace import Copy
 from lanewise.gradients.analysis.ownership import Ownership
+from lanewise.ir.walk import contains, operations
 
 RNG = np.random.default_rng(3)
 
@@ -46,17 +47,33 @@ def test_a_cell_needs_no_atomics_only_if_its_address_tells_its_thread(lines, exp
 
 
 @pytest.mark.parametrize(
-    "lines",
+    "lines, is_exact",
     [
-        "if 0 < i < 69 and 0 < j < 89: out[i, j] = u[i - 1, j] * u[i, j + 1] + u[i + 1, j - 1]\n"
-        "  elif i < 70 and j < 90: out[i, j] = u[i, j]",
-        "if i < 70 and j < 90: out[i, j] = u[(i + 1) % 70, j] * u[i, j - 1] / u[max(i - 2, 0), j]",
-        "f, k = u.ravel(), i * 90 + j\n"
-        "  if i < 68 and j < 90: out[i, j] = f[k + 181 - j // 89] * f[k]",
-        "if i < 70 and j < 29: out[i, j] = u[i, 3 * j + 1] * u[i, 3 * j + 3] * u[i, 3 * j]",
+        (
+            "if 0 < i < 69 and 0 < j < 89: out[i, j] = u[i - 1, j] * u[i, j + 1]"
+            " + u[i + 1, j - 1]\n"
+            "  elif i < 70 and j < 90: out[i, j] = u[i, j]",
+            True,
+        ),
+        (
+            "if i < 1 or i > 68 or j >= 90: return\n"
+            "  f, k = u.ravel(), i * 90 + j; out[i][j] = f[k - 90] * f[k + 90]",
+            True,
+        ),
+        ("if i < 70 and j < 29: out[i, j] = u[i, 3 * j + 1] * u[i, 3 * j + 3] * u[i, 3 * j]", True),
+        (
+            "if i < 70 and j < 90: out[i, j] = u[(i + 1) % 70, j] * u[i, j - 1]"
+            " / u[max(i - 2, 0), j]",
+            False,
+        ),
+        (
+            "f, k = u.ravel(), i * 90 + j\n"
+            "  if i < 68 and j < 90: out[i, j] = f[k + 181 - j // 89] * f[k]",
+            False,
+        ),
     ],
 )
-def test_a_stencils_gradient_is_gathered(device, lines):
+def test_a_stencils_gradient_is_gathered(device, lines, is_exact):
     kernel = cuda.jit(written(f"def kernel(u, out):\n  j, i = cuda.grid(2)\n  {lines}"))
     grid = (2 if "29" in lines else 6, 9), (16, 16)
 
@@ -69,6 +86,7 @@ def test_a_stencils_gradient_is_gathered(device, lines):
         tape.gradient(program(u), [u], u)
     (prepared,) = tape._steps[0].pattern.plans.values()
     assert len(prepared.adjoint.functions) == 2
+    assert contains(prepared.adjoint.functions[1].body, {"atomic"}) != is_exact
 
 
 def run_on_rows(lines):
@@ -135,6 +153,21 @@ ROW = "\n    for j in range(W): "
 def test_an_output_that_is_reworked_in_place_need_not_be_saved(lines, is_recomputed):
     tape, copies = run_on_rows(f"if t < H:\n    total = 1.0{lines}")
     assert (not copies and not tape.nbytes) == is_recomputed
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        "v = 1.0\n  for i in range(H): v *= math.tan(x[i, t] / (1 + v))\n  a[0, t] = v",
+        "v = 1.0\n  while v < 9: v += math.tan(x[0, t] + v / 20) if t % 2 else v\n  a[0, t] = v",
+        "s = cuda.shared.array(32, np.float64); s[t] = math.tan(x[0, t]); cuda.syncthreads()\n"
+        "  a[0, t] = s[t] * s[31 - t]",
+    ],
+)
+def test_a_costly_result_that_is_needed_early_is_kept_for_the_way_back(lines):
+    (prepared,) = run_on_rows(lines)[0]._steps[0].pattern.plans.values()
+    names = [op.name for op in operations(prepared.adjoint.functions[0].body)]
+    assert names.count("tan") == 1
 
 
 @cuda.jit

@@ -106,6 +106,24 @@ def test_explain_names_each_trouble_on_its_line():
     assert "y = a[i] * 0.5" in str(explained) and "float32(0.5)" in str(explained)
 
 
+@cuda.jit(device=True)
+def triangle(n):
+    return n + triangle(n - 1) if n else 0
+
+
+def test_explain_says_why_code_is_scalar():
+    @cuda.jit
+    def kernel(a):
+        cells = cuda.local.array(4, np.float32)
+        cells[a[0] % 4] = triangle(a[1])
+        a[cuda.grid(1)] = cells.view(np.int8)[a[2]]
+
+    explained = kernel.explain(np.zeros(9, "i8"))
+    reasons = [finding.message for finding in explained.findings if finding.kind == "one lane"]
+    assert explained.lane_width == 1
+    assert {reason.split()[0] for reason in reasons} == {"recursion", "a"}
+
+
 def test_explain_command(tmp_path):
     script = tmp_path / "my script.py"
     script.write_text(

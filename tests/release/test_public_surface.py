@@ -133,7 +133,9 @@ def objects():
 
 def surface():
     lines, listed = [], set()
-    for module in (importlib.import_module(f"lanewise{suffix}") for suffix in MODULES):
+    for module in (
+        importlib.import_module(f"lanewise{suffix}") for suffix in [*MODULES, ".cuda.bf16"]
+    ):
         for name in [*module.__all__, *NOT_FOR_IMPORT_STAR.get(module.__name__, [])]:
             lines += described(f"{module.__name__}.{name}", getattr(module, name))
             listed.add(id(getattr(module, name)))

@@ -11,7 +11,7 @@ from lanewise.errors import warn_user
 from lanewise.gradients.history import sweeps
 from lanewise.gradients.history.journal import Journal
 from lanewise.gradients.history.past import Past
-from lanewise.gradients.history.regions import Regions
+from lanewise.gradients.history.regions import NO_REGION, Regions
 from lanewise.gradients.history.spans import Span, new_span
 from lanewise.gradients.steps import Plan, Step
 from lanewise.gradients.tallies import Tallies
@@ -19,7 +19,6 @@ from lanewise.runtime.arrays.array import Array
 from lanewise.runtime.storage import layout as layouts
 from lanewise.runtime.storage.view import DeviceView, wrap
 
-_NO_REGION = -1  # That of an empty window.
 _REMEDY = (
     "A tape sees only launches, and the copies and fills of an lw.Array, such as "
     "`lw.asarray(a).fill(0)`. Make the change with one of those, or in a new array"
@@ -37,19 +36,19 @@ class BackwardPass:
     ) -> None:
         self._steps, self._journal = steps, journal
         self._inputs, self._outputs, self._is_careful = inputs, outputs, is_careful
-        ends = map(Span.of, (*inputs, *outputs))
+        self._starts, self._ends = list(map(Span.of, inputs)), list(map(Span.of, outputs))
         distinct = dict.fromkeys(steps)  # A launch that is repeated is one step.
-        self._regions = Regions([*(span for step in distinct for span in step.windows), *ends])
+        windows = (span for step in distinct for span in step.windows)
+        self._regions = Regions([*windows, *self._starts, *self._ends])
         self._numbers = {step: list(map(self._region, step.windows)) for step in distinct}
+        self._of_inputs = list(map(self._region, self._starts))
+        self._of_outputs = list(map(self._region, self._ends))
         self._past = Past(self._regions)
         self._shadows: dict[int, Span] = {}
         self._after: dict[int, Span] = {}  # By window, for the step at hand.
 
     def _region(self, span: Span) -> int:
-        return self._regions.number(span) if span.nbytes else _NO_REGION
-
-    def _of_arrays(self, arrays: Sequence[Array]) -> set[int]:
-        return {self._region(Span.of(array)) for array in arrays} - {_NO_REGION}
+        return self._regions.number(span) if span.nbytes else NO_REGION
 
     def run(self, seeds: Sequence[Array]) -> list[Array]:
         journal, past = self._journal, self._past
@@ -57,11 +56,11 @@ class BackwardPass:
         plans = self._plans(since, until)
         active = {plan: step for step, plan in zip(self._steps, plans, strict=True) if plan}
         needed = (step.windows[n] for plan, step in active.items() for n in plan.needed)
-        journal.verify([*needed, *map(Span.of, self._outputs)])
+        journal.verify([*needed, *self._ends])
         self._warn_of_numbers(plans, since)
 
         changed = {self._numbers[step][n] for plan, step in active.items() for n in plan.changed}
-        self._seed(seeds, changed | self._of_arrays(self._inputs))
+        self._seed(seeds, changed.union(self._of_inputs))
         regions = {plan: self._numbers[step] for plan, step in active.items()}
         self._tallies = Tallies(plans, regions, self._regions.spans, self.shadow)
         for time, step in reversed(list(enumerate(self._steps))):
@@ -73,12 +72,12 @@ class BackwardPass:
             if plan:
                 self._tallies.prepare(plan)
                 plan.run(self)
-        self._tallies.merge(self._of_arrays(self._inputs))
+        self._tallies.merge(self._of_inputs)
         return self._gradients()
 
     def _varied_since(self) -> dict[int, int]:
         """For each region that depends on an input, the first step before which it does."""
-        since = dict.fromkeys(self._of_arrays(self._inputs), 0)
+        since = dict.fromkeys({*self._of_inputs} - {NO_REGION}, 0)
         seen: dict[Step, int] = {}  # A step changes nothing until more regions are varied.
         for time, step in enumerate(self._steps):
             if seen.get(step) != len(since):
@@ -86,19 +85,19 @@ class BackwardPass:
                 varied = [n for n, region in enumerate(regions) if region in since]
                 for reached in (each for n in varied for each in step.reached[n]):
                     since.setdefault(regions[reached], time + 1)
-                since.pop(_NO_REGION, None)
+                since.pop(NO_REGION, None)
         return since
 
     def _useful_until(self) -> dict[int, int]:
         """For each region on which an output depends, the last step before which it does."""
-        until = dict.fromkeys(self._of_arrays(self._outputs), len(self._steps))
+        until = dict.fromkeys({*self._of_outputs} - {NO_REGION}, len(self._steps))
         seen: dict[Step, int] = {}
         for time, step in reversed(list(enumerate(self._steps))):
             if seen.get(step) != len(until):
                 seen[step], regions = len(until), self._numbers[step]
                 useful = {n for n, region in enumerate(regions) if region in until}
                 for n, region in enumerate(regions):
-                    if region != _NO_REGION and not useful.isdisjoint(step.reached[n]):
+                    if region != NO_REGION and not useful.isdisjoint(step.reached[n]):
                         until.setdefault(region, time)
         return until
 
@@ -173,9 +172,9 @@ class BackwardPass:
         return step.describe(window)
 
     def _seed(self, seeds: Sequence[Array], changed: set[int]) -> None:
-        regions = [self._region(Span.of(output)) for output in self._outputs]
+        regions = self._of_outputs
         for output, seed, region in zip(self._outputs, seeds, regions, strict=True):
-            if region == _NO_REGION:
+            if region == NO_REGION:
                 continue
             whole, given = self._regions.spans[region], Span.of(seed)
             is_alone = regions.count(region) == 1
@@ -189,16 +188,14 @@ class BackwardPass:
 
     def has_nans(self) -> bool:
         """Whether the inputs' gradients may have."""
-        return any(
-            sweeps.has_nans(self.shadow(Span.of(x)), x.dtype) for x in self._inputs if x.size
-        )
+        pairs = zip(self._inputs, self._starts, strict=True)
+        return any(sweeps.has_nans(self.shadow(span), x.dtype) for x, span in pairs if x.size)
 
     def _gradients(self) -> list[Array]:
-        regions = [self._region(Span.of(array)) for array in self._inputs]
-        found = []
+        regions, found = self._of_inputs, []
         for array, region in zip(self._inputs, regions, strict=True):
             view = self.shadow_view(array)
-            is_all = region != _NO_REGION and self._regions.spans[region].nbytes == array.nbytes
+            is_all = region != NO_REGION and self._regions.spans[region].nbytes == array.nbytes
             found.append(view if is_all and regions.count(region) == 1 else view.copy())
         return found
 
@@ -206,7 +203,7 @@ class BackwardPass:
 
     def before(self, step: Step, window: int) -> Span:
         span, region = step.windows[window], self._numbers[step][window]
-        contents = span if region == _NO_REGION else self._past.contents(span, region)
+        contents = span if region == NO_REGION else self._past.contents(span, region)
         if contents is None:
             raise RuntimeError(
                 "the gradient needs the old values of an array that was changed behind the tape's "

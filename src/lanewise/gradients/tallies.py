@@ -14,6 +14,7 @@ import numpy as np
 from lanewise import environment
 from lanewise.backends.cpu import abi
 from lanewise.gradients.history import sweeps
+from lanewise.gradients.history.regions import NO_REGION
 from lanewise.gradients.history.spans import ALIGNMENT, HOST, Span, new_span
 from lanewise.gradients.steps import Additions, Plan
 
@@ -41,6 +42,17 @@ class _Tally:
             self._is_open = False
 
 
+def _uses(regions: Mapping[Plan, Sequence[int]]) -> dict[int, dict[Plan, Additions | None]]:
+    """For each region, the plans that use its shadow, with their additions if that is all."""
+    uses: defaultdict[int, dict[Plan, Additions | None]] = defaultdict(dict)
+    for plan, numbers in regions.items():
+        for window, additions in plan.shadowed.items():
+            by_plan = uses[numbers[window]]
+            by_plan[plan] = None if plan in by_plan else additions
+    uses.pop(NO_REGION, None)
+    return uses
+
+
 class Tallies:
     """Those of one backward pass. `regions` has the region of each window of each plan."""
 
@@ -51,31 +63,28 @@ class Tallies:
         spans: Sequence[Span],
         shadow: Callable[[Span], Span],
     ) -> None:
-        repeats, workers = Counter(plans), min(environment.num_threads(), abi.MAX_THREADS)
-        uses: defaultdict[int, dict[Plan, Additions | None]] = defaultdict(dict)
-        for plan, numbers in regions.items():
-            for window, additions in plan.shadowed.items():
-                alone = plan not in uses[numbers[window]]
-                uses[numbers[window]][plan] = additions if alone else None
+        self._repeats = Counter(plans)
+        self._workers = min(environment.num_threads(), abi.MAX_THREADS)
         self._by_region: dict[int, _Tally] = {}
         self._to_open: defaultdict[Plan, list[_Tally]] = defaultdict(list)
         self._to_merge: defaultdict[Plan, list[_Tally]] = defaultdict(list)
-        room = abi.MAX_COPIED_BYTES // workers
-        for region, by_plan in uses.items():
-            adding = {plan: each for plan, each in by_plan.items() if each}
-            dtypes = {each.dtype for each in adding.values()}
-            if len(dtypes) != 1:
+        room = abi.MAX_COPIED_BYTES // self._workers
+        for region, by_plan in _uses(regions).items():
+            span, dtypes = spans[region], {each.dtype for each in by_plan.values() if each}
+            if len(dtypes) != 1 or span.nbytes > room or not self._pays(by_plan, span.nbytes):
                 continue
-            dtype, span = dtypes.pop(), spans[region]
-            merges = 1 + sum(repeats[plan] for plan in by_plan if plan not in adding)
-            updates = sum(repeats[plan] * each.most for plan, each in adding.items())
-            is_often = sum(repeats[plan] for plan in adding) >= _LEAST_LAUNCHES * merges
-            pays = is_often and updates * _BYTES_PER_UPDATE >= merges * workers * span.nbytes
-            if pays and span.nbytes <= room and not (span.start | span.stop) % dtype.itemsize:
+            if not (span.start | span.stop) % (dtype := dtypes.pop()).itemsize:
                 room -= span.nbytes
-                self._by_region[region] = tally = _Tally(shadow(span), dtype, workers)
-                for plan in by_plan:
-                    (self._to_open if plan in adding else self._to_merge)[plan].append(tally)
+                self._by_region[region] = tally = _Tally(shadow(span), dtype, self._workers)
+                for plan, additions in by_plan.items():
+                    (self._to_open if additions else self._to_merge)[plan].append(tally)
+
+    def _pays(self, by_plan: Mapping[Plan, Additions | None], nbytes: int) -> bool:
+        adding = [(self._repeats[plan], each.most) for plan, each in by_plan.items() if each]
+        launches, updates = sum(n for n, _ in adding), sum(n * most for n, most in adding)
+        merges = 1 + sum(map(self._repeats.__getitem__, by_plan)) - launches
+        is_often = launches >= _LEAST_LAUNCHES * merges
+        return is_often and updates * _BYTES_PER_UPDATE >= merges * self._workers * nbytes
 
     def loans(self, plan: Plan) -> bytes:
         return b"".join(tally.loan for tally in self._to_open.get(plan, ()))

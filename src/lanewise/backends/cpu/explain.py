@@ -23,6 +23,7 @@ from lanewise.passes.analysis.ranges import annotate_ranges
 from lanewise.passes.assumptions import Assumptions
 from lanewise.passes.catalogue import Pass
 from lanewise.passes.pipeline import optimise
+from lanewise.passes.transforms.inline import recursive_functions
 
 _REMEDIES = {
     "gather": "let neighbouring threads use neighbouring elements: the thread's index goes last",
@@ -30,6 +31,7 @@ _REMEDIES = {
     "spill": "compute it after the barrier, or keep fewer values across barriers",
     "float64": 'pass literals="float32" to jit, or write literals as float32(0.5)',
     "wait": "threads that must wait go on as scalar code, so let few take a lock, or use atomics",
+    "one lane": "use a loop in place of recursion, and index a local array only as its own type",
     "general path": "have all threads reach each barrier, and whole warps each warp operation",
 }
 _MODES = {
@@ -42,7 +44,7 @@ _Found = Iterator[tuple[ir.Location | None, str, str]]
 
 
 class Finding(NamedTuple):
-    """`kind` is "gather", "divergence", "spill", "float64", "wait" or "general path"."""
+    """`kind` is "gather", "divergence", "spill", "float64", "wait", "one lane" or "general path"."""
 
     file: str
     line: int
@@ -94,7 +96,7 @@ def explain(kernel: ir.Kernel, assumptions: Assumptions) -> Explanation:
         lowered, plan = lowering.lower(kernel, assumptions, host(), record.overrides)
     function = optimise(kernel, assumptions)
     annotate_ranges(function, assumptions)
-    found = list(_widenings(kernel))
+    found = [*_widenings(kernel), *_reasons_for_one_lane(function)]
     if not plan.has_gangs:
         found += _waits(function)
     else:
@@ -135,6 +137,23 @@ def _lane_troubles(function: ir.Function, plan: Plan) -> _Found:
             yield s.loc, "divergence", "the loop runs until its slowest lane is done"
         elif forms.usual.varies(s.condition):
             yield s.loc, "divergence", "lanes branch apart, so both sides run"
+
+
+def _reasons_for_one_lane(function: ir.Function) -> _Found:
+    recursive = recursive_functions(function)
+    for op in all_operations(function):
+        if op.name == "call" and op.callee in recursive:
+            yield (
+                op.loc,
+                "one lane",
+                "recursion needs a stack for each thread, so the code is scalar",
+            )
+        elif op.name == "reinterpret_local":
+            yield (
+                op.loc,
+                "one lane",
+                "a local array is viewed as another type, so the code is scalar",
+            )
 
 
 def _spills(lowered: ir.Function) -> _Found:

@@ -12,6 +12,7 @@ from typing import NamedTuple
 from lanewise import ir
 from lanewise.errors import CompileError
 from lanewise.frontend.python.program import Instance
+from lanewise.gradients.adjoint.keeping import COSTLY, Occasion
 from lanewise.gradients.adjoint.workspace import Copy, Spread, Workspace
 from lanewise.gradients.analysis.indexing import only_counter
 from lanewise.gradients.analysis.order import strides_over_grid
@@ -77,6 +78,10 @@ class _Forward(ir.Rewriter):
             self.call(op)
         else:
             self.bind(op.results, zeros(op.results))
+
+    def note_costly(self, op: ir.Op, occasion: Occasion) -> None:
+        capacities = [self.work.capacities[loop] for loop in self.turns]
+        self.work.draft.note(op, occasion, self.value(op.results[0]), capacities)
 
     def call_arguments(self, op: ir.Op) -> list[ir.Value]:
         """An array's offset follows its pointer."""
@@ -154,6 +159,9 @@ class Sweep(_Forward):
         elif op.name in MEETINGS:
             served = () if op.name in ("shuffle", "ballot") else self.public
             self.bind(op.results, work.emit_for(served, op.name, args, types, op.attr))
+        elif op.name in COSTLY:
+            super().op(op)
+            self.note_costly(op, Occasion.SWEEP)
         elif op.name == "store" or (op in work.fleeting and op.args):
             pointer, offset = work.cell(Copy.SCRATCH, op, args[1])
             if work.flows.memory(op) in work.restored:
@@ -187,12 +195,30 @@ class Replay(_Forward):
         # Where the breaks that leave a statement go instead, and with what.
         self._detours: dict[ir.Block, tuple[ir.Block, Sequence[ir.Value]]] = {}
         self._ahead: dict[ir.Loop, ir.Block] = {}  # The loop that is about to be run so.
+        self._running_ahead: set[ir.Loop] = set()
 
     def op(self, op: ir.Op) -> None:
         if op in self.work.fleeting:
             self.bind(op.results, [self.work.pop(v, v.type, self.turns) for v in op.results])
+        elif op.name in COSTLY:
+            self.costly(op)
         else:
             super().op(op)
+
+    def costly(self, op: ir.Op) -> None:
+        work, innermost = self.work, dict(list(self.turns.items())[-1:])
+        occasion = Occasion.OTHER_REPLAY
+        if not self._running_ahead.isdisjoint(innermost):
+            occasion = Occasion.RUN_AHEAD
+        elif any(loop in self.runs and not contains(loop.body, MEETINGS) for loop in innermost):
+            occasion = Occasion.AFTER_RUN_AHEAD
+        if op in work.kept.from_run_ahead and occasion is Occasion.AFTER_RUN_AHEAD:
+            self.bind(op.results, [work.pop(op, op.results[0].type, innermost)])
+            return
+        super().op(op)
+        self.note_costly(op, occasion)
+        if op in work.kept.from_run_ahead and occasion is Occasion.RUN_AHEAD:
+            work.push(op, self.value(op.results[0]), innermost, self.counts)
 
     def leave(self, jump: ir.Break) -> None:
         if jump.target in self.unreached:
@@ -244,8 +270,10 @@ class Replay(_Forward):
             return Run(count, list(map(self.counters(loop, count).get, loop.params, finals)))
         end = ir.Block([ir.Value(value.type) for value in (*loop.params, ir.const(ir.I64, 0))])
         before, self._ahead[loop] = self._detours, end
+        self._running_ahead.add(loop)
         with self.b.inside(end):
             super().loop(loop)
+        self._running_ahead.remove(loop)
         self._detours = before
         count = self.known_count(loop) or end.results[-1]
         counted = self.counters(loop, count)

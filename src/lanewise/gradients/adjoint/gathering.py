@@ -88,6 +88,12 @@ class _Homes(ir.Rewriter):
             offset = b.op("add", offset, b.op("mul", at, self.number(step)))
         return self.work.cell(Copy.SHADOW, neighbour.load, offset)[1]
 
+    def is_home(self, addition: ir.Op, thread: Sequence[ir.Value]) -> ir.Value:
+        stencil, neighbour = self.additions[addition]
+        if neighbour.is_exact:
+            return ir.TRUE
+        return self.b.op("eq", self.value(addition.args[1]), self.home(stencil, neighbour, thread))
+
 
 class _Remainder(_Homes):
     def op(self, op: ir.Op) -> None:
@@ -95,9 +101,11 @@ class _Remainder(_Homes):
             super().op(op)
             return
         b, (stencil, neighbour) = self.b, self.additions[op]
+        if neighbour.has_owner:
+            return
         owner = self.moved("add", neighbour.distances)
-        is_home = b.op("eq", self.value(op.args[1]), self.home(stencil, neighbour, owner))
-        with b.only_if(b.op("not", b.op("and", self.has_home(stencil, owner), is_home))):
+        is_gathered = b.op("and", self.has_home(stencil, owner), self.is_home(op, owner))
+        with b.only_if(b.op("not", is_gathered)):
             super().op(op)
 
 
@@ -154,8 +162,7 @@ class _Gathering(_Homes):
         elif self.wanted(op):
             stencil, neighbour = self.additions[op]
             total, amount = self.totals[stencil.window, neighbour.member], self.value(op.args[2])
-            is_home = b.op("eq", self.value(op.args[1]), self.home(stencil, neighbour, self.place))
-            amount = b.op("select", is_home, amount, 0)
+            amount = b.op("select", self.is_home(op, self.place), amount, 0)
             self.work.store(total, b.op("add", self.work.load(total, amount.type), amount))
         elif op.name == "atomic" and op.update.kind == "add":
             return

@@ -12,6 +12,7 @@ from lanewise.errors import CompileError
 from lanewise.gradients.adjoint.backward import Backward
 from lanewise.gradients.adjoint.forward import Sweep
 from lanewise.gradients.adjoint.gathering import gather
+from lanewise.gradients.adjoint.keeping import NOTHING
 from lanewise.gradients.adjoint.operations import Operations
 from lanewise.gradients.adjoint.pruning import Needs
 from lanewise.gradients.adjoint.stack import move_off_chip
@@ -47,27 +48,42 @@ class Adjoint(NamedTuple):
 
 
 def differentiate(flows: Flows, request: Request) -> Adjoint:
-    work = Workspace(flows, request)
-    Sweep(work).body(flows.kernel.body)
-    backward = Backward(Operations(work))
-    _clear_shadows(work, backward.operations.contested)
-    with backward.operations.sums_of_threads():
-        backward.body(flows.kernel.body)
-
-    shadows = [pointer for (copy, _), pointer in work.pointers.items() if copy is Copy.SHADOW]
-    needs = Needs(work.b.body, shadows, work.serves)
+    work, limit = Workspace(flows, request), _LOCAL_STACK_BYTES[request.is_cpu]
+    needs = _write_out(work)
     for error in _refusals(work, needs.kept):
         raise error
+    if request.is_cpu:  # A GPU has more arithmetic to spare than memory.
+        kept = work.draft.worth_keeping(needs.kept, limit - _bytes_of(_stack(work, needs)))
+        if kept != NOTHING:
+            work = Workspace(flows, request, kept)
+            needs = _write_out(work)
     body, copies = needs.pruned(work.b.body)
 
-    slots = [slot for slot, loops in work.slot_loops.items() if loops and slot in needs.kept]
-    if sum(slot.size or 0 for slot in slots) > _LOCAL_STACK_BYTES[request.is_cpu]:
+    if _bytes_of(slots := _stack(work, needs)) > limit:
         adjoint = with_parameters(work, [body])
         function, stack_bytes = move_off_chip(adjoint.functions[0], slots)
         return adjoint._replace(functions=[function], stack_bytes=stack_bytes)
     added = ((load, copies.get(result)) for load, result in work.additions.items())
     atomics = {load: result.op for load, result in added if result and result.op}
     return with_parameters(work, gather(work, body, atomics) or [body])
+
+
+def _write_out(work: Workspace) -> Needs:
+    Sweep(work).body(work.flows.kernel.body)
+    backward = Backward(Operations(work))
+    _clear_shadows(work, backward.operations.contested)
+    with backward.operations.sums_of_threads():
+        backward.body(work.flows.kernel.body)
+    shadows = [pointer for (copy, _), pointer in work.pointers.items() if copy is Copy.SHADOW]
+    return Needs(work.b.body, shadows, work.serves)
+
+
+def _stack(work: Workspace, needs: Needs) -> list[ir.Allocation]:
+    return [slot for slot, loops in work.slot_loops.items() if loops and slot in needs.kept]
+
+
+def _bytes_of(slots: Sequence[ir.Allocation]) -> int:
+    return sum(slot.size or 0 for slot in slots)
 
 
 def with_parameters(work: Workspace, bodies: Sequence[list[ir.Statement]]) -> Adjoint:

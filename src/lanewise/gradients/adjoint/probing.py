@@ -15,6 +15,11 @@ class Changed(Exception):
     """A probe has found an item that differs from its mirror."""
 
 
+def _bits(b: ir.Builder, value: ir.Value) -> ir.Value:
+    word = ir.U32 if value.type is ir.F32 else ir.U64
+    return b.pure("bitcast", [value], word) if value.type.is_float else value
+
+
 def probe_for(flows: Flows, request: Request, window: int) -> Adjoint | None:
     """None if the addresses depend on what the kernel writes to its arguments."""
     work, fault = Workspace(flows, request), ir.Fault(Changed, "", None, args=())
@@ -29,11 +34,14 @@ def probe_for(flows: Flows, request: Request, window: int) -> Adjoint | None:
             if op.name == "load" and flows.memory(op) == window:
                 own = self.value(op.results[0])
                 other = work.load(work.cell(Copy.MIRROR, op, self.value(op.args[1])), own.type)
-                both_are_nan = b.op("and", b.op("ne", own, own), b.op("ne", other, other))
-                is_same = b.op("or", b.op("eq", own, other), both_are_nan)
-                work.emit_for([None], "check", [is_same], (), fault)
+                differs = b.op("ne", _bits(b, own), _bits(b, other))
+                work.store(flag, b.op("or", work.load(flag, ir.BOOL), differs))
 
+    # With only one test, at the end, the loads can be made together as the kernel's own are.
+    flag = work.declare(ir.Allocation(ir.LOCAL, 1)), ir.const(ir.I64, 0)
+    work.store(flag, ir.FALSE)
     Probing(work).body(flows.kernel.body)
+    work.emit_for([None], "check", [work.b.op("not", work.load(flag, ir.BOOL))], (), fault)
     probe = with_parameters(work, [Needs(work.b.body, (), work.serves).pruned(work.b.body)[0]])
     is_plain = all(copy in (Copy.BEFORE, Copy.MIRROR) for copy, _ in probe.memories)
     return (

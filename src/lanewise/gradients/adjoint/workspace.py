@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from lanewise import ir
 from lanewise.errors import CompileError
+from lanewise.gradients.adjoint.keeping import NOTHING, Draft, Kept
 from lanewise.gradients.analysis.activity import Flows, Memory
 from lanewise.gradients.analysis.neighbours import Stencil
 from lanewise.gradients.analysis.stability import stability
@@ -77,14 +78,15 @@ def _from_data(kernel: ir.Function) -> set[ir.Value]:
 
 
 class Workspace:
-    def __init__(self, flows: Flows, request: Request) -> None:
-        self.flows, self.request = flows, request
+    def __init__(self, flows: Flows, request: Request, kept: Kept = NOTHING) -> None:
+        self.flows, self.request, self.kept, self.draft = flows, request, kept, Draft()
         self.activity = flows.activity(request.varied, request.useful)
         self.capacities = dict(zip(loops_of(flows.kernel), request.capacities, strict=True))
         self.spreads = dict(zip(self.capacities, request.spreads, strict=True))
         self.from_data = _from_data(flows.kernel)
         self.b = ir.Builder([])
         self.fleeting, self.final, self.restored = stability(flows, request.tiles)
+        self.fleeting |= kept.from_sweep
         self.pointers: dict[tuple[Copy, int], ir.Parameter] = {}
         self.numbers: dict[object, ir.Parameter] = {}
         self.additions: dict[ir.Op, ir.Value] = {}  # By the load, the result of its atomic add.
@@ -116,7 +118,7 @@ class Workspace:
         self, copy: Copy, memory: Memory, pointer: ir.Value, offset: ir.Value
     ) -> tuple[ir.Value, ir.Value]:
         """Where a copy has the cell at this offset from one of the kernel's pointers."""
-        if isinstance(memory, int):
+        if isinstance(memory, int) and not self.flows.windows[memory].is_whole:
             known = self.number(("shift", memory, self.flows.kernel.params.index(pointer)))
             grain = self.flows.windows[memory].grain
             offset = self.b.op("add", offset, self.b.op("mul", known, grain))

@@ -41,6 +41,14 @@ class Sum(NamedTuple):
         kept = {term: total for term, total in terms.items() if total}
         return Sum(self.constant + other.constant * factor, kept)
 
+    def spelled_out(self) -> Sum:
+        """With its own sum in place of each index that a test has bounded."""
+        total = Sum(self.constant, {})
+        for term, factor in self.terms.items():
+            inner = term.inner if term.key is None else None
+            total = total.plus(inner.spelled_out() if inner else Sum(0, {term: 1}), factor)
+        return total
+
 
 class Part(NamedTuple):
     """The key of a quotient or a remainder. The two together tell the dividend."""

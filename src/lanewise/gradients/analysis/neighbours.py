@@ -1,18 +1,19 @@
 """Guesses which loads read a neighbouring thread's cell, as a stencil's do.
 
 The guess comes from the offsets of one thread in the middle of the grid and of the threads next to
-it. It need not hold for all: the adjoint compares it with each real offset.
+it. It need not hold for all: unless it is proved, the adjoint compares it with each real offset.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
+from operator import mul
 from typing import NamedTuple
 
 from lanewise import ir
 from lanewise.gradients.analysis.activity import Flows
-from lanewise.gradients.analysis.indexing import Indexing
+from lanewise.gradients.analysis.indexing import Indexing, Site, Sum
 from lanewise.gradients.analysis.ownership import Ownership
 from lanewise.ir.walk import repeated
 from lanewise.passes.analysis.provenance import access_size
@@ -30,6 +31,8 @@ class Neighbour(NamedTuple):
     load: ir.Op
     distances: tuple[Number, ...]
     member: int
+    is_exact: bool = False  # It always does.
+    has_owner: bool = False  # And that thread is always within the stencil's limits.
 
 
 class Stencil(NamedTuple):
@@ -45,6 +48,7 @@ class Stencil(NamedTuple):
 def find_stencils(
     flows: Flows,
     indexing: Indexing,
+    sites: Sequence[Site],
     shape: tuple[Sequence[int], Sequence[int]],
     words: Sequence[int],
     numbers: dict[object, int],
@@ -74,7 +78,36 @@ def find_stencils(
             if op.results[0].type.is_float
         }
         if steps and (found := _stencil(window, steps, here, middle, totals, numbers)):
-            yield found
+            site_of = {site.op: site for site in sites}
+            proved = (
+                _proved(each, found, site_of.get(each.load), numbers) for each in found.neighbours
+            )
+            yield found._replace(neighbours=tuple(proved))
+
+
+def _proved(
+    neighbour: Neighbour, stencil: Stencil, site: Site | None, numbers: Mapping[object, int]
+) -> Neighbour:
+    """The same, with what the launch's numbers show of it."""
+
+    def values(named: Sequence[Number]) -> list[int]:
+        return [each if isinstance(each, int) else numbers[each] for each in named]
+
+    if site is None:
+        return neighbour
+    steps, limits, distances = map(values, (stencil.steps, stencil.limits, neighbour.distances))
+    first = sum(values([stencil.origin, neighbour.member])) + sum(map(mul, steps, distances))
+    offset = site.offset.spelled_out()
+    factors = {("global_idx", axis): step for axis, step in enumerate(steps) if step}
+    if (offset.constant, {term.key: n for term, n in offset.terms.items()}) != (first, factors):
+        return neighbour
+    places = {term.key: site.bounds(Sum(0, {term: 1})) for term in offset.terms}
+    has_owner = all(
+        0 <= end + distances[axis] < limits[axis]
+        for _, axis in factors
+        for end in places["global_idx", axis]
+    )
+    return neighbour._replace(is_exact=True, has_owner=has_owner)
 
 
 def _stencil(
@@ -106,8 +139,12 @@ def _stencil(
         numbers[window, *name] = value
         return window, *name
 
-    centre = offsets[loads[len(loads) // 2]]
-    centre -= (centre - offsets[loads[0]]) % home_bytes
+    # Usually the first thread's home is the array's first cell, and then every cell has an owner.
+    centre = from_first = sum(map(mul, steps, middle))
+    lowest, highest = offsets[loads[0]], offsets[loads[-1]]
+    if not lowest - home_bytes < centre <= highest or (centre - lowest) % size:
+        centre = offsets[loads[len(loads) // 2]]
+        centre -= (centre - lowest) % home_bytes
     neighbours, far = [], dict[int, int]()
     for op in loads:
         member = (offsets[op] - centre) % home_bytes
@@ -117,7 +154,7 @@ def _stencil(
             rest -= distances[axis] * steps[axis]
         named = (number(each, "distance", far.setdefault(each, len(far))) for each in distances)
         neighbours.append(Neighbour(op, tuple(named), member))
-    origin = centre - sum(step * at for step, at in zip(steps, middle, strict=True))
+    origin = centre - from_first
     return Stencil(
         window,
         number(origin, "origin"),

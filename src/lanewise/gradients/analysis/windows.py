@@ -46,6 +46,7 @@ class Window(NamedTuple):
     has_fields: bool
     holds_floats: bool
     loads: Loads
+    is_whole: bool  # It is all of each of its arrays, and starts with their item 0.
 
     @property
     def is_written(self) -> bool:
@@ -63,6 +64,7 @@ class Footprint(NamedTuple):
     turns: Mapping[ir.Loop, ir.Range]
     accesses: Sequence[float]  # To each window by one thread, at most.
     tiles: frozenset[ir.Allocation]  # The shared arrays in which only one thread stores to a cell.
+    sites: Sequence[Site]
 
 
 class _Survey:
@@ -138,18 +140,19 @@ class Footprints:
                 (site, arrays[port.position]) for port in ports for site in survey.sites[port]
             ]
             addresses = [site.offset.plus(Sum(array.address, {})) for site, array in placed]
-            sites = [site for site, _ in placed]
+            inside = [site for site, _ in placed]
             is_in_sight = self._handed_on.isdisjoint(ports)
-            bounds = ([turns.get(loop, (0, math.inf))[1] for loop in site.loops] for site in sites)
+            bounds = ([turns.get(loop, (0, math.inf))[1] for loop in site.loops] for site in inside)
             accesses.append(sum(map(math.prod, bounds)))
             windows.append(
                 Window(
                     ports,
-                    ownership(sites, addresses, grid, block),
+                    ownership(inside, addresses, grid, block),
                     math.gcd(stop - start, *grains),
                     kinds == {"V"},
                     not kinds.isdisjoint("fcV"),
-                    sort_loads(sites, addresses) if is_in_sight else Loads(),
+                    sort_loads(inside, addresses) if is_in_sight else Loads(),
+                    all((start, stop) == (each.address, each.address + each.high) for each in own),
                 )
             )
         written = [(port.position, start, stop) for start, stop, port in reached if port.is_write]
@@ -161,7 +164,7 @@ class Footprints:
             if ownership(stores, [site.offset for site in stores], (1, 1, 1), block)
             >= Ownership.OWN
         )
-        return Footprint(tuple(windows), ranges, written, turns, accesses, tiles)
+        return Footprint(tuple(windows), ranges, written, turns, accesses, tiles, sites)
 
 
 def _overlapping(

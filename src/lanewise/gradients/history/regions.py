@@ -8,6 +8,8 @@ from collections.abc import Iterable
 
 from lanewise.gradients.history.spans import Space, Span
 
+NO_REGION = -1  # That of an empty window.
+
 
 class Regions:
     def __init__(self, spans: Iterable[Span]) -> None:

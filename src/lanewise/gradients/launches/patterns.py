@@ -85,6 +85,7 @@ class Pattern:
 
         footprint = self.program.footprints.of(self.grid, self.block, self.words, self.placed)
         self.turns, self.accesses, self.tiles = footprint.turns, footprint.accesses, footprint.tiles
+        self._sites = footprint.sites
         self.threads = math.prod((*self.grid, *self.block))
         self.flows, self.needed_before, self.needed_after = self.program.arranged(footprint.windows)
         self.watched = sorted({*self.needed_before, *self.needed_after, *self.flows.with_floats})
@@ -123,7 +124,8 @@ class Pattern:
                 distance = self.placed[position].address - start
                 numbers["shift", number, position] = distance // window.grain
         indexing, shape = self.program.footprints.indexing, (self.grid, self.block)
-        return tuple(find_stencils(self.flows, indexing, shape, self.words, numbers)), numbers
+        stencils = find_stencils(self.flows, indexing, self._sites, shape, self.words, numbers)
+        return tuple(stencils), numbers
 
 
 def _placed(leaf: Argument, type: ArrayType) -> Placed:
