@@ -44,7 +44,7 @@ _Found = Iterator[tuple[ir.Location | None, str, str]]
 
 
 class Finding(NamedTuple):
-    """`kind` is "gather", "divergence", "spill", "float64", "wait", "one lane" or "general path"."""
+    """`kind` is one of gather, divergence, spill, float64, wait, one lane and general path."""
 
     file: str
     line: int
