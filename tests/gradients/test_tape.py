@@ -316,6 +316,25 @@ def test_a_gradient_that_depends_on_a_count_under_a_lock_is_refused():
         tape.gradient(out, [X], ONES)
 
 
+@pytest.mark.parametrize(
+    "wait",
+    [
+        "v = -1.0\n    while v < 0: v = chain[b - 1]",
+        "v = -1.0\n    while v < 0: v = max(v, chain[b - 1])",
+        "while flags[b - 1] == 0: spins[b] += 1\n    v = chain[b - 1]",
+        "for _ in range(10**9):\n      v = chain[b - 1]\n      if v >= 0: break",
+    ],
+)
+def test_a_wait_without_atomics_is_refused_too(wait):
+    head = "def kernel(x, chain, flags, spins):\n  b, v = cuda.blockIdx.x, 1.0\n  if b > 0:\n    "
+    kernel = cuda.jit(written(f"{head}{wait}\n  chain[b] = v * x[b]; flags[b] = 1"))
+    chain, (flags, spins) = np.full(4, -1.0), np.zeros((2, 4), np.int32)
+    with lw.Tape() as tape:
+        kernel[4, 1](X, chain, flags, spins)
+    with pytest.raises(lw.CompileError, match="lock or a flag"):
+        tape.gradient(chain[3:], [X])
+
+
 def test_threads_that_meet_at_different_lines_are_refused():
     @cuda.jit
     def crossed(x, out):

@@ -18,11 +18,10 @@ from lanewise.gradients.adjoint.pruning import Needs
 from lanewise.gradients.adjoint.stack import move_off_chip
 from lanewise.gradients.adjoint.workspace import Copy, Request, Workspace
 from lanewise.gradients.analysis.activity import Flows
-from lanewise.gradients.analysis.ownership import Ownership
+from lanewise.gradients.analysis.locks import handed_on
 from lanewise.ir.ops import ACCESSES
-from lanewise.ir.walk import contains, operations, used_in
+from lanewise.ir.walk import operations, used_in
 from lanewise.passes.analysis.provenance import accessed_type
-from lanewise.passes.analysis.waits import find_waits
 
 # A thread's stack is local memory up to this size. A GPU reserves that for all of its threads.
 _LOCAL_STACK_BYTES = {True: 64 * 1024, False: 1024}
@@ -136,25 +135,11 @@ def _clear_shadows(work: Workspace, contested: set[object]) -> None:
 
 
 def _refusals(work: Workspace, kept: set[object]) -> Iterator[CompileError]:
-    flows = work.flows
-    for loop, wait in find_waits(flows.kernel).items():
-        # A loop that only reads a cell again, while it computes with floats, is not waiting.
-        computes = any(value.type.is_float for value in loop.params) or contains(
-            loop.body, {"store"}
-        )
-        is_waiting = wait.is_likely and (contains(loop.body, {"atomic", "fence"}) or not computes)
-        for memory, accesses in flows.accesses.items() if is_waiting else ():
-            if isinstance(memory, int):
-                is_public = flows.windows[memory].ownership < Ownership.OWN
-                is_replayed = any(work.pointers.get((copy, memory), work) in kept for copy in Copy)
-            else:
-                is_public = memory.space is ir.SHARED and not wait.spans_blocks
-                is_replayed = memory in kept
-            names = {op.name for op in accesses}
-            is_handed_on = is_public and "load" in names and len(names) > 1
-            if is_handed_on and (is_replayed or memory in work.activity.shadowed):
-                atomics = (op.loc for op in operations(loop.body) if op.name == "atomic")
-                yield CompileError(_LOCK, next(atomics, loop.loc))
+    for loop, memory in handed_on(work.flows):
+        copies = [pointer for (_, window), pointer in work.pointers.items() if window == memory]
+        if memory in work.activity.shadowed or not kept.isdisjoint([memory, *copies]):
+            atomics = (op.loc for op in operations(loop.body) if op.name == "atomic")
+            yield CompileError(_LOCK, next(atomics, loop.loc))
     for node, errors in work.refused.items():
         if node in kept:
             yield from errors
