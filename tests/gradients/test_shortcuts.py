@@ -12,7 +12,9 @@ from lanewise import cuda
 from lanewise.gradients import tallies
 from lanewise.gradients.adjoint.workspace import Copy
 from lanewise.gradients.analysis.ownership import Ownership
-from lanewise.ir.walk import contains, operations
+from lanewise.ir.walk import contains, operations, repeated
+from lanewise.passes import driver
+from lanewise.passes.catalogue import Pass
 
 RNG = np.random.default_rng(3)
 
@@ -36,8 +38,18 @@ def recorded(source, shape, *args):
         ("k = i * 32 + j; b[k // n, k % 7] = 1", "SHARED"),
         ("for k in range(i * 32 + j, a.size, 1024): a[k] = 1", "ONCE"),
         ("for k in range(i * 32 + j, a.size, 1000): a[k] = 1", "SHARED"),
-        ("for k in range(n): a[i * 32 + j] = k", "OWN"),
+        ("for k in range(n): a[i * 32 + j + k // 10 * 1024] = k", "OWN"),
         ("b[cuda.blockIdx.y * 2 + cuda.blockIdx.x, i * j % n] = 1", "BLOCK"),
+        ("a[(i * 8 + j // 4) * 5 + cuda.threadIdx.x % 4] = 1", "ONCE"),
+        ("a[(i * 8 + j // 4) * 5 + cuda.threadIdx.x % 2] = 1", "BLOCK"),
+        ("k = i * 32 + j; a[k // 35 * 100 + k // 7 % 5 * 10 + k % 7] = 1", "ONCE"),
+        ("k = i * 32 + j; a[k // 35 * 100 + k // 7 % 4 * 10 + k % 7] = 1", "SHARED"),
+        ("k = i * 32 + j; k = k >> 3 << 4 | k & 7; a[k] = a[k | 8] = 1", "ONCE"),
+        ("k = i * 32 + j; k = k >> 3 << 4 | k & 7; a[k] = a[k | 4] = 1", "SHARED"),
+        ("if i < n and j < n: b[i, (j + 1) % n] = b[i + n, (j + 3) % n] = 1", "ONCE"),
+        ("if i < n and j < n: b[i, (j + 1) % n] = b[i, (j + 3) % n] = 1", "SHARED"),
+        ("if i < n and j <= n: b[i, (j + 1) % n] = 1", "SHARED"),
+        ("k = j - 1\n  if j < n: b[i, k] = 1\n  if 0 < j <= n: b[i, k] = 2", "SHARED"),
     ],
 )
 def test_a_cell_needs_no_atomics_only_if_its_address_tells_its_thread(lines, expected):
@@ -168,6 +180,26 @@ def test_a_costly_result_that_is_needed_early_is_kept_for_the_way_back(lines):
     (prepared,) = run_on_rows(lines)[0]._steps[0].pattern.plans.values()
     names = [op.name for op in operations(prepared.adjoint.functions[0].body)]
     assert names.count("tan") == 1
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        "v = 0.0\n  for i in range(H): v += x[i, 39] * x[0, t]\n  a[0, t] = v",
+        "i = v = 0\n  while i < H: v = v * x[0][t] + x[i, 39]; i += 1\n  a[0, t] = v",
+    ],
+)
+def test_the_gradient_of_a_load_that_a_loop_repeats_is_added_once(lines):
+    (prepared,) = run_on_rows(lines)[0]._steps[0].pattern.plans.values()
+    body = prepared.adjoint.functions[0].body
+    assert [op in repeated(body) for op in operations(body) if op.name == "atomic"] == [True, False]
+
+
+def test_a_row_that_only_one_block_reads_takes_its_gradient_in_whole_vectors():
+    lines = "cuda.syncthreads()\n  for i in range(H): a[i, t] = x[i, t + 1] * x[i, t]"
+    with driver.counting() as counts:
+        run_on_rows(f"{lines}\n  if t < 7: a[0, t + 32] = x[0, t] ** 2")
+    assert counts[Pass.SHARED_ROWS]
 
 
 @cuda.jit

@@ -61,7 +61,7 @@ class Pass(Enum):
     CONTROL_CELLS = Kind.CHOICE, "keeps the votes and flags of a block that can fork in registers"
     PRIVATISATION = Kind.CHOICE, "combines atomics whose results are unused"
     WORKER_COPIES = Kind.CHOICE, "lets each worker make its atomic updates in a copy of the array"
-    SHARED_ROWS = Kind.CHOICE, "makes atomics on neighbouring cells of shared memory as one vector"
+    SHARED_ROWS = Kind.CHOICE, "makes a block's own atomics on neighbouring cells as one vector"
     PACKETS = Kind.OPTIONAL, "walks a tree with all the lanes that are at one node"
     COMPACTION = Kind.OPTIONAL, "gathers the few threads that have much work into full gangs"
     REFILL = Kind.OPTIONAL, "gives new work to the lanes that have left a loop of uneven length"

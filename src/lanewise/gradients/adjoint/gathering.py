@@ -15,7 +15,7 @@ from lanewise.gradients.adjoint.workspace import Copy, Overflow, Workspace
 from lanewise.gradients.analysis.neighbours import Neighbour, Number, Stencil
 from lanewise.gradients.analysis.ownership import Ownership
 from lanewise.ir.ops import SYNC
-from lanewise.ir.walk import contains, operations, size
+from lanewise.ir.walk import contains, has_loop, operations, size
 
 _MAX_STATEMENTS = 2000  # Beyond them, computing again costs more than the atomics.
 
@@ -37,7 +37,11 @@ def gather(
     if not additions or has_stack or contains(adjoint, SYNC):
         return None
     first = _Gathering(work, additions).kernel(adjoint)
-    if size(first) > _MAX_STATEMENTS or not _reads_only_what_stays(work, first, additions):
+    if (
+        size(first) > _MAX_STATEMENTS
+        or has_loop(first)
+        or not _reads_only_what_stays(work, first, additions)
+    ):
         return None
     second = _Remainder(work, additions)
     second.body(adjoint)

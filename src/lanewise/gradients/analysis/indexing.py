@@ -51,11 +51,21 @@ class Sum(NamedTuple):
 
 
 class Part(NamedTuple):
-    """The key of a quotient or a remainder. The two together tell the dividend."""
+    """The key of a quotient or a remainder: the digits of a dividend from one place up to another.
 
-    dividend: ir.Value
-    divisor: int
-    is_quotient: bool
+    It tells `dividend % high // low`. A quotient has no `high`.
+    """
+
+    dividend: object  # A coordinate's key, or else a value.
+    low: int
+    high: int | None
+
+    def can_divide(self, divisor: int) -> bool:
+        return not self.high or not self.high % (self.low * divisor)
+
+    def divided(self, divisor: int, is_quotient: bool) -> Part:
+        middle = self.low * divisor
+        return self._replace(low=middle) if is_quotient else self._replace(high=middle)
 
 
 class Site(NamedTuple):
@@ -335,7 +345,26 @@ class _Walker:
             whole_part = Sum(low // divisor, {})
             return whole_part if is_quotient else x.plus(whole_part, -divisor)
         bounds = (low // divisor, high // divisor) if is_quotient else (0, divisor - 1)
-        return self._part(Part(op.args[0], divisor, is_quotient), bounds, x)
+        lone = next(iter(x.terms)) if (x.constant, *x.terms.values()) == (0, 1) else Term(bounds)
+        if isinstance(lone.key, Part) and lone.inner and lone.key.can_divide(divisor):
+            key, x = lone.key, lone.inner
+        else:
+            key = Part(lone.key if lone.key in self.coordinates else op.args[0], 1, None)
+        return self._part(key.divided(divisor, is_quotient), bounds, x)
+
+    def either_bits(self, op: ir.Op, x: Sum, y: Sum) -> Sum | None:
+        return self.bounded(op, x, y) if self._bits(x) & self._bits(y) else x.plus(y)
+
+    def _bits(self, total: Sum) -> int:
+        """Those that may be set."""
+        found = total.constant
+        for term, factor in total.terms.items():
+            low, high = self.narrowed.get(term, term.bounds)
+            own = ((1 << (factor * high).bit_length()) - 1) & -(factor & -factor)
+            if min(low, factor) < 0 or found & own:
+                return -1
+            found |= own
+        return found
 
     def _part(self, key: Part, bounds: ir.Range, dividend: Sum) -> Sum:
         known = next((term for term in self.narrowed if term.key == key), None)
@@ -346,9 +375,9 @@ class _Walker:
         if low >= 0 or high < 0:
             return index.plus(extent, high < 0)
         least, most = _bounds(extent, self.narrowed)
-        is_one_to_one = not extent.terms and high - low < least
         bounds = min(0, low + least), max(high, most - 1)
-        return _single(bounds, op, index if is_one_to_one else None)
+        is_fixed = not extent.terms and least > 0
+        return _single(bounds, Part(op, 1, least), index) if is_fixed else _single(bounds)
 
 
 _TESTS: dict[str, Callable[[int], bool]] = {  # Of the right operand less the left one.
@@ -366,5 +395,6 @@ _RULES: dict[str, Callable[..., Sum | None]] = {
     "select": _Walker.choice,
     **dict.fromkeys(("mul", "shl"), _Walker.product),
     **dict.fromkeys(("floordiv", "mod", "shr", "and"), _Walker.division),
-    **dict.fromkeys(("min", "max", "abs", "or", "xor"), _Walker.bounded),
+    **dict.fromkeys(("or", "xor"), _Walker.either_bits),
+    **dict.fromkeys(("min", "max", "abs"), _Walker.bounded),
 }

@@ -18,6 +18,7 @@ from lanewise.passes.catalogue import Pass
 from lanewise.passes.lock_step import Scope, keep_warps_in_step
 from lanewise.passes.pipeline import optimise
 from lanewise.passes.transforms.fuse import fuse_multiply_add
+from lanewise.passes.transforms.hoist import optimise_loops
 
 
 def prepare(kernel: ir.Kernel, assumptions: Assumptions) -> tuple[ir.Function, CompileError | None]:
@@ -26,7 +27,8 @@ def prepare(kernel: ir.Kernel, assumptions: Assumptions) -> tuple[ir.Function, C
     function = driver.run(Pass.FUSE, ir.rewrite_all, kernel.function, fuse_multiply_add)
     function = optimise(kernel._replace(function=inline_calls(function)), assumptions)
     function = keep_warps_in_step(name_arrays(function), assumptions, Scope.BLOCK)
-    function = recompute_intermediates(function)
+    # A load that leaves its loop has its gradient summed in a register.
+    function = optimise_loops(recompute_intermediates(function), None)
     try:
         return converge(function), None
     except CompileError as error:

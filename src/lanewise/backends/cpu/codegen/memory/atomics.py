@@ -133,11 +133,12 @@ class Atomic(Access):
             old = self.update(address, *operands)
             return old if result_is_used else None
 
-        is_shared = self.pointer.type is ir.SHARED
-        if is_shared and self._is_a_row() and driver.allows(Pass.SHARED_ROWS):
+        if self._needs_no_lock and self._is_a_row() and driver.allows(Pass.SHARED_ROWS):
             driver.count(Pass.SHARED_ROWS)
-            slowly = partial(self.each_lane, data, self.update)
-            return self.values.choose(self.affine().valid, self._update_row, slowly, "likely")
+            slowly, is_row = partial(self.each_lane, data, self.update), self.affine().valid
+            if not self.is_scratch:  # The lanes that are off may lie outside the array.
+                is_row = self.a.all(is_row, self.masks.is_full())
+            return self.values.choose(is_row, self._update_row, slowly, "likely")
         if not self._needs_no_lock and self.plan.is_sparse:
             self.each_lane([], partial(prefetch, self.a))
         return self.each_lane(data, step, unroll=self._needs_no_lock)
