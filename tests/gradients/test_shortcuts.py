@@ -195,6 +195,21 @@ def test_the_gradient_of_a_load_that_a_loop_repeats_is_added_once(lines):
     assert [op in repeated(body) for op in operations(body) if op.name == "atomic"] == [True, False]
 
 
+@pytest.mark.parametrize(
+    "call",
+    [
+        "shfl_down_sync(-1, v, 3)",
+        "shfl_up_sync(-1, v, H)",
+        "shfl_xor_sync(-1, v, 5)",
+        "shfl_down_sync(-1, v, W)",
+    ],
+)
+def test_lanes_that_shift_or_swap_hand_their_gradients_back_by_shuffles(call):
+    lines = f"v = x[0, t] ** 2\n  a[0, t] = cuda.{call} * x[1, t]"
+    (prepared,) = run_on_rows(lines)[0]._steps[0].pattern.plans.values()
+    assert not contains(prepared.adjoint.functions[0].body, {"atomic"})
+
+
 def test_a_row_that_only_one_block_reads_takes_its_gradient_in_whole_vectors():
     lines = "cuda.syncthreads()\n  for i in range(H): a[i, t] = x[i, t + 1] * x[i, t]"
     with driver.counting() as counts:

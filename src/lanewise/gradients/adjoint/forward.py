@@ -12,7 +12,7 @@ from typing import NamedTuple
 from lanewise import ir
 from lanewise.errors import CompileError
 from lanewise.frontend.python.program import Instance
-from lanewise.gradients.adjoint.keeping import COSTLY, Occasion
+from lanewise.gradients.adjoint.keeping import Occasion, costly_results
 from lanewise.gradients.adjoint.workspace import Copy, Spread, Workspace
 from lanewise.gradients.analysis.indexing import only_counter
 from lanewise.gradients.analysis.order import strides_over_grid
@@ -79,9 +79,9 @@ class _Forward(ir.Rewriter):
         else:
             self.bind(op.results, zeros(op.results))
 
-    def note_costly(self, op: ir.Op, occasion: Occasion) -> None:
+    def note(self, value: ir.Value, occasion: Occasion) -> None:
         capacities = [self.work.capacities[loop] for loop in self.turns]
-        self.work.draft.note(op, occasion, self.value(op.results[0]), capacities)
+        self.work.draft.note(value, occasion, self.value(value), capacities)
 
     def call_arguments(self, op: ir.Op) -> list[ir.Value]:
         """An array's offset follows its pointer."""
@@ -159,9 +159,6 @@ class Sweep(_Forward):
         elif op.name in MEETINGS:
             served = () if op.name in ("shuffle", "ballot") else self.public
             self.bind(op.results, work.emit_for(served, op.name, args, types, op.attr))
-        elif op.name in COSTLY:
-            super().op(op)
-            self.note_costly(op, Occasion.SWEEP)
         elif op.name == "store" or (op in work.fleeting and op.args):
             pointer, offset = work.cell(Copy.SCRATCH, op, args[1])
             if work.flows.memory(op) in work.restored:
@@ -177,6 +174,17 @@ class Sweep(_Forward):
             super().op(op)
         for result in op.results if op in work.fleeting else ():
             work.push(result, self.value(result), self.turns, self.counts)
+        self.keep(op)
+
+    def block(self, block: ir.Block) -> None:
+        super().block(block)
+        self.keep(block)
+
+    def keep(self, statement: ir.Op | ir.Block) -> None:
+        for result in costly_results(statement):
+            self.note(result, Occasion.SWEEP)
+            if result in self.work.kept.from_sweep:
+                self.work.push(result, self.value(result), self.turns, self.counts)
 
     def start_turn(self, loop: ir.Loop) -> None:
         if contains(loop.body, MEETINGS):
@@ -200,25 +208,28 @@ class Replay(_Forward):
     def op(self, op: ir.Op) -> None:
         if op in self.work.fleeting:
             self.bind(op.results, [self.work.pop(v, v.type, self.turns) for v in op.results])
-        elif op.name in COSTLY:
-            self.costly(op)
         else:
             super().op(op)
+            self.keep_or_recall(op)
 
-    def costly(self, op: ir.Op) -> None:
-        work, innermost = self.work, dict(list(self.turns.items())[-1:])
-        occasion = Occasion.OTHER_REPLAY
+    def keep_or_recall(self, statement: ir.Op | ir.Block) -> None:
+        """What has just computed a result that is recalled is then of no use, and is pruned."""
+        work = self.work
+        for result in costly_results(statement):
+            innermost = dict(list(self.turns.items())[-1:])
+            self.note(result, occasion := self.occasion(innermost))
+            if result in work.kept.from_sweep:
+                self.bind([result], [work.pop(result, result.type, self.turns)])
+            elif result in work.kept.from_run_ahead and occasion is Occasion.RUN_AHEAD:
+                work.push(result, self.value(result), innermost, self.counts)
+            elif result in work.kept.from_run_ahead and occasion is Occasion.AFTER_RUN_AHEAD:
+                self.bind([result], [work.pop(result, result.type, innermost)])
+
+    def occasion(self, innermost: Collection[ir.Loop]) -> Occasion:
         if not self._running_ahead.isdisjoint(innermost):
-            occasion = Occasion.RUN_AHEAD
-        elif any(loop in self.runs and not contains(loop.body, MEETINGS) for loop in innermost):
-            occasion = Occasion.AFTER_RUN_AHEAD
-        if op in work.kept.from_run_ahead and occasion is Occasion.AFTER_RUN_AHEAD:
-            self.bind(op.results, [work.pop(op, op.results[0].type, innermost)])
-            return
-        super().op(op)
-        self.note_costly(op, occasion)
-        if op in work.kept.from_run_ahead and occasion is Occasion.RUN_AHEAD:
-            work.push(op, self.value(op.results[0]), innermost, self.counts)
+            return Occasion.RUN_AHEAD
+        has_run = any(loop in self.runs and not contains(loop.body, MEETINGS) for loop in innermost)
+        return Occasion.AFTER_RUN_AHEAD if has_run else Occasion.OTHER_REPLAY
 
     def leave(self, jump: ir.Break) -> None:
         if jump.target in self.unreached:
@@ -235,6 +246,7 @@ class Replay(_Forward):
             if not self.b.ended:  # Its last break is known not to be reached.
                 self.b.leave(copy, zeros(copy.results))
         self.bind(block.results, copy.results)
+        self.keep_or_recall(block)
 
     def until_exit(self, block: ir.Block) -> ir.Value:
         """Replays a block that may be left for one further out. Gives whether it was."""

@@ -13,9 +13,18 @@ from typing import NamedTuple
 
 from lanewise import ir
 from lanewise.ir.ops import LIBRARY_MATH
+from lanewise.ir.walk import has_loop
 
-COSTLY = LIBRARY_MATH | {"sqrt"}
+_COSTLY = LIBRARY_MATH | {"sqrt"}
 _MAX_BYTES = 2048  # For a thread. More would leave the cache before it is read.
+
+
+def costly_results(statement: ir.Op | ir.Block) -> list[ir.Value]:
+    """Those of library functions and of loops."""
+    if isinstance(statement, ir.Op):
+        return list(statement.results) if statement.name in _COSTLY else []
+    floats = [result for result in statement.results if result.type.is_float]
+    return floats if floats and has_loop(statement.body) else []
 
 
 class Occasion(Enum):
@@ -28,8 +37,8 @@ class Occasion(Enum):
 
 
 class Kept(NamedTuple):
-    from_sweep: frozenset[ir.Op] = frozenset()
-    from_run_ahead: frozenset[ir.Op] = frozenset()
+    from_sweep: frozenset[ir.Value] = frozenset()
+    from_run_ahead: frozenset[ir.Value] = frozenset()
 
 
 NOTHING = Kept()
@@ -37,31 +46,31 @@ NOTHING = Kept()
 
 class Draft:
     def __init__(self) -> None:
-        self._copies: defaultdict[ir.Op, list[tuple[Occasion, ir.Value]]] = defaultdict(list)
-        self._capacities: dict[ir.Op, Sequence[int]] = {}
+        self._copies: defaultdict[ir.Value, list[tuple[Occasion, ir.Value]]] = defaultdict(list)
+        self._capacities: dict[ir.Value, Sequence[int]] = {}
 
     def note(
-        self, op: ir.Op, occasion: Occasion, copy: ir.Value, capacities: Sequence[int]
+        self, value: ir.Value, occasion: Occasion, copy: ir.Value, capacities: Sequence[int]
     ) -> None:
         """The capacities are those of the loops around it, from outside in."""
-        self._copies[op].append((occasion, copy))
-        self._capacities[op] = capacities
+        self._copies[value].append((occasion, copy))
+        self._capacities[value] = capacities
 
     def worth_keeping(self, needed: Container[object], room: int) -> Kept:
         from_sweep, from_run_ahead, room = set(), set(), min(room, _MAX_BYTES)
-        for op, copies in self._copies.items():
+        for value, copies in self._copies.items():
             occasions = {occasion for occasion, copy in copies if copy in needed}
-            capacities, size = self._capacities[op], op.results[0].type.size
+            capacities, size = self._capacities[value], value.type.size
             in_all_loops, in_innermost = (
                 size * math.prod(n) for n in (capacities, capacities[-1:])
             )
             if Occasion.SWEEP in occasions and len(occasions) > 1 and in_all_loops <= room:
-                from_sweep.add(op)
+                from_sweep.add(value)
                 room -= in_all_loops
             elif {
                 Occasion.RUN_AHEAD,
                 Occasion.AFTER_RUN_AHEAD,
             } <= occasions and in_innermost <= room:
-                from_run_ahead.add(op)
+                from_run_ahead.add(value)
                 room -= in_innermost
         return Kept(frozenset(from_sweep), frozenset(from_run_ahead))

@@ -222,14 +222,34 @@ class Operations:
             work.store(cell, zero)
 
     def _shuffle(self, op: ir.Op, total: Share, sums: Sums) -> None:
-        b, work, amount = self.b, self.work, settled(self.b, total)
+        b, amount = self.b, settled(self.b, total)
         members, _, source = self.replay.mapped(op.args)
-        if self._is_a_swap(op.args[2]):
-            sums.add(
-                op.args[1], Share(b.emit("shuffle", (members, amount, source), [amount.type])[0])
-            )
+
+        def from_lane(lane: ir.Value, value: ir.Value) -> ir.Value:
+            return b.emit("shuffle", (members, value, lane), [amount.type])[0]
+
+        if self._lane_with(op.args[2], "xor"):  # The lanes swap.
+            sums.add(op.args[1], Share(from_lane(source, amount)))
             return
-        # Several lanes may have read one, so their gradients are added up in shared memory.
+        choice = ir.made_by(op.args[2], "select")
+        shift = self._lane_with(choice.args[1], "add", "sub") if choice else None
+        if choice and shift and shift.args[0] is choice.args[2]:  # All but those at an end move.
+            moves, (own, distance) = (
+                self.replay.value(choice.args[0]),
+                self.replay.mapped(shift.args),
+            )
+            reader = b.op("sub" if shift.name == "add" else "add", own, distance)
+            read = from_lane(b.op("and", reader, WARP_SIZE - 1), b.op("select", moves, amount, 0))
+            sums.add(
+                op.args[1], Share(b.op("select", b.op("in_bounds", reader, WARP_SIZE), read, 0))
+            )
+            sums.add(op.args[1], Share(b.op("select", moves, 0, amount)))
+            return
+        self._shuffle_in_memory(op, amount, source, sums)
+
+    def _shuffle_in_memory(self, op: ir.Op, amount: ir.Value, source: ir.Value, sums: Sums) -> None:
+        """Several lanes may have read one, so their gradients are added up in shared memory."""
+        b, work = self.b, self.work
         size, rank = amount.type.size, b.thread_rank()
         whole_warps = self._threads + -self._threads % WARP_SIZE
         memory = self._lanes.setdefault(size, ir.Allocation(ir.SHARED, whole_warps * size))
@@ -241,16 +261,17 @@ class Operations:
         work.emit_for([memory], "warp_sync", [WHOLE_WARP])
         sums.add(op.args[1], Share(work.load(own, amount.type)))
 
-    def _is_a_swap(self, source: ir.Value) -> bool:
-        """Whether it is the lane's own number, with the same bits flipped in all lanes."""
-        flip = ir.made_by(source, "xor")
-        if not flip or self._uniformity.varies(flip.args[1]):
-            return False
-        low_bits = ir.made_by(flip.args[0], "and")
+    def _lane_with(self, source: ir.Value, *names: str) -> ir.Op | None:
+        """Its operation, if that is of the lane's own number and a value that all lanes share."""
+        op = ir.made_by(source, *names)
+        if not op or self._uniformity.varies(op.args[1]) or self.work.request.block[0] % WARP_SIZE:
+            return None
+        low_bits = ir.made_by(op.args[0], "and")
         if low_bits and low_bits.args[1] is not ir.const(ir.I64, WARP_SIZE - 1):
-            return False
-        index = ir.made_by(low_bits.args[0] if low_bits else flip.args[0], "thread_idx")
-        return index is not None and index.axis == 0 and not self.work.request.block[0] % WARP_SIZE
+            return None
+        index = ir.made_by(low_bits.args[0] if low_bits else op.args[0], "thread_idx")
+        is_lane = low_bits or self.work.request.block[0] == WARP_SIZE
+        return op if index and index.axis == 0 and is_lane else None
 
     def _shadows_written_by(self, call: ir.Op) -> set[Memory]:
         pointers = (arg for arg in call.args if arg.type.is_pointer)

@@ -86,7 +86,6 @@ class Workspace:
         self.from_data = _from_data(flows.kernel)
         self.b = ir.Builder([])
         self.fleeting, self.final, self.restored = stability(flows, request.tiles)
-        self.fleeting |= kept.from_sweep
         self.pointers: dict[tuple[Copy, int], ir.Parameter] = {}
         self.numbers: dict[object, ir.Parameter] = {}
         self.additions: dict[ir.Op, ir.Value] = {}  # By the load, the result of its atomic add.
