@@ -45,9 +45,12 @@ RATIOS = {
 }
 
 
-def measure(engine, names, seconds, folder):
+def measure(engine, names, seconds, folder, is_first_round):
     for name in names:
         if report := ENGINES[engine](name, Clock(seconds)):
+            earlier = report if is_first_round else reports_of(name, folder)[engine]
+            for phase in report.keys() & {"forward", "backward"}:
+                report[phase] = min(report[phase], earlier[phase])
             (folder / f"{name}.{engine}").write_bytes(pickle.dumps(report))
 
 
@@ -107,6 +110,7 @@ def main():
     parser.add_argument("programs", nargs="*", help=f"some of {', '.join(PROBLEMS)}")
     parser.add_argument("--engines", default=",".join(usual), help="default: %(default)s")
     parser.add_argument("--seconds", type=float, default=1, help="for each program and engine")
+    parser.add_argument("--rounds", type=int, default=1, help="of the engines in turn")
     parser.add_argument("--results", type=Path, help="a folder that keeps them between runs")
     options = parser.parse_args()
     names, engines = options.programs or list(PROBLEMS), options.engines.replace(",", " ").split()
@@ -116,9 +120,10 @@ def main():
     with tempfile.TemporaryDirectory() as temporary:
         folder = options.results or Path(temporary)
         folder.mkdir(parents=True, exist_ok=True)
-        for engine in engines:  # Each brings its own LLVM and threads, so it gets a process.
+        for turn, engine in itertools.product(range(options.rounds), engines):
+            # Each brings its own LLVM and threads, so it gets a process.
             with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-                process.submit(measure, engine, names, options.seconds, folder).result()
+                process.submit(measure, engine, names, options.seconds, folder, not turn).result()
         results = {name: reports_of(name, folder) for name in names}
     print_times(results)
     print_memory(results)

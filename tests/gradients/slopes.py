@@ -27,6 +27,7 @@ _AS_IF_LARGE = {
     "history.segments._SMALL_BYTES": 0,
     "launches.probes._LEAST_BYTES": 0,
     "launches.probes._BYTES_PER_LOAD": 0,
+    "tape._LITTLE_WORK": 0,
     "tallies._LEAST_LAUNCHES": 0,
     "tallies._BYTES_PER_UPDATE": 10**9,
 }

@@ -297,7 +297,9 @@ def unused_infinities(x, y, out):
     out[i] += logarithm * x[i] if y[i] > 0.5 else 0
 
 
-def test_what_a_thread_did_not_use_leaks_no_nan(device):
+@pytest.mark.parametrize("little_work", [0, math.inf], ids=["quick first", "careful at once"])
+def test_what_a_thread_did_not_use_leaks_no_nan(device, monkeypatch, little_work):
+    monkeypatch.setattr("lanewise.gradients.tape._LITTLE_WORK", little_work)
     program = launched(unused_infinities)
     for _ in range(2):
         assert np.isfinite(check_gradients(program, X, Y, step=1e-7)).all()

@@ -377,7 +377,8 @@ def test_a_gradient_by_hand_is_used_and_travels_with_its_function(device):
         tape.gradient(out, [table], ONES)
 
 
-def test_a_clamped_gradient_hides_no_nan():
+def test_a_clamped_gradient_hides_no_nan(monkeypatch):
+    monkeypatch.setattr("lanewise.gradients.tape._LITTLE_WORK", 0)
     clipped = cuda.jit(lambda x: x, device=True)
     clipped.gradient(lambda x, seed: 1.0 if not seed < 1 else seed)
     source = """

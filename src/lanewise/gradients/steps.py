@@ -36,6 +36,7 @@ class Step(ABC):
     reached: Sequence[Set[int]]
     use: Use
     may_hide_nans = False  # As a gradient by hand does if it clamps its seed.
+    work = 0.0  # A rough count of its threads' accesses and turns.
     constants: Sequence[Span] = ()  # The arrays of which its code holds a copy.
     floats: Set[float] = frozenset()  # The numbers among its arguments.
 

@@ -22,6 +22,8 @@ from lanewise.runtime.interop.pytorch import untraced
 from lanewise.runtime.recording import Recording, Shown, recorders
 from lanewise.runtime.storage.view import DeviceView, is_foreign
 
+_LITTLE_WORK = 10  # For each item of the inputs. Care then costs less than looking for NaNs.
+
 
 class Tape:
     """Records the launches that this thread makes in a `with`, so that `gradient` can reverse them.
@@ -164,7 +166,8 @@ class Tape:
                 with suppress(Retry):
                     return backward.run(seeds), backward.has_nans()
 
-        if any(step.may_hide_nans for step in self._steps):
+        work, items = sum(step.work for step in self._steps), sum(each.size for each in inputs)
+        if work < _LITTLE_WORK * items or any(step.may_hide_nans for step in self._steps):
             return attempt(True)[0]
         gradients, has_nans = attempt(False)
         if has_nans:

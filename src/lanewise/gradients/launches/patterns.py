@@ -87,6 +87,8 @@ class Pattern:
         self.turns, self.accesses, self.tiles = footprint.turns, footprint.accesses, footprint.tiles
         self._sites = footprint.sites
         self.threads = math.prod((*self.grid, *self.block))
+        turns = (self.turns.get(loop, (0, math.inf))[1] for loop in self.program.loops)
+        self.work = self.threads and self.threads * (sum(self.accesses) + sum(turns))
         self.flows, self.needed_before, self.needed_after = self.program.arranged(footprint.windows)
         self.watched = sorted({*self.needed_before, *self.needed_after, *self.flows.with_floats})
         firsts = (window.ports[0].position for window in footprint.windows)

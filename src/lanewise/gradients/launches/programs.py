@@ -56,10 +56,10 @@ class Program:
         self.function, self._refusal = prepare(kernel, assumptions)
         self.footprints = Footprints(self.function)
         self.spans_grid = contains(self.function.body, {"grid_sync"})
-        self._loops = loops_of(self.function)
+        self.loops = loops_of(self.function)
         self._guesses = dict(_guess_turns(self.function.body, 0))
         uneven = across_block(self.function, range(3), False).with_divergent_exit
-        self._uneven = {loop for loop in self._loops if loop in uneven and only_counter(loop)}
+        self._uneven = {loop for loop in self.loops if loop in uneven and only_counter(loop)}
         self._seen_turns: dict[int, int] = {}  # By the number of each loop that has overflowed.
         self.overflows = 0
         self.needs_care = False  # Since a quick adjoint has made a NaN that a careful one has not.
@@ -94,7 +94,7 @@ class Program:
 
     def capacities(self, turns: Mapping[ir.Loop, ir.Range]) -> tuple[int, ...]:
         found = []
-        for number, loop in enumerate(self._loops):
+        for number, loop in enumerate(self.loops):
             least, most = turns.get(loop, (0, ir.I64.max))
             guess = self._guesses[loop]
             if most > max(2 * least, _TRUSTED_GUESSES * guess):
@@ -104,7 +104,7 @@ class Program:
 
     def spreads(self, turns: Mapping[ir.Loop, ir.Range]) -> tuple[Spread, ...]:
         """Only loops that the compiler would take to be uneven gain by knowing."""
-        bounds = (turns.get(loop) if loop in self._uneven else None for loop in self._loops)
+        bounds = (turns.get(loop) if loop in self._uneven else None for loop in self.loops)
         by_width = {0: Spread.NONE, 1: Spread.ONE}
         return tuple(by_width.get(n[1] - n[0], Spread.ANY) if n else Spread.ANY for n in bounds)
 

@@ -44,7 +44,7 @@ class Launch(Step):
         self.pattern, self.launcher, self.device = pattern, launcher, pattern.device
         self.reached, self.written = pattern.flows.reached, pattern.flows.written
         self.floats, self.constants = frozenset(floats), pattern.constants
-        self.may_hide_nans = pattern.program.has_users_rules
+        self.may_hide_nans, self.work = pattern.program.has_users_rules, pattern.work
         self.words = words = pattern.words.copy()
         for place, number in zip(pattern.float_places, floats, strict=True):
             words[place] = number

@@ -12,7 +12,9 @@ from lanewise.gradients.preparation.calls import inline_calls
 from lanewise.gradients.preparation.convergence import converge
 from lanewise.gradients.preparation.intermediates import recompute_intermediates
 from lanewise.gradients.preparation.pointers import name_arrays
+from lanewise.ir.walk import operations, walk
 from lanewise.passes import driver
+from lanewise.passes.analysis.steps import Steps
 from lanewise.passes.assumptions import Assumptions
 from lanewise.passes.catalogue import Pass
 from lanewise.passes.lock_step import Scope, keep_warps_in_step
@@ -27,9 +29,17 @@ def prepare(kernel: ir.Kernel, assumptions: Assumptions) -> tuple[ir.Function, C
     function = driver.run(Pass.FUSE, ir.rewrite_all, kernel.function, fuse_multiply_add)
     function = optimise(kernel._replace(function=inline_calls(function)), assumptions)
     function = keep_warps_in_step(name_arrays(function), assumptions, Scope.BLOCK)
-    # A load that leaves its loop has its gradient summed in a register.
-    function = optimise_loops(recompute_intermediates(function), None)
+    function = recompute_intermediates(function)
+    if any(_repeats_a_load(s) for s in walk(function.body) if isinstance(s, ir.Loop)):
+        function = optimise_loops(function, None)
     try:
         return converge(function), None
     except CompileError as error:
         return function, error
+
+
+def _repeats_a_load(loop: ir.Loop) -> bool:
+    """Of a float from an argument. Outside the loop, its gradient is added only once."""
+    steps, loads = Steps(loop), (op for op in operations(loop.body) if op.name == "load")
+    floats = (op for op in loads if op.args[0].type is ir.GLOBAL and op.results[0].type.is_float)
+    return any(steps.is_invariant(op.args[1]) for op in floats)
