@@ -20,8 +20,8 @@ import numpy as np
 import lanewise as lw
 
 SUITES = "workloads more_workloads applications second_applications third_applications".split()
-STEPS = 1e-2, 1e-3, 1e-4, 2e-5, 1e-8  # Rounding spoils short ones, and kinks long ones.
-TOLERANCE = 0.01  # Of the norm of the slope's terms.
+STEPS = 1e-2, 1e-3, 1e-4, 1e-8  # Rounding spoils short ones, and kinks long ones.
+TOLERANCE = 0.002  # Of the norm of the slope's terms.
 
 
 def is_float(arg):
@@ -51,7 +51,8 @@ def disagreement(job):
     job = dataclasses.replace(job, args=wide)
     _, backward, seed = recorded(job)
     inputs = list(filter(is_float, job.args[:-1]))
-    directions = {id(x): (x * rng.uniform(-1, 1, x.shape)).astype(x.dtype) for x in inputs}
+    # Items that nearly tie move together, so that a sort keeps its order.
+    directions = {id(x): x * np.cos(20 * abs(x) / abs(x).max()) for x in inputs}
     pairs = zip(backward(), directions.values())
     terms = np.concatenate([(each.conj() * way).real.ravel() for each, way in pairs])
 

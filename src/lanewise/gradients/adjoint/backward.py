@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import cache
+from itertools import takewhile
 
 from lanewise import ir
 from lanewise.gradients.adjoint.forward import Replay, last_turn, zeros
@@ -21,6 +22,7 @@ from lanewise.gradients.preparation.convergence import MEETINGS
 from lanewise.ir.ops import BARRIERS
 from lanewise.ir.walk import contains, defined_in, exits, operands, walk
 from lanewise.passes.analysis.uniformity import across_block
+from lanewise.passes.analysis.waits import is_barrier
 
 Seeds = Sequence[tuple[ir.Value, Share | None]]
 
@@ -87,11 +89,19 @@ class Backward:
             replay.block(s)
         else:
             sums = self.seeded(at_end)
-        for s in reversed(replayed):
+        while replayed:
+            s = replayed.pop()
             self.operations.reverse(s, sums) if isinstance(s, ir.Op) else self.block(s, sums)
+            if is_barrier(s):
+                self.load_again(replayed)
         for loop in ran_ahead:
             del replay.runs[loop]
         return sums
+
+    def load_again(self, replayed: Sequence[ir.Op | ir.Block]) -> None:
+        """Back to the barrier before. A value costs more to carry across one than to load."""
+        stretch = [*takewhile(lambda s: not is_barrier(s), reversed(replayed))][::-1]
+        self.replay.body([s for s in stretch if isinstance(s, ir.Op) and s.name == "load"])
 
     def block(self, block: ir.Block, sums: Sums) -> None:
         self.seeds[block] = list(map(sums.take, block.results))
