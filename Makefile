@@ -105,6 +105,7 @@ bench: $(VENV)/installed-bench
 	$(BIN)/python benchmarks/sanitizer.py
 	$(BIN)/python benchmarks/algorithms.py
 	$(BIN)/python benchmarks/gradients.py
+	$(BIN)/python benchmarks/application_gradients.py
 	$(BIN)/python benchmarks/exchange.py
 	$(BIN)/python benchmarks/library.py
 	$(BIN)/python benchmarks/sass.py
