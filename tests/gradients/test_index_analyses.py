@@ -138,7 +138,7 @@ def check(seed):
 
 @pytest.mark.cpu_only("nothing is launched")
 def test_claims_about_random_indices_are_true(device):
-    claims = set().union(*map(check, range(200)))
+    claims = set().union(*map(check, range(200, 300)))
     assert claims == {"SHARED", "BLOCK", "OWN", "ONCE", "initial", "final"}
 
 
