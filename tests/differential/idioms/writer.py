@@ -173,7 +173,9 @@ class Writer:
         self.lines, self.depth, self.may_return = [], 0, False
         with self.under("", *indices):
             yield function
-        function.captured = _mentioned([*self.parameters, *known], self.lines)
+        own = re.findall(r"\w+", parameters)
+        outside = [name for name in [*self.parameters, *known] if name not in own]
+        function.captured = _mentioned(outside, self.lines)
         everything = ", ".join(filter(None, [*function.captured, parameters]))
         head = [f"@cuda.jit(device=True{options})", f"def {function.name}({everything}):"]
         self.functions += head + self.lines
