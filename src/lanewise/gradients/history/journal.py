@@ -88,9 +88,10 @@ class Journal:
         saving = [each for each in step.written if each.is_needed or each in step.needed_before]
         self.require(sum([each.stop - each.start for each in saving]), "for what this overwrites")
         for segment in step.only_read:
-            self._probe(segment, step.probes[segment]) if segment in step.probes else self._verify(
-                segment
-            )
+            if segment in step.probes:
+                self._probe(segment, step.probes[segment])
+            else:
+                self._verify(segment)
         saved = []
         for segment in step.written:
             if segment in saving:
