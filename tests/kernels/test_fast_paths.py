@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from passes.harness import written
 
 import lanewise as lw
 from lanewise import cuda
@@ -156,3 +157,32 @@ def test_guards_and_checks_change_at_the_right_thread():
             kernel[2, 100](*args, out)
             np.testing.assert_array_equal(out, expected)
     assert 30 < raised < 270
+
+
+@pytest.mark.parametrize(
+    "first",
+    [
+        "for k in range(n): total += weights[i] if x[k] > i else 0; turns += 1",
+        "while x[turns] < n: total += weights[i * i % 64] if x[turns] > i else 0; turns += 2",
+        "for k in range(n): total += x[k + weights[i] - 4]; turns = k",
+    ],
+)
+@pytest.mark.parametrize("span", ["turns", "turns, n + 3"])
+def test_a_loop_may_be_bounded_by_one_whose_lanes_take_different_copies(first, span):
+    function = written(f"""
+        def kernel(i, x, weights, n):
+            total = turns = 0
+            {first}
+            for k in range({span}):
+                total += x[k]
+            return total
+    """)
+    body = cuda.jit(function, device=True)
+
+    @cuda.jit
+    def kernel(x, weights, n, out):
+        out[cuda.grid(1)] = body(cuda.grid(1), x, weights, n)
+
+    args, out = (np.arange(80), np.arange(64) * 5 % 9, 25), np.zeros(64, np.int64)
+    kernel[2, 32](*args, out)
+    assert out.tolist() == [function(i, *args) for i in range(64)]

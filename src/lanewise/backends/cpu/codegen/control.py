@@ -66,8 +66,10 @@ class Control:
             elif isinstance(s, ir.Loop):
                 self._loop(s, is_counted or _is_brief(s))
             elif isinstance(s, ir.Op) and s.name == "expect_turns":
-                self.worker.poll(self.values.first(s.args[0]))
-                is_counted = True
+                # Lanes that took different copies of an earlier loop hold its results apart.
+                if self.values.is_uniform(s.args[0]):
+                    self.worker.poll(self.values.first(s.args[0]))
+                    is_counted = True
             else:
                 self.emit(s)
 
