@@ -16,11 +16,11 @@ from lanewise.gradients.adjoint.forward import Replay, last_turn, zeros
 from lanewise.gradients.adjoint.operations import Operations
 from lanewise.gradients.adjoint.sums import Share, Sums
 from lanewise.gradients.adjoint.workspace import Spread
-from lanewise.gradients.analysis.indexing import only_counter
 from lanewise.gradients.analysis.order import has_independent_turns, strides_over_grid
 from lanewise.gradients.preparation.convergence import MEETINGS
 from lanewise.ir.ops import BARRIERS
 from lanewise.ir.walk import contains, defined_in, exits, operands, walk
+from lanewise.passes.analysis.loops import only_counter
 from lanewise.passes.analysis.uniformity import across_block
 from lanewise.passes.analysis.waits import is_barrier
 

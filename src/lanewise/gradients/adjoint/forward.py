@@ -14,13 +14,12 @@ from lanewise.errors import CompileError
 from lanewise.frontend.python.program import Instance
 from lanewise.gradients.adjoint.keeping import Occasion, costly_results
 from lanewise.gradients.adjoint.workspace import Copy, Spread, Workspace
-from lanewise.gradients.analysis.indexing import only_counter
 from lanewise.gradients.analysis.order import strides_over_grid
 from lanewise.gradients.preparation.calls import WholeCall
 from lanewise.gradients.preparation.convergence import MEETINGS, OutOfStep
 from lanewise.ir.ops import PURE
 from lanewise.ir.walk import breaks_by_target, contains, defined_in, exits
-from lanewise.passes.analysis.loops import step_of
+from lanewise.passes.analysis.loops import only_counter, step_of
 
 _IN_ANY_ORDER = (
     "a gradient depends on what this atomic gave, and so on the order in which the threads ran"

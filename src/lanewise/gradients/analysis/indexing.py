@@ -15,7 +15,7 @@ from lanewise.ir.ops import ACCESSES, COORDINATES
 from lanewise.ir.walk import breaks_by_target, defined_in, exits, operations, walk
 from lanewise.passes.analysis.flow import reachable
 from lanewise.passes.analysis.intervals import exact_range, fits, whole
-from lanewise.passes.analysis.loops import InductionVariable, find_induction_variable, step_of
+from lanewise.passes.analysis.loops import only_counter, step_of
 
 _FAR = 2**62  # No loop's counter gets past it.
 _MOST_TURNS = 2**44  # They would take hours.
@@ -97,13 +97,6 @@ def _bounds(total: Sum, narrowed: dict[Term, ir.Range]) -> ir.Range:
 def _single(bounds: ir.Range, key: object = None, inner: Sum | None = None) -> Sum:
     is_number = bounds[0] == bounds[1] and inner is None
     return Sum(bounds[0], {}) if is_number else Sum(0, {Term(bounds, key, inner): 1})
-
-
-def only_counter(loop: ir.Loop) -> InductionVariable | None:
-    """That of a loop which counts up to a bound, and has no other way out."""
-    counter = find_induction_variable(loop)
-    is_plain = counter and counter.is_plain and counter.param.type is ir.I64
-    return counter if counter and is_plain and exits(loop) == [counter.exit] else None
 
 
 class Indexing:

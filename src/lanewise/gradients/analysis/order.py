@@ -6,11 +6,11 @@ from collections import Counter
 
 from lanewise import ir
 from lanewise.gradients.analysis.activity import Activity, Flows
-from lanewise.gradients.analysis.indexing import only_counter
 from lanewise.gradients.analysis.ownership import Ownership
 from lanewise.ir.ops import SYNC
 from lanewise.ir.walk import contains, exits, operands, operations, walk
 from lanewise.passes.analysis.flow import reachable
+from lanewise.passes.analysis.loops import only_counter
 
 _ADDENDS = {"add": (0, 1), "sub": (0,), "fma": (2,)}
 

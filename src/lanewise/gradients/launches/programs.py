@@ -14,11 +14,11 @@ from lanewise.gradients.adjoint.kernel import Adjoint, differentiate
 from lanewise.gradients.adjoint.probing import probe_for
 from lanewise.gradients.adjoint.workspace import Copy, Request, Spread, loops_of
 from lanewise.gradients.analysis.activity import Flows
-from lanewise.gradients.analysis.indexing import only_counter
 from lanewise.gradients.analysis.windows import Footprints, Window
 from lanewise.gradients.preparation import prepare
 from lanewise.gradients.preparation.calls import WholeCall
 from lanewise.ir.walk import all_operations, contains, operations
+from lanewise.passes.analysis.loops import only_counter
 from lanewise.passes.analysis.uniformity import across_block
 from lanewise.passes.assumptions import Assumptions
 from lanewise.runtime.launch.variants import guarded

@@ -12,11 +12,10 @@ from collections.abc import Container, Mapping, Sequence
 from typing import NamedTuple
 
 from lanewise import ir
-from lanewise.gradients.analysis.indexing import only_counter
 from lanewise.ir.ops import PURE, SYNC
 from lanewise.ir.walk import contains, defined_in, exits, operations, walk
 from lanewise.passes.analysis.aliasing import SeparateArray
-from lanewise.passes.analysis.loops import InductionVariable
+from lanewise.passes.analysis.loops import InductionVariable, only_counter
 from lanewise.passes.analysis.provenance import accessed_type
 from lanewise.passes.transforms.simplify import tidy
 

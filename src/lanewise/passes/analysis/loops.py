@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from lanewise import ir
-from lanewise.ir.walk import defined_in, has_loop
+from lanewise.ir.walk import defined_in, exits, has_loop
 
 
 class InductionVariable(NamedTuple):
@@ -45,6 +45,13 @@ def find_induction_variable(loop: ir.Loop) -> InductionVariable | None:
 
     found = (search(s, s.condition, 3) for s in loop.body if isinstance(s, ir.Break))
     return next(filter(None, found), None)
+
+
+def only_counter(loop: ir.Loop) -> InductionVariable | None:
+    """That of a loop which counts up to a bound, and has no other way out."""
+    counter = find_induction_variable(loop)
+    is_plain = counter and counter.is_plain and counter.param.type is ir.I64
+    return counter if counter and is_plain and exits(loop) == [counter.exit] else None
 
 
 def is_innermost(loop: ir.Loop) -> bool:
