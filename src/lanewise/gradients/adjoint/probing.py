@@ -16,8 +16,8 @@ class Changed(Exception):
 
 
 def _bits(b: ir.Builder, value: ir.Value) -> ir.Value:
-    word = ir.U32 if value.type is ir.F32 else ir.U64
-    return b.pure("bitcast", [value], word) if value.type.is_float else value
+    type = value.type
+    return b.pure("bitcast", [value], ir.UNSIGNED[type.bits]) if type.is_float else value
 
 
 def probe_for(flows: Flows, request: Request, window: int) -> Adjoint | None:

@@ -65,7 +65,7 @@ def find_stencils(
     middle = [min(total * 3 // 7 + 1, max(total - 2, 0)) for total in totals]
     points = [middle, *([at + (n == axis) for n, at in enumerate(middle)] for axis in range(3))]
     here, *beside = (indexing.offsets_at(point, *shape, words) for point in points)
-    in_loops = repeated(flows.kernel.body)
+    in_loops, site_of = repeated(flows.kernel.body), {site.op: site for site in sites}
 
     for window in contested:
         loads = [op for op in flows.accesses[window] if op not in in_loops]
@@ -78,7 +78,6 @@ def find_stencils(
             if op.results[0].type.is_float
         }
         if steps and (found := _stencil(window, steps, here, middle, totals, numbers)):
-            site_of = {site.op: site for site in sites}
             proved = (
                 _proved(each, found, site_of.get(each.load), numbers) for each in found.neighbours
             )

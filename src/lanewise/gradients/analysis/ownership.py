@@ -69,7 +69,8 @@ def _of_group(
 
 def _digits_of(constants: Sequence[int], item: int, width: int) -> list[tuple[int, int]]:
     """The factor and the span of each digit in which they differ: within an item, and beyond it."""
-    distances = [constant - min(constants) for constant in constants]
+    least = min(constants)
+    distances = [constant - least for constant in constants]
     members = [distance % item for distance in distances]
     if max(members) + width > item:
         members = [0] * len(distances)
