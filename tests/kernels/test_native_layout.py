@@ -33,6 +33,12 @@ def facts():
         yield f"offsetof(lw_copy, {field.name.lower()})", field
     yield "sizeof(lw_copy)", abi.COPY_BYTES
     yield "LW_COPY_PADDING", MAX_RUN_BYTES * MAX_WIDTH
+    yield "LW_COPY_PADDING", abi.COPY_PADDING
+    yield "LW_MAX_COPIED_BYTES", abi.MAX_COPIED_BYTES
+    yield "MAX_SHARES", abi.MAX_THREADS
+    for n, name in enumerate(abi.Loan._fields):
+        yield f"offsetof(lw_loan, {name.replace('copies', 'count')})", 8 * n
+    yield "sizeof(lw_loan)", 8 * len(abi.Loan._fields)
     yield "LW_MAX_COPIES", abi.MAX_COPIES
     for field in abi.Thread:
         yield f"offsetof(lw_thread, {field.name.lower()})", field
